@@ -1,0 +1,1 @@
+"""The `triton-rag` command. Each module adds its subcommands, and imports their work only when run."""

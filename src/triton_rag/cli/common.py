@@ -1,0 +1,28 @@
+"""What every subcommand shares."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Subcommands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    subcommands: Subcommands,
+    name: str,
+    run: Callable[[argparse.Namespace], None],
+    summary: str,
+    *,
+    prints_results: bool = True,
+) -> argparse.ArgumentParser:
+    parser = subcommands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--pipeline", default="cpu", metavar="NAME|FILE", help="default: cpu")
+    if prints_results:
+        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False, indent=2))

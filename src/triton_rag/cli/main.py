@@ -1,0 +1,49 @@
+"""Parses the command line, and turns failures into one message and a non-zero exit."""
+
+import argparse
+import importlib
+import importlib.metadata
+import io
+import sys
+
+from triton_rag.errors import RagError
+
+# Each has `register(subcommands)`.
+_COMMAND_MODULES = ["indexing", "extracting", "serving", "querying", "building", "evaluating"]
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="triton-rag", description="Answer questions from your documents on one Triton server."
+    )
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in _COMMAND_MODULES:
+        importlib.import_module(f"triton_rag.cli.{name}").register(subcommands)
+    return parser
+
+
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(importlib.metadata.version("triton-rag"))
+        parser.exit()
+
+
+def main(argv: list[str] | None = None) -> None:
+    # Documents are Unicode whatever the locale says.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    arguments = build_parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except BrokenPipeError:
+        sys.exit(141)
+    except (RagError, OSError) as error:
+        sys.exit(f"triton-rag: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"triton-rag: this command needs {error.name}; install triton-rag[cpu] or run `make install`"
+        )
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,51 @@
+"""What the readers produce and the index consumes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from triton_rag.errors import RagError
+
+
+@dataclass(frozen=True)
+class Section:
+    """A stretch of a document's text under one heading, on one page."""
+
+    start: int
+    end: int
+    heading: str = ""
+    page: int | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    title: str
+    text: str
+    # What the file itself says (a record's metadata, front matter). JSON values only.
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # In order. Empty means one section with all of the text.
+    sections: tuple[Section, ...] = ()
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    # The path below the folder given, with forward slashes.
+    id: str
+    size: int
+    mtime_ns: int
+    # From the path and from sidecar files, so it can change while the file does not.
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A file, folder or record that was left out, and why."""
+
+    id: str
+    cause: str
+
+
+class UnreadableFile(RagError):
+    """Scanned, locked, corrupt, blank or over a limit. The message is the cause."""

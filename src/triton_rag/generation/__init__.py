@@ -1,0 +1,1 @@
+"""From passages to a prompt, and from tokens to an answer."""

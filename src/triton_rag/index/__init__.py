@@ -1,0 +1,1 @@
+"""Collections, as series of immutable releases."""

@@ -1,0 +1,166 @@
+"""Embeds queries and passages with an exported sentence-transformers model."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from triton_rag.models.cache import Export
+from triton_rag.models.onnx_session import open_session
+from triton_rag.settings.encoder import EncoderSettings
+
+# Families that were trained with prefixes, but say so only in their model cards.
+_UNDECLARED_PREFIXES = {
+    r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
+    r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
+}
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    weights: str
+    dimensions: int
+    max_tokens: int
+    pad_id: int
+    lower_case: bool
+    # Set for models that compare by cosine, so that an inner product always ranks correctly.
+    normalize: bool
+    pool_prefix: bool
+    query_prefix: str
+    passage_prefix: str
+
+    def save(self, folder: Path) -> None:
+        (folder / "encoder.json").write_text(json.dumps(asdict(self), indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / "encoder.json").read_text()))
+
+
+@dataclass(frozen=True)
+class EncoderIdentity:
+    """Vectors are comparable only when the fingerprints match. The name is for messages."""
+
+    name: str
+    fingerprint: str
+    dimensions: int
+
+
+class Encoder:
+    """The graph is loaded on first use, so the identity and the tokenizer are cheap to get."""
+
+    def __init__(self, folder: Path, spec: EncoderSpec, name: str, gpu: int | None = None) -> None:
+        self.spec, self.gpu, self._folder = spec, gpu, folder
+        shapes_passages = [
+            spec.weights,
+            spec.max_tokens,
+            spec.normalize,
+            spec.pool_prefix,
+            spec.passage_prefix,
+        ]
+        fingerprint = hashlib.sha256(json.dumps(shapes_passages).encode()).hexdigest()[:32]
+        self.identity = EncoderIdentity(name, fingerprint, spec.dimensions)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """Neither pads nor truncates, so it can measure and split texts."""
+        return plain_tokenizer(self._folder)
+
+    @cached_property
+    def passage_token_limit(self) -> int:
+        """Tokens left for a passage's own text, after the prefix and the special tokens."""
+        return self.spec.max_tokens - len(self.tokenizer.encode(self.spec.passage_prefix))
+
+    def encode_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._encode(texts, self.spec.query_prefix)
+
+    def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._encode(texts, self.spec.passage_prefix)
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self._folder / "model.onnx", self.gpu)
+
+    @cached_property
+    def _truncating_tokenizer(self) -> Tokenizer:
+        tokenizer = plain_tokenizer(self._folder)
+        tokenizer.enable_truncation(self.spec.max_tokens)
+        return tokenizer
+
+    def _encode(self, texts: Sequence[str], prefix: str) -> NDArray[np.float32]:
+        inputs = [(prefix + text).lower() if self.spec.lower_case else prefix + text for text in texts]
+        rows = [encoding.ids for encoding in self._truncating_tokenizer.encode_batch_fast(inputs)]
+        unpooled = self._unpooled_tokens(prefix)
+        vectors = np.empty((len(rows), self.spec.dimensions), np.float32)
+        for batch in batches_by_length([len(row) for row in rows], self.gpu):
+            ids = pad([rows[i] for i in batch], self.spec.pad_id)
+            mask = pad([[1] * len(rows[i]) for i in batch], 0)
+            pooling_mask = mask * (np.arange(mask.shape[1]) >= unpooled)
+            feed = {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooling_mask}
+            vectors[batch] = self._session.run(None, feed)[0]
+        if self.spec.normalize:
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return vectors
+
+    def _unpooled_tokens(self, prefix: str) -> int:
+        if self.spec.pool_prefix or not prefix:
+            return 0
+        special = self.tokenizer.encode(prefix).special_tokens_mask
+        return len(special) - special[-1]
+
+
+def plain_tokenizer(folder: Path) -> Tokenizer:
+    """The folder's tokenizer, with no padding or truncation, reading `[SEP]` and the like as text."""
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def batches_by_length(lengths: Sequence[int], gpu: int | None) -> Iterator[list[int]]:
+    """Groups positions so that little is padded. A CPU is fastest on batches that fit its cache."""
+    budget = 1024 if gpu is None else 16384
+    batch: list[int] = []
+    for position in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[position] > budget:
+            yield batch
+            batch = []
+        batch.append(position)
+    if batch:
+        yield batch
+
+
+def pad(rows: Sequence[Sequence[int]], filler: int) -> NDArray[np.int64]:
+    padded = np.full((len(rows), max(1, *map(len, rows))), filler, np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded
+
+
+def encoder_export(settings: EncoderSettings) -> Export:
+    return Export("triton_rag.models.export_encoder", 1, settings.model, settings.revision)
+
+
+def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
+    """The pipeline's encoder, exported now if need be. `gpu` defaults to the first one in the settings."""
+    folder = encoder_export(settings).ensure()
+    spec = EncoderSpec.load(folder)
+    query, passage = spec.query_prefix, spec.passage_prefix
+    for family, prefixes in _UNDECLARED_PREFIXES.items():
+        if not (query or passage) and re.search(family, settings.model, re.IGNORECASE):
+            query, passage = prefixes
+    spec = replace(
+        spec,
+        query_prefix=query if settings.query_prefix is None else settings.query_prefix,
+        passage_prefix=passage if settings.passage_prefix is None else settings.passage_prefix,
+    )
+    return Encoder(folder, spec, settings.model, next(iter(settings.gpus), None) if gpu is None else gpu)

@@ -1,0 +1,58 @@
+"""Turns a hub id or a folder into local files."""
+
+from pathlib import Path
+
+from triton_rag.errors import RagError
+
+# Copies of the same weights for other runtimes.
+_OTHER_FORMATS = [
+    "onnx/*",
+    "openvino/*",
+    "original/*",
+    "runs/*",
+    "*.h5",
+    "*.msgpack",
+    "*.ot",
+    "*.gguf",
+    "*.pth",
+]
+
+
+def local_folder(model: str) -> Path | None:
+    """The folder that `model` names, or None for a hub id."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return folder.resolve()
+    if folder.is_absolute() or model.startswith("."):
+        raise RagError(f"the model folder {model} does not exist")
+    return None
+
+
+def download(model: str, revision: str | None, only: list[str] | None = None) -> Path:
+    """The model's folder, fetched if it is a hub id. `only` limits the download to some file patterns."""
+    if folder := local_folder(model):
+        return folder
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        folder = Path(
+            snapshot_download(
+                model, revision=revision, allow_patterns=only, ignore_patterns=[*_OTHER_FORMATS, "*.bin"]
+            )
+        )
+        if only is None and not any(folder.glob("*.safetensors")):
+            snapshot_download(model, revision=revision, ignore_patterns=_OTHER_FORMATS)
+    except errors.GatedRepoError:
+        raise RagError(
+            f"{model} is gated: accept its licence at https://huggingface.co/{model}, "
+            "then set HF_TOKEN or run `hf auth login`"
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise RagError(f"{model} has no revision {revision!r}; correct the pipeline file") from None
+    except (OSError, ValueError) as error:
+        raise RagError(
+            f"cannot download {model}: {str(error).splitlines()[0]} "
+            "Check the name and the network, or name a folder. A gated model also needs its licence "
+            f"accepted at https://huggingface.co/{model} and HF_TOKEN set."
+        ) from None
+    return folder

@@ -1,0 +1,36 @@
+"""ONNX Runtime sessions that run where they were asked to, or not at all."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from triton_rag.errors import RagError
+
+_CUDA = "CUDAExecutionProvider"
+
+
+def open_session(graph: Path, gpu: int | None) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # Other steps and the engine share these cores, so idle threads must sleep.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # An explicit count also stops ONNX Runtime from pinning threads to cores outside our share.
+    options.intra_op_num_threads = len(os.sched_getaffinity(0)) if gpu is None else 1
+    if gpu is None:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    cure = "Run `make install` with this PIPELINE on a machine with that GPU, or use the cpu pipeline."
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise RagError(f"GPU {gpu} was asked for, but onnxruntime-gpu is not installed. {cure}")
+    onnxruntime.preload_dlls()
+    cuda = (_CUDA, {"device_id": gpu, "arena_extend_strategy": "kSameAsRequested"})
+    try:
+        session = onnxruntime.InferenceSession(graph, options, providers=[cuda], enable_fallback=False)
+    except Exception as error:
+        raise RagError(f"ONNX Runtime cannot use GPU {gpu}: {error}. {cure}") from None
+    # A CUDA library that fails to load is only a warning to ONNX Runtime.
+    if _CUDA not in session.get_providers():
+        raise RagError(f"ONNX Runtime cannot use GPU {gpu}: its CUDA libraries did not load. {cure}")
+    return session

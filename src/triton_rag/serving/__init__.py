@@ -1,0 +1,1 @@
+"""The Triton side: steps, the model repository and the launcher."""

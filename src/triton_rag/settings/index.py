@@ -1,0 +1,5 @@
+from triton_rag.settings.section import Gpus, Section
+
+
+class IndexSettings(Section):
+    gpus: Gpus = ()

@@ -1,0 +1,99 @@
+"""Finds, reads and validates a pipeline file."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from triton_rag import paths
+from triton_rag.errors import RagError
+from triton_rag.settings.documents import DocumentSettings
+from triton_rag.settings.encoder import EncoderSettings
+from triton_rag.settings.index import IndexSettings
+from triton_rag.settings.llm import LlmSettings, PromptSettings
+from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
+from triton_rag.settings.section import Section
+from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
+
+
+class Pipeline(Section):
+    documents: DocumentSettings = DocumentSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    index: IndexSettings = IndexSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
+    reranker: RerankerSettings = RerankerSettings()
+    context: ContextSettings = ContextSettings()
+    prompt: PromptSettings = PromptSettings()
+    llm: LlmSettings = LlmSettings()
+    admission: AdmissionSettings = AdmissionSettings()
+    limits: Limits = Limits()
+    steps: dict[BatchedStep, StepSettings] = {}  # noqa: RUF012 (pydantic copies defaults)
+    server: ServerSettings = ServerSettings()
+
+
+def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) -> Pipeline:
+    """Reads a bundled pipeline or a file. `overrides` has the file's shape, and wins over it."""
+    file = _locate(name_or_file)
+    try:
+        return Pipeline.model_validate(_merge(_read_with_bases(file, ()), overrides or {}))
+    except ValidationError as error:
+        raise RagError(f"{file}: " + "; ".join(map(_explain, error.errors()))) from None
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise RagError(f"{file} is not UTF-8, which TOML requires; save it again as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise RagError(f"cannot read {file}: {error}") from None
+
+
+def _locate(name_or_file: str, beside: Path = Path()) -> Path:
+    known = {file.stem: file for file in sorted(paths.bundled("pipelines").glob("*.toml"))}
+    file = known.get(name_or_file) or beside / Path(name_or_file).expanduser()
+    if not file.is_file():
+        raise RagError(f"no pipeline {name_or_file!r}; name a TOML file or one of: {', '.join(known)}")
+    return file.resolve()
+
+
+def _read_with_bases(file: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
+    if file in extended_by:
+        raise RagError(f"{file} extends itself; remove the loop of `extends` keys")
+    table = _anchor_paths(read_toml(file), file.parent)
+    if (base := table.pop("extends", None)) is None:
+        return table
+    return _merge(_read_with_bases(_locate(str(base), file.parent), (*extended_by, file)), table)
+
+
+def _anchor_paths(value: Any, folder: Path) -> Any:
+    """Values that start with ./, ../ or ~/ are paths, and must not depend on the working directory."""
+    if isinstance(value, dict):
+        return {key: _anchor_paths(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_anchor_paths(item, folder) for item in value]
+    if isinstance(value, str) and value.startswith(("./", "../", "~/")):
+        return str(folder / Path(value).expanduser())
+    return value
+
+
+def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in top.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _explain(error: ErrorDetails) -> str:
+    name = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] != "extra_forbidden":
+        problem = error["msg"].removeprefix("Value error, ")
+        return f"{name}: {problem}" if name else problem
+    defaults = Pipeline().model_dump()
+    known = [*defaults, *(f"{section}.{key}" for section, table in defaults.items() for key in table)]
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+    return f"unknown setting {name}" + (f" (did you mean {close[0]}?)" if close else "")

@@ -1,0 +1,51 @@
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from triton_rag.settings.section import Section
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+BatchedStep = Literal["intake", "query_encoder", "retriever", "reranker", "prompt_builder", "postprocessor"]
+
+
+class ServerSettings(Section):
+    host: str = "127.0.0.1"
+    http_port: Port = 8000
+    grpc_port: Port = 8001
+    metrics_port: Port = 8002
+    # The wheel's Triton lacks security fixes, so it stays on loopback unless this is set.
+    allow_insecure_host: bool = False
+    drain_seconds: NonNegativeFloat = 30
+
+
+class StepSettings(Section):
+    """Unset values stay as they are in the step's config.pbtxt."""
+
+    count: PositiveInt | None = None
+    batch_delay_us: NonNegativeInt | None = None
+
+
+class AdmissionSettings(Section):
+    # Requests that may wait at each priority level.
+    queue_size: PositiveInt = 64
+    queue_timeout_ms: PositiveInt = 300_000
+    # `rag_search` requests in progress at once.
+    search_size: PositiveInt = 64
+    # Tickets beyond the engine's slots. They hide retrieval time, but each is one more job ahead of priority 1.
+    spare_tickets: NonNegativeInt = 0
+    # A request that no step has touched for this long was dropped by Triton, and loses its place.
+    claim_seconds: PositiveFloat = 30
+    default_timeout_ms: PositiveInt = 600_000
+
+
+class Limits(Section):
+    query_chars: PositiveInt = 4000
+    text_input_chars: PositiveInt = 100_000
+    history_chars: PositiveInt = 100_000
+    history_messages: PositiveInt = 200
+    filter_chars: PositiveInt = 16_000
+    stop_words: PositiveInt = 16
+    stop_word_chars: PositiveInt = 200
+    max_passages: PositiveInt = 100
+    max_tokens: PositiveInt = 2048
+    timeout_ms: PositiveInt = 3_600_000

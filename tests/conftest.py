@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from triton_rag.models.encoder import load_encoder
+from triton_rag.settings.encoder import EncoderSettings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the developer's own indexes. Exported models stay cached."""
+    monkeypatch.setenv("TRITON_RAG_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    return load_encoder(EncoderSettings())
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public data sets and sample files, kept beside the checkout."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return SHARED
