@@ -1,0 +1,91 @@
+"""Reads metadata, and lays one source of it over another. Permissions fail closed."""
+
+import json
+import math
+from datetime import date
+from typing import Any
+
+import yaml
+
+from triton_rag.documents.cleaning import clean
+from triton_rag.documents.model import SourceFile
+
+GROUPS = "groups"
+# YAML aliases let a few lines stand for billions of values.
+_MAX_VALUES = 100_000
+
+
+class BadMetadata(ValueError):
+    """The documents that it applies to have to be hidden."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}; hidden from everyone until this is fixed"
+
+
+def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
+    """A document's own keys win, except that it cannot show itself where its sidecars hide it."""
+    merged = file.metadata | document_metadata
+    if GROUPS in merged:
+        hidden = file.metadata.get(GROUPS) == []
+        merged[GROUPS] = [] if hidden else _well_formed_groups(merged[GROUPS]) or []
+    return merged
+
+
+def parse_json(text: str) -> dict[str, Any]:
+    try:
+        return checked(json.loads(text))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise BadMetadata(f"not valid JSON: {error}") from None
+
+
+def parse_yaml(text: str) -> dict[str, Any]:
+    try:
+        value = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise BadMetadata(f"not valid YAML: {' '.join(str(error).split())}") from None
+    return checked({} if value is None else value)
+
+
+def checked(value: Any) -> dict[str, Any]:
+    """The mapping with JSON values only, and `groups` as a list of names."""
+    if not isinstance(value, dict):
+        raise BadMetadata("metadata must map keys to values")
+    try:
+        metadata: dict[str, Any] = _json_value(value, [_MAX_VALUES])
+    except RecursionError:
+        raise BadMetadata("metadata is nested too deeply") from None
+    # Taken for an ordinary key, `Groups` would leave the document open to everyone.
+    for key in [key for key in metadata if key != GROUPS and key.strip().lower() == GROUPS]:
+        metadata.setdefault(GROUPS, metadata.pop(key))
+    if GROUPS in metadata:
+        if (groups := _well_formed_groups(metadata[GROUPS])) is None:
+            raise BadMetadata(f"groups must be a list of names, not {json.dumps(metadata[GROUPS])[:80]}")
+        metadata[GROUPS] = groups
+    return metadata
+
+
+def _well_formed_groups(value: Any) -> list[str] | None:
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names):
+        return [name.strip() for name in names]
+    return None
+
+
+def _json_value(value: Any, allowance: list[int]) -> Any:
+    allowance[0] -= 1
+    if allowance[0] < 0:
+        raise BadMetadata(f"metadata has over {_MAX_VALUES} values")
+    match value:
+        case dict():
+            return {clean(str(key)): _json_value(item, allowance) for key, item in value.items()}
+        case list() | tuple():
+            return [_json_value(item, allowance) for item in value]
+        case date():
+            return value.isoformat()
+        case float():
+            return value if math.isfinite(value) else None
+        case int() if -(2**63) <= value < 2**63:
+            return value
+        case None:
+            return None
+    return clean(str(value))

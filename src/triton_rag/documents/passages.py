@@ -1,0 +1,115 @@
+"""Splits a document into passages that follow its structure and fit the encoder."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from msgspec.structs import replace
+from tokenizers import Tokenizer
+
+from triton_rag.documents.model import Document, Section
+from triton_rag.documents.pieces import Piece, break_up, count_tokens, least_tokens, trim
+from triton_rag.index.model import Passage, searchable_text
+from triton_rag.settings.documents import DocumentSettings
+
+# How far a passage may run over `passage_tokens`, to keep a paragraph whole or to take in an orphan.
+_STRETCH = 1.25
+
+
+def split_passages(
+    document: Document, tokenizer: Tokenizer, token_limit: int, settings: DocumentSettings
+) -> list[Passage]:
+    """Together they cover all that is not blank, and the searchable text of each fits `token_limit`."""
+    title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
+    passages = []
+    for section in document.sections or (Section(0, len(document.text)),):
+        heading, heading_tokens = _shorten(section.heading, tokenizer, token_limit // 6)
+        room = max(1, token_limit - title_tokens - heading_tokens)
+        most = min(room, int(settings.passage_tokens * _STRETCH))
+        wanted = min(room, settings.passage_tokens)
+        pieces = _join_tiny(
+            break_up(document.text, section.start, section.end, tokenizer, most), wanted // 16
+        )
+        for start, end in _pack(pieces, wanted, most, min(settings.overlap_tokens, wanted // 2)):
+            passage = Passage(
+                doc_id=document.id,
+                title=title,
+                heading=heading,
+                text=document.text[start:end],
+                start=start,
+                end=end,
+                page=section.page,
+                metadata=document.metadata,
+            )
+            passages += _make_fit(passage, tokenizer, token_limit)
+    return passages
+
+
+def _shorten(label: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:
+    """A title or heading cut to size, and the tokens that it takes with its line end."""
+    label = label[: most * 8]
+    while label:
+        [tokens] = count_tokens(tokenizer, [label + "\n"])
+        if tokens <= most:
+            return label, tokens
+        label = label[: len(label) * most // tokens].rstrip()
+    return "", 0
+
+
+def _join_tiny(pieces: Iterable[Piece], tiny: int) -> list[Piece]:
+    """Bounds the number of pieces in a passage, and with it the work of packing."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        last = joined[-1] if joined else None
+        if last:
+            # The white space between two pieces counts too, where there is much of it.
+            piece = piece._replace(tokens=piece.tokens + least_tokens(last.end, piece.start) - 1)
+        if last and last.tokens + piece.tokens <= tiny:
+            joined[-1] = last._replace(end=piece.end, tokens=last.tokens + piece.tokens)
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _pack(pieces: list[Piece], wanted: int, most: int, overlap: int) -> list[tuple[int, int]]:
+    """The spans whose sizes are nearest to `wanted`, for the least cost in cuts. Squares keep them even."""
+    before = [0, *accumulate(piece.tokens for piece in pieces)]
+    leads = [_lead(pieces, first, min(overlap, most - piece.tokens)) for first, piece in enumerate(pieces)]
+    best = [0.0] + [math.inf] * len(pieces)
+    last_cut = [0] * len(best)
+    for first, piece in enumerate(pieces):
+        so_far, skipped = best[first] + piece.cut_cost, before[leads[first]]
+        for stop in range(first + 1, len(best)):
+            size = before[stop] - skipped
+            if size > most and stop > first + 1:
+                break
+            if (cost := so_far + (size / wanted - 1) ** 2) < best[stop]:
+                best[stop], last_cut[stop] = cost, first
+    spans, stop = [], len(pieces)
+    while stop:
+        spans.append((pieces[leads[last_cut[stop]]].start, pieces[stop - 1].end))
+        stop = last_cut[stop]
+    return spans[::-1]
+
+
+def _lead(pieces: list[Piece], first: int, overlap: int) -> int:
+    """Where a passage begins if cut at `first`: up to `overlap` tokens earlier, in the same paragraph."""
+    while pieces[first].cut_cost and (overlap := overlap - pieces[first - 1].tokens) >= 0:
+        first -= 1
+    return first
+
+
+def _make_fit(passage: Passage, tokenizer: Tokenizer, token_limit: int) -> Iterator[Passage]:
+    """Halves the rare passage that is over: a text can take more tokens than its parts do."""
+    text = passage.text
+    [tokens] = count_tokens(tokenizer, [searchable_text(passage.title, passage.heading, text)])
+    if tokens <= token_limit:
+        yield passage
+    elif len(text) == 1:
+        yield replace(passage, title="", heading="")
+    else:
+        middle = max(text.rfind(space, len(text) // 4, len(text) // 2) for space in " \n")
+        middle = middle if middle > 0 else len(text) // 2
+        for a, b in (trim(text, 0, middle), trim(text, middle, len(text))):
+            half = replace(passage, text=text[a:b], start=passage.start + a, end=passage.start + b)
+            yield from _make_fit(half, tokenizer, token_limit)

@@ -1,0 +1,1 @@
+"""One module a format. Each has `read(data, draft)`, except JSON Lines, which streams."""

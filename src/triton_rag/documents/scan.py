@@ -1,0 +1,172 @@
+"""Finds the files below the paths given, each with the metadata of its path and sidecars."""
+
+import os
+import re
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from triton_rag.documents.cleaning import decode
+from triton_rag.documents.formats import READERS, extension
+from triton_rag.documents.metadata import GROUPS, BadMetadata, parse_json, parse_yaml
+from triton_rag.documents.model import Problem, SourceFile
+from triton_rag.errors import RagError
+from triton_rag.settings.documents import DocumentSettings
+
+_SIDECAR = re.compile(r"(?:(.+)\.|[._])meta(?:data)?\.(?:json|ya?ml)", re.IGNORECASE | re.DOTALL)
+_MAX_SIDECAR_BYTES = 1 << 20
+# Hidden files, Office's lock files, and what archivers, Windows and file servers leave behind.
+_SKIPPED_PREFIXES = (".", "~$")
+_SKIPPED_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle"}
+
+
+@dataclass
+class Scan:
+    files: list[SourceFile] = field(default_factory=list)
+    # By extension, such as ".png".
+    unsupported: Counter[str] = field(default_factory=Counter)
+    # An id that ends in "/" is a folder that could not be listed.
+    problems: list[Problem] = field(default_factory=list)
+
+
+class _Labels(NamedTuple):
+    """What the sidecars met so far say. No nearer sidecar makes up for a broken one."""
+
+    metadata: dict[str, Any]
+    broken: bool = False
+
+
+class _Folder(NamedTuple):
+    path: Path
+    # Empty, or ends in "/".
+    id: str
+    labels: _Labels
+    parents: tuple[tuple[int, int], ...] = ()
+
+
+def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
+    found = Scan()
+    for path in paths:
+        if path.is_dir():
+            _scan_tree(path, found)
+        elif path.is_file():
+            _scan_lone_file(path, found)
+        else:
+            cause = "is not a file or folder" if path.exists() else "does not exist"
+            raise RagError(f"{path} {cause}; check the path, and that its drive is mounted")
+    found.files.sort(key=lambda file: file.id)
+    found.problems.sort(key=lambda problem: problem.id)
+    return found
+
+
+def _scan_tree(root: Path, found: Scan) -> None:
+    pending = [_Folder(root, "", _Labels({}))]
+    while pending:
+        folder = pending.pop()
+        try:
+            pending += _scan_folder(folder, found)
+        except OSError as error:
+            if not folder.id:
+                raise RagError(f"cannot list {root}: {error.strerror}") from None
+            found.problems.append(Problem(folder.id, f"cannot list the folder: {error.strerror}"))
+
+
+def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
+    """Adds the folder's own files, and returns its subfolders."""
+    status = folder.path.stat()
+    if (identity := (status.st_dev, status.st_ino)) in folder.parents:
+        return []
+    names, sidecars = _list(folder.path)
+    labels = _apply(sidecars.pop("", []), folder, folder.labels, found)
+    unused = set(sidecars)
+    subfolders = []
+    for name in names:
+        path, file_id = folder.path / name, folder.id + _unicode(name)
+        own = labels
+        if sidecars:
+            unused -= set(_sidecar_targets(name))
+            own = _apply(_own_sidecars(name, sidecars), folder, labels, found)
+        try:
+            status = path.stat()
+        except OSError as error:
+            # A link that leads nowhere may be a folder on a drive that is not mounted.
+            suffix = "" if extension(name) in READERS else "/"
+            found.problems.append(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"))
+            continue
+        if stat.S_ISDIR(status.st_mode):
+            subfolders.append(_Folder(path, file_id + "/", own, (*folder.parents, identity)))
+        elif stat.S_ISREG(status.st_mode):
+            _add_file(path, file_id, status, own, found)
+    for name in (name for target in unused for name in sidecars[target]):
+        found.problems.append(Problem(folder.id + _unicode(name), "this sidecar names no file beside it"))
+    return subfolders
+
+
+def _scan_lone_file(path: Path, found: Scan) -> None:
+    if _SIDECAR.fullmatch(path.name):
+        return
+    _, sidecars = _list(path.parent)
+    names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
+    labels = _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
+    _add_file(path, _unicode(path.name), path.stat(), labels, found)
+
+
+def _list(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
+    """The names to look at, and the sidecars by what they describe ("" is the folder)."""
+    names, sidecars = [], defaultdict(list)
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208 (a Path for each name is slow)
+        sidecar = _SIDECAR.fullmatch(name)
+        skipped = name.startswith(_SKIPPED_PREFIXES) or name in _SKIPPED_NAMES
+        if sidecar and not (skipped and sidecar[1]):
+            sidecars[(sidecar[1] or "").lower()].append(name)
+        elif not skipped:
+            names.append(name)
+    return names, sidecars
+
+
+def _sidecar_targets(name: str) -> list[str]:
+    return [target.lower() for target in (name.rpartition(".")[0], name) if target]
+
+
+def _own_sidecars(name: str, sidecars: dict[str, list[str]]) -> list[str]:
+    return [sidecar for target in _sidecar_targets(name) for sidecar in sidecars.get(target, ())]
+
+
+def _apply(sidecars: list[str], folder: _Folder, labels: _Labels, found: Scan) -> _Labels:
+    for name in sidecars:
+        try:
+            labels = _Labels(labels.metadata | _read_sidecar(folder.path / name), labels.broken)
+        except BadMetadata as error:
+            found.problems.append(Problem(folder.id + _unicode(name), str(error)))
+            labels = _Labels(labels.metadata, broken=True)
+    return labels
+
+
+def _read_sidecar(path: Path) -> dict[str, Any]:
+    try:
+        if not path.is_file() or path.stat().st_size > _MAX_SIDECAR_BYTES:
+            raise BadMetadata("a sidecar must be a file of at most 1 MB")
+        text = decode(path.read_bytes())
+    except OSError as error:
+        raise BadMetadata(f"cannot be opened: {error.strerror}") from None
+    return parse_json(text) if extension(path.name) == "json" else parse_yaml(text)
+
+
+def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels, found: Scan) -> None:
+    kind = extension(file_id)
+    if kind not in READERS:
+        found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
+        return
+    folders = [file_id[: slash.start()] for slash in re.finditer("/", file_id)]
+    metadata = {"file": file_id, "file_type": kind, "folder": folders} | labels.metadata
+    if labels.broken:
+        metadata[GROUPS] = []
+    found.files.append(SourceFile(path, file_id, status.st_size, status.st_mtime_ns, metadata))
+
+
+def _unicode(name: str) -> str:
+    """The same under every locale. Bytes that are not UTF-8 are spelled out, so names stay distinct."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")

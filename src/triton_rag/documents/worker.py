@@ -1,0 +1,119 @@
+"""A child process that reads files, so that a parser that hangs or crashes costs only one of them."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
+from triton_rag.documents.reading import read_file
+from triton_rag.errors import RagError
+from triton_rag.settings.documents import DocumentSettings
+
+
+class _Request(msgspec.Struct, array_like=True):
+    path: bytes
+    id: str
+    size: int
+
+
+class _Reply(msgspec.Struct, array_like=True):
+    problems: list[Problem] = []
+    documents: list[Document] = []
+    refusal: str | None = None
+
+
+class Worker:
+    """Reads one file at a time. After a crash it is no longer `alive`."""
+
+    def __init__(self, settings: DocumentSettings) -> None:
+        self._seconds = settings.parse_seconds
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, settings.model_dump_json(exclude_defaults=True)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Ctrl-C is for the parent, which then stops its workers.
+            start_new_session=True,
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def read(self, file: SourceFile) -> list[Document | Problem]:
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):
+            _send(self._process.stdin, _Request(os.fsencode(file.path), file.id, file.size))
+        if (message := _receive(self._process.stdout)) is None:
+            raise self._cause_of_death()
+        reply = msgspec.msgpack.decode(message, type=_Reply)
+        if reply.refusal is not None:
+            raise UnreadableFile(reply.refusal)
+        return [*reply.problems, *reply.documents]
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self.kill()
+
+    def _cause_of_death(self) -> RagError:
+        status = self._process.wait()
+        if status == -signal.SIGALRM:
+            return UnreadableFile(
+                f"took over {self._seconds:g} s to parse; split it or raise documents.parse_seconds"
+            )
+        if status < 0:
+            return UnreadableFile(f"corrupt or too large: the parser crashed ({signal.strsignal(-status)})")
+        return RagError("the parsing process failed with the error above; check the installation")
+
+
+def _send(pipe: IO[bytes], message: msgspec.Struct) -> None:
+    body = msgspec.msgpack.encode(message)
+    pipe.write(len(body).to_bytes(8))
+    pipe.write(body)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes | None:
+    size = int.from_bytes(pipe.read(8))
+    body = pipe.read(size)
+    return body if size and len(body) == size else None
+
+
+def _answer(request: _Request, settings: DocumentSettings) -> _Reply:
+    file = SourceFile(Path(os.fsdecode(request.path)), request.id, request.size, mtime_ns=0)
+    try:
+        items = list(read_file(file, settings))
+    except UnreadableFile as error:
+        return _Reply(refusal=str(error).encode(errors="replace").decode())
+    except MemoryError:
+        return _Reply(refusal="too large: the parser ran out of memory")
+    return _Reply(
+        [item for item in items if isinstance(item, Problem)],
+        [item for item in items if isinstance(item, Document)],
+    )
+
+
+def _serve(settings: DocumentSettings) -> None:
+    # Whatever a library prints must stay out of the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    # The default action ends the process even inside native code, and even if the parent is gone.
+    for number in (signal.SIGALRM, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
+    while message := _receive(sys.stdin.buffer):
+        signal.setitimer(signal.ITIMER_REAL, settings.parse_seconds)
+        reply = _answer(msgspec.msgpack.decode(message, type=_Request), settings)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        _send(replies, reply)
+
+
+if __name__ == "__main__":
+    _serve(DocumentSettings.model_validate_json(sys.argv[1]))
