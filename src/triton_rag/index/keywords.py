@@ -13,6 +13,7 @@ from tantivy import Filter, Occur, Query
 
 from triton_rag.errors import RagError
 from triton_rag.index.model import Hit
+from triton_rag.retrieval.words import UNSPACED
 
 # The name is stored in the schema, so it is the format's version too. Raise it when the terms change.
 _ANALYZER = "terms-1"
@@ -23,11 +24,6 @@ _WIDEST_SIEVE = 8192
 _MAX_QUERY_TERMS = 256
 _WRITER_BYTES = 64_000_000
 
-# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
-_UNSPACED = re.compile(
-    "[\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
-    "\U00020000-\U0003134f]+"
-)
 _COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[-_./:\u2010-\u2013][^\W_]++)+")
 _SEPARATOR = re.compile(r"[\W_]")
 _SEPARATOR_IN_NUMBER = re.compile(r"(?<=\d)[\W_](?=\d)")
@@ -146,7 +142,7 @@ def _spell_out(text: str) -> str:
     """Adds the terms that splitting at spaces and punctuation would miss."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
-        text = _UNSPACED.sub(_characters_and_pairs, text)
+        text = UNSPACED.sub(_characters_and_pairs, text)
     if not _DIGIT.search(text):
         return text
     return " ".join([text, *(_as_one_term(code) for code in _COMPOUND.findall(text) if _DIGIT.search(code))])

@@ -17,8 +17,8 @@ class Question(msgspec.Struct, kw_only=True):
     history: list[Message] = []
     collection: str | None = None
     filter: dict[str, Any] = {}
-    # The caller's groups. A document that names groups is shown only to those.
-    groups: list[str] = []
+    # The caller's groups. A document that names groups is shown only to those. None sees all.
+    groups: list[str] | None = []
     max_passages: int | None = None
 
 
@@ -26,6 +26,8 @@ class Candidate(msgspec.Struct, kw_only=True):
     passage: Passage
     # Orders the candidates, and is what `sources` shows.
     score: float
+    # The reranker's logit, which unlike `score` compares across questions. None if it was not reranked.
+    relevance: float | None = None
 
 
 class Retrieved(msgspec.Struct, kw_only=True):
@@ -35,3 +37,5 @@ class Retrieved(msgspec.Struct, kw_only=True):
     release: str
     # Best first.
     candidates: list[Candidate]
+    # For the caller: why these results may be worse than usual.
+    warning: str | None = None

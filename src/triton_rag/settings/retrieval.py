@@ -1,18 +1,50 @@
-from pydantic import PositiveInt
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from triton_rag.settings.section import Gpus, Section
+
+Share = Annotated[float, Field(ge=0, le=1)]
+LanguageCode = Annotated[str, Field(pattern="^[a-z]{2,3}$")]
 
 
 class RetrievalSettings(Section):
     hybrid: bool = True
+    # BM25's part of the fused score.
+    keyword_weight: Share = 0.5
+    follow_ups: bool = True
+    # `index --gate` refuses a release whose share of right results falls by more than this.
+    gate_margin: Share = 0.02
 
 
 class RerankerSettings(Section):
     enabled: bool = True
-    model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    model: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
     revision: str | None = None
     gpus: Gpus = ()
+    # None is fp16 on a GPU and int8 on the CPU.
+    precision: Literal["fp32", "fp16", "int8"] | None = None
+    # The languages that the model reads. Empty means all.
+    languages: tuple[LanguageCode, ...] = ("en",)
+    candidates: PositiveInt = 20
+    # The reranker's part of the final score. The rest is the fused score.
+    weight: Share = 0.4
+
+    @model_validator(mode="after")
+    def _precision_suits_device(self) -> Self:
+        if self.precision == ("int8" if self.gpus else "fp16"):
+            raise ValueError("fp16 needs a GPU, and int8 the CPU; change precision or gpus")
+        return self
 
 
 class ContextSettings(Section):
     max_passages: PositiveInt = 5
+    max_tokens: int = Field(1536, ge=16)
+    # A passage is sent if its relevance is within this many logits of the best.
+    margin: NonNegativeFloat = 4.0
+    merge: bool = True
+    refuse: bool = True
+    # In the reranker's logits, so each model needs its own. `triton-rag eval` calibrates it.
+    min_relevance: float = 0.0
+    no_answer_text: str = Field("I could not find the answer in the documents.", min_length=1)
+    citations: bool = True

@@ -1,0 +1,79 @@
+"""Exports a cross-encoder as three ONNX graphs: plain fp32, fused fp16 for CUDA and int8 for the CPU."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
+from optimum.exporters.onnx import onnx_export_from_model
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from triton_rag.models.reranker import CrossEncoder, RerankerSpec, graph_file
+
+_MAX_TOKENS = 512
+_PROBES = [
+    ("How tall is the tower?", "The tower is 96 metres tall."),
+    ("How tall is the tower?", "Bread needs flour, water and salt, and an hour in the oven. " * 4),
+    ("Who signs off on travel?", "Trips are booked online. A manager approves any that cost over 500 euros."),
+]
+# The most that a graph's logits may differ from the original's.
+_TOLERANCES = {"fp32": 0.01, "fp16": 0.25, "int8": 1.5}
+
+
+def _write_smaller_graphs(folder: Path) -> None:
+    plain = graph_file(folder, "fp32")
+    # Past 2 GB, ONNX keeps the weights in a second file.
+    large = Path(f"{plain}_data").exists()
+    # Without `reduce_range`, sums of 8-bit products overflow on CPUs that lack VNNI.
+    quantize_dynamic(
+        plain,
+        graph_file(folder, "int8"),
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        reduce_range=True,
+        use_external_data_format=large,
+        extra_options={"DefaultTensorType": TensorProto.FLOAT},
+    )
+    # Level 0 fuses in Python alone, so the graph does not depend on the machine that wrote it.
+    fused = optimize_model(str(plain), model_type="bert", opt_level=0)
+    fused.convert_float_to_float16(keep_io_types=True)
+    fused.save_model_to_file(str(graph_file(folder, "fp16")), use_external_data_format=large)
+
+
+def _original_logits(model: Any, tokenizer: Any) -> NDArray[np.float32]:
+    with torch.no_grad():
+        return model(**tokenizer(_PROBES, padding=True, return_tensors="pt")).logits[:, 0].numpy()
+
+
+def _check_graphs(folder: Path, expected: NDArray[np.float32]) -> None:
+    """A smaller graph that disagrees is removed, so that asking for it is an error."""
+    for precision, tolerance in _TOLERANCES.items():
+        error = np.abs(CrossEncoder(folder, precision).score(_PROBES) - expected).max()
+        if not error <= tolerance:
+            if precision == "fp32":
+                sys.exit(f"the ONNX graph disagrees with transformers (by {error:.3f} logits)")
+            graph_file(folder, precision).unlink()
+
+
+def main(source: str, target: Path) -> None:
+    model, loading = AutoModelForSequenceClassification.from_pretrained(
+        source, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
+    )
+    if loading["missing_keys"] or model.config.num_labels != 1:
+        sys.exit("it is not a cross-encoder that gives one relevance score; name another reranker.model")
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    expected = _original_logits(model.eval(), tokenizer)
+    onnx_export_from_model(model, target, task="text-classification", do_validation=False)
+    tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
+    RerankerSpec(min(tokenizer.model_max_length, _MAX_TOKENS), tokenizer.pad_token_id or 0).save(target)
+    _write_smaller_graphs(target)
+    _check_graphs(target, expected)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

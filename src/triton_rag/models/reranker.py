@@ -1,0 +1,79 @@
+"""Scores (question, passage) pairs with an exported cross-encoder."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triton_rag.errors import RagError
+from triton_rag.models.cache import Export
+from triton_rag.models.encoder import batches_by_length, pad, plain_tokenizer
+from triton_rag.models.onnx_session import open_session
+from triton_rag.settings.retrieval import RerankerSettings
+
+
+@dataclass(frozen=True)
+class RerankerSpec:
+    max_tokens: int
+    pad_id: int
+
+    def save(self, folder: Path) -> None:
+        (folder / "reranker.json").write_text(json.dumps(asdict(self), indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / "reranker.json").read_text()))
+
+
+class CrossEncoder:
+    def __init__(self, folder: Path, precision: str, gpu: int | None = None) -> None:
+        self._spec, self._precision, self._gpu = RerankerSpec.load(folder), precision, gpu
+        graph = graph_file(folder, precision)
+        if not graph.is_file():
+            raise RagError(f'{graph} is missing or was not accurate enough; set reranker.precision = "fp32"')
+        self._session = open_session(graph, gpu)
+        self._input_types = {
+            tensor.name: np.int32 if tensor.type == "tensor(int32)" else np.int64
+            for tensor in self._session.get_inputs()
+        }
+        self._tokenizer = plain_tokenizer(folder)
+        self._tokenizer.enable_truncation(self._spec.max_tokens)
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
+        """One logit a pair. Higher is more relevant."""
+        encodings = self._tokenizer.encode_batch_fast(list(pairs))
+        logits = np.empty(len(pairs), np.float32)
+        for batch in self._batches([len(encoding) for encoding in encodings]):
+            rows = [encodings[i] for i in batch]
+            inputs = {
+                "input_ids": pad([row.ids for row in rows], self._spec.pad_id),
+                "attention_mask": pad([row.attention_mask for row in rows], 0),
+                "token_type_ids": pad([row.type_ids for row in rows], 0),
+            }
+            feed = {name: inputs[name].astype(kind) for name, kind in self._input_types.items()}
+            logits[batch] = self._session.run(None, feed)[0][:, 0]
+        return logits
+
+    def _batches(self, lengths: list[int]) -> Iterable[list[int]]:
+        # An int8 batch shares one scale, so a score would depend on other requests. Alone is no slower.
+        if self._precision == "int8":
+            return ([position] for position in range(len(lengths)))
+        return batches_by_length(lengths, self._gpu)
+
+
+def graph_file(folder: Path, precision: str) -> Path:
+    return folder / ("model.onnx" if precision == "fp32" else f"model.{precision}.onnx")
+
+
+def reranker_export(settings: RerankerSettings) -> Export:
+    return Export("triton_rag.models.export_reranker", 1, settings.model, settings.revision)
+
+
+def load_cross_encoder(settings: RerankerSettings, gpu: int | None) -> CrossEncoder:
+    """The pipeline's reranker, exported now if need be."""
+    precision = settings.precision or ("int8" if gpu is None else "fp16")
+    return CrossEncoder(reranker_export(settings).ensure(), precision, gpu)

@@ -1,0 +1,58 @@
+"""Reorders each question's candidates with a cross-encoder."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from triton_rag.index.model import searchable_text
+from triton_rag.models.reranker import load_cross_encoder
+from triton_rag.retrieval.followups import search_texts
+from triton_rag.retrieval.fusion import blend
+from triton_rag.retrieval.languages import foreign_language
+from triton_rag.retrieval.model import Question, Retrieved
+from triton_rag.settings.pipeline import Pipeline
+
+_PASSAGES_FOR_LANGUAGE = 3
+
+
+class Reranker:
+    def __init__(self, pipeline: Pipeline, gpu: int | None) -> None:
+        self._settings, self._retrieval = pipeline.reranker, pipeline.retrieval
+        self._model = load_cross_encoder(self._settings, gpu) if self._settings.enabled else None
+
+    def rerank(self, questions: Sequence[Question], retrieved: Sequence[Retrieved]) -> list[Retrieved]:
+        """Scores the pairs of all questions together, so that batches are full and little is padded."""
+        if self._model is None:
+            return list(retrieved)
+        results = [self._check_language(*both) for both in zip(questions, retrieved, strict=True)]
+        pairs = [self._pairs(*both) for both in zip(questions, results, strict=True)]
+        distinct = list(dict.fromkeys(pair for table in pairs for row in table for pair in row))
+        logits = dict(zip(distinct, self._model.score(distinct).tolist(), strict=True))
+        for position, (result, table) in enumerate(zip(results, pairs, strict=True)):
+            if table:
+                relevances = [sum(logits[pair] for pair in row) / len(row) for row in table]
+                candidates = blend(result.candidates, relevances, self._settings.weight)
+                results[position] = replace(result, candidates=candidates)
+        return results
+
+    def _pairs(self, question: Question, result: Retrieved) -> list[list[tuple[str, str]]]:
+        """A row for each candidate to rerank, with a pair for each of the question's search texts."""
+        if result.warning:
+            return []
+        texts = search_texts(question, self._retrieval)
+        passages = [candidate.passage for candidate in result.candidates[: self._settings.candidates]]
+        return [[(text, searchable_text(p.title, p.heading, p.text)) for text in texts] for p in passages]
+
+    def _check_language(self, question: Question, result: Retrieved) -> Retrieved:
+        """A model's scores for a language that it cannot read would reorder and refuse at random."""
+        if not (known := self._settings.languages):
+            return result
+        passages = " ".join(c.passage.text for c in result.candidates[:_PASSAGES_FOR_LANGUAGE])
+        language = foreign_language(question.text, known) or foreign_language(passages, known)
+        if not language:
+            return result
+        warning = (
+            f"not reranked: the text is in {language!r}, and the reranker reads {', '.join(known)}; "
+            "use the multilingual pipeline, or correct reranker.languages"
+        )
+        return replace(result, warning=warning)
