@@ -35,7 +35,7 @@ _LEAD = 0.1
 
 
 def find_citations(answer: str, passages: Sequence[Passage]) -> list[dict[str, Any]]:
-    """For each sentence with a source: `start`, `end`, `sources` (from 1) and `method` (marker or overlap)."""
+    """For each sourced sentence: `start`, `end`, `sources` (from 1) and `method` (marker or overlap)."""
     markers = [match for match in _CODE_OR_MARKER.finditer(answer) if match["marker"]]
     texts: list[str] = []
     citations = []

@@ -1,0 +1,56 @@
+"""`eval`: answer quality on questions with known answers."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from triton_rag.cli.common import Subcommands, add_command, print_json
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = add_command(subcommands, "eval", _evaluate, "Measure answer quality, beside plain dense top-5.")
+    add = parser.add_argument
+    add("dataset", type=Path, metavar="DATASET", help="a BEIR folder, or a CSV of questions and answers")
+    add("--collection", metavar="C", help="ask this collection, in place of the dataset's own corpus")
+    add("--questions", type=_at_least(1), default=1500, metavar="N", help="sample size (default: 1500)")
+    add("--seed", type=int, default=0, metavar="N", help="of the sample and the half left out (default: 0)")
+    add(
+        "--generate",
+        type=_at_least(0),
+        default=20,
+        metavar="N",
+        help="how many of the questions the LLM answers; 0 starts no engine (default: 20)",
+    )
+    add("--max-tokens", type=_at_least(1), default=48, metavar="N", help="of each answer (default: 48)")
+    add("--leave-out-half", action="store_true", help="index half of the articles, to measure refusals")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return count
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from triton_rag.errors import RagError
+    from triton_rag.evaluation.dataset import leave_out_half, load_dataset
+    from triton_rag.evaluation.display import format_report
+    from triton_rag.evaluation.run import evaluate, open_release
+    from triton_rag.settings.pipeline import load_pipeline
+
+    pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
+    if arguments.leave_out_half:
+        if arguments.collection is not None:
+            raise RagError("--leave-out-half builds an index of its own; remove --collection")
+        dataset = leave_out_half(dataset, arguments.seed)
+    release = open_release(pipeline, dataset, arguments.collection)
+    examples = dataset.sample(arguments.questions, arguments.seed)
+    figures = evaluate(pipeline, release, examples, arguments.generate, arguments.max_tokens)
+    report = {"dataset": dataset.name, "seed": arguments.seed, **figures}
+    if arguments.json:
+        print_json(report)
+    else:
+        print(format_report(report))

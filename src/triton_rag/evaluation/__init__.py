@@ -1,0 +1,1 @@
+"""Measures answer quality with the code that serves requests, and guards releases with it."""

@@ -1,0 +1,52 @@
+"""Lays out a report for the terminal."""
+
+from typing import Any
+
+_LABELS = {
+    "ndcg_at_10": "nDCG@10",
+    "recall_at_10": "Recall@10",
+    "mrr_at_10": "MRR@10",
+    "relevant_in_top_5": "Relevant document in the top 5",
+    "answer_in_context": "Answer in context, refusal off",
+    "answer_in_context_with_refusal": "Answer in context, as configured",
+    "context_passages": "Passages in context",
+    "context_words": "Words in context",
+    "prompt_tokens": "Prompt tokens",
+    "answerable_refused": "Answerable questions refused",
+    "unanswerable_refused": "Unanswerable questions refused",
+    "answer_contains_gold": "Answer contains the known one",
+    "answer_exact_match": "Answer exact match",
+    "answer_f1": "Answer F1",
+    "answers_cited": "Answers with a citation",
+    "citation_accuracy": "Citation accuracy",
+}
+_COUNTS = {"context_passages", "context_words", "prompt_tokens"}
+
+
+def format_report(report: dict[str, Any]) -> str:
+    lines = [
+        f"{report['dataset']}: {report['questions']} questions ({report['unanswerable']} unanswerable), "
+        f"{report['generated']} answered by the LLM",
+        "",
+        f"{'':34}{'Pipeline':>10}{'Dense top-5':>14}",
+    ]
+    for name, label in _LABELS.items():
+        ours, dense = (_number(report[side][name], name in _COUNTS) for side in ("pipeline", "dense_top_5"))
+        if report["pipeline"][name] is not None:
+            lines.append(f"{label:34}{ours:>10}{dense:>14}")
+    if report["thresholds"]:
+        lines += ["", "context.min_relevance  Answerable refused  Unanswerable answered"]
+        lines += map(_threshold_row, report["thresholds"])
+        if not report["unanswerable"]:
+            lines.append("For the other error rate, add unanswerable questions or use --leave-out-half.")
+    return "\n".join([*lines, *(f"\nWarning: {warning}" for warning in report["warnings"])])
+
+
+def _threshold_row(row: dict[str, Any]) -> str:
+    refused, answered = _number(row["answerable_refused"]), _number(row["unanswerable_answered"])
+    notes = ", ".join(note for note in ("current", "suggested") if row[note])
+    return f"{row['min_relevance']:21.2f}{refused:>20}{answered:>23}  {notes}".rstrip()
+
+
+def _number(value: float | None, is_count: bool = False) -> str:
+    return "-" if value is None else f"{value:.{1 if is_count else 3}f}"

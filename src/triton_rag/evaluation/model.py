@@ -1,0 +1,51 @@
+"""Questions with known answers, and what the pipeline made of them."""
+
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from triton_rag.index.model import Passage
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    text: str
+    # Any one of them is right.
+    answers: tuple[str, ...] = ()
+    # The documents that answer it, with their grades of relevance.
+    relevant: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def answerable(self) -> bool:
+        """With neither answers nor documents, the right result is a refusal."""
+        return bool(self.answers or self.relevant)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    examples: list[Example]
+    # A JSON Lines file. None means that the questions are about an existing collection.
+    corpus: Path | None = None
+
+    def sample(self, count: int, seed: int) -> list[Example]:
+        """In random order, so that a smaller sample is the start of a larger one."""
+        shuffled = list(self.examples)
+        random.Random(seed).shuffle(shuffled)
+        return shuffled[:count]
+
+
+@dataclass
+class Outcome:
+    """One question's way through one system. Refusal is only noted, so one pass measures it off and on."""
+
+    example: Example
+    # The document of each passage found, best first.
+    ranking: list[str]
+    context: list[Passage]
+    best_relevance: float | None
+    refused: bool
+    warning: str | None
+    prompt: list[int]
+    answer: str | None = None
