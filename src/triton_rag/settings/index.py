@@ -1,5 +1,20 @@
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
 from triton_rag.settings.section import Gpus, Section
 
 
 class IndexSettings(Section):
     gpus: Gpus = ()
+    kind: Literal["auto", "flat", "hnsw", "ivf"] = "auto"
+    min_recall: float = Field(0.95, gt=0, le=1)
+    keep_releases: PositiveInt = 3
+    # Who sees a document that has no `groups`. None is everyone.
+    unlabelled_groups: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _hnsw_needs_cpu(self) -> Self:
+        if self.kind == "hnsw" and self.gpus:
+            raise ValueError("FAISS cannot run HNSW on a GPU; remove index.gpus or choose another index.kind")
+        return self

@@ -1,0 +1,35 @@
+"""Arrays that are written a block at a time, and read through the page cache."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+_VECTORS_FILE = "vectors.f32"
+_T = TypeVar("_T")
+
+
+def blocks(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    remaining = iter(items)
+    while block := list(islice(remaining, size)):
+        yield block
+
+
+def map_array(file: Path, dtype: str) -> NDArray[Any]:
+    """The mapping outlives the file's name. An empty file cannot be mapped."""
+    return np.asarray(np.memmap(file, dtype, "r")) if file.stat().st_size else np.empty(0, dtype)
+
+
+def write_vectors(folder: Path, vectors: Iterable[Vectors]) -> None:
+    with (folder / _VECTORS_FILE).open("wb") as stream:
+        for block in vectors:
+            stream.write(block.astype("<f4", copy=False).tobytes())
+
+
+def map_vectors(folder: Path, dimensions: int) -> Vectors:
+    return map_array(folder / _VECTORS_FILE, "<f4").reshape(-1, dimensions)

@@ -1,0 +1,215 @@
+"""Makes a collection mirror its sources, as a new live release."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+from triton_rag.documents.model import Problem
+from triton_rag.documents.scan import scan
+from triton_rag.errors import RagError
+from triton_rag.index.approximate import choose_kind
+from triton_rag.index.assembly import assemble
+from triton_rag.index.collection import CollectionFolder, release_number
+from triton_rag.index.disk import Corrupt, write_stored
+from triton_rag.index.draft import Changes, Draft
+from triton_rag.index.embedding import Embedder, ReleasedVectors
+from triton_rag.index.manifest import Manifest, Recipe, Tuning, verify
+from triton_rag.index.mirror import Mirror
+from triton_rag.index.permissions import Ledger, read_ledger
+from triton_rag.index.progress import Stages
+from triton_rag.index.reading import Reader
+from triton_rag.index.release import Release
+from triton_rag.index.store import Store
+from triton_rag.models.encoder import load_encoder
+from triton_rag.settings.pipeline import Pipeline
+
+Gate = Callable[[Release, Release | None], None]
+
+_GUARDED_ABOVE = 10
+_GUARDED_PERCENT = 20
+_PROBLEMS_IN_AN_ERROR = 10
+
+
+@dataclass(frozen=True)
+class BuildSummary:
+    collection: str
+    # The live release, which is the one from before unless `published`.
+    release: str
+    published: bool
+    documents: int
+    passages: int
+    index: Tuning
+    # These three count documents.
+    added: int
+    changed: int
+    removed: int
+    skipped: list[Problem]
+    unsupported: dict[str, int]
+    files_read: int
+    passages_embedded: int
+    seconds: float
+
+
+def build_index(
+    pipeline: Pipeline,
+    collection: str,
+    sources: Sequence[Path] | None,
+    *,
+    force: bool = False,
+    gate: Gate | None = None,
+    show_progress: bool = False,
+    home: Path | None = None,
+) -> BuildSummary:
+    """With no sources, uses the recorded ones. `gate(candidate, live)` raises to hold a release back."""
+    folder = CollectionFolder(collection, home)
+    with folder.writing():
+        build = _Build(pipeline, folder, sources)
+        with Stages(show_progress) as stages, ExitStack() as cleanup:
+            return build.run(stages, cleanup, force, gate)
+
+
+class _Build:
+    def __init__(self, pipeline: Pipeline, folder: CollectionFolder, sources: Sequence[Path] | None) -> None:
+        self._started = time.monotonic()
+        self._settings, self._folder = pipeline.index, folder
+        self._base, self._base_is_live = _find_base(folder)
+        self._sources = _resolve_sources(sources, self._base, folder.name)
+        self._found = scan(self._sources, pipeline.documents)
+        self._encoder = load_encoder(pipeline.encoder)
+        self._reader = Reader(pipeline.documents, self._encoder)
+        self._ledger = read_ledger(folder.permissions)
+        self._embedded = 0
+
+    def run(self, stages: Stages, cleanup: ExitStack, force: bool, gate: Gate | None) -> BuildSummary:
+        base = self._base
+        store = base and cleanup.enter_context(closing(Store(self._folder.release(base.id))))
+        draft = cleanup.enter_context(closing(Draft(self._folder.new_scratch(), store)))
+        same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
+        mirror = Mirror(draft, self._reader, self._ledger, same_reading=same_reading)
+        mirror.fill(self._found, self._sources, stages)
+        # Before anything that can hold the release back, or that takes long.
+        self._record_permissions(draft, mirror.first_unreached)
+        changes = draft.changes()
+        self._guard(draft, changes, mirror.problems, force)
+        recipe = self._recipe(draft.passages)
+        if base and self._base_is_live and base.recipe == recipe and not any(changes):
+            self._folder.prune(base.id, self._settings.keep_releases)
+            return self._summary(base, changes, mirror)
+        manifest = self._assemble(draft, recipe, stages)
+        if gate:
+            gate(Release(draft.folder, self._settings, Ledger()), self._comparable_release())
+        self._publish(draft.folder, manifest.id)
+        return self._summary(manifest, changes, mirror)
+
+    def _record_permissions(self, draft: Draft, first_unreached: int) -> None:
+        keys = set(self._ledger.documents)
+        for release_id in self._folder.release_ids():
+            # A release that cannot be read cannot be served either.
+            with suppress(sqlite3.DatabaseError):
+                keys.update(draft.access_unlike(self._folder.release(release_id)))
+        newest = {key: access for key in keys if (access := draft.access(key, first_unreached))}
+        if not newest.items() <= self._ledger.documents.items():
+            write_stored(self._folder.permissions, Ledger(self._ledger.documents | newest))
+
+    def _guard(self, draft: Draft, changes: Changes, problems: list[Problem], force: bool) -> None:
+        before = self._base.documents if self._base else 0
+        if not draft.documents and not (force and self._base):
+            raise RagError(self._nothing_to_index(problems, before))
+        if not force and before > _GUARDED_ABOVE and changes.removed * 100 > before * _GUARDED_PERCENT:
+            raise RagError(
+                f"this would remove {changes.removed} of the {before} documents in collection "
+                f"{self._folder.name!r}, which is over {_GUARDED_PERCENT}%, so the live release stays. "
+                "Check the paths and that their drives are mounted, or add --force"
+            )
+
+    def _nothing_to_index(self, problems: list[Problem], before: int) -> str:
+        lines = [f"found no document with text in {', '.join(map(str, self._sources))}"]
+        lines += [f"  {problem.id}: {problem.cause}" for problem in problems[:_PROBLEMS_IN_AN_ERROR]]
+        if len(problems) > _PROBLEMS_IN_AN_ERROR:
+            lines.append(f"  and {len(problems) - _PROBLEMS_IN_AN_ERROR} more")
+        lines += [f"  unsupported {kind}: {count}" for kind, count in self._found.unsupported.most_common()]
+        cure = f", or add --force to remove all {before} documents" if before else ""
+        return "\n".join([*lines, f"Check the paths and that their drives are mounted{cure}"])
+
+    def _recipe(self, passages: int) -> Recipe:
+        sources = tuple(source.as_uri() for source in self._sources)
+        kind = choose_kind(self._settings, passages)
+        return Recipe(sources, self._reader.fingerprint, kind, self._settings.min_recall)
+
+    def _assemble(self, draft: Draft, recipe: Recipe, stages: Stages) -> Manifest:
+        identity = self._encoder.identity
+        released = (
+            ReleasedVectors(draft.base, identity.dimensions) if draft.base and self._same_encoder else None
+        )
+        with closing(Embedder(self._encoder, self._folder.embeddings, released)) as embedder:
+            manifest = assemble(
+                draft,
+                embedder.vectors(draft.texts()),
+                stages,
+                release_id=self._folder.next_id(),
+                collection=self._folder.name,
+                previous=release_number(self._base.id) if self._base else None,
+                encoder=identity,
+                recipe=recipe,
+            )
+        self._embedded = embedder.embedded
+        return manifest
+
+    @property
+    def _same_encoder(self) -> bool:
+        return self._base is not None and self._base.encoder.fingerprint == self._encoder.identity.fingerprint
+
+    def _comparable_release(self) -> Release | None:
+        return Release(self._folder.release(self._base.id), self._settings, Ledger()) if self._base else None
+
+    def _publish(self, built: Path, release_id: str) -> None:
+        self._folder.add(built, release_id)
+        self._folder.make_live(release_id)
+        self._folder.forget_embeddings()
+        self._folder.prune(release_id, self._settings.keep_releases)
+
+    def _summary(self, live: Manifest, changes: Changes, mirror: Mirror) -> BuildSummary:
+        return BuildSummary(
+            collection=self._folder.name,
+            release=live.id,
+            published=live is not self._base,
+            documents=live.documents,
+            passages=live.passages,
+            index=live.index,
+            added=changes.added,
+            changed=changes.changed,
+            removed=changes.removed,
+            skipped=mirror.problems,
+            unsupported=dict(self._found.unsupported.most_common()),
+            files_read=mirror.files_read,
+            passages_embedded=self._embedded,
+            seconds=round(time.monotonic() - self._started, 2),
+        )
+
+
+def _find_base(folder: CollectionFolder) -> tuple[Manifest | None, bool]:
+    """The release to build on, and whether it is the live one. A corrupt one is passed over."""
+    live_id = None
+    with suppress(Corrupt):
+        live_id = folder.live_id()
+    for release_id in dict.fromkeys([*(folder.lineage(live_id) if live_id else []), *folder.release_ids()]):
+        with suppress(Corrupt):
+            return verify(folder.release(release_id)), release_id == live_id
+    return None, False
+
+
+def _resolve_sources(given: Sequence[Path] | None, base: Manifest | None, collection: str) -> list[Path]:
+    if given:
+        # Links are not followed, since one may be pointed elsewhere before the next build.
+        return list(dict.fromkeys(Path(os.path.abspath(path.expanduser())) for path in given))  # noqa: PTH100
+    if base is None:
+        raise RagError(
+            f"collection {collection!r} has no whole release that records its sources; "
+            f"name them: triton-rag index FOLDER --collection {collection}"
+        )
+    return [Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://")))) for uri in base.recipe.sources]

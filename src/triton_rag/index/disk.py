@@ -1,0 +1,59 @@
+"""Writes that survive a crash, and stored JSON that states its format."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from triton_rag.errors import RagError
+
+FORMAT = 1
+
+
+class Corrupt(RagError):
+    """Stored files are missing or differ from what was written."""
+
+
+class Stored(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+
+
+_S = TypeVar("_S", bound=Stored)
+
+
+def read_stored(file: Path, shape: type[_S]) -> _S:
+    try:
+        data = file.read_bytes()
+        if (found := msgspec.json.decode(data, type=Stored).format) > FORMAT:
+            raise RagError(f"{file} has format {found}, and this version reads {FORMAT}; upgrade triton-rag")
+        return msgspec.json.decode(data, type=shape)
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"{file} is corrupt or missing ({error})") from None
+
+
+def write_stored(file: Path, value: Stored) -> None:
+    """Readers see the old content or the new. The caller holds the collection's lock."""
+    unfinished = file.with_suffix(".tmp")
+    unfinished.write_bytes(msgspec.json.format(msgspec.json.encode(value)))
+    sync(unfinished)
+    unfinished.replace(file)
+    sync(file.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]

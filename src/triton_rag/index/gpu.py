@@ -1,0 +1,79 @@
+"""Searches a release on a GPU."""
+
+import math
+import threading
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from triton_rag.errors import RagError
+from triton_rag.index.approximate import read_index
+from triton_rag.index.arrays import Vectors
+from triton_rag.index.manifest import Manifest
+from triton_rag.index.search import Rows, allowed_share
+
+# FAISS's limit on both k and nprobe.
+_MAX_SELECTED = 2048
+# By default FAISS takes 1.5 GiB of a card that the LLM needs, and pins 256 MiB of host memory.
+_SCRATCH_BYTES = 128 << 20
+_PINNED_BYTES = 16 << 20
+# With a filter, fetch this many times what the allowed share of rows suggests.
+_FILTER_MARGIN = 4
+
+
+def require_gpu(gpu: int) -> None:
+    if gpu >= (count := faiss.get_num_gpus()):
+        cause = f"sees {count} GPUs" if hasattr(faiss, "StandardGpuResources") else "is the CPU build"
+        raise RagError(
+            f"index.gpus asks for GPU {gpu}, but FAISS {cause}. Run `make install` with this PIPELINE "
+            "on a machine with that GPU, or remove index.gpus."
+        )
+
+
+class GpuProposer:
+    """GPU indexes ignore selectors, so this fetches extra rows, and the caller filters them."""
+
+    def __init__(self, folder: Path, manifest: Manifest, vectors: Vectors, gpu: int) -> None:
+        if manifest.index.kind == "hnsw":
+            raise RagError(
+                f"collection {manifest.collection!r} has an HNSW index, which FAISS cannot run on a GPU; "
+                f"run `triton-rag index --collection {manifest.collection}` with this pipeline"
+            )
+        self._tuning = manifest.index
+        # Resources serve one thread at a time. Each release has its own, so it loads while another searches.
+        self._lock = threading.Lock()
+        try:
+            self._resources = faiss.StandardGpuResources()
+            self._resources.setTempMemory(_SCRATCH_BYTES)
+            self._resources.setPinnedMemory(_PINNED_BYTES)
+            self._index = self._ivf(folder, gpu) if self._tuning.kind == "ivf" else self._flat(vectors, gpu)
+        except RuntimeError as error:
+            raise RagError(
+                f"FAISS cannot load collection {manifest.collection!r} on GPU {gpu}: {error}. "
+                "Free some of its memory, or remove index.gpus."
+            ) from None
+
+    def propose(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> Rows:
+        share = allowed_share(allowed)
+        wanted = k if allowed is None else math.ceil(k * _FILTER_MARGIN / share)
+        with self._lock:
+            if self._tuning.kind == "ivf":
+                probes = math.ceil(self._tuning.effort / share)
+                self._index.nprobe = min(probes, self._index.nlist, _MAX_SELECTED)
+            return self._index.search(queries, min(wanted, self._index.ntotal, _MAX_SELECTED))[1]
+
+    def _flat(self, vectors: Vectors, gpu: int) -> Any:
+        config = faiss.GpuIndexFlatConfig()
+        config.device, config.useFloat16, config.use_cuvs = gpu, True, False
+        index = faiss.GpuIndexFlatIP(self._resources, vectors.shape[1], config)
+        # In one call FAISS reserves the memory once, and copies page by page.
+        index.add(vectors)
+        return index
+
+    def _ivf(self, folder: Path, gpu: int) -> Any:
+        options = faiss.GpuClonerOptions()
+        options.use_cuvs = False
+        return faiss.index_cpu_to_gpu(self._resources, gpu, read_index(folder), options)

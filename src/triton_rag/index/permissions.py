@@ -1,0 +1,62 @@
+"""Who may see a document, and the ledger that carries its newest permissions back to older releases."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from triton_rag.index.disk import Corrupt, Stored, digest, read_stored
+
+# The groups that may see a document. None is unlabelled, and empty is nobody.
+Label = tuple[str, ...] | None
+
+
+class Access(msgspec.Struct, frozen=True, array_like=True):
+    label: Label
+    # What the document itself said, apart from sidecars, for when it can no longer be read.
+    own_label: Label
+
+
+class Ledger(Stored):
+    """The newest known access, by `document_key`, of each document whose access has ever changed."""
+
+    documents: dict[str, Access] = msgspec.field(default_factory=dict)
+
+
+NOBODY = Access((), ())
+
+
+def label_of(metadata: dict[str, Any]) -> Label:
+    if "groups" not in metadata:
+        return None
+    groups = [metadata["groups"]] if isinstance(metadata["groups"], str) else metadata["groups"]
+    well_formed = isinstance(groups, list | tuple) and all(isinstance(group, str) for group in groups)
+    return tuple(sorted(set(groups))) if well_formed else ()
+
+
+def with_label(metadata: dict[str, Any], label: Label) -> dict[str, Any]:
+    if label_of(metadata) == label:
+        return metadata
+    others = {key: value for key, value in metadata.items() if key != "groups"}
+    return others if label is None else {**others, "groups": list(label)}
+
+
+def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> bool:
+    admitted = unlabelled_groups if label is None else label
+    return admitted is None or any(group in groups for group in admitted)
+
+
+def document_key(doc_id: str) -> str:
+    """A hash, so that the ledger can hide a purged document without keeping its name."""
+    return digest(doc_id.encode(errors="surrogatepass")).hex()
+
+
+def read_ledger(file: Path) -> Ledger:
+    try:
+        return read_stored(file, Ledger) if file.exists() else Ledger()
+    except Corrupt as error:
+        raise Corrupt(
+            f"{error}; restore it, or delete it and run `triton-rag index`, "
+            "after which a rollback may bring back access that was taken away"
+        ) from None

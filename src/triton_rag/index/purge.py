@@ -1,0 +1,114 @@
+"""Erases a document. Releases never change, so each one that holds it is replaced by one that does not."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import msgspec
+
+from triton_rag.errors import RagError
+from triton_rag.index.arrays import Vectors, map_vectors
+from triton_rag.index.assembly import assemble
+from triton_rag.index.collection import CollectionFolder, release_number
+from triton_rag.index.disk import Corrupt, digest, write_stored
+from triton_rag.index.draft import Draft, encode
+from triton_rag.index.manifest import Manifest, verify
+from triton_rag.index.permissions import NOBODY, Ledger, document_key, read_ledger
+from triton_rag.index.progress import Stages
+from triton_rag.index.store import DocumentRecord, Store
+
+_BLOCK = 16_384
+
+
+@dataclass
+class PurgeSummary:
+    collection: str
+    document: str
+    # From the id of each release that held the document, to that of its replacement.
+    replaced: dict[str, str] = field(default_factory=dict)
+    # Corrupt releases, whose contents cannot be known.
+    deleted: list[str] = field(default_factory=list)
+
+
+def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
+    """If this is interrupted, running it again finishes the work."""
+    key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
+    with folder.writing():
+        holding, summary.deleted = _survey(folder, key)
+        # A build that was killed or held back may have embedded it.
+        folder.forget_embeddings()
+        if not holding and not summary.deleted:
+            raise RagError(
+                f"no release of collection {folder.name!r} holds a document {doc_id!r}; "
+                "give its `doc_id` as `triton-rag search` shows it"
+            )
+        # This hides it from running servers at once.
+        write_stored(folder.permissions, Ledger(read_ledger(folder.permissions).documents | {key: NOBODY}))
+        for manifest, document in holding:
+            summary.replaced[manifest.id] = _replace(folder, manifest, document)
+        for release_id in summary.deleted:
+            folder.remove(release_id)
+    return summary
+
+
+def _survey(folder: CollectionFolder, key: str) -> tuple[list[tuple[Manifest, DocumentRecord]], list[str]]:
+    holding, corrupt = [], []
+    live_id = folder.live_id()
+    for release_id in folder.release_ids():
+        try:
+            manifest = verify(folder.release(release_id))
+        except Corrupt:
+            if release_id == live_id:
+                raise
+            corrupt.append(release_id)
+            continue
+        with closing(Store(folder.release(release_id))) as store:
+            if document := store.document(key):
+                holding.append((manifest, document))
+    return holding, corrupt
+
+
+def _replace(folder: CollectionFolder, old: Manifest, document: DocumentRecord) -> str:
+    # The same number keeps its place in the history, and a fixed suffix lets a second run find it.
+    new_id = f"{release_number(old.id):06}-{digest(f'{old.id} {document.key}'.encode()).hex()[:8]}"
+    if not folder.release(new_id).exists():
+        with (
+            closing(Store(folder.release(old.id))) as store,
+            closing(Draft(folder.new_scratch(), store)) as draft,
+        ):
+            _copy_without(document, store, draft)
+            assemble(
+                draft,
+                _vectors_without(document, map_vectors(store.folder, old.encoder.dimensions)),
+                Stages(),
+                release_id=new_id,
+                collection=old.collection,
+                previous=old.previous,
+                encoder=old.encoder,
+                recipe=old.recipe,
+                created=old.created,
+            )
+        folder.add(draft.folder, new_id)
+    if folder.live_id() == old.id:
+        folder.make_live(new_id)
+    folder.remove(old.id)
+    return new_id
+
+
+def _copy_without(purged: DocumentRecord, store: Store, draft: Draft) -> None:
+    for file in store.files():
+        before = draft.documents
+        for document in store.documents(file):
+            if document.number != purged.number:
+                own, metadata = map(msgspec.json.decode, (document.own_metadata, document.metadata))
+                draft.copy(document, own, metadata)
+        if file.number != purged.file:
+            draft.end_file(file)
+        elif draft.documents > before:
+            draft.end_file(file._replace(checksum=None, problems=encode([])))
+
+
+def _vectors_without(purged: DocumentRecord, vectors: Vectors) -> Iterator[Vectors]:
+    for part in (vectors[: purged.first_row], vectors[purged.first_row + purged.row_count :]):
+        for start in range(0, len(part), _BLOCK):
+            yield part[start : start + _BLOCK]

@@ -1,0 +1,69 @@
+"""An open release. It holds its files, so it keeps working after its folder is pruned."""
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triton_rag.index.approximate import read_index
+from triton_rag.index.arrays import Vectors, map_vectors
+from triton_rag.index.fields import Fields
+from triton_rag.index.filters import parse_filter
+from triton_rag.index.gpu import GpuProposer
+from triton_rag.index.keywords import KeywordIndex
+from triton_rag.index.manifest import verify
+from triton_rag.index.model import Hit, Passage
+from triton_rag.index.permissions import Ledger
+from triton_rag.index.search import CpuProposer, Proposer, VectorSearch
+from triton_rag.index.store import Store
+from triton_rag.index.visibility import Visibility
+from triton_rag.settings.index import IndexSettings
+
+KEYWORDS_FOLDER = "keywords"
+
+
+class Release:
+    """Safe to use from several threads."""
+
+    def __init__(self, folder: Path, settings: IndexSettings, ledger: Ledger, gpu: int | None = None) -> None:
+        self.manifest = verify(folder)
+        self.id, self.collection = self.manifest.id, self.manifest.collection
+        self._settings = settings
+        self._store = Store(folder)
+        self._fields = Fields(self._store, self.manifest.documents)
+        self._keywords = KeywordIndex(folder / KEYWORDS_FOLDER)
+        self._vectors = map_vectors(folder, self.manifest.encoder.dimensions)
+        self._search = VectorSearch(self._vectors, self._proposer(folder, gpu))
+        self.bind(ledger)
+
+    def bind(self, ledger: Ledger) -> None:
+        """From now on, a caller also has to satisfy these permissions."""
+        self._visibility = Visibility(self._store, self._fields, ledger, self._settings.unlabelled_groups)
+
+    def allowed_rows(
+        self, filter: dict[str, Any], groups: Collection[str] | None
+    ) -> NDArray[np.bool_] | None:
+        """None is every row. `groups=None` skips permissions, and is only for evaluation."""
+        return self._visibility.allowed_rows(parse_filter(filter), groups)
+
+    def search_vectors(self, vectors: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
+        """For each query, best first: k allowed rows, or all of them if there are fewer."""
+        return self._search.search(vectors, k, allowed)
+
+    def search_keywords(self, text: str, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
+        return self._keywords.search(text, k, allowed)
+
+    def vectors(self, rows: Sequence[int]) -> Vectors:
+        return self._vectors[np.asarray(rows, np.int64)]
+
+    def passages(self, rows: Iterable[int]) -> list[Passage]:
+        return [self._store.passage(int(row)) for row in rows]
+
+    def _proposer(self, folder: Path, gpu: int | None) -> Proposer | None:
+        if gpu is not None and self.manifest.passages:
+            return GpuProposer(folder, self.manifest, self._vectors, gpu)
+        if self.manifest.index.kind == "flat":
+            return None
+        return CpuProposer(read_index(folder), self.manifest.index)
