@@ -1,41 +1,51 @@
 """Collects what a reader finds, in order, and makes a document of it."""
 
-from collections.abc import Iterator
+import re
 from typing import Any
 
-from triton_rag.documents.cleaning import clean, one_line
-from triton_rag.documents.model import Document, Problem, Section, SourceFile, UnreadableFile
+from triton_rag.documents.cleaning import compose, one_line
+from triton_rag.documents.model import Document, Problem, Section, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
 
 _BLOCK_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
+# What programs put in the title property when the author does not.
+_PLACEHOLDER_TITLE = re.compile(
+    r"\W*(untitled.*|anonymous|unknown|(word )?document ?\d*|(powerpoint )?presentation ?\d*|slide 1)\W*"
+    r"|microsoft (word|powerpoint|excel) - .*|.*\.(docx?|pptx?|xlsx?|pdf|dvi|tex|indd|qxd|rtf)",
+    re.IGNORECASE,
+)
 
 
 class Draft:
     """Blocks are paragraphs and table rows. A heading or a page starts a section."""
 
-    def __init__(self, file: SourceFile, settings: DocumentSettings) -> None:
-        self.file, self.settings = file, settings
+    def __init__(self, file_id: str, settings: DocumentSettings) -> None:
+        self.id, self.settings = file_id, settings
         self.title = ""
         self.metadata: dict[str, Any] = {}
+        self.problems: list[Problem] = []
         self._blocks: list[str] = []
         self._length = 0
-        self._problems: list[Problem] = []
         self._trail: list[tuple[int, str]] = []
         self._page: int | None = None
         self._starts: list[tuple[int, tuple[str, ...], int | None]] = [(0, (), None)]
         self._section_has_body = False
+
+    @property
+    def blank(self) -> bool:
+        return not self._blocks
 
     def add(self, text: str) -> None:
         self._section_has_body |= self._append(text)
 
     def add_heading(self, text: str, level: int, written: str | None = None) -> None:
         """`written` is the heading as it stands in the text, where that differs."""
-        if name := one_line(text)[:_MAX_HEADING_CHARS]:
-            if not self._blocks and not self.title and level <= 1:
-                self.title = name
+        if name := one_line(text):
+            if self.blank and level <= 1:
+                self.title = self.title or name
             self.enter(name, level)
-        self._append(one_line(text) if written is None else written)
+        self._append(name if written is None else written)
 
     def enter(self, heading: str, level: int) -> None:
         """Starts a section without adding to the text."""
@@ -48,14 +58,26 @@ class Draft:
         self._page = page
         self._start_section()
 
-    def warn(self, cause: str) -> None:
-        self._problems.append(Problem(self.file.id, cause))
+    def suggest_title(self, title: str) -> None:
+        """For a file's title property, which counts only if no title has been found."""
+        title = one_line(title)[:_MAX_HEADING_CHARS]
+        if not self.title and not _PLACEHOLDER_TITLE.fullmatch(title):
+            self.title = title
 
-    def finish(self) -> Iterator[Document | Problem]:
-        if not self._blocks:
+    def warn(self, cause: str) -> None:
+        self.problems.append(Problem(self.id, compose(cause)))
+
+    def check_unpacked_size(self, size: int) -> None:
+        if size > self.settings.max_unpacked_mb << 20:
+            raise UnreadableFile(
+                f"too large: unpacks to over the limit of {self.settings.max_unpacked_mb} MB; "
+                "split it or raise documents.max_unpacked_mb"
+            )
+
+    def finish(self) -> Document:
+        if self.blank:
             raise UnreadableFile("no text in the file")
-        text = _BLOCK_BREAK.join(self._blocks)
-        name = self.file.id.rpartition("/")[2].rpartition(".")[0]
+        name = self.id.rpartition("/")[2].rpartition(".")[0]
         title = one_line(self.title)[:_MAX_HEADING_CHARS] or one_line(name)
         ends = [start for start, _, _ in self._starts[1:]] + [self._length]
         sections = tuple(
@@ -63,18 +85,14 @@ class Draft:
             for (start, trail, page), end in zip(self._starts, ends, strict=True)
             if start < end
         )
-        yield from self._problems
-        yield Document(self.file.id, title, text, self.metadata, sections)
+        return Document(self.id, title, _BLOCK_BREAK.join(self._blocks), self.metadata, sections)
 
     def _append(self, text: str) -> bool:
-        if not (text := clean(text).strip("\n").rstrip()):
+        if not (text := compose(text).lstrip("\n").rstrip()):
             return False
         self._blocks.append(text)
         self._length += len(text) + len(_BLOCK_BREAK)
-        if self._length > self.settings.max_unpacked_mb << 20:
-            raise UnreadableFile(
-                f"holds over {self.settings.max_unpacked_mb} MB of text; raise documents.max_unpacked_mb"
-            )
+        self.check_unpacked_size(self._length)
         return True
 
     def _start_section(self) -> None:

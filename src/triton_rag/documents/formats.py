@@ -1,17 +1,46 @@
-"""The file types that can be read."""
+"""The file types that can be read, and the reader for each."""
 
-# Extension: module in `readers`.
-READERS = {
-    "jsonl": "json_lines",
-    "ndjson": "json_lines",
-    "md": "markdown",
-    "markdown": "markdown",
-    "txt": "text",
-    "text": "text",
-    "rst": "text",
+import importlib
+
+from triton_rag.documents.draft import Draft
+from triton_rag.documents.model import UnreadableFile
+
+_EXTENSIONS = {
+    "delimited": "csv tsv",
+    "html": "html htm xhtml",
+    "json_lines": "jsonl ndjson",
+    "mail": "eml mbox",
+    "markdown": "md markdown",
+    "outlook": "msg",
+    "pdf": "pdf",
+    "slides": "pptx pptm ppsx",
+    "spreadsheet": "xlsx xlsm xlsb xls ods",
+    "text": "txt text rst",
+    "word": "docx docm",
 }
+# Extension: module in `readers`.
+READERS = {kind: module for module, kinds in _EXTENSIONS.items() for kind in kinds.split()}
 
 
 def extension(name: str) -> str:
     stem, _, suffix = name.rpartition("/")[2].rpartition(".")
     return suffix.strip().lower() if stem else ""
+
+
+def is_streamed(name: str) -> bool:
+    return READERS.get(extension(name)) == "json_lines"
+
+
+def read_into(draft: Draft, data: bytes) -> None:
+    """Readers are imported on first use, since most runs need few of them."""
+    if not data:
+        raise UnreadableFile("no text: the file is empty")
+    kind = extension(draft.id)
+    reader = importlib.import_module(f"triton_rag.documents.readers.{READERS[kind]}")
+    try:
+        reader.read(data, draft)
+    except (UnreadableFile, ImportError, MemoryError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # No list covers how parsers fail, and a Rust panic is no Exception.
+        detail = " ".join(str(error).split())[:200] or type(error).__name__
+        raise UnreadableFile(f"corrupt, or not a .{kind} file ({detail})") from error

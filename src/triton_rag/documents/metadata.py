@@ -2,6 +2,7 @@
 
 import json
 import math
+import tomllib
 from datetime import date
 from typing import Any
 
@@ -33,17 +34,28 @@ def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[
 
 def parse_json(text: str) -> dict[str, Any]:
     try:
-        return checked(json.loads(text))
-    except (json.JSONDecodeError, RecursionError) as error:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise BadMetadata(f"not valid JSON: {error}") from None
+    return checked(value)
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        value = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadMetadata(f"not valid TOML: {error}") from None
+    return checked(value)
 
 
 def parse_yaml(text: str) -> dict[str, Any]:
+    # The C loader is ten times as fast, but deep nesting overflows its stack.
+    loader = yaml.CSafeLoader if len(text) < 4096 else yaml.SafeLoader
     try:
-        value = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        value = yaml.load(text, loader)
+    except Exception as error:  # A bad date or tag raises whatever its constructor does.
         raise BadMetadata(f"not valid YAML: {' '.join(str(error).split())}") from None
-    return checked({} if value is None else value)
+    return checked(value)
 
 
 def checked(value: Any) -> dict[str, Any]:

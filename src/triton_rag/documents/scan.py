@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.formats import READERS, extension
 from triton_rag.documents.metadata import GROUPS, BadMetadata, parse_json, parse_yaml
-from triton_rag.documents.model import Problem, SourceFile
+from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
 
@@ -152,6 +152,8 @@ def _read_sidecar(path: Path) -> dict[str, Any]:
         text = decode(path.read_bytes())
     except OSError as error:
         raise BadMetadata(f"cannot be opened: {error.strerror}") from None
+    except UnreadableFile as error:
+        raise BadMetadata(str(error)) from None
     return parse_json(text) if extension(path.name) == "json" else parse_yaml(text)
 
 

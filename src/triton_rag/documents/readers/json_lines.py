@@ -1,27 +1,84 @@
-"""JSON Lines: one document a line."""
+"""JSON Lines: one document a line, read a line at a time."""
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
-from triton_rag.documents.cleaning import clean, one_line
-from triton_rag.documents.metadata import checked
-from triton_rag.documents.model import Document, Problem, SourceFile
+from triton_rag.documents.cleaning import clean, detect_encoding, one_line
+from triton_rag.documents.metadata import GROUPS, BadMetadata, checked
+from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
+
+_SAMPLE_BYTES = 1 << 20
+# Not strict, so that a raw tab or control character inside a string does not cost the record.
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class _BadRecord(Exception):
+    pass
 
 
 def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
-    with file.path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                record: dict[str, Any] = json.loads(line)
-                yield Document(
-                    str(record["_id"] if "_id" in record else record["id"]),
-                    one_line(record.get("title") or ""),
-                    clean(record["text"]),
-                    checked(record.get("metadata") or {}),
+    """A problem's id is `file:line`."""
+    with file.path.open("rb") as raw:
+        encoding = detect_encoding(raw.read(_SAMPLE_BYTES))
+    usable = False
+    with file.path.open(encoding=encoding, errors="replace") as stream:
+        for number, line in enumerate(_lines(stream, settings.max_file_mb << 20), 1):
+            place = f"{file.id}:{number}"
+            if line is None:
+                yield Problem(
+                    place, f"too large: over {settings.max_file_mb} MB; raise documents.max_file_mb"
                 )
-            except (ValueError, KeyError, TypeError) as error:
-                yield Problem(f"{file.id}:{number}", f"bad record: {error!r}")
+            elif line := line.strip("\ufeff\0\x1a \t\n"):
+                try:
+                    yield from _read_record(line, place)
+                    usable = True
+                except _BadRecord as error:
+                    yield Problem(place, str(error))
+    if not usable:
+        raise UnreadableFile('no text: no line is a record such as {"_id": "a", "text": "..."}')
+
+
+def _lines(stream: TextIO, limit: int) -> Iterator[str | None]:
+    """None stands for a line over the limit."""
+    while line := stream.readline(limit + 1):
+        fits = len(line) <= limit or line.endswith("\n")
+        while not fits and line and not line.endswith("\n"):
+            line = stream.readline(_SAMPLE_BYTES)
+        yield line if fits else None
+
+
+def _read_record(line: str, place: str) -> Iterator[Document | Problem]:
+    try:
+        record = _DECODER.decode(line)
+    except (ValueError, RecursionError) as error:
+        raise _BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+    if not isinstance(record, dict):
+        raise _BadRecord("not a JSON object; write one object a line")
+    record_id = _id(record)
+    if not isinstance(text := record.get("text"), str):
+        raise _BadRecord(f'record {record_id!r} has no text; "text" must be a string')
+    if not (text := clean(text)).strip():
+        raise _BadRecord(f"record {record_id!r} has no text: it is blank")
+    try:
+        metadata = _metadata(record)
+    except BadMetadata as error:
+        metadata = {GROUPS: []}
+        yield Problem(place, f"record {record_id!r}: {error}")
+    yield Document(record_id, one_line(str(record.get("title") or "")), text, metadata)
+
+
+def _id(record: dict[str, Any]) -> str:
+    value = record.get("id") if record.get("_id") is None else record["_id"]
+    if isinstance(value, float) and value.is_integer():  # As data frames write whole numbers.
+        value = int(value)
+    if type(value) not in (str, int) or not (record_id := clean(str(value))).strip():
+        raise _BadRecord('no id; "_id" or "id" must be a string or a whole number')
+    return record_id
+
+
+def _metadata(record: dict[str, Any]) -> dict[str, Any]:
+    metadata = {} if record.get("metadata") in (None, "") else checked(record["metadata"])
+    # Ignoring permissions because they are one level too high would show the record to everyone.
+    return checked({GROUPS: record[GROUPS]}) | metadata if GROUPS in record else metadata

@@ -2,7 +2,8 @@
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import Draft
+from triton_rag.documents.readers.front_matter import take_front_matter
 
 
 def read(data: bytes, draft: Draft) -> None:
-    draft.add(decode(data))
+    draft.add(take_front_matter(decode(data), draft))

@@ -1,0 +1,45 @@
+"""CSV and TSV, with whichever separator the spreadsheet's locale chose."""
+
+import csv
+import io
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from triton_rag.documents.cleaning import decode
+from triton_rag.documents.draft import Draft
+from triton_rag.documents.tables import add_sheet
+
+# Ties go to the first: values often hold commas, and seldom tabs.
+_SEPARATORS = "\t;,|"
+_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_SAMPLE_CHARS = 1 << 16
+
+csv.field_size_limit(sys.maxsize)
+
+
+def read(data: bytes, draft: Draft) -> None:
+    text = decode(data)
+    if declared := _DECLARED_SEPARATOR.match(text):
+        separator, text = declared[1], text[declared.end() :]
+    else:
+        separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:_SAMPLE_CHARS], candidate))
+    add_sheet(draft, _rows(text, separator))
+
+
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    # Many TSV writers do not quote, so a quote that opens a value may never close.
+    unquoted = separator == "\t" and text.count('"') % 2
+    quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, quoting=quoting)
+
+
+def _regularity(sample: str, separator: str) -> float:
+    """The share of rows that have the usual number of columns. csv.Sniffer fails on title rows."""
+    if separator not in sample:
+        return 0
+    widths = [len(row) for row in islice(_rows(sample, separator), 100) if row]
+    usual = max(Counter(width for width in widths if width > 1).values(), default=0)
+    return usual / max(1, len(widths))

@@ -1,0 +1,121 @@
+"""E-mail: a message or a mailbox, with the attachments that can be read."""
+
+import email
+import email.policy
+import email.utils
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from email.message import Message
+
+from triton_rag.documents.cleaning import clean, decode, one_line
+from triton_rag.documents.draft import Draft
+from triton_rag.documents.formats import READERS, extension, is_streamed, read_into
+from triton_rag.documents.metadata import GROUPS
+from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.readers.html import add_html
+
+_SHOWN_HEADERS = ("From", "To", "Cc", "Date")
+_MAILBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
+_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+
+
+def read(data: bytes, draft: Draft) -> None:
+    if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:2]:
+        data = decode(data).encode()  # Saved again by an editor.
+    sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
+    messages = [email.message_from_bytes(source.lstrip()) for source in sources if source.strip()]
+    for message in messages:
+        add_headers(draft, _headers(message), alone=len(messages) == 1)
+        _add_part(draft, message)
+
+
+def add_headers(draft: Draft, headers: dict[str, str], *, alone: bool) -> None:
+    """A message that is `alone` in its file gives the document its title and metadata."""
+    draft.add_heading(headers.get("Subject", ""), 1 if alone else 2)
+    draft.add("\n".join(f"{name}: {headers[name]}" for name in _SHOWN_HEADERS if headers.get(name)))
+    if not alone:
+        return
+    if sender := email.utils.parseaddr(headers.get("From", ""))[1]:
+        draft.metadata["from"] = one_line(sender).lower()
+    with suppress(ValueError, OverflowError):
+        draft.metadata["date"] = email.utils.parsedate_to_datetime(headers.get("Date", "")).date().isoformat()
+
+
+def add_attachment(draft: Draft, name: str, data: bytes) -> None:
+    """One that cannot be read costs only itself. Pictures and other unsupported types are passed over."""
+    if extension(name) not in READERS or is_streamed(name):
+        return
+    inner = Draft(name, draft.settings)
+    try:
+        read_into(inner, data)
+        if GROUPS in inner.metadata:
+            raise UnreadableFile("left out, because it has permissions of its own")
+        attachment = inner.finish()
+    except UnreadableFile as error:
+        draft.warn(f"attachment {name}: {error}")
+        return
+    for problem in inner.problems:
+        draft.warn(f"attachment {name}: {problem.cause}")
+    draft.add_heading(name, 3)
+    for section in attachment.sections:
+        draft.enter(section.heading, 4)
+        draft.add(attachment.text[section.start : section.end])
+
+
+def _headers(message: Message) -> dict[str, str]:
+    wanted = ("Subject", *_SHOWN_HEADERS)
+    return {name.title(): _decoded(raw) for name, raw in message.raw_items() if name.title() in wanted}
+
+
+def _decoded(header: str) -> str:
+    # Parsing with the modern policy throughout takes five times as long.
+    text = " ".join(decode(header.encode("utf-8", "surrogateescape")).split())
+    return one_line(str(email.policy.default.header_factory("subject", text))) if "=?" in text else text
+
+
+def _add_part(draft: Draft, part: Message) -> None:
+    kind = part.get_content_type()
+    if kind in _ENCRYPTED:
+        raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
+    if kind == "multipart/alternative" and part.is_multipart():
+        # The last is the fullest. The plain one is often only a note to open the other.
+        usable = [each for each in _parts(part) if _has_body(each)]
+        for best in usable[-1:]:
+            _add_part(draft, best)
+    elif part.is_multipart():
+        for each in _parts(part):
+            if kind == "message/rfc822":
+                add_headers(draft, _headers(each), alone=False)
+            _add_part(draft, each)
+    elif name := part.get_filename():
+        add_attachment(draft, _decoded(name), _bytes(part))
+    elif kind == "text/html":
+        add_html(draft, _text(part))
+    elif kind == "text/plain" or kind.startswith("multipart/"):  # The latter has lost its boundary.
+        draft.add(_text(part))
+
+
+def _parts(part: Message) -> Iterator[Message]:
+    return (each for each in part.get_payload() if isinstance(each, Message))
+
+
+def _has_body(part: Message) -> bool:
+    return any(
+        each.get_content_type() in ("text/plain", "text/html") and _bytes(each).strip()
+        for each in part.walk()
+    )
+
+
+def _bytes(part: Message) -> bytes:
+    payload = part.get_payload(decode=True)
+    return payload if isinstance(payload, bytes) else b""
+
+
+def _text(part: Message) -> str:
+    data, charset = _bytes(part), part.get_content_charset("ascii")
+    try:
+        # As in browsers, since mail that says Latin-1 is full of Windows quotes.
+        return clean(data.decode("cp1252" if charset == "iso-8859-1" else charset))
+    except (LookupError, ValueError):  # The declared charset is unknown or wrong.
+        return decode(data)

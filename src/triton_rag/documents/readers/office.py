@@ -1,0 +1,86 @@
+"""The ZIP of XML parts that Word, PowerPoint and Excel files are.
+
+The parts are read with lxml alone, because python-docx and python-pptx load every part of a file, and
+leave out text boxes, tracked insertions and footnotes. Names are matched in any namespace, since the
+strict and the transitional standard differ in those.
+"""
+
+import io
+import posixpath
+import zipfile
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from lxml import etree
+
+from triton_rag.documents.draft import Draft
+from triton_rag.documents.model import UnreadableFile
+
+Element = Any
+
+OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+ZIP_SIGNATURE = b"PK"
+LOCKED = "locked with a password; save a copy without one"
+
+_PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True, huge_tree=True)
+
+
+class Link(NamedTuple):
+    kind: str
+    part: str
+
+
+def refuse_locked(data: bytes) -> None:
+    if data.startswith(OLE_SIGNATURE) and "EncryptedPackage".encode("utf-16-le") in data:
+        raise UnreadableFile(LOCKED)
+
+
+def name_of(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def attribute(element: Element | None, name: str) -> str:
+    """By its name in any namespace. Empty if the element or the attribute is missing."""
+    items = () if element is None else element.items()
+    return next((value for key, value in items if key.endswith("}" + name)), "")
+
+
+class Package:
+    def __init__(self, data: bytes, draft: Draft) -> None:
+        refuse_locked(data)
+        if data.startswith(OLE_SIGNATURE):
+            raise UnreadableFile("in the Office 97-2003 format despite its name; save it in the current one")
+        self._zip = zipfile.ZipFile(io.BytesIO(data))
+        self.parts = {part.filename.lower().replace("\\", "/"): part for part in self._zip.infolist()}
+        if any(part.flag_bits & 1 for part in self.parts.values()):
+            raise UnreadableFile(LOCKED)
+        # zipfile reads no further than the size that a part declares.
+        draft.check_unpacked_size(sum(part.file_size for part in self.parts.values()))
+
+    def xml(self, part: str) -> Element:
+        root = etree.fromstring(self._zip.read(self.parts[part]), _PARSER)
+        # A fallback repeats its sibling's content for older programs.
+        etree.strip_elements(root, "{*}Fallback")
+        return root
+
+    def links(self, part: str) -> dict[str, Link]:
+        """The parts that one refers to, by relationship id. The part "" is the package."""
+        folder, name = posixpath.split(part)
+        if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) not in self.parts:
+            return {}
+        links = {}
+        for entry in self.xml(listing):
+            target = posixpath.normpath(posixpath.join(folder, unquote(entry.get("Target", ""))))
+            if (target := target.lstrip("/").lower()) in self.parts:
+                links[entry.get("Id")] = Link(entry.get("Type", "").rpartition("/")[2], target)
+        return links
+
+    def main_part(self) -> str:
+        for link in self.links("").values():
+            if link.kind == "officeDocument":
+                return link.part
+        raise ValueError("it has no main part")
+
+    def title(self) -> str:
+        part = "docprops/core.xml"
+        return self.xml(part).findtext("{*}title", "") if part in self.parts else ""

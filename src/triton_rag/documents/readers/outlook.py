@@ -1,0 +1,30 @@
+"""Outlook's .msg files."""
+
+import email.utils
+
+from oxmsg import Message
+
+from triton_rag.documents.cleaning import clean
+from triton_rag.documents.draft import Draft
+from triton_rag.documents.readers.html import add_html
+from triton_rag.documents.readers.mail import add_attachment, add_headers
+
+
+def read(data: bytes, draft: Draft) -> None:
+    message = Message.load(data)
+    headers = {
+        "Subject": message.subject,
+        "From": message.sender or "",
+        "To": ", ".join(recipient.email_address or recipient.name for recipient in message.recipients),
+        "Date": email.utils.format_datetime(message.sent_date) if message.sent_date else "",
+    }
+    add_headers(draft, headers, alone=True)
+    if message.html_body:
+        add_html(draft, clean(message.html_body))
+    elif message.body:
+        draft.add(message.body)
+    else:
+        draft.warn("no text in the body, or only rich text; save the message as .eml")
+    for attachment in message.attachments:
+        if attachment.attached_by_value and attachment.file_name:
+            add_attachment(draft, attachment.file_name, attachment.file_bytes or b"")
