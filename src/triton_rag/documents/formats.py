@@ -20,15 +20,13 @@ _EXTENSIONS = {
 }
 # Extension: module in `readers`.
 READERS = {kind: module for module, kinds in _EXTENSIONS.items() for kind in kinds.split()}
+# Read a record at a time, and not through `read_into`.
+STREAMED = _EXTENSIONS["json_lines"].split()
 
 
 def extension(name: str) -> str:
     stem, _, suffix = name.rpartition("/")[2].rpartition(".")
     return suffix.strip().lower() if stem else ""
-
-
-def is_streamed(name: str) -> bool:
-    return READERS.get(extension(name)) == "json_lines"
 
 
 def read_into(draft: Draft, data: bytes) -> None:

@@ -9,10 +9,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from triton_rag.documents.formats import READERS, is_streamed
+from triton_rag.documents.formats import READERS
 from triton_rag.documents.metadata import merge_metadata
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
-from triton_rag.documents.reading import read_file
+from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.documents.scan import scan
 from triton_rag.documents.worker import Worker
 from triton_rag.errors import RagError
@@ -36,9 +36,7 @@ def parse_files(
     size = 0
     with closing(_Pool(settings)) as pool:
         for file in files:
-            ahead.append(
-                (file, read_file(file, settings) if is_streamed(file.id) else _await(pool.read(file)))
-            )
+            ahead.append((file, read_file(file, settings) if is_streamed(file) else _await(pool.read(file))))
             size += file.size
             while len(ahead) > _FILES_AHEAD or (size > _BYTES_AHEAD and len(ahead) > 1):
                 size -= ahead[0][0].size

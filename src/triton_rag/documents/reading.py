@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 
 from triton_rag.documents.draft import Draft
-from triton_rag.documents.formats import is_streamed, read_into
+from triton_rag.documents.formats import STREAMED, extension, read_into
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.readers.json_lines import read_records
 from triton_rag.settings.documents import DocumentSettings
 
 
+def is_streamed(file: SourceFile) -> bool:
+    return extension(file.id) in STREAMED
+
+
 def read_file(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
     """Raises UnreadableFile when the file as a whole cannot be used. No time limit applies."""
     try:
-        yield from read_records(file, settings) if is_streamed(file.id) else _read_whole(file, settings)
+        yield from read_records(file, settings) if is_streamed(file) else _read_whole(file, settings)
     except OSError as error:
         raise UnreadableFile(f"cannot be read: {error.strerror or error}") from None
 

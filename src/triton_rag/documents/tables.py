@@ -11,6 +11,7 @@ from triton_rag.documents.draft import Draft
 Row = Sequence[str | None]
 
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?\d[\d.,:/ '-]*[%$€£)]?")
+_YEAR = re.compile(r"(19|20)\d\d([-/.]\d\d?){0,2}")
 _MAX_HEADER_CHARS = 200
 _MAX_TITLE_ROWS = 10
 _MAX_SPAN = 1000
@@ -106,7 +107,10 @@ def _title_rows(table: list[Row]) -> int:
 def _looks_like_header(row: Row) -> bool:
     cells = [cell for cell in row if cell]
     is_form = len(cells) > 1 and cells[0].endswith(":") and not cells[1].endswith(":")
-    is_data = all(_NUMBER.fullmatch(cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+    amounts = [bool(_NUMBER.fullmatch(cell)) and not _YEAR.fullmatch(cell) for cell in cells]
+    # Numbers do head columns, as sizes or dates, but then all except the first.
+    is_scale = len(cells) > 3 and all(amounts[1:]) and not (row[0] and amounts[0])
+    is_data = any(amounts) and not is_scale
     return not (is_form or is_data or max(map(len, cells)) > _MAX_HEADER_CHARS)
 
 

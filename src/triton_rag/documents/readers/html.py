@@ -24,55 +24,29 @@ _NAVIGATION_NAME = re.compile(
     re.IGNORECASE,
 )
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
-_BLOCKS = _HEADINGS | set(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "button",
-        "caption",
-        "center",
-        "dd",
-        "details",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "header",
-        "hr",
-        "legend",
-        "li",
-        "main",
-        "ol",
-        "p",
-        "pre",
-        "section",
-        "summary",
-        "table",
-        "td",
-        "th",
-        "tr",
-        "ul",
-    ]
+_CONTAINERS = (
+    "address article aside blockquote body button caption center dd details div dl dt fieldset figcaption "
+    "figure footer form header hr legend li main ol p pre section summary table td th tr ul"
 )
+_BLOCKS = {*_HEADINGS, *_CONTAINERS.split()}
 
 
 def read(data: bytes, draft: Draft) -> None:
-    draft.suggest_title(add_html(draft, decode(data)))
+    page = _parse(decode(data))
+    draft.suggest_title(page.findtext("head/title", ""))
+    _add_page(draft, page)
 
 
-def add_html(draft: Draft, markup: str) -> str:
-    """Adds the content, and returns the page's title."""
-    page = etree.fromstring(_EARLY_END.sub("", markup).encode(), _PARSER) if markup.strip() else None
-    if page is None:
-        return ""
-    title: str = page.findtext("head/title", "")
+def add_html(draft: Draft, markup: str) -> None:
+    _add_page(draft, _parse(markup))
+
+
+def _parse(markup: str) -> Element:
+    page = etree.fromstring(_EARLY_END.sub("", markup).encode() or b" ", _PARSER)
+    return etree.Element("html") if page is None else page
+
+
+def _add_page(draft: Draft, page: Element) -> None:
     etree.strip_elements(page, *_NEVER_CONTENT.split(), with_tail=False)
     walk = etree.iterwalk(page, events=("start",))
     for _, element in walk:
@@ -81,7 +55,6 @@ def add_html(draft: Draft, markup: str) -> str:
             walk.skip_subtree()
     etree.strip_elements(page, "nav", with_tail=False)
     _add_content(draft, page)
-    return title
 
 
 def _is_furniture(element: Element) -> bool:

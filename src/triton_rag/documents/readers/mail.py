@@ -4,20 +4,25 @@ import email
 import email.policy
 import email.utils
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.message import Message
 
 from triton_rag.documents.cleaning import clean, decode, one_line
 from triton_rag.documents.draft import Draft
-from triton_rag.documents.formats import READERS, extension, is_streamed, read_into
+from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers.html import add_html
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date")
 _MAILBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
-_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+_ENCRYPTED = {
+    "multipart/encrypted",
+    "application/pgp-encrypted",
+    "application/pkcs7-mime",
+    "application/x-pkcs7-mime",
+}
 
 
 def read(data: bytes, draft: Draft) -> None:
@@ -26,8 +31,15 @@ def read(data: bytes, draft: Draft) -> None:
     sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
     messages = [email.message_from_bytes(source.lstrip()) for source in sources if source.strip()]
     for message in messages:
+        if len(messages) == 1:
+            refuse_encrypted([message.get_content_type()])
         add_headers(draft, _headers(message), alone=len(messages) == 1)
         _add_part(draft, message)
+
+
+def refuse_encrypted(content_types: Iterable[str | None]) -> None:
+    if not _ENCRYPTED.isdisjoint(content_types):
+        raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
 
 
 def add_headers(draft: Draft, headers: dict[str, str], *, alone: bool) -> None:
@@ -44,7 +56,7 @@ def add_headers(draft: Draft, headers: dict[str, str], *, alone: bool) -> None:
 
 def add_attachment(draft: Draft, name: str, data: bytes) -> None:
     """One that cannot be read costs only itself. Pictures and other unsupported types are passed over."""
-    if extension(name) not in READERS or is_streamed(name):
+    if extension(name) not in READERS or extension(name) in STREAMED:
         return
     inner = Draft(name, draft.settings)
     try:
@@ -65,10 +77,10 @@ def add_attachment(draft: Draft, name: str, data: bytes) -> None:
 
 def _headers(message: Message) -> dict[str, str]:
     wanted = ("Subject", *_SHOWN_HEADERS)
-    return {name.title(): _decoded(raw) for name, raw in message.raw_items() if name.title() in wanted}
+    return {name.title(): decode_header(raw) for name, raw in message.raw_items() if name.title() in wanted}
 
 
-def _decoded(header: str) -> str:
+def decode_header(header: str) -> str:
     # Parsing with the modern policy throughout takes five times as long.
     text = " ".join(decode(header.encode("utf-8", "surrogateescape")).split())
     return one_line(str(email.policy.default.header_factory("subject", text))) if "=?" in text else text
@@ -76,8 +88,6 @@ def _decoded(header: str) -> str:
 
 def _add_part(draft: Draft, part: Message) -> None:
     kind = part.get_content_type()
-    if kind in _ENCRYPTED:
-        raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
     if kind == "multipart/alternative" and part.is_multipart():
         # The last is the fullest. The plain one is often only a note to open the other.
         usable = [each for each in _parts(part) if _has_body(each)]
@@ -89,7 +99,7 @@ def _add_part(draft: Draft, part: Message) -> None:
                 add_headers(draft, _headers(each), alone=False)
             _add_part(draft, each)
     elif name := part.get_filename():
-        add_attachment(draft, _decoded(name), _bytes(part))
+        add_attachment(draft, decode_header(name), _bytes(part))
     elif kind == "text/html":
         add_html(draft, _text(part))
     elif kind == "text/plain" or kind.startswith("multipart/"):  # The latter has lost its boundary.

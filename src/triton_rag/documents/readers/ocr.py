@@ -3,13 +3,18 @@
 from functools import cache
 from typing import Any
 
+from triton_rag.documents.model import UnreadableFile
+
 _DOTS_A_POINT = 200 / 72
 _MAX_SIDE_DOTS = 2400
 
 
 @cache
 def _engine() -> Any:
-    from rapidocr import RapidOCR
+    try:
+        from rapidocr import RapidOCR
+    except ModuleNotFoundError as error:
+        raise UnreadableFile(f"no text: OCR needs {error.name}; install triton-rag[ocr]") from None
 
     return RapidOCR(params={"Global.log_level": "critical"})
 

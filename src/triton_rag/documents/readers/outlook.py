@@ -7,14 +7,15 @@ from oxmsg import Message
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import Draft
 from triton_rag.documents.readers.html import add_html
-from triton_rag.documents.readers.mail import add_attachment, add_headers
+from triton_rag.documents.readers.mail import add_attachment, add_headers, decode_header, refuse_encrypted
 
 
 def read(data: bytes, draft: Draft) -> None:
     message = Message.load(data)
+    refuse_encrypted(attachment.mime_type for attachment in message.attachments)
     headers = {
         "Subject": message.subject,
-        "From": message.sender or "",
+        "From": decode_header(message.sender or ""),
         "To": ", ".join(recipient.email_address or recipient.name for recipient in message.recipients),
         "Date": email.utils.format_datetime(message.sent_date) if message.sent_date else "",
     }

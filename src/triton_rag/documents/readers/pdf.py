@@ -20,11 +20,14 @@ _BROKEN_WORD = re.compile(r"(\w{0,40})[\ufffe\x02](\w{0,40})")
 _COMPOUND = re.compile(r"\b\w++-\w+")
 # A scanner may stamp a page number or a date on its picture.
 _MAX_STAMP_CHARS = 40
+_MAX_ORNAMENTS = 20
 _OCR_CURE = "install triton-rag[ocr] and set documents.ocr = true"
 
 
 def read(data: bytes, draft: Draft) -> None:
     with closing(_open(data)) as pdf:
+        if pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+            pdf.init_forms()
         pages = [_read_page(pdf, index, draft) for index in range(len(pdf))]
         outline = _outline(pdf)
         draft.suggest_title(pdf.get_metadata_value("Title"))
@@ -52,7 +55,7 @@ def _open(data: bytes) -> pdfium.PdfDocument:
 def _read_page(pdf: pdfium.PdfDocument, index: int, draft: Draft) -> tuple[list[Block], bool]:
     """The page's blocks, and whether it is a scan that was left unread."""
     try:
-        if pdf.get_formtype() != raw.FORMTYPE_NONE:
+        if pdf.formenv:
             # Makes what was typed into a form part of the page's text.
             with closing(pdf[index]) as page:
                 raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
@@ -68,11 +71,17 @@ def _read_page(pdf: pdfium.PdfDocument, index: int, draft: Draft) -> tuple[list[
 
 
 def _is_scan(page: pdfium.PdfPage, blocks: list[Block]) -> bool:
+    if not blocks:  # Letters may also be drawn as outlines.
+        return raw.FPDFPage_CountObjects(page) > _MAX_ORNAMENTS or bool(_pictures(page))
     if sum(len(str(block)) for block in blocks) > _MAX_STAMP_CHARS:
         return False
-    boxes = [picture.get_bounds() for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+    boxes = [picture.get_bounds() for picture in _pictures(page)]
     covered = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
-    return bool(boxes) and (not blocks or covered > page.get_width() * page.get_height() / 2)
+    return covered > page.get_width() * page.get_height() / 2
+
+
+def _pictures(page: pdfium.PdfPage) -> list[pdfium.PdfImage]:
+    return list(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
 
 
 def _outline(pdf: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:

@@ -120,15 +120,20 @@ def _table_at(page: _Page, lines: list[_Span], position: int) -> list[list[str]]
         return []
     headers = page.cells(line)
     names = [page.words(header) for header in headers]
-    if len(headers) < _MIN_COLUMNS or not all(
-        re.search(r"[^\W\d]{2}|^(19|20)\d\d$|^[#%Q]", name) for name in names
-    ):
+    if len(names) < _MIN_COLUMNS or not _are_headers(names):
         return []
     above = lines[position - 1]
     if position and 0 < above.last_bottom - line.first_bottom < 2.5 * line.height and page.cells(above)[2:]:
         return []  # The middle of a table whose real header did not line up.
     rows = [names, *_rows_under(page, headers, lines[position:])]
     return rows if len(rows) >= _MIN_ROWS else []
+
+
+def _are_headers(names: list[str]) -> bool:
+    """Words, or a run of years. A lone year or a colon is the mark of a form's labels and values."""
+    years = sum(bool(re.fullmatch(r"(19|20)\d\d", name)) for name in names)
+    words = sum(bool(re.search(r"[^\W\d]{2}|^[#%Q]", name)) and not name.endswith(":") for name in names)
+    return years != 1 and words + years == len(names)
 
 
 def _rows_under(page: _Page, headers: list[_Span], lines: list[_Span]) -> Iterator[list[str]]:
