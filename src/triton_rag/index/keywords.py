@@ -19,8 +19,8 @@ from triton_rag.retrieval.words import UNSPACED
 _ANALYZER = "terms-1"
 # Rows are also indexed in blocks, so that a filter on a whole folder needs few terms.
 _BLOCK_ROWS = 256
-# Past this many hits, it is cheaper to hand the filter to tantivy than to search wide and sieve.
-_WIDEST_SIEVE = 8192
+# One term in a filter costs about as much as fetching this many hits.
+_SIEVED_HITS_A_TERM = 8
 _MAX_QUERY_TERMS = 256
 _WRITER_BYTES = 64_000_000
 
@@ -75,17 +75,23 @@ class KeywordIndex:
         """The best `k` allowed rows that share a term with `text`, best first."""
         query = self._any_term(text)
         if allowed is None:
-            return self._best(query, k)
-        count = int(np.count_nonzero(allowed))
-        if not count:
+            return _hits(self._best(query, k))
+        if not (count := int(np.count_nonzero(allowed))):
             return []
+        # Search wide and sieve, if that is cheaper than handing the filter to tantivy and finds enough.
+        blocks, rows = _blocks_and_rows(allowed)
         width = 2 * k * len(allowed) // count
-        if width <= min(count, _WIDEST_SIEVE):
-            hits = self._best(query, width)
-            kept = [hit for hit in hits if allowed[hit.row]]
-            if len(kept) >= k or len(hits) < width:
-                return kept[:k]
-        return self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, self._only(allowed))]), k)
+        if width <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows)):
+            found = self._best(query, width)
+            kept = found[allowed[found["row"]]]
+            if len(kept) >= k or len(found) < width:
+                return _hits(kept[:k])
+        members = [
+            Query.term_set_query(self._schema, "block", blocks.tolist()),
+            Query.term_set_query(self._schema, "row", rows.tolist()),
+        ]
+        only = Query.const_score_query(_any_of(members), 0.0)
+        return _hits(self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k))
 
     def _any_term(self, text: str) -> Query:
         terms = list(dict.fromkeys(self._analyzer.analyze(_spell_out(text))))
@@ -94,22 +100,25 @@ class KeywordIndex:
             terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]
         return _any_of([Query.term_query(self._schema, "text", term, "freq") for term in terms])
 
-    def _only(self, allowed: NDArray[np.bool_]) -> Query:
-        blocks = np.pad(allowed, (0, -len(allowed) % _BLOCK_ROWS)).reshape(-1, _BLOCK_ROWS)
-        whole = blocks.all(axis=1)
-        blocks[whole] = False
-        members = [
-            Query.term_set_query(self._schema, field, np.flatnonzero(mask).tolist())
-            for field, mask in (("block", whole), ("row", blocks))
-        ]
-        return Query.const_score_query(_any_of(members), 0.0)
+    def _best(self, query: Query, k: int) -> NDArray[np.void]:
+        limit = min(k, self._searcher.num_docs)
+        found = self._searcher.search(query, limit, count=False).hits if limit else []
+        best = np.empty(len(found), [("row", np.int64), ("score", np.float32)])
+        best["row"] = self._searcher.fast_field_values("row", [address for _, address in found])
+        best["score"] = [score for score, _ in found]
+        return best
 
-    def _best(self, query: Query, k: int) -> list[Hit]:
-        if not (limit := min(k, self._searcher.num_docs)):
-            return []
-        found = self._searcher.search(query, limit, count=False).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in found])
-        return [Hit(row, score) for row, (score, _) in zip(rows, found, strict=True)]  # type: ignore[arg-type]
+
+def _hits(found: NDArray[np.void]) -> list[Hit]:
+    return [Hit(row, score) for row, score in found.tolist()]
+
+
+def _blocks_and_rows(allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The blocks that are allowed whole, and the allowed rows outside them."""
+    table = np.pad(allowed, (0, -len(allowed) % _BLOCK_ROWS)).reshape(-1, _BLOCK_ROWS)
+    whole = table.all(axis=1)
+    table[whole] = False
+    return np.flatnonzero(whole), np.flatnonzero(table)
 
 
 def _any_of(queries: list[Query]) -> Query:

@@ -1,0 +1,72 @@
+"""`eval` and `index --gate`, from the command line."""
+
+import json
+
+import pytest
+
+from tests.retrieval.corpus import DOCUMENTS, write_corpus
+from triton_rag import paths
+from triton_rag.cli.main import main
+from triton_rag.index.catalog import live_manifests
+
+QUESTIONS = [
+    ("How many days of holiday do employees get?", "28 days", "leave"),
+    ("Who designed the lighthouse?", "Tomas Brandt", "architect"),
+    ("Who founded the shipyard?", "Ilse Varga", "founder"),
+]
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = ["question,answer", *(f"{q},{a}" for q, a, _ in QUESTIONS), "What is the capital of Peru?,"]
+    (tmp_path / "questions.csv").write_text("\n".join(rows))
+    return str(tmp_path / "questions.csv")
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """Scratch indexes go here. The exported models are shared."""
+    (paths.cache() / "models").mkdir(parents=True, exist_ok=True)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/models").symlink_to(paths.cache() / "models")
+    monkeypatch.setenv("TRITON_RAG_CACHE", str(tmp_path / "cache"))
+
+
+def test_a_beir_folder_is_measured_apart_from_the_users_collections(tmp_path, home, own_cache, capsys):
+    write_corpus(tmp_path / "corpus.jsonl", DOCUMENTS)
+    queries = [{"_id": d, "text": q, "answers": [a]} for q, a, d in QUESTIONS]
+    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, queries)))
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.tsv").write_text("".join(f"{d}\t{d}\t1\n" for _, _, d in QUESTIONS))
+    main(["eval", str(tmp_path), "--json", "--generate", "1", "--max-tokens", "16"])
+    report = json.loads(capsys.readouterr().out)
+    ours, dense = report["pipeline"], report["dense_top_5"]
+    assert (ours["ndcg_at_10"], ours["answer_in_context"], ours["answer_contains_gold"]) == (1, 1, 1)
+    assert (ours["context_passages"], dense["context_passages"]) == (1, 5)
+    assert ours["prompt_tokens"] < dense["prompt_tokens"]
+    assert not home.exists()
+
+
+def test_a_table_is_asked_of_the_live_collection(tmp_path, table, capsys):
+    with pytest.raises(SystemExit, match="index"):
+        main(["eval", table])
+    main(["index", str(write_corpus(tmp_path / "docs.jsonl", DOCUMENTS))])
+    capsys.readouterr()
+    main(["eval", table, "--generate", "0"])
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "Answer in context, as configured 1.000 1.000" in lines
+    assert "Unanswerable questions refused 1.000 0.000" in lines
+
+
+def test_the_gate_holds_back_a_worse_release_and_names_what_broke(tmp_path, table):
+    def index(**changes):
+        main(["index", str(write_corpus(tmp_path / "docs.jsonl", DOCUMENTS | changes)), "--gate", table])
+
+    index()
+    first = live_manifests()["default"].id
+    with pytest.raises(SystemExit, match="How many days of holiday") as refusal:
+        index(leave="This page has moved.")
+    assert "lighthouse" not in str(refusal.value)
+    assert live_manifests()["default"].id == first
+    index(parking="Visitors park behind the gatehouse.")
+    assert live_manifests()["default"].id != first

@@ -1,0 +1,77 @@
+import math
+
+import pytest
+
+from tests.retrieval.corpus import passage
+from triton_rag.evaluation.calibration import calibrate
+from triton_rag.evaluation.matching import contains_answer
+from triton_rag.evaluation.metrics import measure
+from triton_rag.evaluation.model import Example, Outcome
+
+
+def outcome(example, ranking=(), context=(), relevance=None, refused=False, answer=None):
+    return Outcome(example, list(ranking), list(context), relevance, refused, None, [0] * 10, answer)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "expected"),
+    [
+        ("won by Denver  Broncos.", "the denver broncos", True),
+        ("in 2015", "5", False),
+        ("只丢了 308分", "308 分", True),
+        ("vitamin C", "vitamin A", False),
+        ("costs $5", "€", False),
+        ("किताब", "कुतुब", False),
+    ],
+)
+def test_contains_answer(text, answer, expected):
+    assert contains_answer(text, [answer]) is expected
+
+
+def test_figures_against_a_worked_example():
+    right, wrong = passage("Ada won in May", "a"), passage("Bo lost", "b")
+    outcomes = [
+        outcome(Example("1", "?", ("Ada",), {"a": 1}), "bba", [wrong, right], answer="Ada won [2]."),
+        outcome(Example("2", "?", ("May",), {"a": 1}), "a", [right], refused=True, answer="May"),
+        outcome(Example("3", "?", ("Cy",), {"c": 1}), "b", [wrong], answer="Bo"),
+        outcome(Example("4", "?", ("Di",), {"d": 1}), answer=""),
+        outcome(Example("5", "?"), refused=True),
+    ]
+    assert measure(outcomes, citations=True) == pytest.approx(
+        {
+            "ndcg_at_10": (1 / math.log2(3) + 1) / 4,
+            "recall_at_10": 2 / 4,
+            "mrr_at_10": 1.5 / 4,
+            "relevant_in_top_5": 2 / 4,
+            "answer_in_context": 2 / 4,
+            "answer_in_context_with_refusal": 1 / 4,
+            "context_passages": 4 / 4,
+            "context_words": 12 / 4,
+            "prompt_tokens": 10,
+            "answerable_refused": 1 / 4,
+            "unanswerable_refused": 1,
+            "answer_contains_gold": 2 / 4,
+            "answer_exact_match": 1 / 4,
+            "answer_f1": (2 / 3 + 1) / 4,
+            "answers_cited": 3 / 4,
+            "citation_accuracy": 2 / 3,
+        }
+    )
+
+
+def test_calibration_gives_both_error_rates():
+    outcomes = [outcome(Example("a", "?", ("x",)), relevance=n) for n in range(100)]
+    outcomes += [outcome(Example("u", "?"), relevance=score) for score in (-5, 0.5, 1.5, 50)]
+    rows = calibrate(outcomes, current=-1)
+    assert [tuple(row.values()) for row in rows] == [
+        (-1, 0, 0.75, True, False),
+        (0, 0, 0.75, False, False),
+        (1, 0.01, 0.5, False, False),
+        (2, 0.02, 0.25, False, True),
+        (5, 0.05, 0.25, False, False),
+        (10, 0.1, 0.25, False, False),
+    ]
+
+
+def test_nothing_to_calibrate_without_a_reranker():
+    assert calibrate([outcome(Example("a", "?", ("x",)))], current=0) == []
