@@ -1,24 +1,23 @@
 """Makes a collection mirror its sources, as a new live release."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote_to_bytes
 
 from triton_rag.documents.model import Problem
 from triton_rag.documents.scan import scan
 from triton_rag.errors import RagError
 from triton_rag.index.approximate import choose_kind
 from triton_rag.index.assembly import assemble
+from triton_rag.index.base import find_base, resolve_sources
 from triton_rag.index.collection import CollectionFolder, release_number
-from triton_rag.index.disk import Corrupt, write_stored
+from triton_rag.index.disk import write_stored
 from triton_rag.index.draft import Changes, Draft
 from triton_rag.index.embedding import Embedder, ReleasedVectors
-from triton_rag.index.manifest import Manifest, Recipe, Tuning, verify
+from triton_rag.index.manifest import Manifest, Recipe, Tuning
 from triton_rag.index.mirror import Mirror
 from triton_rag.index.permissions import Ledger, read_ledger
 from triton_rag.index.progress import Stages
@@ -77,8 +76,8 @@ class _Build:
     def __init__(self, pipeline: Pipeline, folder: CollectionFolder, sources: Sequence[Path] | None) -> None:
         self._started = time.monotonic()
         self._settings, self._folder = pipeline.index, folder
-        self._base, self._base_is_live = _find_base(folder)
-        self._sources = _resolve_sources(sources, self._base, folder.name)
+        self._base, self._base_is_live = find_base(folder)
+        self._sources = resolve_sources(sources, folder)
         self._found = scan(self._sources, pipeline.documents)
         self._encoder = load_encoder(pipeline.encoder)
         self._reader = Reader(pipeline.documents, self._encoder)
@@ -87,7 +86,7 @@ class _Build:
 
     def run(self, stages: Stages, cleanup: ExitStack, force: bool, gate: Gate | None) -> BuildSummary:
         base = self._base
-        store = base and cleanup.enter_context(closing(Store(self._folder.release(base.id))))
+        store = cleanup.enter_context(closing(Store(self._folder.release(base.id)))) if base else None
         draft = cleanup.enter_context(closing(Draft(self._folder.new_scratch(), store)))
         same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
         mirror = Mirror(draft, self._reader, self._ledger, same_reading=same_reading)
@@ -100,9 +99,14 @@ class _Build:
         if base and self._base_is_live and base.recipe == recipe and not any(changes):
             self._folder.prune(base.id, self._settings.keep_releases)
             return self._summary(base, changes, mirror)
+        if gate and base and not self._same_encoder:
+            raise RagError(
+                "the gate cannot compare releases from different encoders; "
+                "compare the two pipelines with `triton-rag eval`, then index without --gate"
+            )
         manifest = self._assemble(draft, recipe, stages)
         if gate:
-            gate(Release(draft.folder, self._settings, Ledger()), self._comparable_release())
+            gate(Release(draft.folder, self._settings, Ledger()), self._open_base())
         self._publish(draft.folder, manifest.id)
         return self._summary(manifest, changes, mirror)
 
@@ -164,7 +168,7 @@ class _Build:
     def _same_encoder(self) -> bool:
         return self._base is not None and self._base.encoder.fingerprint == self._encoder.identity.fingerprint
 
-    def _comparable_release(self) -> Release | None:
+    def _open_base(self) -> Release | None:
         return Release(self._folder.release(self._base.id), self._settings, Ledger()) if self._base else None
 
     def _publish(self, built: Path, release_id: str) -> None:
@@ -190,26 +194,3 @@ class _Build:
             passages_embedded=self._embedded,
             seconds=round(time.monotonic() - self._started, 2),
         )
-
-
-def _find_base(folder: CollectionFolder) -> tuple[Manifest | None, bool]:
-    """The release to build on, and whether it is the live one. A corrupt one is passed over."""
-    live_id = None
-    with suppress(Corrupt):
-        live_id = folder.live_id()
-    for release_id in dict.fromkeys([*(folder.lineage(live_id) if live_id else []), *folder.release_ids()]):
-        with suppress(Corrupt):
-            return verify(folder.release(release_id)), release_id == live_id
-    return None, False
-
-
-def _resolve_sources(given: Sequence[Path] | None, base: Manifest | None, collection: str) -> list[Path]:
-    if given:
-        # Links are not followed, since one may be pointed elsewhere before the next build.
-        return list(dict.fromkeys(Path(os.path.abspath(path.expanduser())) for path in given))  # noqa: PTH100
-    if base is None:
-        raise RagError(
-            f"collection {collection!r} has no whole release that records its sources; "
-            f"name them: triton-rag index FOLDER --collection {collection}"
-        )
-    return [Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://")))) for uri in base.recipe.sources]

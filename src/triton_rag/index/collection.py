@@ -53,6 +53,13 @@ class CollectionFolder:
             raise Corrupt(f"{self._pointer} is corrupt; run `triton-rag index --collection {self.name}`")
         return release_id
 
+    def live_id_if_known(self) -> str | None:
+        """For commands that can mend a corrupt pointer, or do without it."""
+        try:
+            return self.live_id()
+        except Corrupt:
+            return None
+
     def release(self, release_id: str) -> Path:
         return self._releases / release_id
 
@@ -72,6 +79,10 @@ class CollectionFolder:
             previous = read_manifest(self.release(release_id)).previous
             older = [other for other in older if release_number(other) == previous]
         return [release_id, *(self.lineage(older[0]) if older else [])]
+
+    def by_worth(self, live_id: str | None) -> list[str]:
+        """Every release: first those that a rollback would pass through, then the rest."""
+        return list(dict.fromkeys([*(self.lineage(live_id) if live_id else []), *self.release_ids()]))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -115,8 +126,7 @@ class CollectionFolder:
         sync(self._releases)
 
     def prune(self, live_id: str, keep: int) -> None:
-        by_worth = list(dict.fromkeys([*self.lineage(live_id), *self.release_ids()]))
-        for release_id in by_worth[keep:]:
+        for release_id in self.by_worth(live_id)[keep:]:
             self.remove(release_id)
 
     def forget_embeddings(self) -> None:

@@ -6,22 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import faiss
-import numpy as np
-from numpy.typing import NDArray
 
 from triton_rag.errors import RagError
 from triton_rag.index.approximate import read_index
 from triton_rag.index.arrays import Vectors
 from triton_rag.index.manifest import Manifest
-from triton_rag.index.search import Rows, allowed_share
+from triton_rag.index.search import Rows
 
 # FAISS's limit on both k and nprobe.
 _MAX_SELECTED = 2048
 # By default FAISS takes 1.5 GiB of a card that the LLM needs, and pins 256 MiB of host memory.
 _SCRATCH_BYTES = 128 << 20
 _PINNED_BYTES = 16 << 20
-# With a filter, fetch this many times what the allowed share of rows suggests.
-_FILTER_MARGIN = 4
 
 
 def require_gpu(gpu: int) -> None:
@@ -34,8 +30,6 @@ def require_gpu(gpu: int) -> None:
 
 
 class GpuProposer:
-    """GPU indexes ignore selectors, so this fetches extra rows, and the caller filters them."""
-
     def __init__(self, folder: Path, manifest: Manifest, vectors: Vectors, gpu: int) -> None:
         if manifest.index.kind == "hnsw":
             raise RagError(
@@ -56,14 +50,12 @@ class GpuProposer:
                 "Free some of its memory, or remove index.gpus."
             ) from None
 
-    def propose(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> Rows:
-        share = allowed_share(allowed)
-        wanted = k if allowed is None else math.ceil(k * _FILTER_MARGIN / share)
+    def propose(self, queries: Vectors, k: int, effort_factor: float) -> Rows:
         with self._lock:
             if self._tuning.kind == "ivf":
-                probes = math.ceil(self._tuning.effort / share)
+                probes = math.ceil(self._tuning.effort * effort_factor)
                 self._index.nprobe = min(probes, self._index.nlist, _MAX_SELECTED)
-            return self._index.search(queries, min(wanted, self._index.ntotal, _MAX_SELECTED))[1]
+            return self._index.search(queries, min(k, _MAX_SELECTED))[1]
 
     def _flat(self, vectors: Vectors, gpu: int) -> Any:
         config = faiss.GpuIndexFlatConfig()

@@ -20,9 +20,7 @@ class ListedRelease:
 
 def list_releases(folder: CollectionFolder) -> list[ListedRelease]:
     """Newest first. Only manifests are checked, since checking a whole release reads all of it."""
-    live_id = None
-    with suppress(Corrupt):
-        live_id = folder.live_id()
+    live_id = folder.live_id_if_known()
     listed = []
     for release_id in folder.release_ids():
         manifest = None

@@ -56,19 +56,20 @@ class Mirror:
 
     def _examine(self, file: SourceFile) -> _Examined:
         earlier = self._earlier(file) if self._same_reading else None
-        # The reader says what is wrong with a file that is too large or cannot be opened.
+        # The reader says what is wrong with a file that cannot be opened.
         with suppress(OSError):
             # Copying tools restore the time of modification, but never that of the last change.
             stamp = f"{file.size} {file.mtime_ns} {file.path.stat().st_ctime_ns}"
             if earlier and earlier.checksum and earlier.stamp == stamp:
                 return _Examined(file, stamp, earlier.checksum, unchanged=True)
-            if not self._reader.too_large(file):
-                current = checksum(file.path)
-                return _Examined(file, stamp, current, earlier is not None and earlier.checksum == current)
+            # A huge file will most likely be refused, so it is not read just for this.
+            huge = file.size > self._reader.settings.max_file_mb << 20
+            current = stamp if huge else checksum(file.path)
+            return _Examined(file, stamp, current, earlier is not None and earlier.checksum == current)
         return _Examined(file, None, None, unchanged=False)
 
     def _earlier(self, file: SourceFile) -> FileRecord | None:
-        return self._draft.base and self._draft.base.file(os.fsencode(file.path), file.id)
+        return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
 
     def _reuse(self, entry: _Examined) -> None:
         earlier = self._earlier(entry.file)

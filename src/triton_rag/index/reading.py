@@ -8,7 +8,6 @@ import msgspec
 from triton_rag.documents import parsing
 from triton_rag.documents.model import Document, Problem, SourceFile
 from triton_rag.documents.passages import split_passages
-from triton_rag.documents.reading import is_streamed
 from triton_rag.index.disk import digest
 from triton_rag.index.model import Passage
 from triton_rag.models.encoder import Encoder
@@ -23,21 +22,18 @@ class SplitDocument(NamedTuple):
 
 class Reader:
     def __init__(self, settings: DocumentSettings, encoder: Encoder) -> None:
-        self._settings, self._encoder = settings, encoder
+        self.settings, self._encoder = settings, encoder
         shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
         # While this stays the same, so do the passages of an unchanged file.
         self.fingerprint = digest(msgspec.json.encode(shapes_passages, order="sorted")).hex()
 
-    def too_large(self, file: SourceFile) -> bool:
-        return not is_streamed(file) and file.size > self._settings.max_file_mb << 20
-
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""
-        for _, items in parsing.parse_files(files, self._settings):
+        for _, items in parsing.parse_files(files, self.settings):
             yield (self._split(item) if isinstance(item, Document) else item for item in items)
 
     def _split(self, document: Document) -> SplitDocument | Problem:
         tokenizer, limit = self._encoder.tokenizer, self._encoder.passage_token_limit
-        if passages := split_passages(document, tokenizer, limit, self._settings):
+        if passages := split_passages(document, tokenizer, limit, self.settings):
             return SplitDocument(document.id, document.metadata, passages)
         return Problem(document.id, "has no text")

@@ -1,4 +1,9 @@
-"""Inner-product search. An index proposes rows, and the stored vectors decide their scores."""
+"""Inner-product search. An index proposes rows, and the stored vectors decide their scores.
+
+An index never sees the filter. GPU indexes ignore FAISS's selectors, and under one a CPU index quietly
+misses the best rows when the allowed ones lie far from the query. So an index is asked for a wide
+neighbourhood, and if too few allowed rows are in it, all allowed rows are scanned.
+"""
 
 import math
 from typing import Any, Protocol
@@ -13,30 +18,27 @@ from triton_rag.index.model import Hit
 
 Rows = NDArray[np.int64]
 
-# Scanning this many allowed rows takes about as long as a filtered walk of an index.
-SCAN_UP_TO = 20_000
-# Compression blurs the order a little, so an index proposes more rows than are wanted.
+# Scanning this many allowed rows takes about as long as a wide search of an index.
+SCAN_UP_TO = 50_000
+# Compression blurs the order a little, so more rows are scored than are wanted.
 _OVERSAMPLING = 2
 
 
 class Proposer(Protocol):
-    def propose(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> Rows:
-        """Likely rows for each query. They may be padded with -1, or lie outside `allowed`."""
+    def propose(self, queries: Vectors, k: int, effort_factor: float) -> Rows:
+        """For each query, up to k near rows, best first, padded with -1."""
 
 
 class CpuProposer:
     def __init__(self, index: Any, tuning: Tuning) -> None:
         self._index, self._tuning = index, tuning
 
-    def propose(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> Rows:
-        effort = math.ceil(max(self._tuning.effort, 1) / allowed_share(allowed))
+    def propose(self, queries: Vectors, k: int, effort_factor: float) -> Rows:
+        effort = math.ceil(self._tuning.effort * effort_factor)
         if self._tuning.kind == "ivf":
             parameters = faiss.SearchParametersIVF(nprobe=min(effort, self._index.nlist))
         else:
             parameters = faiss.SearchParametersHNSW(efSearch=max(effort, k))
-        if allowed is not None:
-            bits = np.packbits(allowed, bitorder="little")
-            parameters.sel = selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))  # noqa: F841
         return self._index.search(queries, k, params=parameters)[1]
 
 
@@ -50,13 +52,16 @@ class VectorSearch:
         queries = np.ascontiguousarray(queries, np.float32)
         if queries.shape[1:] != self._vectors.shape[1:]:
             raise ValueError(f"queries of shape {queries.shape} do not fit vectors of {self._vectors.shape}")
-        count = len(self._vectors) if allowed is None else int(np.count_nonzero(allowed))
+        total = len(self._vectors)
+        count = total if allowed is None else int(np.count_nonzero(allowed))
         k = min(k, count)
         if k <= 0 or not len(queries):
             return [[] for _ in queries]
         if self._proposer is None or (allowed is not None and count <= SCAN_UP_TO):
             return self._scan(queries, k, allowed)
-        proposed = self._proposer.propose(queries, k * _OVERSAMPLING, allowed)
+        rarity = total / count
+        width = min(total, math.ceil(k * _OVERSAMPLING * rarity))
+        proposed = self._proposer.propose(queries, width, math.sqrt(rarity))
         results = [self._best(query, rows, k, allowed) for query, rows in zip(queries, proposed, strict=True)]
         if short := [position for position, hits in enumerate(results) if len(hits) < k]:
             for position, hits in zip(short, self._scan(queries[short], k, allowed), strict=True):
@@ -65,6 +70,7 @@ class VectorSearch:
 
     def _scan(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
         scores, found = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
+        # FAISS holds a bare pointer to the rows, so they need a name until the scan ends.
         rows = None if allowed is None else np.flatnonzero(allowed)
         selector = None if rows is None else faiss.IDSelectorArray(len(rows), faiss.swig_ptr(rows))
         faiss.knn_inner_product(
@@ -83,11 +89,7 @@ class VectorSearch:
     def _best(self, query: Vectors, rows: Rows, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         rows = rows[rows >= 0]
         if allowed is not None:
-            rows = rows[allowed[rows]]
+            rows = rows[allowed[rows]][: k * _OVERSAMPLING]
         scores = np.einsum("rd,d->r", self._vectors[rows], query)
         order = np.lexsort((rows, -scores))[:k]
         return list(map(Hit, rows[order].tolist(), scores[order].tolist()))
-
-
-def allowed_share(allowed: NDArray[np.bool_] | None) -> float:
-    return 1.0 if allowed is None else np.count_nonzero(allowed) / len(allowed)

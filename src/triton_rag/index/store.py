@@ -38,7 +38,7 @@ class FileRecord(NamedTuple):
     id: str
     # Size and times. While it stays the same, the file is not opened.
     stamp: str | None
-    # Of the file's bytes. None makes the next build read the file again.
+    # Of the file's bytes, or the stamp of a huge file. None makes the next build read the file again.
     checksum: str | None
     # JSON: what the path and the sidecars say.
     metadata: bytes

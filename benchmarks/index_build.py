@@ -1,0 +1,135 @@
+"""Times `triton-rag index` on generated documents, from the start of its process to the end.
+
+python benchmarks/index_build.py drive --count 40000 --words 20
+python benchmarks/index_build.py scaling --count 20000 --words 20
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from index_corpus import TEAMS, sentences, write_mixed_files, write_records
+
+from triton_rag.index.catalog import Catalog
+from triton_rag.index.model import searchable_text
+from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.settings.pipeline import load_pipeline
+
+_PIPELINE = load_pipeline("cpu")
+_BARE_SECONDS = 8
+_SEARCH_GAP_SECONDS = 0.02
+
+
+def index(documents: Path, home: Path) -> dict[str, Any]:
+    """The command's summary, with its wall time and the peak memory of its largest process."""
+    command = [sys.executable, "-m", "triton_rag", "index", str(documents), "--json"]
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"TRITON_RAG_HOME": str(home)}
+    )
+    assert process.stdout
+    summary = json.load(process.stdout)
+    usage = os.wait4(process.pid, 0)[2]
+    assert not summary["skipped"], summary["skipped"][:5]
+    return summary | {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1024}
+
+
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+def report_build(summary: dict[str, Any], home: Path) -> None:
+    print(
+        f"Full build of {summary['passages']} passages: {summary['seconds']:.1f} s, "
+        f"{summary['peak_mb']:.0f} MB of memory, {megabytes(home):.0f} MB on disk"
+    )
+
+
+def report_rate(summary: dict[str, Any], home: Path, encoder: Encoder) -> None:
+    """Against the encoder alone, on a sample of the same passages."""
+    release = Catalog(_PIPELINE.index, encoder.identity, None, home=home).get(None)
+    chance, embedded, seconds = random.Random(0), 0, 0.0
+    encoder.encode_passages(["warm up"])
+    while seconds < _BARE_SECONDS:
+        passages = release.passages(chance.choices(range(release.manifest.passages), k=512))
+        texts = [searchable_text(passage.title, passage.heading, passage.text) for passage in passages]
+        started = time.perf_counter()
+        embedded += len(encoder.encode_passages(texts))
+        seconds += time.perf_counter() - started
+    ours, bare = summary["passages_embedded"] / summary["seconds"], embedded / seconds
+    print(f"{ours:.0f} passages/s, against {bare:.0f} for the bare encoder: {ours / bare:.0%}")
+
+
+def search_once(catalog: Catalog, encoder: Encoder, chance: random.Random) -> float:
+    """Milliseconds for a filtered search by vector and by word. Encoding the question is not counted."""
+    question = sentences(chance, 10)
+    vector = encoder.encode_queries([question])
+    time.sleep(_SEARCH_GAP_SECONDS)
+    started = time.perf_counter()
+    release = catalog.get(None)
+    allowed = release.allowed_rows({"team": chance.sample(range(TEAMS), 5)}, ())
+    hits = release.search_vectors(vector, 50, allowed)[0] + release.search_keywords(question, 50, allowed)
+    assert len(release.passages(hit.row for hit in hits[:20])) == 20
+    return (time.perf_counter() - started) * 1000
+
+
+def rebuild_while_searching(documents: Path, home: Path, encoder: Encoder, words: int) -> None:
+    chance = random.Random(1)
+    for file in sorted(documents.rglob("*.txt"))[::10]:
+        file.write_text(sentences(chance, words))
+    with closing(Catalog(_PIPELINE.index, encoder.identity, None, home=home)) as catalog:
+        catalog.watch()
+        idle, busy = [search_once(catalog, encoder, chance) for _ in range(150)], []
+        with ThreadPoolExecutor(1) as pool:
+            rebuild = pool.submit(index, documents, home)
+            while not rebuild.done() or catalog.get(None).id != rebuild.result()["release"]:
+                busy.append(search_once(catalog, encoder, chance))
+    print(f"Rebuild with {rebuild.result()['changed']} changed files: {rebuild.result()['seconds']:.1f} s")
+    for name, times in (("at rest", idle), ("during the rebuild and swap", busy)):
+        p50, p95 = np.percentile(times, [50, 95])
+        print(f"Filtered search {name}: p50 {p50:.1f} ms, p95 {p95:.1f} ms ({len(times)} searches)")
+
+
+def drive(scratch: Path, count: int, words: int) -> None:
+    documents, home = scratch / "documents", scratch / "home"
+    write_mixed_files(documents, count, words)
+    report_build(summary := index(documents, home), home)
+    report_rate(summary, home, encoder := load_encoder(_PIPELINE.encoder))
+    print(f"No change: {index(documents, home)['seconds']:.1f} s")
+    next(documents.rglob("*.txt")).write_text("This file has changed.")
+    print(f"One file changed: {index(documents, home)['seconds']:.1f} s")
+    rebuild_while_searching(documents, home, encoder, words)
+
+
+def scaling(scratch: Path, count: int, words: int) -> None:
+    for size in (count // 10, count):
+        documents, home = scratch / f"documents{size}", scratch / f"home{size}"
+        write_records(documents, size, words)
+        report_build(summary := index(documents, home), home)
+    report_rate(summary, home, load_encoder(_PIPELINE.encoder))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=["drive", "scaling"])
+    parser.add_argument("--count", type=int, default=40_000, help="files, or records for `scaling`")
+    parser.add_argument("--words", type=int, default=20, help="in each document")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        {"drive": drive, "scaling": scaling}[arguments.benchmark](
+            Path(scratch), arguments.count, arguments.words
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Needs faiss-gpu and a GPU, but no encoder."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import faiss
+import numpy as np
+import pytest
+
+from tests.index.searching import check_search, clustered
+from triton_rag.errors import RagError
+from triton_rag.index import search
+from triton_rag.index.assembly import assemble
+from triton_rag.index.catalog import Catalog
+from triton_rag.index.collection import CollectionFolder
+from triton_rag.index.draft import Draft
+from triton_rag.index.manifest import Recipe
+from triton_rag.index.model import Passage
+from triton_rag.index.progress import Stages
+from triton_rag.models.encoder import EncoderIdentity
+from triton_rag.settings.index import IndexSettings
+
+pytestmark = pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="FAISS sees no GPU")
+
+ENCODER = EncoderIdentity("synthetic", "0", 32)
+
+
+def publish(vectors, kind, tags=None):
+    folder = CollectionFolder("default")
+    with folder.writing(), closing(Draft(folder.new_scratch(), None)) as draft:
+        for n, tag in enumerate(tags or "a" * len(vectors)):
+            passage = Passage(
+                doc_id=str(n), title="", heading="", text="x", start=0, end=1, page=None, metadata={}
+            )
+            draft.add([passage], {}, {"tag": tag})
+        release_id = folder.next_id()
+        names = {"release_id": release_id, "collection": "default", "previous": None}
+        assemble(draft, [vectors], Stages(), encoder=ENCODER, recipe=Recipe((), "", kind, 0.95), **names)
+        folder.add(draft.folder, release_id)
+        folder.make_live(release_id)
+
+
+def on_gpu():
+    return Catalog(IndexSettings(gpus=(0,)), ENCODER, 0)
+
+
+@pytest.fixture(autouse=True)
+def filters_reach_the_gpu(monkeypatch):
+    monkeypatch.setattr(search, "SCAN_UP_TO", 0)
+
+
+@pytest.mark.parametrize(("kind", "least_recall"), [("flat", 0.999), ("ivf", 0.95)])
+def test_search_agrees_with_numpy_under_any_filter(kind, least_recall):
+    vectors, clusters = clustered(6000, seed=1)
+    publish(vectors, kind)
+    release = on_gpu().get(None)
+    assert type(release._search._proposer._index).__name__.startswith("GpuIndex")
+    check_search(release.search_vectors, vectors, clusters, least_recall)
+
+
+@pytest.mark.parametrize("kind", ["flat", "ivf"])
+def test_one_weak_match_is_found_behind_thousands_of_close_ones(kind):
+    vectors, _ = clustered(5001, seed=1)
+    query = vectors[:1].copy()
+    vectors = np.concatenate([query + vectors[:-1] / 10, -query])
+    publish(vectors, kind, "a" * 5000 + "b")
+    release = on_gpu().get(None)
+    [hits] = release.search_vectors(query, 10, release.allowed_rows({"tag": "b"}, ()))
+    assert [hit.row for hit in hits] == [5000]
+
+
+def test_one_passage_gives_one_result():
+    vectors, _ = clustered(1, seed=1)
+    publish(vectors, "flat")
+    assert [hit.row for hit in on_gpu().get(None).search_vectors(vectors, 10, None)[0]] == [0]
+
+
+def test_an_hnsw_release_is_refused():
+    publish(clustered(100, seed=1)[0], "hnsw")
+    with pytest.raises(RagError, match=r"HNSW.*cannot run on a GPU"):
+        on_gpu().get(None)
+
+
+def test_searches_go_on_while_new_releases_load():
+    vectors, _ = clustered(3000, seed=1)
+    publish(vectors, "flat")
+    catalog = on_gpu()
+
+    def best(row):
+        return catalog.get(None).search_vectors(vectors[row : row + 1], 1, None)[0][0].row
+
+    with ThreadPoolExecutor(4) as pool:
+        for kind in ("ivf", "flat", "flat"):
+            publish(vectors, kind)
+            found = pool.map(best, range(3000))
+            catalog.refresh()
+            assert catalog.get(None).manifest.index.kind == kind
+            assert list(found) == list(range(3000))

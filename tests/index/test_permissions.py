@@ -1,0 +1,132 @@
+import json
+import random
+from contextlib import suppress
+
+import pytest
+
+from triton_rag.errors import RagError
+from triton_rag.index.history import roll_back
+from triton_rag.index.permissions import label_of
+
+
+def hold(*_):
+    raise RagError("held")
+
+
+@pytest.mark.parametrize("groups", [None, [], 7, True, {"hr": 1}, ["hr", 7], [["hr"]]])
+def test_malformed_groups_admit_nobody(groups):
+    assert label_of({"groups": groups}) == ()
+
+
+def test_groups_decide_who_sees_a_document_whatever_the_filter(drive):
+    labels = {"hr": {"groups": "hr"}, "both": {"groups": ["hr", "it"]}, "bad": {"groups": ["hr", 1]}}
+    drive.write_records("a.jsonl", dict.fromkeys(["open", *labels], "Text."), **labels)
+    drive.index()
+    assert set(drive.texts(groups=())) == set(drive.texts(groups=["h", "\ud800"])) == {"open"}
+    assert set(drive.texts(groups=["it"])) == {"open", "both"}
+    assert set(drive.texts(groups=["hr"])) == {"open", "both", "hr"}
+    assert set(drive.texts({"groups": "hr"}, ["it"])) == {"both"}
+    drive.settings = {"index": {"unlabelled_groups": ["staff"]}}
+    assert set(drive.texts(groups=["it"])) == {"both"}
+    assert set(drive.texts(groups=["staff"])) == {"open"}
+
+
+def test_access_goes_although_the_guard_holds_the_release_back(drive):
+    drive.write_records("a.jsonl", dict.fromkeys("abcdefghijkl", "Text."))
+    drive.index()
+    running = drive.catalog()
+    assert "a" in drive.texts(groups=(), release=running.get(None))
+    drive.write_records("a.jsonl", {"a": "Text."}, a={"groups": ["hr"]})
+    with pytest.raises(RagError, match="--force"):
+        drive.index()
+    running.refresh()
+    assert set(drive.texts(groups=(), release=running.get(None))) == set("bcdefghijkl")
+
+
+def test_an_unreadable_file_keeps_its_newest_groups_after_a_rollback(drive):
+    drive.write_records("a.jsonl", {"a": "Old."})
+    drive.index()
+    drive.write_records("a.jsonl", {"a": "New."}, a={"groups": ["hr"]})
+    drive.index()
+    roll_back(drive.folder)
+    drive.spoil("a.jsonl")
+    drive.index()
+    assert (drive.texts(groups=()), drive.texts(groups=["hr"])) == ({}, {"a": "Old."})
+
+
+def test_a_corrupt_ledger_opens_nothing(drive):
+    drive.write_records("a.jsonl", {"a": "Text."})
+    drive.index()
+    drive.folder.permissions.write_text("{")
+    with pytest.raises(RagError, match=r"permissions\.json is corrupt"):
+        drive.live()
+
+
+class Office:
+    """Edits documents and their groups, and knows who may see each without asking the index."""
+
+    def __init__(self, drive, chance):
+        self.drive, self.chance = drive, chance
+        self.own, self.sidecar, self.readable = {}, {}, set()
+        # As of the last run of the indexer.
+        self.last_read, self.newest = {}, {}
+
+    def edit(self):
+        name = self.chance.choice("abc")
+        groups = self.chance.choice([None, None, ["x"], ["y"], ["x", "y"]])
+        metadata = {} if groups is None else {"groups": groups}
+        match self.chance.choice(["write", "write", "sidecar", "sidecar", "spoil", "remove"]):
+            case "sidecar":
+                self.sidecar[name] = groups
+                self.drive.write(f"{name}.jsonl.meta.json", json.dumps(metadata))
+            case "spoil" if name in self.own:
+                self.readable.discard(name)
+                self.drive.spoil(f"{name}.jsonl")
+            case "remove" if name in self.own:
+                self.readable.discard(name)
+                del self.own[name]
+                self.drive.remove(f"{name}.jsonl")
+            case _:
+                self.own[name] = groups
+                self.readable.add(name)
+                self.drive.write_records(f"{name}.jsonl", {name: "Text."}, **{name: metadata})
+
+    def index(self, gate):
+        try:
+            self.drive.index(gate=gate)
+        except RagError as error:
+            assert str(error) == "held"
+        self.last_read |= {name: self.own[name] for name in self.readable}
+        for name in self.own.keys() & self.last_read.keys():
+            self.newest[name] = self.last_read[name] or self.sidecar.get(name)
+
+    def entitled(self, groups):
+        return {name for name, label in self.newest.items() if label is None or set(label) & set(groups)}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_access_that_was_taken_away_stays_away(drive, seed):
+    chance = random.Random(seed)
+    office = Office(drive, chance)
+    drive.settings = {"index": {"keep_releases": 4}}
+    drive.write_records("open.jsonl", {"open": "Text."})
+    drive.index()
+    running = drive.catalog()
+    for _ in range(25):
+        step = chance.choice(["index", "index", "hold", "rollback"])
+        if step == "rollback":
+            with suppress(RagError):
+                roll_back(drive.folder)
+        else:
+            for _ in range(2):
+                office.edit()
+            office.index(hold if step == "hold" else None)
+        running.refresh()
+        for release in (running.get(None), drive.live()):
+            held = set(drive.texts(release=release))
+            for groups in ([], ["x"], ["y"]):
+                seen = set(drive.texts({}, groups, release)) - {"open"}
+                assert seen <= office.entitled(groups)
+                if step == "index":
+                    assert office.readable <= held
+                    assert seen == office.entitled(groups) & held
