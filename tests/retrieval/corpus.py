@@ -6,7 +6,7 @@ from triton_rag.index.model import Passage
 from triton_rag.retrieval.model import Candidate, Retrieved
 
 DOCUMENTS = {
-    "founder": "Ilse Varga founded the Norvik shipyard. She was born in 1931 in Szeged and trained as a welder.",
+    "founder": "Ilse Varga founded the Norvik shipyard. She was born in 1931 in Szeged.",
     "architect": "Tomas Brandt designed the harbour lighthouse. He was born in 1902 in Kiel.",
     "poet": "Emil Sandoz wrote the town anthem. He was born in 1874, when his parents lived in Basel.",
     "leave": "Employees get 28 days of paid holiday a year. Unused days lapse at the end of March.",

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from triton_rag.documents.cleaning import clean, decode, one_line
@@ -54,7 +55,8 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, list[str]]]]:
                 role: [cell for column, cell in zip(roles, row, strict=False) if column == role and cell]
                 for role in _COLUMNS
             }
-            if any(cells.values()) and _roles(row) != roles:
+            # Skips blank rows, rules and fences, and a header that is repeated.
+            if any(map(str.isalnum, "".join(chain(*cells.values())))) and _roles(row) != roles:
                 yield line, cells
             line = header_line + reader.line_num + 1
     except csv.Error as error:

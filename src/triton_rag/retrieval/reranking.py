@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triton_rag.index.model import searchable_text
 from triton_rag.models.reranker import load_cross_encoder
-from triton_rag.retrieval.followups import search_texts
+from triton_rag.retrieval.followups import combine_readings, search_texts
 from triton_rag.retrieval.fusion import blend
 from triton_rag.retrieval.languages import foreign_language
 from triton_rag.retrieval.model import Question, Retrieved
@@ -28,9 +28,9 @@ class Reranker:
         pairs = [self._pairs(*both) for both in zip(questions, results, strict=True)]
         distinct = list(dict.fromkeys(pair for table in pairs for row in table for pair in row))
         logits = dict(zip(distinct, self._model.score(distinct).tolist(), strict=True))
-        for position, (result, table) in enumerate(zip(results, pairs, strict=True)):
+        for position, (question, result, table) in enumerate(zip(questions, results, pairs, strict=True)):
             if table:
-                relevances = [sum(logits[pair] for pair in row) / len(row) for row in table]
+                relevances = combine_readings(question, [[logits[pair] for pair in row] for row in table])
                 candidates = blend(result.candidates, relevances, self._settings.weight)
                 results[position] = replace(result, candidates=candidates)
         return results

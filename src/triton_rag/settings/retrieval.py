@@ -45,6 +45,6 @@ class ContextSettings(Section):
     merge: bool = True
     refuse: bool = True
     # In the reranker's logits, so each model needs its own. `triton-rag eval` calibrates it.
-    min_relevance: float = 0.0
+    min_relevance: float = -2.0
     no_answer_text: str = Field("I could not find the answer in the documents.", min_length=1)
     citations: bool = True
