@@ -21,7 +21,7 @@ def split_passages(
 ) -> list[Passage]:
     """Together they cover all that is not blank, and the searchable text of each fits `token_limit`."""
     title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
-    passages = []
+    passages: list[Passage] = []
     for section in document.sections or (Section(0, len(document.text)),):
         heading, heading_tokens = _shorten(section.heading, tokenizer, token_limit // 6)
         room = max(1, token_limit - title_tokens - heading_tokens)

@@ -1,6 +1,4 @@
-from typing import Self
-
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from triton_rag.settings.section import Section
 
@@ -15,10 +13,5 @@ class DocumentSettings(Section):
     # The size to aim for. The encoder's own limit applies where it is lower.
     passage_tokens: int = Field(220, ge=16)
     # The most that a passage repeats from the one before, when a paragraph has to be split.
+    # Never more than half a passage.
     overlap_tokens: NonNegativeInt = 48
-
-    @model_validator(mode="after")
-    def _passages_advance(self) -> Self:
-        if "overlap_tokens" in self.model_fields_set and self.overlap_tokens >= self.passage_tokens:
-            raise ValueError("overlap_tokens must be less than passage_tokens")
-        return self

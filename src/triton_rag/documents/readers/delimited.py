@@ -31,9 +31,8 @@ def read(data: bytes, draft: Draft) -> None:
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
     # Many TSV writers do not quote, so a quote that opens a value may never close.
-    unquoted = separator == "\t" and text.count('"') % 2
-    quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, quoting=quoting)
+    quote = None if separator == "\t" and text.count('"') % 2 else '"'
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, quotechar=quote)
 
 
 def _regularity(sample: str, separator: str) -> float:

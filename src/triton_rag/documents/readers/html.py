@@ -15,6 +15,7 @@ Element = Any
 _PARSER = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
 # Browsers show what follows these tags, and libxml2 does not.
 _EARLY_END = re.compile(r"</(body|html)\s*>", re.IGNORECASE)
+_OFTEN_UNCLOSED = re.compile(r"</?(div|center|blockquote|font|span|b|i|u|em|strong)\b[^<>]*>", re.IGNORECASE)
 _NEVER_CONTENT = "title script style noscript template svg iframe nav select datalist dialog rt rp annotation"
 _NAVIGATION_ROLES = {"navigation", "search", "menu", "menubar", "contentinfo"}
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
@@ -42,8 +43,17 @@ def add_html(draft: Draft, markup: str) -> None:
 
 
 def _parse(markup: str) -> Element:
-    page = etree.fromstring(_EARLY_END.sub("", markup).encode() or b" ", _PARSER)
-    return etree.Element("html") if page is None else page
+    markup = _EARLY_END.sub("", markup)
+    # libxml2 stops at a depth of 2048, which unclosed tags can reach.
+    for flatten in (False, True):
+        page = etree.fromstring((_flattened(markup) if flatten else markup).encode() or b" ", _PARSER)
+        if not any("depth" in error.message for error in _PARSER.error_log.filter_from_fatals()):
+            return etree.Element("html") if page is None else page
+    raise ValueError("its tags are nested too deeply")
+
+
+def _flattened(markup: str) -> str:
+    return _OFTEN_UNCLOSED.sub(lambda tag: "<p>" if tag[1].lower() in _BLOCKS else "", markup)
 
 
 def _add_page(draft: Draft, page: Element) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.message import Message
 
-from triton_rag.documents.cleaning import clean, decode, one_line
+from triton_rag.documents.cleaning import clean, decode, one_line, windows_superset
 from triton_rag.documents.draft import Draft
 from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
@@ -125,7 +125,6 @@ def _bytes(part: Message) -> bytes:
 def _text(part: Message) -> str:
     data, charset = _bytes(part), part.get_content_charset("ascii")
     try:
-        # As in browsers, since mail that says Latin-1 is full of Windows quotes.
-        return clean(data.decode("cp1252" if charset == "iso-8859-1" else charset))
+        return clean(data.decode(windows_superset(charset)))
     except (LookupError, ValueError):  # The declared charset is unknown or wrong.
         return decode(data)

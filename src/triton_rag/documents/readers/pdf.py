@@ -85,11 +85,11 @@ def _pictures(page: pdfium.PdfPage) -> list[pdfium.PdfImage]:
 
 
 def _outline(pdf: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:
-    """Each page's headings, with their levels."""
+    """Each page's headings, with their levels. Level 1 would make the first chapter the title."""
     headings = defaultdict(list)
     for bookmark in pdf.get_toc():
         if (target := bookmark.get_dest()) and (index := target.get_index()) is not None:
-            headings[index].append((bookmark.get_title(), bookmark.level + 1))
+            headings[index].append((bookmark.get_title(), bookmark.level + 2))
     return headings
 
 

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
@@ -71,8 +70,9 @@ class _Page:
 def page_blocks(letters: pdfium.PdfTextPage) -> list[Block]:
     page = _Page(letters)
     lines = _lines(page)
-    steps = [step for a, b in pairwise(lines) if (step := a.last_bottom - b.first_bottom) > 0]
-    usual_step = median(steps) if steps else 0
+    steps = [step for a, b in pairwise(lines) if (step := a.last_bottom - b.first_bottom) > 0.8 * b.height]
+    # Below the median, since half the lines of a page may start a paragraph.
+    usual_step = sorted(steps)[(len(steps) - 1) // 3] if steps else 0
     blocks: list[Block] = []
     position = 0
     while position < len(lines):
@@ -105,7 +105,7 @@ def _lines(page: _Page) -> list[_Span]:
 def _starts_paragraph(above: _Span, line: _Span, usual_step: float) -> bool:
     step = above.last_bottom - line.first_bottom
     indented = 0.7 * line.height < line.left - above.left < 4 * line.height
-    return step > max(1.3 * usual_step, 1.2 * line.height) or (
+    return step > min(max(1.3 * usual_step, 1.2 * line.height), 2.5 * line.height) or (
         indented and above.right < line.right - line.height
     )
 
