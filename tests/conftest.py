@@ -5,6 +5,8 @@ import pytest
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 
+pytest.register_assert_rewrite("tests.engines.conformance", "tests.harness")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

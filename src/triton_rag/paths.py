@@ -1,6 +1,7 @@
 """Where state, cached models and packaged files live."""
 
 import os
+import tempfile
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -30,3 +31,9 @@ def _folder(variable: str, xdg_variable: str, xdg_default: str) -> Path:
     if chosen := os.environ.get(variable):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get(xdg_variable) or Path.home() / xdg_default) / "triton-rag"
+
+
+def temporary_root() -> Path:
+    """Where private folders with Unix sockets go. A socket's whole path must fit in 107 bytes."""
+    root = tempfile.gettempdir()
+    return Path(root if len(os.fsencode(root)) <= 40 else "/tmp")

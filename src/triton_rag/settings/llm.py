@@ -30,7 +30,7 @@ class LlmSettings(Section):
     # An engine that has work and makes no progress for this long is restarted.
     hang_seconds: PositiveFloat = 120
     # Handed to the engine's own constructor, over our values.
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _engine_can_run(self) -> Self:

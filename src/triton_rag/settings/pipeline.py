@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from triton_rag import paths
@@ -17,6 +17,9 @@ from triton_rag.settings.llm import LlmSettings, PromptSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
 from triton_rag.settings.section import Section
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
+
+# In a rendered model repository: the validated settings, for the steps to read.
+RENDERED_FILE = "pipeline.json"
 
 
 class Pipeline(Section):
@@ -30,7 +33,7 @@ class Pipeline(Section):
     llm: LlmSettings = LlmSettings()
     admission: AdmissionSettings = AdmissionSettings()
     limits: Limits = Limits()
-    steps: dict[BatchedStep, StepSettings] = {}  # noqa: RUF012 (pydantic copies defaults)
+    steps: dict[BatchedStep, StepSettings] = Field(default_factory=dict)
     server: ServerSettings = ServerSettings()
 
 
@@ -38,7 +41,7 @@ def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) ->
     """Reads a bundled pipeline or a file. `overrides` has the file's shape, and wins over it."""
     file = _locate(name_or_file)
     try:
-        return Pipeline.model_validate(_merge(_read_with_bases(file, ()), overrides or {}))
+        return Pipeline.model_validate(merge_tables(_read_with_bases(file, ()), overrides or {}))
     except ValidationError as error:
         raise RagError(f"{file}: " + "; ".join(map(_explain, error.errors()))) from None
 
@@ -66,7 +69,7 @@ def _read_with_bases(file: Path, extended_by: tuple[Path, ...]) -> dict[str, Any
     table = _anchor_paths(read_toml(file), file.parent)
     if (base := table.pop("extends", None)) is None:
         return table
-    return _merge(_read_with_bases(_locate(str(base), file.parent), (*extended_by, file)), table)
+    return merge_tables(_read_with_bases(_locate(str(base), file.parent), (*extended_by, file)), table)
 
 
 def _anchor_paths(value: Any, folder: Path) -> Any:
@@ -80,11 +83,11 @@ def _anchor_paths(value: Any, folder: Path) -> Any:
     return value
 
 
-def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+def merge_tables(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in top.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both_tables else value
+        merged[key] = merge_tables(base[key], value) if both_tables else value
     return merged
 
 

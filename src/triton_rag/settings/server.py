@@ -17,11 +17,21 @@ class ServerSettings(Section):
     allow_insecure_host: bool = False
     drain_seconds: NonNegativeFloat = 30
 
+    @property
+    def local_host(self) -> str:
+        """The address at which this machine reaches the server."""
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
+    def address(self, port: int) -> str:
+        return f"[{self.local_host}]:{port}" if ":" in self.local_host else f"{self.local_host}:{port}"
+
 
 class StepSettings(Section):
     """Unset values stay as they are in the step's config.pbtxt."""
 
     count: PositiveInt | None = None
+    # Rows that are gathered into one batch. A single request may have more.
+    batch_size: int | None = Field(None, ge=1, le=32)
     batch_delay_us: NonNegativeInt | None = None
 
 
@@ -31,7 +41,7 @@ class AdmissionSettings(Section):
     queue_timeout_ms: PositiveInt = 300_000
     # `rag_search` requests in progress at once.
     search_size: PositiveInt = 64
-    # Tickets beyond the engine's slots. They hide retrieval time, but each is one more job ahead of priority 1.
+    # Tickets beyond the engine's slots. They hide retrieval time, but each is a job ahead of priority 1.
     spare_tickets: NonNegativeInt = 0
     # A request that no step has touched for this long was dropped by Triton, and loses its place.
     claim_seconds: PositiveFloat = 30

@@ -1,0 +1,149 @@
+"""Finds the language model's files, and reads what serving needs from them without transformers."""
+
+import hashlib
+import json
+import shlex
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from triton_rag import paths
+from triton_rag.errors import RagError
+from triton_rag.models import hub
+from triton_rag.models.cache import Export
+from triton_rag.settings.llm import LlmSettings
+
+_TEXT_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+]
+
+
+@dataclass(frozen=True)
+class LlmDescription:
+    tokenizer_file: Path
+    chat_template: str
+    # `bos_token` and the like, which chat templates refer to.
+    special_tokens: dict[str, str]
+    end_ids: list[int]
+    context_tokens: int
+    config: dict[str, Any]
+
+
+def openvino_export(settings: LlmSettings) -> Export:
+    return Export("triton_rag.models.export_openvino", 1, settings.model, settings.revision)
+
+
+def describe_preparation(settings: LlmSettings) -> str:
+    if settings.engine == "openvino":
+        return openvino_export(settings).describe()
+    if folder := hub.local_folder(settings.model):
+        return f"# {folder} is loaded as it is"
+    revision = ["--revision", settings.revision] if settings.revision else []
+    return shlex.join(["hf", "download", settings.model, *revision])
+
+
+def weights_folder(settings: LlmSettings) -> Path:
+    """What the engine loads, downloaded or exported now if need be."""
+    if settings.engine == "openvino":
+        return openvino_export(settings).ensure()
+    if settings.random_weights or hub.local_folder(settings.model):
+        return text_folder(settings)
+    # The hub's cache cannot tell a whole download from a part, so we note the whole ones.
+    note = _cache_entry(settings).with_suffix(".weights")
+    if not (note.is_file() and Path(note.read_text()).is_dir()):
+        folder = hub.download(settings.model, settings.revision)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(str(folder))
+    return Path(note.read_text())
+
+
+def text_folder(settings: LlmSettings) -> Path:
+    """The model's configuration and tokenizer, without its weights."""
+    if folder := hub.local_folder(settings.model):
+        return folder
+    folder = _cache_entry(settings)
+    if not folder.is_dir():
+        source = hub.download(settings.model, settings.revision, only=_TEXT_FILES)
+        _read_json(source / "config.json", required=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        partial = Path(tempfile.mkdtemp(dir=folder.parent))
+        partial.chmod(0o755)
+        for name in _TEXT_FILES:
+            if (source / name).is_file():
+                shutil.copyfile(source / name, partial / name)
+        try:
+            partial.rename(folder)
+        except OSError:
+            shutil.rmtree(partial)
+            if not folder.is_dir():
+                raise
+    return folder
+
+
+def describe_llm(settings: LlmSettings) -> LlmDescription:
+    folder = text_folder(settings)
+    config = _read_json(folder / "config.json", required=True)
+    tokenizer_config = _read_json(folder / "special_tokens_map.json") | _read_json(
+        folder / "tokenizer_config.json"
+    )
+    special_tokens = {
+        name: token["content"] if isinstance(token, dict) else token
+        for name, token in tokenizer_config.items()
+        if name.endswith("_token") and isinstance(token, str | dict)
+    }
+    added_ids = {
+        token["content"]: token["id"]
+        for token in _read_json(folder / "tokenizer.json", required=True)["added_tokens"]
+    }
+    end_ids: list[int] = []
+    for named in (
+        added_ids.get(special_tokens.get("eos_token")),
+        _read_json(folder / "generation_config.json").get("eos_token_id"),
+        config.get("eos_token_id"),
+    ):
+        end_ids += named if isinstance(named, list) else [] if named is None else [named]
+    if not end_ids:
+        raise RagError(f"{settings.model} names no end token; set eos_token_id in its generation_config.json")
+    own_limit = config.get("text_config", config).get("max_position_embeddings", settings.context_tokens)
+    return LlmDescription(
+        tokenizer_file=folder / "tokenizer.json",
+        chat_template=_chat_template(folder, tokenizer_config, settings.model),
+        special_tokens=special_tokens,
+        end_ids=list(dict.fromkeys(end_ids)),
+        context_tokens=min(own_limit, settings.context_tokens),
+        config=config,
+    )
+
+
+def _chat_template(folder: Path, tokenizer_config: dict[str, Any], model: str) -> str:
+    if (file := folder / "chat_template.jinja").is_file():
+        return file.read_text(encoding="utf-8")
+    template = tokenizer_config.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+    if not template:
+        raise RagError(f"{model} has no chat template; choose an instruction-tuned model")
+    return str(template)
+
+
+def _cache_entry(settings: LlmSettings) -> Path:
+    key = hashlib.sha256(json.dumps([settings.model, settings.revision]).encode()).hexdigest()[:12]
+    return paths.cache() / "llm" / key
+
+
+def _read_json(file: Path, required: bool = False) -> dict[str, Any]:
+    if not required and not file.is_file():
+        return {}
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise RagError(
+            f"cannot read the model's {file.name}: {error}; name a Hugging Face checkpoint"
+        ) from None

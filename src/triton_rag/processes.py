@@ -1,0 +1,63 @@
+"""Child processes that cannot outlive us."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from triton_rag import paths
+
+
+def own_python() -> str:
+    """The interpreter of this environment. Inside Triton's stub, `sys.executable` may be unset."""
+    return sys.executable or shutil.which("python3") or "python3"
+
+
+class KeptProcess:
+    """A command under `keeper.py`. It ends, with all its descendants, on `stop` or when we die."""
+
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        grace_seconds: float,
+        leftovers: Sequence[str] = (),
+        noise: Sequence[bytes] = (),
+    ) -> None:
+        """`leftovers` are globs to delete at the end. Output lines that hold `noise` are dropped."""
+        keeper = [own_python(), "-I", "-S", str(paths.PACKAGE / "keeper.py")]
+        self._keeper = subprocess.Popen(
+            [*keeper, str(grace_seconds), json.dumps(leftovers), *map(str, command)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            # Ctrl-C must reach us alone, so that we can drain first.
+            start_new_session=True,
+        )
+        self._relay = threading.Thread(target=self._relay_output, args=(noise,), daemon=True)
+        self._relay.start()
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._keeper.poll()
+
+    def stop(self) -> None:
+        if self._keeper.stdin:
+            self._keeper.stdin.close()
+        self._keeper.wait()
+        self._relay.join(timeout=1)
+
+    def _relay_output(self, noise: Sequence[bytes]) -> None:
+        if output := self._keeper.stdout:
+            with output:
+                for line in output:
+                    # To standard error, since standard output is for results. If that is gone, keep reading.
+                    with contextlib.suppress(OSError):
+                        if not any(text in line for text in noise):
+                            os.write(2, line)

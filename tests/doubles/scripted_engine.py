@@ -1,0 +1,82 @@
+"""An engine with exact timing, behind the real engine interface.
+
+It repeats the question, unless the question holds a script such as `<<{"say": "hi", "seconds": 1}>>`.
+"""
+
+import asyncio
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from triton_rag.engines.interface import EngineStats
+
+
+def script(question="How long are nightly backups kept?", **directions):
+    """say: the answer. seconds: spread over its steps. per_step: tokens a step. end: the end token to use.
+    fault: `raise`, `exit`, `freeze` (blocks the process) or `stall` (never yields)."""
+    return f"{question} <<{json.dumps(directions, ensure_ascii=False)}>>"
+
+
+class ScriptedEngine:
+    def __init__(self, config):
+        self._config = config
+        self._options = config.settings["options"]
+        self._tokenizer = Tokenizer.from_file(f"{config.model_folder}/tokenizer.json")
+        self._active = set()
+
+    async def start(self):
+        if (broken := self._options.get("fail_while_exists")) and Path(broken).exists():
+            raise RuntimeError("told not to start")
+        await asyncio.sleep(self._options.get("start_seconds", 0))
+
+    async def generate(self, job):
+        prompt = self._tokenizer.decode(job.prompt_ids, skip_special_tokens=False)
+        question = prompt.rpartition("<|im_start|>user\n")[2].rpartition("Question: ")[2]
+        question = question.rpartition("<|im_end|>")[0]
+        found = re.search(r"<<(\{.*\})>>", question, re.DOTALL)
+        directions = json.loads(found[1]) if found else {}
+        self._active.add(job.id)
+        self._record("start", job.id, question=question, prompt=prompt)
+        await self._misbehave(directions.get("fault"))
+
+        tokens = self._tokenizer.encode(directions.get("say", question), add_special_tokens=False).ids
+        tokens = [*tokens, *self._config.end_ids[directions.get("end", 0) :][:1]][: job.max_tokens]
+        size = directions.get("per_step", 1 if "seconds" in directions else 8)
+        steps = [tokens[i : i + size] for i in range(0, len(tokens), size)]
+        began = time.monotonic()
+        for number, step in enumerate(steps, 1):
+            await asyncio.sleep(began + directions.get("seconds", 0) * number / len(steps) - time.monotonic())
+            yield step
+
+    async def abort(self, job_id):
+        if job_id in self._active:
+            self._active.remove(job_id)
+            self._record("end", job_id)
+
+    async def stats(self):
+        return EngineStats(len(self._active) / self._config.settings["slots"], 0, 0)
+
+    async def stop(self):
+        pass
+
+    async def _misbehave(self, fault):
+        if fault == "raise":
+            raise ValueError("scripted failure")
+        if fault == "exit":
+            os._exit(1)
+        if fault == "freeze":
+            time.sleep(3600)
+        if fault == "stall":
+            await asyncio.sleep(3600)
+
+    def _record(self, event, job_id, **facts):
+        if (journal := self._options.get("journal")) and job_id != "warm-up":
+            with Path(journal).open("a") as file:
+                entry = {"event": event, "job": job_id, "time": time.monotonic(), "pid": os.getpid(), **facts}
+                print(json.dumps(entry), file=file)
+        elif job_id == "warm-up":
+            self._active.discard(job_id)

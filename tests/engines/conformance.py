@@ -1,0 +1,123 @@
+"""What every engine adapter must do, checked through the real engine process.
+
+Subclass `Conformance` and give it a `settings` fixture. Real engines subclass `ModelConformance`.
+"""
+
+import asyncio
+
+import pytest
+
+from tests.harness import wait_for
+from triton_rag.engines.client import EngineClient
+from triton_rag.engines.interface import Job
+from triton_rag.generation.chat import ChatFormat
+from triton_rag.generation.offline import generate_tokens, running_engine
+
+STORY = "Write a long story about a lighthouse keeper. " + "Make it long and detailed. " * 30
+SHORT = "What is the capital of France? Answer in one word."
+
+
+class Conformance:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, settings):
+        with running_engine(settings) as supervisor:
+            yield supervisor
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def chat(cls, settings):
+        return ChatFormat(settings)
+
+    @pytest.fixture
+    def job(self, chat):
+        return lambda text, name="job", **sampling: Job(name, chat.encode([("user", text)]), **sampling)
+
+    def test_it_stops_at_max_tokens(self, engine, job):
+        async def run(client):
+            generation = await client.submit(job(STORY, max_tokens=5))
+            return [token async for step in generation for token in step], generation.finish_reason
+
+        tokens, reason = with_client(engine, run)
+        assert (len(tokens), reason) == (5, "length")
+
+    def test_it_stops_at_an_end_token_and_leaves_it_out(self, engine, job, chat):
+        async def run(client):
+            generation = await client.submit(job(SHORT, max_tokens=200))
+            return [token async for step in generation for token in step], generation.finish_reason
+
+        tokens, reason = with_client(engine, run)
+        assert (0 < len(tokens) < 200, reason) == (True, "stop")
+        assert not set(tokens) & set(chat.model.end_ids)
+
+    def test_a_late_job_joins_and_an_abort_frees_the_slot(self, engine, job):
+        async def run(client):
+            long = await client.submit(job(STORY, "long", max_tokens=1000))
+            steps = aiter(long)
+            await anext(steps)
+            late = [step async for step in await client.submit(job(SHORT, "late", max_tokens=2))]
+            was_running = long.finish_reason is None
+            long.abort("cancelled")
+            await asyncio.sleep(0.6)
+            await asyncio.to_thread(wait_for, lambda: engine.status.running == 0)
+            return late, was_running, long.finish_reason
+
+        late, was_running, reason = with_client(engine, run)
+        assert (bool(late), was_running, reason) == (True, True, "cancelled")
+
+    def test_more_jobs_than_slots_all_finish(self, engine, job, settings):
+        jobs = [
+            job(f"Count from {n} upwards, slowly.", str(n), max_tokens=3) for n in range(settings.slots + 2)
+        ]
+        assert [len(tokens) for tokens in asyncio.run(generate_tokens(engine.socket, jobs))] == [3] * len(
+            jobs
+        )
+
+    @pytest.mark.parametrize(("temperature", "top_p", "seed"), [(0.01, 1.0, 0), (2.0, 1e-6, 2**64 - 1)])
+    def test_it_takes_the_extremes_that_intake_allows(self, engine, job, temperature, top_p, seed):
+        extreme = job(STORY, max_tokens=3, temperature=temperature, top_p=top_p, seed=seed)
+        assert len(asyncio.run(generate_tokens(engine.socket, [extreme]))[0]) == 3
+        assert engine.restarts == 0
+
+    def test_it_reports_its_cache(self, engine):
+        assert 0 <= wait_for(lambda: engine.status).stats["kv_cache_used"] <= 1
+
+
+class ModelConformance(Conformance):
+    def test_a_seed_repeats_and_another_differs(self, engine, job):
+        def sample(seed):
+            sampled = job("Invent a name for a cat.", max_tokens=12, temperature=1.5, seed=seed)
+            return asyncio.run(generate_tokens(engine.socket, [sampled]))[0]
+
+        assert sample(1) == sample(1) != sample(2)
+
+    def test_greedy_output_agrees_with_transformers(self, engine, job, settings, chat):
+        """Lower precision may break a near tie, so each token must be transformers' best or very close to it."""
+        torch = pytest.importorskip("torch")
+        from transformers import AutoModelForCausalLM
+
+        model = AutoModelForCausalLM.from_pretrained(settings.model, dtype=torch.float32)
+        questions = [SHORT, "Name the first three planets.", "What is 2 + 2?", "Say hello in Spanish."]
+        jobs = [job(question, question, max_tokens=16) for question in questions]
+        gaps = []
+        for each, tokens in zip(jobs, asyncio.run(generate_tokens(engine.socket, jobs)), strict=True):
+            with torch.no_grad():
+                logits = model(torch.tensor([each.prompt_ids + tokens])).logits[
+                    0, len(each.prompt_ids) - 1 : -1
+                ]
+            gaps += (logits.max(dim=1).values - logits[range(len(tokens)), tokens]).tolist()
+
+        assert len(gaps) > 20
+        assert max(gaps) < 0.5
+        assert sum(gap == 0 for gap in gaps) >= 0.9 * len(gaps)
+
+
+def with_client(engine, work):
+    async def run():
+        client = EngineClient([engine.socket])
+        try:
+            return await work(client)
+        finally:
+            await client.close()
+
+    return asyncio.run(run())
