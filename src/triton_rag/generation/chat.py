@@ -1,0 +1,98 @@
+"""Applies a model's own chat template, as transformers would, without importing transformers."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import AddedToken, Tokenizer
+
+from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.models.llm import describe_llm
+from triton_rag.settings.llm import LlmSettings
+
+Chat = Sequence[tuple[str, str]]
+
+
+class ChatFormat:
+    def __init__(self, settings: LlmSettings) -> None:
+        self.model = describe_llm(settings)
+        self.tokenizer = Tokenizer.from_file(str(self.model.tokenizer_file))
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        # A user may spell out a control token. We put a token of our own after its first character,
+        # so that it no longer matches, and take ours out of the ids afterwards.
+        self._control_starts = _control_starts(self.tokenizer)
+        self._wedge = f"\ue000{secrets.token_hex(8)}\ue001"
+        self.tokenizer.add_special_tokens([AddedToken(self._wedge, normalized=False, special=True)])
+        self._wedge_id = self.tokenizer.token_to_id(self._wedge)
+        try:
+            self._template = _environment().from_string(self.model.chat_template)
+        except TemplateError as error:
+            raise RagError(f"the chat template of {settings.model} is not valid: {error}") from None
+        self._takes_system_role = self._shows_system_message()
+
+    def encode(self, chat: Chat) -> list[int]:
+        """The prompt for these (role, content) pairs. Content never becomes a control token."""
+        if not self._takes_system_role and chat[0][0] == "system":
+            chat = [("user", f"{chat[0][1]}\n\n{chat[1][1]}"), *chat[2:]]
+        try:
+            return self._ids(self._render([(role, self._as_text(content)) for role, content in chat]))
+        except TemplateError as error:
+            raise InvalidRequest(f"the model's chat template refused the history: {error}") from None
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._ids(self._as_text(text)))
+
+    def _as_text(self, content: str) -> str:
+        return self._control_starts.sub(lambda first: first[0] + self._wedge, content)
+
+    def _ids(self, text: str) -> list[int]:
+        ids = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return [token for token in ids if token != self._wedge_id] if self._wedge in text else ids
+
+    def _render(self, chat: Chat) -> str:
+        messages = [{"role": role, "content": content} for role, content in chat]
+        return self._template.render(
+            messages=messages,
+            add_generation_prompt=True,
+            tools=None,
+            documents=None,
+            **self.model.special_tokens,
+        )
+
+    def _shows_system_message(self) -> bool:
+        try:
+            return self._wedge in self._render([("system", self._wedge), ("user", "Hello")])
+        except TemplateError:
+            return False
+
+
+def _control_starts(tokenizer: Tokenizer) -> re.Pattern[str]:
+    """Matches the first character of each control token. Some, like `<think>`, are not marked special."""
+    added = tokenizer.get_added_tokens_decoder().values()
+    controls = [token.content for token in added if token.special or token.content.startswith(("<", "["))]
+    if not controls:
+        return re.compile("(?!)")
+    firsts = re.escape("".join({control[0] for control in controls}))
+    return re.compile(f"(?=[{firsts}])(?={'|'.join(map(re.escape, controls))}).", re.DOTALL)
+
+
+def _environment() -> ImmutableSandboxedEnvironment:
+    def refuse(message: str) -> NoReturn:
+        raise TemplateError(message)
+
+    def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = to_json
+    environment.globals["raise_exception"] = refuse
+    environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
+    return environment
