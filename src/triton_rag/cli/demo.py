@@ -1,0 +1,52 @@
+"""The first run: from nothing to an answered question."""
+
+import contextlib
+import http.client
+import json
+import shlex
+import threading
+
+from triton_rag import paths
+from triton_rag.cli.foreground import say, serve
+from triton_rag.index.build import build_index
+from triton_rag.index.catalog import live_manifests
+from triton_rag.serving.server import check_machine
+from triton_rag.settings.pipeline import Pipeline
+from triton_rag.settings.server import ServerSettings
+
+SAMPLE_COLLECTION = "triton-rag-sample"
+_QUESTION = "How long are nightly backups kept?"
+_ROUTE = "/v2/models/rag_pipeline/infer"
+
+
+def run_demo(pipeline: Pipeline) -> None:
+    check_machine(pipeline)
+    say(f"Indexing the sample corpus as the collection {SAMPLE_COLLECTION}")
+    build_index(
+        pipeline, SAMPLE_COLLECTION, [paths.bundled("index") / "sample"], force=True, show_progress=True
+    )
+    serve(pipeline, threading.Thread(target=_ask, args=(pipeline.server,), daemon=True).start)
+
+
+def _ask(server: ServerSettings) -> None:
+    inputs = {"query": _QUESTION} | ({"collection": SAMPLE_COLLECTION} if len(live_manifests()) > 1 else {})
+    tensors = [
+        {"name": name, "shape": [1, 1], "datatype": "BYTES", "data": [text]} for name, text in inputs.items()
+    ]
+    body = json.dumps({"inputs": tensors})
+    print(f"\nQ: {_QUESTION}", flush=True)
+    with contextlib.closing(http.client.HTTPConnection(server.local_host, server.http_port)) as connection:
+        try:
+            connection.request("POST", _ROUTE, body)
+            reply = json.load(connection.getresponse())
+        except (OSError, http.client.HTTPException) as error:
+            reply = {"error": str(error)}
+    if "error" in reply:
+        say(f"The question failed: {reply['error']}")
+        return
+    outputs = {output["name"]: output["data"][0] for output in reply["outputs"]}
+    print(f"A: {outputs['response']}")
+    for source in json.loads(outputs["sources"]):
+        print(f"   [{source['n']}] {source['title']} ({source['doc_id']})")
+    command = shlex.join(["curl", "-s", f"http://{server.address(server.http_port)}{_ROUTE}", "-d", body])
+    print(f"\nAsk your own:\n\n{command}\n\nCtrl-C stops the server.", flush=True)

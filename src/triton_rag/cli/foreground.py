@@ -1,0 +1,57 @@
+"""Keeps the server running until a signal, and tells the user how it is going."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+from triton_rag.errors import RagError
+from triton_rag.serving.server import Server
+from triton_rag.settings.pipeline import Pipeline
+
+_REPORT_SECONDS = 10
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> None:
+    """The first signal drains, and a second one stops at once."""
+    server = Server(pipeline)
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    with server:
+        if not _wait_until_ready(server, lambda: bool(signals)):
+            return
+        when_ready()
+        while not signals and not (dead := server.runtime.dead_steps()):
+            server.check_running()
+            time.sleep(0.1)
+        say("Finishing the requests in progress. Press Ctrl-C again to stop now.")
+        # Under `make`, one Ctrl-C or SIGTERM can reach us twice.
+        time.sleep(0.1)
+        seen = len(signals)
+        server.drain(give_up=lambda: len(signals) > seen)
+        server.check_running()
+        if not signals:
+            raise RagError(f"stopped because these steps died: {', '.join(dead)}; look for a lack of memory")
+
+
+def _wait_until_ready(server: Server, interrupted: Callable[[], bool]) -> bool:
+    say("Starting Triton and loading the models")
+    began = reported = time.monotonic()
+    while not server.is_ready():
+        if interrupted():
+            return False
+        time.sleep(0.1)
+        if time.monotonic() - reported > _REPORT_SECONDS:
+            reported = time.monotonic()
+            say(f"Still loading after {reported - began:.0f} s")
+    settings = server.pipeline.server
+    say(
+        f"Ready in {time.monotonic() - began:.0f} s: HTTP {settings.address(settings.http_port)}, "
+        f"gRPC {settings.address(settings.grpc_port)}, metrics {settings.address(settings.metrics_port)}"
+    )
+    return True

@@ -1,0 +1,70 @@
+"""Writes a working copy of model_repository/ with a pipeline's settings applied."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2
+
+from triton_rag import paths
+from triton_rag.errors import RagError
+from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
+from triton_rag.settings.server import AdmissionSettings, StepSettings
+
+
+def read_configs(repository: Path) -> dict[str, Any]:
+    """Each model's `ModelConfig`, by name."""
+    return {
+        file.parent.name: text_format.Parse(file.read_text("utf-8"), model_config_pb2.ModelConfig())
+        for file in sorted(repository.glob("*/config.pbtxt"))
+    }
+
+
+def render(pipeline: Pipeline, target: Path) -> None:
+    if target.exists() and any(target.iterdir()) and not (target / RENDERED_FILE).exists():
+        raise RagError(f"{target} holds other files; name a new or empty folder")
+    source = paths.bundled("model_repository")
+    configs = read_configs(source)
+    _set_queues(configs["admit"], pipeline.admission)
+    for step, settings in pipeline.steps.items():
+        _set_batching(configs[step], settings)
+    for name, gpus in step_gpus(pipeline).items():
+        _place(configs[name], gpus)
+
+    shutil.copytree(source, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name, config in configs.items():
+        text = text_format.MessageToString(config, use_short_repeated_primitives=True)
+        (target / name / "config.pbtxt").write_text(text, "utf-8")
+    (target / RENDERED_FILE).write_text(pipeline.model_dump_json(indent=2), "utf-8")
+
+
+def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
+    """The cards of the steps that Triton places. The engine is a process apart, and picks its own."""
+    return {
+        "query_encoder": pipeline.encoder.gpus,
+        "retriever": pipeline.index.gpus,
+        "reranker": pipeline.reranker.gpus if pipeline.reranker.enabled else (),
+    }
+
+
+def _set_queues(config: Any, settings: AdmissionSettings) -> None:
+    # Triton applies this policy to each priority level on its own.
+    policy = config.dynamic_batching.default_queue_policy
+    policy.max_queue_size = settings.queue_size
+    policy.default_timeout_microseconds = settings.queue_timeout_ms * 1000
+
+
+def _set_batching(config: Any, settings: StepSettings) -> None:
+    if settings.count is not None:
+        config.instance_group[0].count = settings.count
+    if settings.batch_size is not None:
+        config.dynamic_batching.preferred_batch_size[:] = [settings.batch_size]
+    if settings.batch_delay_us is not None:
+        config.dynamic_batching.max_queue_delay_microseconds = settings.batch_delay_us
+
+
+def _place(config: Any, gpus: tuple[int, ...]) -> None:
+    if gpus:
+        config.instance_group[0].kind = model_config_pb2.ModelInstanceGroup.KIND_GPU
+        config.instance_group[0].gpus[:] = gpus

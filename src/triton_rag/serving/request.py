@@ -1,0 +1,75 @@
+"""The `request` tensor: one JSON object a row, which each step reads, adds to and passes on."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from triton_rag.retrieval.model import Question, Retrieved
+
+Route = Literal["rag_pipeline", "rag_stream", "rag_search", "llm_text"]
+
+
+class Sampling(msgspec.Struct, kw_only=True):
+    # None is the pipeline's default.
+    max_tokens: int | None
+    temperature: float
+    top_p: float
+    seed: int
+    stop_words: list[str]
+
+
+class Request(msgspec.Struct, kw_only=True):
+    # The ledger's key. The rows of one call share it.
+    key: int = 0
+    id: str
+    route: Route
+    # Both by `time.monotonic()`.
+    received: float
+    deadline: float
+    question: Question
+    # The history's system messages.
+    instructions: str = ""
+    sampling: Sampling
+    # Empty until the retriever has run, which it never does for `llm_text`.
+    retrieved: Retrieved = msgspec.field(
+        default_factory=lambda: Retrieved(collection="", release="", candidates=[])
+    )
+    prompt_tokens: int = 0
+    finish_reason: str | None = None
+    timings_ms: dict[str, float] = {}
+
+    def record(self, stage: str, since: float) -> None:
+        self.timings_ms[stage] = round((time.monotonic() - since) * 1000, 2)
+
+    def sources(self) -> str:
+        return _json(
+            [
+                {"n": n, **msgspec.structs.asdict(candidate.passage), "score": candidate.score}
+                for n, candidate in enumerate(self.retrieved.candidates, 1)
+            ]
+        )
+
+    def details(self, completion_tokens: int = 0, citations: Sequence[dict[str, Any]] = ()) -> str:
+        self.record("total", self.received)
+        return _json(
+            {
+                "request_id": self.id,
+                "collection": self.retrieved.collection or None,
+                "release": self.retrieved.release or None,
+                "finish_reason": self.finish_reason,
+                "prompt_tokens": self.prompt_tokens,
+                "completion_tokens": completion_tokens,
+                "citations": citations,
+                "timings_ms": self.timings_ms,
+            }
+        )
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+encode_request = msgspec.json.Encoder().encode
+decode_request = msgspec.json.Decoder(Request).decode

@@ -1,0 +1,40 @@
+"""The one gate for every route that generates.
+
+It blocks until there is a ticket, so the backlog stays in Triton's priority queue, where it is
+ordered, bounded and timed out before any retrieval has been spent on it.
+"""
+
+import time
+
+from triton_rag.serving.calls import Call, Step, StepContext, Tensors, stack
+from triton_rag.serving.queue_waker import QueueWaker
+from triton_rag.serving.steps.stage import check_still_wanted, read_items
+
+_POLL_SECONDS = 0.003
+
+
+class Admit(Step):
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self._waker = QueueWaker(context)
+
+    def answer(self, call: Call) -> Tensors:
+        with self._waker.busy():
+            items, ledger = read_items(call), self.context.ledger
+            first = items[0].request
+            try:
+                ledger.join_line(first.key, first.id, min(item.request.deadline for item in items))
+                while True:
+                    check_still_wanted(items, ledger.cancelled([first.key]), "it was admitted")
+                    if ledger.take_tickets(first.key, len(items)):
+                        break
+                    time.sleep(_POLL_SECONDS)
+            except Exception:
+                ledger.leave(first.key)
+                raise
+            for item in items:
+                item.request.record("admit", item.request.received + item.request.timings_ms["intake"] / 1000)
+            return stack([{"request": item.request} for item in items])
+
+    def close(self) -> None:
+        self._waker.close()

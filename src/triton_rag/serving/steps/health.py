@@ -1,0 +1,22 @@
+"""The probe. Triton's own readiness route stays 200 when a step's process or the engine is dead."""
+
+import numpy as np
+
+from triton_rag.engines.supervisor import connect, engine_sockets
+from triton_rag.errors import Unavailable
+from triton_rag.serving.calls import Call, Step, Tensors
+
+
+class Health(Step):
+    def answer(self, call: Call) -> Tensors:
+        runtime = self.context.runtime
+        if dead := runtime.dead_steps():
+            raise Unavailable(f"these steps have stopped: {', '.join(dead)}")
+        if runtime.draining:
+            raise Unavailable("the server is shutting down")
+        for path in engine_sockets(runtime.folder, self.context.pipeline.llm):
+            if connection := connect(path, timeout=1):
+                connection.close()
+                rows = max(map(len, call.inputs.values()), default=1)
+                return {"healthy": np.full((rows, 1), True)}
+        raise Unavailable("the engine is down and restarting")

@@ -1,0 +1,65 @@
+"""Validates a call, stamps it, and turns it into the one `request` tensor that later steps read."""
+
+import time
+import uuid
+
+from triton_rag.errors import InvalidRequest, Unavailable
+from triton_rag.serving.calls import Call, Step, Tensors, naming_row, stack
+from triton_rag.serving.request import Route
+from triton_rag.serving.validation import RowReader
+
+# Each ensemble maps its text to its own input, which is how we know the route.
+_ROUTE_INPUTS: dict[str, Route] = {
+    "query": "rag_pipeline",
+    "stream_query": "rag_stream",
+    "search_query": "rag_search",
+    "text_input": "llm_text",
+}
+_MAX_ID_CHARS = 256
+
+
+class Intake(Step):
+    def answer(self, call: Call) -> Tensors:
+        received = time.monotonic()
+        if self.context.runtime.draining:
+            raise Unavailable("the server is shutting down")
+        _check_envelope(call)
+        if len(text_inputs := _ROUTE_INPUTS.keys() & call.inputs.keys()) != 1:
+            raise InvalidRequest("this model is a step of the ensembles; call rag_pipeline instead")
+        text_input = text_inputs.pop()
+        route, request_id, rows = (
+            _ROUTE_INPUTS[text_input],
+            call.id or uuid.uuid4().hex,
+            len(call.inputs[text_input]),
+        )
+        if route == "rag_stream" and rows > 1:
+            raise InvalidRequest(f"rag_stream takes one row, not {rows}; send a request for each question")
+
+        requests = []
+        for row in range(rows):
+            reader = RowReader(
+                {name: values[row] for name, values in call.inputs.items()}, self.context.pipeline
+            )
+            try:
+                requests.append(reader.request(text_input, route, request_id, received))
+            except InvalidRequest as error:
+                raise naming_row(error, row, rows) from None
+
+        if route == "rag_search":
+            key = self.context.ledger.enter_search(request_id)
+        else:
+            key = self.context.ledger.enter_queue(request_id, min(request.deadline for request in requests))
+        for request in requests:
+            request.key = key
+            request.record("intake", received)
+        return stack([{"request": request} for request in requests])
+
+
+def _check_envelope(call: Call) -> None:
+    if len(call.id) > _MAX_ID_CHARS or not call.id.isprintable():
+        raise InvalidRequest(f"the request's id must be at most {_MAX_ID_CHARS} printable characters")
+    # On /generate, a key that is not an input arrives as a parameter, and would be ignored silently.
+    if "priority" in call.parameters:
+        raise InvalidRequest("Triton ignores priority on /generate routes; use /infer, gRPC or the gateway")
+    if unknown := sorted(call.parameters.keys() - {"id"}):
+        raise InvalidRequest(f"unknown key {unknown[0][:80]!r}; GET /v2/models/NAME lists a route's inputs")

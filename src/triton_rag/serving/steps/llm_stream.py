@@ -1,0 +1,32 @@
+"""Streams one answer from the engine that `llm` owns: sources, then text, then details."""
+
+from triton_rag.generation.answer import Answer
+from triton_rag.serving.calls import Reply, Tensors, stack
+from triton_rag.serving.steps.generating import GeneratingStep
+from triton_rag.serving.steps.postprocessor import closing_details
+from triton_rag.serving.steps.stage import Item
+
+
+class LlmStream(GeneratingStep):
+    async def respond(self, items: list[Item], reply: Reply) -> Tensors:
+        (item,) = items
+        request, settings = item.request, self.context.pipeline.context
+        answer = Answer(self.tokenizer, request.sampling.stop_words)
+
+        def send(name: str, text: str) -> None:
+            if text:
+                reply.send(stack([{name: text}]), final=False)
+
+        if request.finish_reason == "no_answer":
+            send("sources", request.sources())
+            send("response", settings.no_answer_text)
+        else:
+            # The job comes first, so that an engine that is down is an error before anything is sent.
+            async with self.generating(item) as generation:
+                send("sources", request.sources())
+                async for tokens in generation:
+                    send("response", answer.add(tokens))
+                    if answer.stopped:
+                        break
+            send("response", answer.finish())
+        return stack([{"details": closing_details(request, answer, settings)}])

@@ -1,0 +1,42 @@
+"""Turns the engine's tokens into the answer, its sources and its details."""
+
+import time
+
+from triton_rag.generation.answer import Answer
+from triton_rag.generation.chat import ChatFormat
+from triton_rag.generation.citations import find_citations
+from triton_rag.serving.calls import Call, Row, Step, StepContext, Tensors, stack
+from triton_rag.serving.request import Request
+from triton_rag.serving.steps.stage import Item, read_items
+from triton_rag.settings.retrieval import ContextSettings
+
+
+class Postprocessor(Step):
+    """Drops nothing: a request that ran out of time while generating still gets its text."""
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self._tokenizer = ChatFormat(context.pipeline.llm).tokenizer
+
+    def answer(self, call: Call) -> Tensors:
+        return stack([self._finish(item) for item in read_items(call)])
+
+    def _finish(self, item: Item) -> Row:
+        began, request, settings = time.monotonic(), item.request, self.context.pipeline.context
+        answer = Answer(self._tokenizer, request.sampling.stop_words)
+        answer.add(item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist())
+        answer.finish()
+        request.record("postprocessor", began)
+        return {
+            "response": settings.no_answer_text if request.finish_reason == "no_answer" else answer.text,
+            "sources": request.sources(),
+            "details": closing_details(request, answer, settings),
+        }
+
+
+def closing_details(request: Request, answer: Answer, settings: ContextSettings) -> str:
+    if answer.stopped:
+        request.finish_reason = "stop"
+    passages = [candidate.passage for candidate in request.retrieved.candidates]
+    citations = find_citations(answer.text, passages) if settings.citations and passages else []
+    return request.details(len(answer.token_ids), citations)

@@ -1,0 +1,63 @@
+"""Chooses the passages to send, and turns the request into the engine's tensors."""
+
+import msgspec
+import numpy as np
+
+from triton_rag.generation.prompt import Prompt, PromptBuilder
+from triton_rag.retrieval.context import select_context
+from triton_rag.serving.calls import Row, StepContext
+from triton_rag.serving.request import Request
+from triton_rag.serving.steps.stage import Item, Stage
+
+
+class PromptBuilderStep(Stage):
+    name = "prompt_builder"
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self._builder = PromptBuilder(context.pipeline)
+        self._model = self._builder.chat.model
+        # The default must not crowd the passages out of a small context.
+        self._default_max_tokens = min(
+            context.pipeline.prompt.default_max_tokens, self._model.context_tokens // 4
+        )
+
+    def process(self, items: list[Item]) -> list[Row]:
+        prompts = [self._prompt(item.request) for item in items]
+        return [self._tensors(item.request, prompt) for item, prompt in zip(items, prompts, strict=True)]
+
+    def _prompt(self, request: Request) -> Prompt | None:
+        """None when the documents hold no answer."""
+        max_tokens = request.sampling.max_tokens or self._default_max_tokens
+        if request.route == "llm_text":
+            return self._builder.build_plain(request.question.text, max_tokens)
+        settings = self.context.pipeline.context
+        chosen = select_context(request.question, request.retrieved, settings, self._builder.count_tokens)
+        return (
+            self._builder.build(request.question, chosen, max_tokens, request.instructions)
+            if chosen
+            else None
+        )
+
+    def _tensors(self, request: Request, prompt: Prompt | None) -> Row:
+        sampling, end_id = request.sampling, self._model.end_ids[0]
+        request.retrieved = msgspec.structs.replace(
+            request.retrieved, candidates=prompt.candidates if prompt else []
+        )
+        # Later steps have no use for these, and they can be large.
+        request.question.history, request.instructions = [], ""
+        if prompt:
+            request.prompt_tokens = len(prompt.ids)
+            ids, max_tokens = prompt.ids, sampling.max_tokens or self._default_max_tokens
+        else:
+            # Our `llm` skips this request. A native backend cannot, so it gets the least possible work.
+            request.finish_reason = "no_answer"
+            ids, max_tokens = [end_id], 1
+        return {
+            "input_ids": np.array(ids, np.int32),
+            "input_lengths": np.array([len(ids)], np.int32),
+            "request_output_len": np.array([max_tokens], np.int32),
+            "temperature": np.array([sampling.temperature], np.float32),
+            "runtime_top_p": np.array([sampling.top_p], np.float32),
+            "seed": np.array([sampling.seed], np.uint64),
+        }

@@ -1,0 +1,11 @@
+"""Cancels a request by its id, since Triton does not tell a running step that its client left."""
+
+import numpy as np
+
+from triton_rag.serving.calls import Call, Step, Tensors
+
+
+class RagCancel(Step):
+    def answer(self, call: Call) -> Tensors:
+        ids = [row[0].decode(errors="replace") for row in call.inputs["request_id"]]
+        return {"cancelled": np.array([[self.context.ledger.cancel(request_id)] for request_id in ids])}

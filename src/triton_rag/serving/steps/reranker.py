@@ -1,0 +1,31 @@
+"""Orders the candidates with a cross-encoder. It is the last step of `rag_search`."""
+
+from triton_rag.retrieval.reranking import Reranker
+from triton_rag.serving.calls import Row, StepContext
+from triton_rag.serving.request import Request
+from triton_rag.serving.steps.stage import Item, Stage
+
+
+class RerankerStep(Stage):
+    name = "reranker"
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self._reranker = Reranker(context.pipeline, context.gpu)
+
+    def process(self, items: list[Item]) -> list[Row]:
+        requests = [item.request for item in items]
+        reranked = self._reranker.rerank(
+            [each.question for each in requests], [each.retrieved for each in requests]
+        )
+        for request, retrieved in zip(requests, reranked, strict=True):
+            request.retrieved = retrieved
+        return [{} for _ in items]
+
+    def finish(self, request: Request) -> Row:
+        if request.route != "rag_search":
+            return {"request": request}
+        self.context.ledger.leave(request.key)
+        del request.retrieved.candidates[request.question.max_passages :]
+        request.finish_reason = "stop"
+        return {"sources": request.sources(), "details": request.details()}
