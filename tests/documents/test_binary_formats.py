@@ -1,6 +1,7 @@
 import io
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import docx
 import pptx
@@ -74,6 +75,21 @@ def test_sheets_with_a_title_row_merged_cells_and_typed_values(read):
         *["Costs", "Report", "Team | Sum | Day"],
         *["Team: Ops | Sum: 5 | Day: 2024-01-31", "Team: Ops | Sum: 0.3 | Day: TRUE"],
     ]
+
+
+def test_a_sheet_with_a_cell_in_its_far_corner_is_refused(read):
+    def fill(book):
+        sheet = book.add_worksheet()
+        sheet.write("A1", "near")
+        sheet.write("XFD100000", "far")
+
+    with pytest.raises(UnreadableFile, match="too large"):
+        read("a.xlsx", samples.workbook(fill))
+
+
+def test_a_workbook_in_the_old_format(read):
+    content = (Path(__file__).parent / "costs.xls").read_bytes()
+    assert read("a.xls", content)[0].text == "Costs\n\nItem | Cost\n\nItem: Thé | Cost: 5"
 
 
 @pytest.mark.parametrize("content", ["<table><tr><td>A<td>B<tr><td>5<td>7</table>", "A\tB\n5\t7"])

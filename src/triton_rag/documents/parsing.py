@@ -1,10 +1,7 @@
 """Parses many files in order, a little ahead of the caller."""
 
-import os
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +9,9 @@ from pathlib import Path
 from triton_rag.documents.formats import READERS
 from triton_rag.documents.metadata import merge_metadata
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
+from triton_rag.documents.pool import Pool
 from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.documents.scan import scan
-from triton_rag.documents.worker import Worker
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
 
@@ -23,7 +20,6 @@ __all__ = ["READER_VERSION", "extract", "parse_files", "read_file"]
 # Raise this when a file would give other text or passages than before, so that indexes read it again.
 READER_VERSION = 1
 
-_MAX_WORKERS = 8
 _FILES_AHEAD = 64
 _BYTES_AHEAD = 64 << 20
 
@@ -34,9 +30,9 @@ def parse_files(
     """Each inner iterator raises UnreadableFile if its file cannot be used. Use it before the next one."""
     ahead: deque[tuple[SourceFile, Iterator[Document | Problem]]] = deque()
     size = 0
-    with closing(_Pool(settings)) as pool:
+    with closing(Pool(settings)) as pool:
         for file in files:
-            ahead.append((file, read_file(file, settings) if is_streamed(file) else _await(pool.read(file))))
+            ahead.append((file, read_file(file, settings) if is_streamed(file) else pool.read(file)))
             size += file.size
             while len(ahead) > _FILES_AHEAD or (size > _BYTES_AHEAD and len(ahead) > 1):
                 size -= ahead[0][0].size
@@ -61,41 +57,3 @@ def extract(path: Path, settings: DocumentSettings) -> Iterator[Document | Probl
                 yield item
         except UnreadableFile as error:
             raise UnreadableFile(f"{path}: {error}") from None
-
-
-def _await(result: Future[list[Document | Problem]]) -> Iterator[Document | Problem]:
-    yield from result.result()
-
-
-class _Pool:
-    """Each thread waits on a worker process of its own."""
-
-    def __init__(self, settings: DocumentSettings) -> None:
-        self._settings = settings
-        self._threads = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_WORKERS))
-        self._workers: dict[int, Worker] = {}
-        self._lock = threading.Lock()
-        self._closed = False
-
-    def read(self, file: SourceFile) -> Future[list[Document | Problem]]:
-        return self._threads.submit(lambda: self._own_worker().read(file))
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-        for worker in self._workers.values():
-            worker.kill()
-        self._threads.shutdown(cancel_futures=True)
-        for worker in self._workers.values():
-            worker.close()
-
-    def _own_worker(self) -> Worker:
-        with self._lock:
-            if self._closed:
-                raise RuntimeError("parsing has ended")
-            worker = self._workers.get(threading.get_ident())
-            if worker is None or not worker.alive:
-                if worker:
-                    worker.close()
-                worker = self._workers[threading.get_ident()] = Worker(self._settings)
-            return worker

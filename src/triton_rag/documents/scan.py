@@ -6,6 +6,7 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,16 +50,18 @@ class _Folder(NamedTuple):
 
 def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
     found = Scan()
+    # A shell pattern may name thousands of files in one folder.
+    sidecars_in = cache(lambda folder: _list(folder)[1])
     for path in paths:
         if path.is_dir():
             _scan_tree(path, found)
         elif path.is_file():
-            _scan_lone_file(path, found)
+            _scan_lone_file(path, sidecars_in(path.parent), found)
         else:
             cause = "is not a file or folder" if path.exists() else "does not exist"
             raise RagError(f"{path} {cause}; check the path, and that its drive is mounted")
     found.files.sort(key=lambda file: file.id)
-    found.problems.sort(key=lambda problem: problem.id)
+    found.problems = sorted(dict.fromkeys(found.problems), key=lambda problem: problem.id)
     return found
 
 
@@ -105,10 +108,9 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
     return subfolders
 
 
-def _scan_lone_file(path: Path, found: Scan) -> None:
+def _scan_lone_file(path: Path, sidecars: dict[str, list[str]], found: Scan) -> None:
     if _SIDECAR.fullmatch(path.name):
         return
-    _, sidecars = _list(path.parent)
     names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
     labels = _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
     _add_file(path, _unicode(path.name), path.stat(), labels, found)

@@ -1,6 +1,7 @@
 """A child process that reads files, so that a parser that hangs or crashes costs only one of them."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -101,7 +102,16 @@ def _answer(request: _Request, settings: DocumentSettings) -> _Reply:
     )
 
 
+def _limit_memory() -> None:
+    """One stray cell in a sheet's far corner asks for gigabytes, which a server beside us may need."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        resource.setrlimit(resource.RLIMIT_DATA, (half, hard))
+
+
 def _serve(settings: DocumentSettings) -> None:
+    _limit_memory()
     # Whatever a library prints must stay out of the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

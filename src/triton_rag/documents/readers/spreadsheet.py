@@ -4,7 +4,7 @@ import io
 from datetime import datetime, time
 from typing import Any
 
-from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import Draft
@@ -31,10 +31,21 @@ def read(data: bytes, draft: Draft) -> None:
     for sheet in workbook.sheets_metadata:
         if sheet.typ != SheetTypeEnum.WorkSheet:
             continue
-        rows = _rows(workbook.get_sheet_by_name(sheet.name))
+        rows = _rows(_load(workbook, sheet.name))
         if any(cell and cell.strip() for row in rows for cell in row):
             draft.add_heading(sheet.name, 2)
             add_sheet(draft, rows)
+
+
+def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(name)
+    except CalamineError as error:
+        if "cell limit" not in str(error).lower():
+            raise
+        raise UnreadableFile(
+            f"too large: sheet {name!r} spans too many cells; clear its far corner"
+        ) from None
 
 
 def _rows(sheet: CalamineSheet) -> list[list[str | None]]:

@@ -1,0 +1,78 @@
+"""Keeps a few worker processes busy, and replaces those that die."""
+
+import atexit
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from queue import SimpleQueue
+
+from triton_rag.documents.model import Document, Problem, SourceFile
+from triton_rag.documents.worker import Worker
+from triton_rag.settings.documents import DocumentSettings
+
+_MAX_WORKERS = 8
+
+_Result = Future[list[Document | Problem]]
+
+
+class Pool:
+    """Each thread waits on a worker of its own.
+
+    They are daemons, unlike an executor's, so that Ctrl-C does not wait for a slow file.
+    """
+
+    def __init__(self, settings: DocumentSettings) -> None:
+        self._settings = settings
+        self._size = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+        self._jobs: SimpleQueue[tuple[SourceFile, _Result] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._workers: dict[int, Worker] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        atexit.register(self.close)
+
+    def read(self, file: SourceFile) -> Iterator[Document | Problem]:
+        """Starts the work now. The iterator waits for it."""
+        result = _Result()
+        self._jobs.put((file, result))
+        if len(self._threads) < self._size:
+            self._threads.append(threading.Thread(target=self._work, daemon=True))
+            self._threads[-1].start()
+        return _when_done(result)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        with self._lock:
+            self._closed = True
+        for worker in self._workers.values():
+            worker.kill()
+        for _ in self._threads:
+            self._jobs.put(None)
+        while self._threads:
+            self._threads.pop().join()
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            file, result = job
+            try:
+                result.set_result(self._own_worker().read(file))
+            except Exception as error:
+                result.set_exception(error)
+
+    def _own_worker(self) -> Worker:
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("parsing has ended")
+            worker = self._workers.get(threading.get_ident())
+            if worker is None or not worker.alive:
+                if worker:
+                    worker.close()
+                worker = self._workers[threading.get_ident()] = Worker(self._settings)
+            return worker
+
+
+def _when_done(result: _Result) -> Iterator[Document | Problem]:
+    yield from result.result()
