@@ -54,6 +54,16 @@ def test_an_unreadable_file_keeps_its_newest_groups_after_a_rollback(drive):
     assert (drive.texts(groups=()), drive.texts(groups=["hr"])) == ({}, {"a": "Old."})
 
 
+def test_a_file_moved_to_a_closed_folder_stays_closed_under_its_old_name(drive):
+    drive.write("plan.txt", "The plan.")
+    drive.write("closed/.meta.json", '{"groups": ["hr"]}')
+    drive.index()
+    (drive.path / "plan.txt").rename(drive.path / "closed/plan.txt")
+    drive.index()
+    roll_back(drive.folder)
+    assert (drive.texts(groups=()), drive.texts(groups=["hr"])) == ({}, {"plan.txt": "The plan."})
+
+
 def test_a_corrupt_ledger_opens_nothing(drive):
     drive.write_records("a.jsonl", {"a": "Text."})
     drive.index()
@@ -89,7 +99,7 @@ class Office:
             case _:
                 self.own[name] = groups
                 self.readable.add(name)
-                self.drive.write_records(f"{name}.jsonl", {name: "Text."}, **{name: metadata})
+                self.drive.write_records(f"{name}.jsonl", {name: f"Text {name}."}, **{name: metadata})
 
     def index(self, gate):
         try:

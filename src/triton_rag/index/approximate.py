@@ -12,7 +12,7 @@ from triton_rag.errors import RagError
 from triton_rag.index.arrays import Vectors
 from triton_rag.index.manifest import Kind, Tuning
 from triton_rag.index.model import Hit
-from triton_rag.index.search import CpuProposer, VectorSearch
+from triton_rag.index.search import CpuProposer, Rows, VectorSearch
 from triton_rag.settings.index import IndexSettings
 
 FLAT_UP_TO = 100_000
@@ -73,7 +73,7 @@ def recall(found: list[list[Hit]], exact: list[list[Hit]]) -> float:
 
 def _trained(vectors: Vectors, kind: Kind) -> Any:
     count, dimensions = vectors.shape
-    lists = max(1, min(math.isqrt(count), count // _SAMPLES_FOR_A_LIST))
+    lists = max(1, min(2 * math.isqrt(count), count // _SAMPLES_FOR_A_LIST))
     recipe = f"IVF{lists},SQ8" if kind == "ivf" else "HNSW32,SQ8"
     index = faiss.index_factory(dimensions, recipe, faiss.METRIC_INNER_PRODUCT)
     if kind == "ivf":
@@ -83,7 +83,7 @@ def _trained(vectors: Vectors, kind: Kind) -> Any:
 
 
 def _tune(index: Any, vectors: Vectors, kind: Kind, min_recall: float) -> Tuning:
-    """Doubles the effort until recall is enough, then once more, as questions are harder than passages."""
+    """Raises the effort until recall is enough, then once more, as questions are harder than passages."""
     rows = _sample(len(vectors), _TUNING_QUERIES, seed=1)
 
     def neighbours(proposer: CpuProposer | None) -> list[list[Hit]]:
@@ -102,15 +102,19 @@ def _tune(index: Any, vectors: Vectors, kind: Kind, min_recall: float) -> Tuning
 
     tuning = measured(4 if kind == "ivf" else 32)
     while tuning.recall < min_recall and tuning.effort < _MAX_EFFORT:
-        tuning = measured(tuning.effort * 2)
+        tuning = measured(_raised(tuning.effort))
     if tuning.recall < min_recall:
         raise RagError(
             f"the {kind} index reaches a recall of only {tuning.recall} on these passages; "
             'set index.kind = "flat", or lower index.min_recall'
         )
-    with_margin = measured(min(tuning.effort * 2, _MAX_EFFORT))
+    with_margin = measured(_raised(tuning.effort))
     return with_margin if with_margin.recall >= tuning.recall else tuning
 
 
-def _sample(count: int, size: int, seed: int) -> np.ndarray:
+def _raised(effort: int) -> int:
+    return min(effort * 3 // 2, _MAX_EFFORT)
+
+
+def _sample(count: int, size: int, seed: int) -> Rows:
     return np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False))

@@ -1,9 +1,8 @@
 """Makes a collection mirror its sources, as a new live release."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from triton_rag.index.approximate import choose_kind
 from triton_rag.index.assembly import assemble
 from triton_rag.index.base import find_base, resolve_sources
 from triton_rag.index.collection import CollectionFolder, release_number
-from triton_rag.index.disk import write_stored
 from triton_rag.index.draft import Changes, Draft
 from triton_rag.index.embedding import Embedder, ReleasedVectors
 from triton_rag.index.manifest import Manifest, Recipe, Tuning
@@ -23,6 +21,7 @@ from triton_rag.index.permissions import Ledger, read_ledger
 from triton_rag.index.progress import Stages
 from triton_rag.index.reading import Reader
 from triton_rag.index.release import Release
+from triton_rag.index.revocation import update_ledger
 from triton_rag.index.store import Store
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
@@ -92,7 +91,7 @@ class _Build:
         mirror = Mirror(draft, self._reader, self._ledger, same_reading=same_reading)
         mirror.fill(self._found, self._sources, stages)
         # Before anything that can hold the release back, or that takes long.
-        self._record_permissions(draft, mirror.first_unreached)
+        update_ledger(self._folder, self._ledger, draft, mirror.first_unreached)
         changes = draft.changes()
         self._guard(draft, changes, mirror.problems, force)
         recipe = self._recipe(draft.passages)
@@ -109,16 +108,6 @@ class _Build:
             gate(Release(draft.folder, self._settings, Ledger()), self._open_base())
         self._publish(draft.folder, manifest.id)
         return self._summary(manifest, changes, mirror)
-
-    def _record_permissions(self, draft: Draft, first_unreached: int) -> None:
-        keys = set(self._ledger.documents)
-        for release_id in self._folder.release_ids():
-            # A release that cannot be read cannot be served either.
-            with suppress(sqlite3.DatabaseError):
-                keys.update(draft.access_unlike(self._folder.release(release_id)))
-        newest = {key: access for key in keys if (access := draft.access(key, first_unreached))}
-        if not newest.items() <= self._ledger.documents.items():
-            write_stored(self._folder.permissions, Ledger(self._ledger.documents | newest))
 
     def _guard(self, draft: Draft, changes: Changes, problems: list[Problem], force: bool) -> None:
         before = self._base.documents if self._base else 0

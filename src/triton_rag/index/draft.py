@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,23 +93,6 @@ class Draft:
         ).fetchone()
         [(before,)] = self.base.query("SELECT count(*) FROM documents")
         return Changes(self.documents - common, common - int(same), before - common, common - int(in_place))
-
-    def access_unlike(self, release: Path) -> Iterator[str]:
-        """The keys of the documents to which that release gives other access."""
-        self.db.commit()
-        with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
-            db.execute("ATTACH ? AS draft", [read_only_uri(self.folder)])
-            for (key,) in db.execute(
-                "SELECT key FROM draft.documents d JOIN main.documents o USING (key) "
-                "WHERE d.access != o.access"
-            ):
-                yield key
-
-    def access(self, key: str, files: int) -> Access | None:
-        """None unless one of the first so many files gave this document."""
-        sql = "SELECT access FROM main.documents WHERE key = ? AND file < ?"
-        found = self.db.execute(sql, [key, files]).fetchone()
-        return msgspec.json.decode(found[0], type=Access) if found else None
 
     def texts(self) -> Iterator[tuple[bytes, str]]:
         """Each passage's digest and searchable text, in order."""
