@@ -1,9 +1,10 @@
 """Our tantivy index against bm25s: build time and memory, and search time under filters.
 
     uv pip install bm25s PyStemmer 'numpy<2'
-    python benchmarks/keyword_search.py --passages 1000000
+    python benchmarks/keyword_search.py
 
 Texts are synthetic, with Zipf-distributed words. Each library runs in a process of its own.
+Times are CPU times.
 """
 
 import argparse
@@ -70,10 +71,10 @@ def build_bm25s(corpus: Iterator[str], folder: Path) -> Search:
 
 def measure(build: Callable[[Iterator[str], Path], Search], passages: int, words: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
+        start = time.process_time()
         search = build(texts(passages, words, seed=1), Path(folder))
         figures = {
-            "build, s": time.perf_counter() - start,
+            "build, s": time.process_time() - start,
             "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
             "disk, MB": sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6,
         }
@@ -81,9 +82,9 @@ def measure(build: Callable[[Iterator[str], Path], Search], passages: int, words
         for name, mask in masks(passages).items():
             seconds = []
             for query in queries:
-                start = time.perf_counter()
+                start = time.process_time()
                 search(query, mask)
-                seconds.append(time.perf_counter() - start)
+                seconds.append(time.process_time() - start)
             figures[f"search p50, {name}, ms"] = 1000 * statistics.median(seconds)
     return figures
 
@@ -92,8 +93,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--passages", type=int, default=100_000)
-    parser.add_argument("--words", type=int, default=40, help="in each passage")
+    parser.add_argument("--passages", type=int, default=1_000_000)
+    parser.add_argument("--words", type=int, default=20, help="in each passage")
     arguments = parser.parse_args()
     results = []
     for build in (build_tantivy, build_bm25s):

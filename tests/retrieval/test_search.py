@@ -10,7 +10,7 @@ from triton_rag.index.build import build_index
 from triton_rag.index.catalog import Catalog
 from triton_rag.models.reranker import CrossEncoder, reranker_export
 from triton_rag.retrieval.context import select_context
-from triton_rag.retrieval.followups import search_texts
+from triton_rag.retrieval.followups import combine_readings, search_texts
 from triton_rag.retrieval.model import Message, Question
 from triton_rag.retrieval.reranking import Reranker
 from triton_rag.retrieval.retriever import Retriever
@@ -53,6 +53,11 @@ def documents(candidates):
 
 def context(search, question):
     return documents(select_context(question, search(question)[0], load_pipeline("cpu").context, len))
+
+
+def test_history_does_not_get_a_new_question_refused():
+    alone, after_history = 3.0, -9.0
+    assert combine_readings(ask("Who won the cup?", *LIGHTHOUSE), [[alone, after_history]]) == [alone]
 
 
 def test_a_plain_question_needs_one_passage(search):

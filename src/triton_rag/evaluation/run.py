@@ -55,7 +55,11 @@ def open_release(pipeline: Pipeline, dataset: Dataset, collection: str | None) -
     if dataset.corpus and collection is None:
         home, collection = _scratch_home(pipeline, dataset.corpus, identity.fingerprint), "default"
         progress = sys.stderr.isatty()
-        build_index(pipeline, collection, [dataset.corpus], force=True, show_progress=progress, home=home)
+        built = build_index(
+            pipeline, collection, [dataset.corpus], force=True, show_progress=progress, home=home
+        )
+        for problem in built.skipped:
+            print(f"Skipped {problem.id}: {problem.cause}", file=sys.stderr)
     gpu = next(iter(pipeline.index.gpus), None)
     return Catalog(pipeline.index, identity, gpu, home=home).get(collection)
 
