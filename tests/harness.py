@@ -75,10 +75,11 @@ class Deployment:
 
     def __init__(self, folder, settings=None, command=(sys.executable, "-m", "triton_rag")):
         self.folder, self.command = folder, command
-        self.http_port, self.grpc_port, self.metrics_port = free_ports(3)
+        self.http_port, self.grpc_port, self.metrics_port, self.gateway_port = free_ports(4)
         ports = {"http_port": self.http_port, "grpc_port": self.grpc_port, "metrics_port": self.metrics_port}
         self.pipeline = folder / "pipeline.toml"
         base = {"extends": "cpu", "llm": {"model": SMALL_LLM}, "server": ports}
+        base["gateway"] = {"port": self.gateway_port}
         self.pipeline.write_text(tomli_w.dumps(merge_tables(base, settings or {})))
         self.environment = os.environ | {"TRITON_RAG_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}
         self.log = folder / "server.log"

@@ -12,6 +12,7 @@ from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
+from triton_rag.settings.gateway import GatewaySettings
 from triton_rag.settings.index import IndexSettings
 from triton_rag.settings.llm import LlmSettings, PromptSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
@@ -35,6 +36,7 @@ class Pipeline(Section):
     limits: Limits = Limits()
     steps: dict[BatchedStep, StepSettings] = Field(default_factory=dict)
     server: ServerSettings = ServerSettings()
+    gateway: GatewaySettings = GatewaySettings()
 
 
 def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) -> Pipeline:
