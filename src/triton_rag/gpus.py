@@ -13,6 +13,10 @@ class Gpu:
     free_bytes: int
     compute_capability: tuple[int, int]
 
+    @property
+    def capability_text(self) -> str:
+        return ".".join(map(str, self.compute_capability))
+
 
 def visible_gpus() -> list[Gpu]:
     """In the order of CUDA_VISIBLE_DEVICES, where that is set. Empty without a driver."""

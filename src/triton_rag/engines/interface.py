@@ -3,12 +3,18 @@
 import importlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 ADAPTERS = {
     "openvino": "triton_rag.engines.openvino_adapter:OpenVinoEngine",
     "vllm": "triton_rag.engines.vllm_adapter:VllmEngine",
+    "trtllm": "triton_rag.engines.trtllm_adapter:TrtLlmEngine",
+    # Triton itself serves this one. With no server, as in `eval`, the adapter loads the same engine.
+    "trtllm-native": "triton_rag.engines.trtllm_adapter:TrtLlmEngine",
 }
+# Of a card's free memory, the most that TensorRT-LLM's cache may take when its size is also given in tokens.
+FREE_MEMORY_FRACTION = 0.95
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,24 @@ class EngineConfig:
     gpu_count: int
     # The pipeline's [llm] table, as plain values.
     settings: dict[str, Any]
+    # The folder holds a TensorRT engine, not a checkpoint.
+    compiled: bool = False
+    # The checkpoint has 16-bit weights, and `precision` asks for FP8.
+    quantize_on_load: bool = False
+    # What fits in `gpu_memory_share`, within `kv_cache_tokens`. None if neither is known.
+    kv_cache_tokens: int | None = None
+    # A local copy of `speculation.model`.
+    draft_folder: str | None = None
+    stage_file: str | None = None
+
+    @property
+    def tensor_parallel(self) -> int:
+        return self.gpu_count // self.settings["pipeline_parallel"]
+
+    def report_stage(self, stage: str) -> None:
+        """If the start hangs, the error names the last stage that was reported."""
+        if self.stage_file:
+            Path(self.stage_file).write_text(stage, encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -40,6 +64,11 @@ class EngineStats:
     kv_cache_used: float | None = None
     prefix_query_tokens: int | None = None
     prefix_hit_tokens: int | None = None
+    # The cache's size.
+    kv_cache_tokens: int | None = None
+    # Proposed by speculation, and kept.
+    draft_tokens: int | None = None
+    accepted_draft_tokens: int | None = None
 
 
 class Engine(Protocol):
@@ -73,5 +102,7 @@ class EngineDied(Exception):
 def create_engine(config: EngineConfig) -> Engine:
     name = config.settings["engine"]
     module, _, attribute = ADAPTERS.get(name, name).partition(":")
+    config.report_stage("importing its library")
     engine: Engine = getattr(importlib.import_module(module), attribute)(config)
+    config.report_stage("loading the weights")
     return engine

@@ -4,19 +4,23 @@ import contextlib
 import json
 import logging
 import os
-import shutil
 import socket
 import threading
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from triton_rag import paths
+from triton_rag.building.engine import loadable_folder
 from triton_rag.engines import wire
+from triton_rag.engines.environment import engine_python, engine_variables, install_hint
+from triton_rag.engines.fitness import check_fitness, is_compiled, quantizes_on_load
 from triton_rag.engines.interface import EngineConfig
 from triton_rag.errors import RagError
-from triton_rag.models.llm import describe_llm, weights_folder
-from triton_rag.processes import KeptProcess, own_python
+from triton_rag.gpus import visible_gpus
+from triton_rag.models.llm import describe_llm, download_weights
+from triton_rag.planning.llm import planned_cache_tokens
+from triton_rag.processes import KeptProcess
 from triton_rag.settings.llm import LlmSettings
 
 log = logging.getLogger(__name__)
@@ -44,26 +48,21 @@ def connect(path: Path, timeout: float) -> socket.socket | None:
 
 
 def engine_config(settings: LlmSettings) -> EngineConfig:
+    cards = visible_gpus() if settings.gpus else []
+    check_fitness(settings, cards)
     description = describe_llm(settings)
+    draft = settings.speculation and settings.speculation.model
     return EngineConfig(
-        model_folder=str(weights_folder(settings)),
+        model_folder=str(loadable_folder(settings)),
         context_tokens=description.context_tokens,
         end_ids=[] if settings.ignore_end_tokens else description.end_ids,
         gpu_count=len(settings.replica_gpus(0)),
         settings=settings.model_dump(mode="json"),
+        compiled=is_compiled(settings),
+        quantize_on_load=quantizes_on_load(settings),
+        kv_cache_tokens=planned_cache_tokens(settings, cards),
+        draft_folder=str(download_weights(draft, None)) if draft else None,
     )
-
-
-def engine_python(settings: LlmSettings) -> str:
-    """`llm.python`, else the environment that `make install` made for this engine, else our own."""
-    if settings.python:
-        if not (found := shutil.which(settings.python)):
-            raise RagError(
-                f"llm.python names {settings.python}, which is not a program; correct the pipeline file"
-            )
-        return found
-    installed = (root := paths.checkout()) and shutil.which(root / f".venv-{settings.engine}/bin/python")
-    return str(installed or own_python())
 
 
 class Supervisor:
@@ -81,7 +80,8 @@ class Supervisor:
 
     def start(self) -> None:
         """Returns once the engine can answer. A failure now is an error, not a cause to retry."""
-        self.socket.with_suffix(".json").write_text(json.dumps(asdict(engine_config(self._settings))))
+        config = replace(engine_config(self._settings), stage_file=str(self._stage_file))
+        self.socket.with_suffix(".json").write_text(json.dumps(asdict(config)))
         # The engine's environment gets our package, and none of our libraries.
         self._import_folder.mkdir(exist_ok=True)
         with contextlib.suppress(FileExistsError):
@@ -99,44 +99,40 @@ class Supervisor:
     def _import_folder(self) -> Path:
         return self.socket.parent / "engine-imports"
 
+    @property
+    def _stage_file(self) -> Path:
+        return self.socket.with_suffix(".stage")
+
     def _launch(self) -> None:
+        self._stage_file.write_text("starting Python", "utf-8")
         error_file = self.socket.with_suffix(".error")
         error_file.unlink(missing_ok=True)
         python = engine_python(self._settings)
         arguments = [self.socket.with_suffix(".json"), self.socket, error_file]
         command = [python, "-P", "-m", "triton_rag.engines.host", *map(str, arguments)]
-        self._process = KeptProcess(command, self._environment(python), _STOP_GRACE_SECONDS)
+        self._process = KeptProcess(command, self._environment(), _STOP_GRACE_SECONDS)
         limit = self._settings.start_seconds
         deadline = time.monotonic() + limit
         while not self.socket.exists() and not self._stopping.wait(0.05):
             if (status := self._process.exit_status) is not None:
                 cause = error_file.read_text("utf-8") if error_file.exists() else f"exit status {status}"
                 if cause.startswith("ModuleNotFoundError"):
-                    cause += f" in {python}; run `make install` with this PIPELINE, or set llm.python"
+                    cause += f" in {python}; {install_hint(self._settings)}"
             elif time.monotonic() > deadline:
-                cause = f"it was still loading the model after llm.start_seconds ({limit:g} s)"
+                cause = (
+                    f"it was still loading the model after llm.start_seconds ({limit:g} s), "
+                    f"at the stage: {self._stage_file.read_text('utf-8')}"
+                )
+                if len(self._settings.replica_gpus(0)) > 1:
+                    cause += ". If its GPUs cannot reach each other, NCCL_DEBUG=INFO shows why"
             else:
                 continue
             self._end_process()
             raise RagError(f"the {self._settings.engine} engine did not start: {cause}")
 
-    def _environment(self, python: str) -> dict[str, str]:
-        environment = dict(os.environ)
-        environment["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [str(self._import_folder), os.getenv("PYTHONPATH")])
-        )
-        # Engines call tools from their own environment, such as ninja.
-        environment["PATH"] = f"{Path(python).parent}{os.pathsep}{os.getenv('PATH', os.defpath)}"
-        if gpus := self._settings.replica_gpus(self._replica):
-            # Our GPU numbers count the cards that this process may see.
-            visible = os.getenv("CUDA_VISIBLE_DEVICES")
-            cards = (
-                dict(enumerate(visible.split(",")))
-                if visible is not None
-                else {gpu: str(gpu) for gpu in gpus}
-            )
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(cards.get(gpu, "-1") for gpu in gpus)
-        return environment
+    def _environment(self) -> dict[str, str]:
+        search_path = os.pathsep.join(filter(None, [str(self._import_folder), os.getenv("PYTHONPATH")]))
+        return engine_variables(self._settings, self._replica) | {"PYTHONPATH": search_path}
 
     def _keep_running(self) -> None:
         failures = 0

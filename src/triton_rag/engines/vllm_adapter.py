@@ -1,5 +1,6 @@
 """vLLM's asynchronous engine, on NVIDIA GPUs."""
 
+import math
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -15,17 +16,22 @@ from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, 
 
 # vLLM keeps seeds in signed 64-bit tensors.
 _SEED_RANGE = 2**63
+_BLOCK_TOKENS = 16
 
 
 class _CacheStats(StatLoggerBase):
     def __init__(self) -> None:
         self.used, self.queries, self.hits = 0.0, 0, 0
+        self.drafted, self.accepted = 0, 0
 
     def record(self, scheduler_stats: Any, *_: Any, **__: Any) -> None:
         if scheduler_stats is not None:
             self.used = scheduler_stats.kv_cache_usage
             self.queries += scheduler_stats.prefix_cache_stats.queries
             self.hits += scheduler_stats.prefix_cache_stats.hits
+            if drafts := scheduler_stats.spec_decoding_stats:
+                self.drafted += drafts.num_draft_tokens
+                self.accepted += drafts.num_accepted_tokens
 
     def log_engine_initialized(self) -> None:
         pass
@@ -41,7 +47,9 @@ class VllmEngine:
         if torch.cuda.device_count() < self._config.gpu_count:
             raise RuntimeError(f"llm.gpus asks for {self._config.gpu_count} GPUs, and CUDA cannot use them")
         arguments = AsyncEngineArgs(**self._arguments())
+        self._config.report_stage(f"starting its workers on {self._config.gpu_count} GPUs")
         self._llm = AsyncLLM.from_engine_args(arguments, stat_loggers=[lambda *_, **__: self._cache])
+        self._config.report_stage("generating its first tokens")
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
         sampling = SamplingParams(
@@ -67,7 +75,9 @@ class VllmEngine:
     async def stats(self) -> EngineStats:
         if self._llm.errored:
             raise EngineDied("vLLM's core process has stopped")
-        return EngineStats(self._cache.used, self._cache.queries, self._cache.hits)
+        seen, cache = self._cache, self._llm.vllm_config.cache_config
+        size = cache.num_gpu_blocks * cache.block_size
+        return EngineStats(seen.used, seen.queries, seen.hits, size, seen.drafted, seen.accepted)
 
     async def stop(self) -> None:
         if self._llm is not None:
@@ -84,7 +94,31 @@ class VllmEngine:
             "max_num_batched_tokens": settings["max_batched_tokens"],
             "enable_prefix_caching": settings["prefix_caching"],
             "gpu_memory_utilization": settings["gpu_memory_share"],
-            "tensor_parallel_size": self._config.gpu_count,
+            "enable_chunked_prefill": settings["chunked_prefill"],
+            "enforce_eager": not settings["cuda_graphs"],
+            "kv_cache_dtype": settings["kv_cache_precision"],
+            # A quantized checkpoint says so itself.
+            "quantization": "fp8" if self._config.quantize_on_load else None,
+            "tensor_parallel_size": self._config.tensor_parallel,
+            "pipeline_parallel_size": settings["pipeline_parallel"],
+            "speculative_config": self._speculation(),
             "disable_log_stats": True,
+            **self._cache_cap(),
             **settings["options"],
         }
+
+    def _cache_cap(self) -> dict[str, int]:
+        """Without a cap, vLLM measures what fits in its share, which is better than our estimate."""
+        if not (self._config.settings["kv_cache_tokens"] and (tokens := self._config.kv_cache_tokens)):
+            return {}
+        # vLLM keeps one block for padding.
+        return {"block_size": _BLOCK_TOKENS, "num_gpu_blocks_override": math.ceil(tokens / _BLOCK_TOKENS) + 1}
+
+    def _speculation(self) -> dict[str, Any] | None:
+        if not (speculation := self._config.settings["speculation"]):
+            return None
+        common = {"method": speculation["method"], "num_speculative_tokens": speculation["draft_tokens"]}
+        if speculation["method"] == "eagle3":
+            return common | {"model": self._config.draft_folder}
+        size = speculation["ngram_size"]
+        return common | {"prompt_lookup_max": size, "prompt_lookup_min": min(2, size)}

@@ -22,6 +22,7 @@ _TEXT_FILES = [
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",
+    "hf_quant_config.json",
 ]
 
 
@@ -50,28 +51,53 @@ def describe_preparation(settings: LlmSettings) -> str:
 
 
 def weights_folder(settings: LlmSettings) -> Path:
-    """What the engine loads, downloaded or exported now if need be."""
+    """The checkpoint or OpenVINO's export of it, downloaded or exported now if need be."""
     if settings.engine == "openvino":
         return openvino_export(settings).ensure()
-    if settings.random_weights or hub.local_folder(settings.model):
+    if settings.random_weights:
         return text_folder(settings)
+    return download_weights(settings.model, settings.revision)
+
+
+def download_weights(model: str, revision: str | None) -> Path:
+    if folder := weights_at_hand(model, revision):
+        return folder
+    folder = hub.download(model, revision)
     # The hub's cache cannot tell a whole download from a part, so we note the whole ones.
-    note = _cache_entry(settings).with_suffix(".weights")
-    if not (note.is_file() and Path(note.read_text()).is_dir()):
-        folder = hub.download(settings.model, settings.revision)
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(str(folder))
-    return Path(note.read_text())
+    note = _cache_entry(model, revision).with_suffix(".weights")
+    note.parent.mkdir(parents=True, exist_ok=True)
+    note.write_text(str(folder))
+    return folder
+
+
+def weights_at_hand(model: str, revision: str | None) -> Path | None:
+    """The whole model, if no download is needed."""
+    note = _cache_entry(model, revision).with_suffix(".weights")
+    downloaded = Path(note.read_text()) if note.is_file() else None
+    return hub.local_folder(model) or (downloaded if downloaded and downloaded.is_dir() else None)
+
+
+def config_at_hand(model: str, revision: str | None) -> Path | None:
+    """A folder with the model's config.json, if no download is needed."""
+    cached = _cache_entry(model, revision)
+    return hub.local_folder(model) or (cached if cached.is_dir() else None)
+
+
+def engine_limits(model: str) -> dict[str, Any] | None:
+    """The `build_config` of a folder that `trtllm-build` wrote. None for any other model."""
+    folder = hub.local_folder(model)
+    return read_json(folder / "config.json").get("build_config") if folder else None
 
 
 def text_folder(settings: LlmSettings) -> Path:
     """The model's configuration and tokenizer, without its weights."""
-    if folder := hub.local_folder(settings.model):
+    model = settings.tokenizer or settings.model
+    if folder := hub.local_folder(model):
         return folder
-    folder = _cache_entry(settings)
+    folder = _cache_entry(model, settings.revision)
     if not folder.is_dir():
-        source = hub.download(settings.model, settings.revision, only=_TEXT_FILES)
-        _read_json(source / "config.json", required=True)
+        source = hub.download(model, settings.revision, only=_TEXT_FILES)
+        read_json(source / "config.json", required=True)
         folder.parent.mkdir(parents=True, exist_ok=True)
         partial = Path(tempfile.mkdtemp(dir=folder.parent))
         partial.chmod(0o755)
@@ -88,9 +114,11 @@ def text_folder(settings: LlmSettings) -> Path:
 
 
 def describe_llm(settings: LlmSettings) -> LlmDescription:
-    folder = text_folder(settings)
-    config = _read_json(folder / "config.json", required=True)
-    tokenizer_config = _read_json(folder / "special_tokens_map.json") | _read_json(
+    folder, limits = text_folder(settings), engine_limits(settings.model)
+    if limits and not (folder / "tokenizer.json").is_file():
+        raise RagError(f"{folder} has no tokenizer; set llm.tokenizer to the model that it was built from")
+    config = read_json(folder / "config.json", required=True)
+    tokenizer_config = read_json(folder / "special_tokens_map.json") | read_json(
         folder / "tokenizer_config.json"
     )
     special_tokens = {
@@ -100,18 +128,19 @@ def describe_llm(settings: LlmSettings) -> LlmDescription:
     }
     added_ids = {
         token["content"]: token["id"]
-        for token in _read_json(folder / "tokenizer.json", required=True)["added_tokens"]
+        for token in read_json(folder / "tokenizer.json", required=True)["added_tokens"]
     }
     end_ids: list[int] = []
     for named in (
         added_ids.get(special_tokens.get("eos_token")),
-        _read_json(folder / "generation_config.json").get("eos_token_id"),
+        read_json(folder / "generation_config.json").get("eos_token_id"),
         config.get("eos_token_id"),
     ):
         end_ids += named if isinstance(named, list) else [] if named is None else [named]
     if not end_ids:
         raise RagError(f"{settings.model} names no end token; set eos_token_id in its generation_config.json")
     own_limit = config.get("text_config", config).get("max_position_embeddings", settings.context_tokens)
+    own_limit = limits["max_seq_len"] if limits else own_limit
     return LlmDescription(
         tokenizer_file=folder / "tokenizer.json",
         chat_template=_chat_template(folder, tokenizer_config, settings.model),
@@ -133,12 +162,12 @@ def _chat_template(folder: Path, tokenizer_config: dict[str, Any], model: str) -
     return str(template)
 
 
-def _cache_entry(settings: LlmSettings) -> Path:
-    key = hashlib.sha256(json.dumps([settings.model, settings.revision]).encode()).hexdigest()[:12]
+def _cache_entry(model: str, revision: str | None) -> Path:
+    key = hashlib.sha256(json.dumps([model, revision]).encode()).hexdigest()[:12]
     return paths.cache() / "llm" / key
 
 
-def _read_json(file: Path, required: bool = False) -> dict[str, Any]:
+def read_json(file: Path, required: bool = False) -> dict[str, Any]:
     if not required and not file.is_file():
         return {}
     try:

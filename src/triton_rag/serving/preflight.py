@@ -1,15 +1,20 @@
 """Checks that are cheap to make before anything loads."""
 
 import ipaddress
+import logging
 import os
 import socket
 
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
+from triton_rag.planning.display import describe_card
+from triton_rag.planning.plan import plan_memory
 from triton_rag.serving.repository import step_gpus
 from triton_rag.serving.triton_binary import Triton
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import ServerSettings
+
+log = logging.getLogger(__name__)
 
 
 def is_loopback(host: str) -> bool:
@@ -48,6 +53,15 @@ def check_gpus(pipeline: Pipeline) -> None:
                 f"the pipeline puts {name} on GPU {max(gpus)}, but this machine has {present} usable GPUs; "
                 "check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use the cpu pipeline"
             )
+
+
+def check_memory(pipeline: Pipeline) -> None:
+    """Call it after `check_gpus`, and once the models are prepared, so that their sizes are known."""
+    for plan in plan_memory(pipeline, visible_gpus()):
+        if plan.problems:
+            raise RagError(f"GPU {plan.gpu} is too small: {plan.problems[0]}\n{describe_card(plan)}")
+        for warning in plan.warnings:
+            log.warning("GPU %d is tight: %s", plan.gpu, warning)
 
 
 def _addresses(host: str, port: int) -> list[tuple[socket.AddressFamily, tuple]]:

@@ -1,9 +1,38 @@
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from triton_rag.engines.interface import ADAPTERS
+from triton_rag.settings.recipe import CachePrecision, Precision, Recipe, load_recipe
 from triton_rag.settings.section import Gpus, Section
+
+_FIXED_BY_RECIPE = ("model", "revision", "precision", "kv_cache_precision", "pipeline_parallel")
+_BOUNDED_BY_RECIPE = ("slots", "context_tokens", "max_batched_tokens")
+_NOT_FOR_OPENVINO = (
+    "precision",
+    "kv_cache_precision",
+    "kv_cache_tokens",
+    "scheduler_policy",
+    "chunked_prefill",
+    "pipeline_parallel",
+    "speculation",
+)
+
+
+class Speculation(Section):
+    method: Literal["ngram", "eagle3"]
+    draft_tokens: PositiveInt = 3
+    # The longest run of tokens that `ngram` looks up in the text so far.
+    ngram_size: PositiveInt = 4
+    # The EAGLE-3 head that was trained for this LLM: a hub id or a folder.
+    model: str | None = None
+
+    @model_validator(mode="after")
+    def _only_eagle_has_a_model(self) -> Self:
+        if bool(self.model) != (self.method == "eagle3"):
+            raise ValueError("eagle3 needs a draft model, and ngram takes none; change method or model")
+        return self
 
 
 class LlmSettings(Section):
@@ -11,18 +40,34 @@ class LlmSettings(Section):
     engine: str = "openvino"
     model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     revision: str | None = None
+    # For an engine folder with no tokenizer: the checkpoint that it was built from.
+    tokenizer: str | None = None
+    # A name from build/recipes, or a path. The model is then compiled into a TensorRT engine.
+    recipe: str | None = None
+    # None is the checkpoint's own.
+    precision: Precision | None = None
     # The interpreter of the engine's own environment, where it needs one.
     python: str | None = None
     gpus: Gpus = ()
     # Engine processes. `gpus` is dealt out among them in order.
     replicas: PositiveInt = 1
+    # Stages that one replica's layers are split into. Each stage is tensor parallel over its cards.
+    pipeline_parallel: PositiveInt = 1
     # Sequences that one replica generates at once.
     slots: PositiveInt = 4
     # Prompt plus answer. The model's own limit applies where it is lower.
     context_tokens: int = Field(4096, ge=64)
     max_batched_tokens: PositiveInt = 256
     prefix_caching: bool = True
+    chunked_prefill: bool = True
+    cuda_graphs: bool = True
+    # None is the engine's own.
+    scheduler_policy: Literal["guaranteed_no_evict", "max_utilization"] | None = None
+    # Of each whole card, for one replica's weights, working memory and KV cache.
     gpu_memory_share: float = Field(0.8, gt=0, lt=1)
+    kv_cache_precision: CachePrecision = "auto"
+    kv_cache_tokens: PositiveInt | None = None
+    speculation: Speculation | None = None
     # For benchmarks: skip loading the weights, and always write `max_tokens` tokens.
     random_weights: bool = False
     ignore_end_tokens: bool = False
@@ -32,6 +77,15 @@ class LlmSettings(Section):
     # Handed to the engine's own constructor, over our values.
     options: dict[str, Any] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_recipe(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(table.get("recipe"), str)):
+            return table
+        return (
+            load_recipe(table["recipe"]).model_dump(include={*_FIXED_BY_RECIPE, *_BOUNDED_BY_RECIPE}) | table
+        )
+
     @model_validator(mode="after")
     def _engine_can_run(self) -> Self:
         if self.engine not in ADAPTERS and ":" not in self.engine:
@@ -40,11 +94,23 @@ class LlmSettings(Section):
             raise ValueError(
                 "the openvino engine runs real weights on the CPU; remove gpus and random_weights"
             )
-        if self.engine == "vllm" and not self.gpus:
-            raise ValueError("the vllm engine needs a GPU; set gpus = [0]")
         if len(self.gpus) > 1 and len(self.gpus) % self.replicas:
             raise ValueError(f"{len(self.gpus)} gpus cannot be dealt evenly to {self.replicas} replicas")
+        if conflict := next(self._conflicts(), None):
+            raise ValueError(conflict)
         return self
+
+    @property
+    def is_trtllm(self) -> bool:
+        return self.engine in ("trtllm", "trtllm-native")
+
+    @property
+    def is_native(self) -> bool:
+        return self.engine == "trtllm-native"
+
+    @property
+    def tensor_parallel(self) -> int:
+        return max(1, len(self.replica_gpus(0)) // self.pipeline_parallel)
 
     def replica_gpus(self, replica: int) -> tuple[int, ...]:
         """The cards of one replica. A single card is shared by all."""
@@ -52,6 +118,50 @@ class LlmSettings(Section):
             return self.gpus
         share = len(self.gpus) // self.replicas
         return self.gpus[replica * share : (replica + 1) * share]
+
+    def _conflicts(self) -> Iterator[str]:
+        """Those that show without the model or the machine. `engines.fitness` finds the rest."""
+        if self.recipe and not self.is_trtllm:
+            yield f"a recipe builds a TensorRT engine, which {self.engine} cannot load; remove recipe"
+        if self.engine == "openvino":
+            for name in _NOT_FOR_OPENVINO:
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    yield f"the openvino engine has no {name}; remove it"
+        elif self.engine in ADAPTERS:
+            yield from self._gpu_conflicts()
+            yield from self._engine_conflicts()
+        if self.recipe:
+            yield from self._recipe_conflicts(load_recipe(self.recipe))
+
+    def _gpu_conflicts(self) -> Iterator[str]:
+        if not self.gpus:
+            yield f"the {self.engine} engine needs a GPU; set gpus = [0]"
+        if (cards := len(self.replica_gpus(0))) % self.pipeline_parallel:
+            yield f"pipeline_parallel must divide a replica's {cards} gpus; change one of them"
+        if self.max_batched_tokens < self.slots:
+            yield f"max_batched_tokens must be at least slots ({self.slots}); raise it"
+        if not self.chunked_prefill and self.max_batched_tokens < self.context_tokens:
+            yield f"without chunked_prefill, max_batched_tokens must be at least {self.context_tokens}"
+        if self.kv_cache_tokens and self.kv_cache_tokens < self.context_tokens:
+            yield f"kv_cache_tokens must hold one whole context of {self.context_tokens} tokens; raise it"
+
+    def _engine_conflicts(self) -> Iterator[str]:
+        if self.engine == "vllm" and self.scheduler_policy == "guaranteed_no_evict":
+            yield "vllm always evicts when its cache is full; remove scheduler_policy"
+        if self.is_native and (len(self.gpus) > 1 or self.replicas > 1):
+            yield 'the native backend runs one replica on one GPU; for more, set engine = "trtllm"'
+        if self.speculation and self.pipeline_parallel > 1:
+            yield "speculation does not work with pipeline_parallel; remove one of them"
+
+    def _recipe_conflicts(self, recipe: Recipe) -> Iterator[str]:
+        for name in _FIXED_BY_RECIPE:
+            if (ours := getattr(self, name)) != (fixed := getattr(recipe, name)):
+                yield f"{name} is {ours}, but the recipe builds for {fixed}; make them agree"
+        for name in _BOUNDED_BY_RECIPE:
+            if (ours := getattr(self, name)) > (most := getattr(recipe, name)):
+                yield f"{name} is {ours}, but the recipe builds for at most {most}; lower it"
+        if (cards := len(self.replica_gpus(0))) != recipe.gpu_count:
+            yield f"the recipe builds for {recipe.gpu_count} GPUs, but gpus gives a replica {cards}"
 
 
 class PromptSettings(Section):

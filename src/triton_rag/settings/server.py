@@ -16,6 +16,8 @@ class ServerSettings(Section):
     # The wheel's Triton lacks security fixes, so it stays on loopback unless this is set.
     allow_insecure_host: bool = False
     drain_seconds: NonNegativeFloat = 30
+    # Triton models of your own to serve beside ours: model folders, or folders of them.
+    model_folders: tuple[str, ...] = ()
 
     @property
     def local_host(self) -> str:

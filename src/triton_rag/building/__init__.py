@@ -1,0 +1,1 @@
+"""Compiles a recipe into a TensorRT engine, with TensorRT-LLM's own tools."""

@@ -1,0 +1,182 @@
+"""TensorRT-LLM 1.2.1's LLM API: a checkpoint on its PyTorch backend, or a compiled engine."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
+
+import tensorrt_llm
+from tensorrt_llm import llmapi
+
+from triton_rag.engines.interface import FREE_MEMORY_FRACTION, EngineConfig, EngineDied, EngineStats, Job
+
+# `get_stats` waits this long when the engine has been idle.
+_STATS_SECONDS = 0.05
+
+
+class TrtLlmEngine:
+    def __init__(self, config: EngineConfig) -> None:
+        self._config = config
+        self._llm: Any = None
+        self._results: dict[str, Any] = {}
+        self._stats = EngineStats(kv_cache_used=0.0)
+
+    async def start(self) -> None:
+        config = self._config
+        if config.compiled:
+            from tensorrt_llm._tensorrt_engine import LLM
+
+            arguments = _common_arguments(config) | _engine_arguments(config)
+        else:
+            LLM = tensorrt_llm.LLM
+            arguments = _common_arguments(config) | _pytorch_arguments(config)
+        config.report_stage(f"starting its workers on {config.gpu_count} GPUs")
+        self._llm = await asyncio.to_thread(LLM, **arguments | config.settings["options"])
+        config.report_stage("generating its first tokens")
+
+    async def generate(self, job: Job) -> AsyncIterator[list[int]]:
+        sent = 0
+        try:
+            # On the loop's thread, or the result could not be awaited.
+            result = self._llm.generate_async(job.prompt_ids, self._sampling(job), streaming=True)
+            self._results[job.id] = result
+            async for step in result:
+                # One output is updated in place, and holds every token so far.
+                output = step.outputs[0]
+                if tokens := list(output.token_ids[sent:]):
+                    sent += len(tokens)
+                    yield tokens
+                if output.finish_reason in ("timeout", "cancelled"):
+                    raise llmapi.RequestError(f"TensorRT-LLM ended the request: {output.finish_reason}")
+        except llmapi.RequestError:
+            raise
+        except RuntimeError as error:
+            raise EngineDied(str(error)) from error
+        finally:
+            if job.id in self._results and self._results[job.id].finished:
+                del self._results[job.id]
+
+    async def abort(self, job_id: str) -> None:
+        # It only asks. A request that is still queued may never answer, so we do not wait.
+        if (result := self._results.pop(job_id, None)) is not None and not result.finished:
+            result.abort()
+
+    async def stats(self) -> EngineStats:
+        try:
+            iterations = await asyncio.to_thread(self._llm.get_stats, timeout=_STATS_SECONDS)
+        except Exception as error:
+            raise EngineDied(f"TensorRT-LLM's worker does not answer: {error}") from error
+        for iteration in iterations:
+            self._stats = _with_iteration(self._stats, iteration)
+        # An idle engine makes no iteration that would report its cache empty.
+        return self._stats if self._results else replace(self._stats, kv_cache_used=0.0)
+
+    async def stop(self) -> None:
+        if self._llm is not None:
+            for job_id in list(self._results):
+                await self.abort(job_id)
+            await asyncio.to_thread(self._llm.shutdown)
+
+    def _sampling(self, job: Job) -> Any:
+        # With no tokenizer, TensorRT-LLM needs an end id, and adds none of the model's others.
+        end_id, *other_end_ids = self._config.end_ids or [0]
+        chance = {"temperature": job.temperature, "top_p": job.top_p, "seed": job.seed}
+        return llmapi.SamplingParams(
+            max_tokens=job.max_tokens,
+            end_id=end_id,
+            stop_token_ids=other_end_ids or None,
+            ignore_eos=not self._config.end_ids,
+            detokenize=False,
+            **(chance if job.temperature else {"top_k": 1}),
+        )
+
+
+def _common_arguments(config: EngineConfig) -> dict[str, Any]:
+    settings = config.settings
+    policy = (settings["scheduler_policy"] or "guaranteed_no_evict").upper()
+    cache = llmapi.KvCacheConfig(
+        enable_block_reuse=settings["prefix_caching"],
+        # Its fraction is of the memory that happens to be free, so our share becomes a number of tokens.
+        max_tokens=config.kv_cache_tokens,
+        free_gpu_memory_fraction=FREE_MEMORY_FRACTION
+        if config.kv_cache_tokens
+        else settings["gpu_memory_share"],
+        # An engine's cache has the type that it was built with.
+        dtype="auto" if config.compiled else settings["kv_cache_precision"],
+    )
+    return {
+        "model": config.model_folder,
+        "skip_tokenizer_init": True,
+        "tensor_parallel_size": config.tensor_parallel,
+        "pipeline_parallel_size": settings["pipeline_parallel"],
+        "max_batch_size": settings["slots"],
+        "max_num_tokens": settings["max_batched_tokens"],
+        "enable_chunked_prefill": settings["chunked_prefill"],
+        "kv_cache_config": cache,
+        "scheduler_config": llmapi.SchedulerConfig(
+            capacity_scheduler_policy=llmapi.CapacitySchedulerPolicy[policy]
+        ),
+    }
+
+
+def _engine_arguments(config: EngineConfig) -> dict[str, Any]:
+    if not config.settings["cuda_graphs"]:
+        return {}
+    graphs = llmapi.ExtendedRuntimePerfKnobConfig(
+        cuda_graph_mode=True, cuda_graph_cache_size=config.settings["slots"]
+    )
+    return {"extended_runtime_perf_knob_config": graphs}
+
+
+def _pytorch_arguments(config: EngineConfig) -> dict[str, Any]:
+    settings = config.settings
+    # Padding lets a few graphs serve every batch size.
+    graphs = llmapi.CudaGraphConfig(max_batch_size=settings["slots"], enable_padding=True)
+    return {
+        "max_seq_len": config.context_tokens,
+        "max_input_len": config.context_tokens,
+        "load_format": "dummy" if settings["random_weights"] else "auto",
+        "cuda_graph_config": graphs if settings["cuda_graphs"] else None,
+        "speculative_config": _speculation(config),
+        # Neither kind of drafter works with it.
+        "disable_overlap_scheduler": bool(settings["speculation"]),
+        "enable_iter_perf_stats": True,
+    }
+
+
+def _speculation(config: EngineConfig) -> Any:
+    if not (speculation := config.settings["speculation"]):
+        return None
+    if speculation["method"] == "eagle3":
+        # As one fused model, it would ignore a request's temperature.
+        return llmapi.EagleDecodingConfig(
+            max_draft_len=speculation["draft_tokens"],
+            speculative_model=config.draft_folder,
+            eagle3_one_model=False,
+        )
+    # With a public pool, one user's text would shape the timing of another's answer.
+    return llmapi.NGramDecodingConfig(
+        max_draft_len=speculation["draft_tokens"],
+        max_matching_ngram_size=speculation["ngram_size"],
+        is_public_pool=False,
+    )
+
+
+def _with_iteration(stats: EngineStats, iteration: dict[str, Any]) -> EngineStats:
+    """Block counts run from the engine's start, and draft counts are the iteration's own."""
+    if (cache := iteration.get("kvCacheStats")) and cache.get("maxNumBlocks"):
+        block, reused = cache.get("tokensPerBlock", 0), cache.get("reusedBlocks", 0)
+        stats = replace(
+            stats,
+            kv_cache_used=cache.get("usedNumBlocks", 0) / cache["maxNumBlocks"],
+            kv_cache_tokens=cache["maxNumBlocks"] * block,
+            prefix_query_tokens=(reused + cache.get("missedBlocks", 0)) * block,
+            prefix_hit_tokens=reused * block,
+        )
+    if drafts := iteration.get("specDecodingStats"):
+        stats = replace(
+            stats,
+            draft_tokens=(stats.draft_tokens or 0) + drafts.get("numDraftTokens", 0),
+            accepted_draft_tokens=(stats.accepted_draft_tokens or 0) + drafts.get("numAcceptedTokens", 0),
+        )
+    return stats
