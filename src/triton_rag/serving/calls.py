@@ -7,8 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.errors import RagError
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.metrics import Metrics
 from triton_rag.serving.request import Request, encode_request
 from triton_rag.serving.runtime import Runtime
 from triton_rag.settings.pipeline import Pipeline
@@ -22,11 +23,16 @@ class Cancelled(RagError):
     """The request was named in `rag_cancel` before it reached the engine."""
 
 
+class Expired(Unavailable):
+    """The request's own `timeout_ms` ran out before it reached the engine."""
+
+
 @dataclass(frozen=True)
 class StepContext:
     pipeline: Pipeline
     runtime: Runtime
     ledger: Ledger
+    metrics: Metrics
     # The card that Triton gave this instance.
     gpu: int | None = None
 

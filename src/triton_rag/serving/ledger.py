@@ -30,12 +30,18 @@ CREATE TABLE IF NOT EXISTS requests (
 );
 CREATE INDEX IF NOT EXISTS by_state ON requests (state, expires);
 CREATE INDEX IF NOT EXISTS by_id ON requests (id);
+CREATE TABLE IF NOT EXISTS totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 """
 # Beside this, `+state` keeps SQLite on the primary key and off the index by state.
 _IN_KEYS = "key IN (SELECT value FROM json_each(?))"
+_NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL"
 # Requests that Triton refuses stay `queued`. Under a flood we keep only this many.
 _QUEUED_KEPT = 20_000
 _SWEEP_EVERY = 256
+
+
+class SearchFull(Unavailable):
+    """`admission.search_size` requests are in progress already."""
 
 
 class Ledger:
@@ -61,7 +67,7 @@ class Ledger:
     def enter_search(self, request_id: str) -> int:
         with self._locked():
             if self._count("searching") >= (size := self._settings.search_size):
-                raise Unavailable(
+                raise SearchFull(
                     f"rag_search is at admission.search_size ({size} requests); try again shortly"
                 )
             return self._insert(request_id, "searching", self._lease())
@@ -135,9 +141,41 @@ class Ledger:
         with self._thread_lock:
             return sum(map(self._count, ("waiting", "admitted", "generating", "searching")))
 
+    def waiting(self) -> int:
+        with self._thread_lock:
+            return self._count("waiting")
+
     def tickets_out(self) -> int:
         with self._thread_lock:
             return self._tickets_out()
+
+    def last_key(self) -> int:
+        with self._thread_lock:
+            return int(self._db.execute("SELECT total(seq) FROM sqlite_sequence").fetchone()[0])
+
+    def never_arrived(self, last_key: int) -> int:
+        """How many of the requests up to this key have not reached `admit`, since the server started."""
+        query = (
+            "SELECT count(*) + (SELECT total(value) FROM totals WHERE name = 'swept') "
+            f"FROM requests WHERE {_NEVER_ARRIVED} AND +key <= ?"
+        )
+        with self._locked():
+            return int(self._db.execute(query, (last_key,)).fetchone()[0])
+
+    def add_to_total(self, name: str, amount: int) -> None:
+        with self._locked():
+            self._add_to_total(name, amount)
+
+    def total(self, name: str) -> int:
+        with self._thread_lock:
+            return int(
+                self._db.execute("SELECT total(value) FROM totals WHERE name = ?", (name,)).fetchone()[0]
+            )
+
+    def _add_to_total(self, name: str, amount: int) -> None:
+        self._db.execute(
+            "INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2", (name, amount)
+        )
 
     def _tickets_out(self) -> int:
         query = (
@@ -153,10 +191,12 @@ class Ledger:
         insert = "INSERT INTO requests (id, state, expires) VALUES (?, ?, ?)"
         key = self._db.execute(insert, (request_id, state, expires)).lastrowid or 0
         if key % _SWEEP_EVERY == 0:
-            self._db.execute(
-                "DELETE FROM requests WHERE expires < ? OR (state IN ('queued', 'cancelled') AND key < ?)",
+            swept = self._db.execute(
+                "DELETE FROM requests WHERE expires < ? OR (state IN ('queued', 'cancelled') AND key < ?) "
+                f"RETURNING {_NEVER_ARRIVED}",
                 (time.monotonic() - self._settings.claim_seconds, key - _QUEUED_KEPT),
-            )
+            ).fetchall()
+            self._add_to_total("swept", sum(never_arrived for (never_arrived,) in swept))
         return key
 
     def _lease(self) -> float:

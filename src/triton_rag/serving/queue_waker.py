@@ -55,8 +55,21 @@ class QueueWaker:
                 self._wake_batcher()
 
     def _wake_batcher(self) -> None:
-        # If this fails, the batcher's own timer still runs.
+        # Triton counts these timeouts with the real ones, so `QueueRefusals` has to take them off.
+        self._ledger.add_to_total("wake_ups_sent", 1)
+        if self._send_wake_up():
+            self._ledger.add_to_total("wake_ups_expired", 1)
+        else:
+            self._ledger.add_to_total("wake_ups_sent", -1)
+
+    def _send_wake_up(self) -> bool:
+        """Whether it timed out in the queue, as it should. If not, the batcher's own timer still runs."""
         connection = http.client.HTTPConnection(self._server.local_host, self._server.http_port, timeout=0.05)
         with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
             connection.request("POST", "/v2/models/admit/infer", _WAKE_UP)
-            connection.getresponse().read()
+            try:
+                return b"timeout expired" in connection.getresponse().read()
+            except TimeoutError:
+                # It is still queued, and long past its time.
+                return True
+        return False

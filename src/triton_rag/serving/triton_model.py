@@ -2,7 +2,7 @@
 
 import json
 import logging
-import traceback
+import time
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,10 +11,10 @@ import triton_python_backend_utils as pb_utils
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.serving.calls import Call, Cancelled, StepContext, Tensors
 from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.metrics import Family, Metrics
+from triton_rag.serving.outcomes import Outcomes
 from triton_rag.serving.runtime import Runtime
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline, load_pipeline
-
-log = logging.getLogger(__name__)
 
 # By name, because the stub fills in `pb_utils` only after it has imported the model.
 _CODES: dict[type, str] = {InvalidRequest: "INVALID_ARG", Unavailable: "UNAVAILABLE", Cancelled: "CANCELLED"}
@@ -33,8 +33,11 @@ class StepModel:
         try:
             pipeline = _pipeline_beside(Path(args["model_repository"]))
             gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
+            # Instances on different cards may share a name.
+            self._metrics = Metrics(_create_family, instance if gpu is None else f"{instance}_gpu{gpu}")
+            self._outcomes = Outcomes(args["model_name"], self._metrics)
             self.step = self.step_class(
-                StepContext(pipeline, runtime, Ledger(runtime.ledger_file, pipeline), gpu)
+                StepContext(pipeline, runtime, Ledger(runtime.ledger_file, pipeline), self._metrics, gpu)
             )
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
@@ -42,10 +45,17 @@ class StepModel:
         self._alive = runtime.announce_step(instance)
 
     def execute(self, requests: list[Any]) -> list[Any] | None:
-        return [_response(result) for result in self.step.run([_call(request) for request in requests])]
+        began, calls = time.monotonic(), [_call(request) for request in requests]
+        results = self.step.run(calls)
+        self._outcomes.record_batch(time.monotonic() - began)
+        for call, result in zip(calls, results, strict=True):
+            self._outcomes.record(call, result)
+        return [_response(result) for result in results]
 
     def finalize(self) -> None:
+        self._metrics.stop_sampling()
         self.step.close()
+        self._metrics.close()
 
 
 class DeferredStepModel(StepModel):
@@ -53,20 +63,28 @@ class DeferredStepModel(StepModel):
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
-            self.step.submit(_call(request), _SenderReply(request.get_response_sender()))
+            call = _call(request)
+            self.step.submit(call, _SenderReply(request.get_response_sender(), call, self._outcomes))
 
 
 class _SenderReply:
-    def __init__(self, sender: Any) -> None:
-        self._sender = sender
+    def __init__(self, sender: Any, call: Call, outcomes: Outcomes) -> None:
+        self._sender, self._call, self._outcomes = sender, call, outcomes
 
     def send(self, outputs: Tensors, final: bool) -> None:
+        self._outcomes.record(self._call, outputs)
         self._sender.send(
             _response(outputs), flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL if final else 0
         )
 
     def fail(self, error: Exception) -> None:
+        self._outcomes.record(self._call, error)
         self._sender.send(_response(error), flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+
+
+def _create_family(family: Family) -> Any:
+    kind = getattr(pb_utils.MetricFamily, family.kind)
+    return pb_utils.MetricFamily(name=family.name, description=family.help, kind=kind)
 
 
 def _pipeline_beside(model_folder: Path) -> Pipeline:
@@ -93,10 +111,9 @@ def _response(result: Tensors | Exception) -> Any:
         return pb_utils.InferenceResponse([pb_utils.Tensor(name, array) for name, array in result.items()])
     message = str(result)
     if not isinstance(result, RagError):
-        # The message may quote the request, so only the caller gets it.
-        log.error("%s in\n%s", type(result).__name__, "".join(traceback.format_tb(result.__traceback__)))
         message = f"internal error: {type(result).__name__}: {result}"
-    code = getattr(pb_utils.TritonError, _CODES.get(type(result), "INTERNAL"))
+    name = next((name for kind, name in _CODES.items() if isinstance(result, kind)), "INTERNAL")
+    code = getattr(pb_utils.TritonError, name)
     return pb_utils.InferenceResponse(
         error=pb_utils.TritonError(message.encode(errors="replace").decode(), code)
     )

@@ -7,7 +7,9 @@ ordered, bounded and timed out before any retrieval has been spent on it.
 import time
 
 from triton_rag.serving.calls import Call, Step, StepContext, Tensors, stack
+from triton_rag.serving.queue_refusals import QueueRefusals
 from triton_rag.serving.queue_waker import QueueWaker
+from triton_rag.serving.readings import read_gate
 from triton_rag.serving.steps.stage import check_still_wanted, read_items
 
 _POLL_SECONDS = 0.003
@@ -17,6 +19,10 @@ class Admit(Step):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._waker = QueueWaker(context)
+        # The instances share one gate, so only the first reports on it.
+        if context.metrics.worker.endswith("_0"):
+            refusals = QueueRefusals(context)
+            context.metrics.sample(lambda: read_gate(context, refusals))
 
     def answer(self, call: Call) -> Tensors:
         with self._waker.busy():

@@ -8,6 +8,7 @@ import numpy as np
 from triton_rag.engines.supervisor import Supervisor
 from triton_rag.generation.answer import Answer
 from triton_rag.serving.calls import Reply, Row, StepContext, Tensors, stack
+from triton_rag.serving.readings import read_engines
 from triton_rag.serving.steps.generating import GeneratingStep
 from triton_rag.serving.steps.stage import Item
 
@@ -22,6 +23,7 @@ class Llm(GeneratingStep):
         with ThreadPoolExecutor(settings.replicas if len(settings.gpus) > 1 else 1) as pool:
             list(pool.map(Supervisor.start, self._supervisors))
         super().__init__(context)
+        context.metrics.sample(lambda: read_engines(self._supervisors, settings.slots))
 
     async def respond(self, items: list[Item], reply: Reply) -> Tensors:
         return stack(await asyncio.gather(*map(self._generate, items)))

@@ -6,6 +6,7 @@ from triton_rag.models.encoder import load_encoder
 from triton_rag.retrieval.followups import search_texts
 from triton_rag.retrieval.retriever import Retriever
 from triton_rag.serving.calls import Row, StepContext
+from triton_rag.serving.readings import read_index
 from triton_rag.serving.steps.stage import Item, Stage
 
 
@@ -18,6 +19,7 @@ class RetrieverStep(Stage):
         self._catalog = Catalog(pipeline.index, load_encoder(pipeline.encoder).identity, context.gpu)
         self._catalog.watch()
         self._retriever = Retriever(self._catalog, pipeline)
+        context.metrics.sample(lambda: read_index(self._catalog))
 
     def process(self, items: list[Item]) -> list[Row]:
         questions = [item.request.question for item in items]

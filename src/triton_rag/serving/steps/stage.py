@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import msgspec
 
-from triton_rag.errors import InvalidRequest, Unavailable
-from triton_rag.serving.calls import Call, Cancelled, Row, Step, Tensors, naming_row, stack
+from triton_rag.errors import InvalidRequest
+from triton_rag.serving.calls import Call, Cancelled, Expired, Row, Step, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
 
@@ -36,7 +36,7 @@ def check_still_wanted(items: Sequence[Item], cancelled: Collection[int], stage:
         raise Cancelled(f"the request was cancelled before {stage}")
     for row, item in enumerate(items):
         if time.monotonic() >= item.request.deadline:
-            expired = Unavailable(f"the request's timeout_ms expired before {stage}")
+            expired = Expired(f"the request's timeout_ms expired before {stage}")
             raise naming_row(expired, row, len(items))
 
 
@@ -81,7 +81,7 @@ class Stage(Step):
         for i, items in enumerate(groups):
             try:
                 check_still_wanted(items, cancelled, self.name)
-            except (Cancelled, Unavailable) as error:
+            except (Cancelled, Expired) as error:
                 errors[i] = error
         return errors
 
