@@ -36,7 +36,7 @@ class ScriptedEngine:
     async def generate(self, job):
         prompt = self._tokenizer.decode(job.prompt_ids, skip_special_tokens=False)
         question = prompt.rpartition("<|im_start|>user\n")[2].rpartition("Question: ")[2]
-        question = question.rpartition("<|im_end|>")[0]
+        question = question.rpartition("<|im_end|>")[0].partition("\nAnswer the question")[0]
         found = re.search(r"<<(\{.*\})>>", question, re.DOTALL)
         directions = json.loads(found[1]) if found else {}
         self._active.add(job.id)

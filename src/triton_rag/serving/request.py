@@ -8,7 +8,7 @@ import msgspec
 
 from triton_rag.retrieval.model import Question, Retrieved
 
-Route = Literal["rag_pipeline", "rag_stream", "rag_search", "llm_text"]
+Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text"]
 
 
 class Sampling(msgspec.Struct, kw_only=True):
@@ -63,6 +63,7 @@ class Request(msgspec.Struct, kw_only=True):
                 "completion_tokens": completion_tokens,
                 "citations": citations,
                 "timings_ms": self.timings_ms,
+                **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),
             }
         )
 

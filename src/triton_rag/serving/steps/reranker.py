@@ -1,9 +1,13 @@
 """Orders the candidates with a cross-encoder. It is the last step of `rag_search`."""
 
+import logging
+
 from triton_rag.retrieval.reranking import Reranker
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.stage import Item, Stage
+
+log = logging.getLogger(__name__)
 
 
 class RerankerStep(Stage):
@@ -12,6 +16,7 @@ class RerankerStep(Stage):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._reranker = Reranker(context.pipeline, context.gpu)
+        self._warned: set[str] = set()
 
     def process(self, items: list[Item]) -> list[Row]:
         requests = [item.request for item in items]
@@ -20,6 +25,9 @@ class RerankerStep(Stage):
         )
         for request, retrieved in zip(requests, reranked, strict=True):
             request.retrieved = retrieved
+            if retrieved.warning and retrieved.warning not in self._warned:
+                self._warned.add(retrieved.warning)
+                log.warning("a request was %s", retrieved.warning)
         return [{} for _ in items]
 
     def finish(self, request: Request) -> Row:
