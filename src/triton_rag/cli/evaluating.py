@@ -1,10 +1,9 @@
 """`eval`: answer quality on questions with known answers."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
 
 
 def register(subcommands: Subcommands) -> None:
@@ -12,26 +11,17 @@ def register(subcommands: Subcommands) -> None:
     add = parser.add_argument
     add("dataset", type=Path, metavar="DATASET", help="a BEIR folder, or a CSV of questions and answers")
     add("--collection", metavar="C", help="ask this collection, in place of the dataset's own corpus")
-    add("--questions", type=_at_least(1), default=1500, metavar="N", help="sample size (default: 1500)")
+    add("--questions", type=at_least(1), default=1500, metavar="N", help="sample size (default: 1500)")
     add("--seed", type=int, default=0, metavar="N", help="of the sample and the half left out (default: 0)")
     add(
         "--generate",
-        type=_at_least(0),
+        type=at_least(0),
         default=20,
         metavar="N",
         help="how many of the questions the LLM answers; 0 starts no engine (default: 20)",
     )
-    add("--max-tokens", type=_at_least(1), default=48, metavar="N", help="of each answer (default: 48)")
+    add("--max-tokens", type=at_least(1), default=48, metavar="N", help="of each answer (default: 48)")
     add("--leave-out-half", action="store_true", help="index half of the articles, to measure refusals")
-
-
-def _at_least(least: int) -> Callable[[str], int]:
-    def count(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be at least {least}")
-        return int(text)
-
-    return count
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

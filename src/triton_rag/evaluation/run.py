@@ -53,7 +53,7 @@ def open_release(pipeline: Pipeline, dataset: Dataset, collection: str | None) -
     identity = load_encoder(pipeline.encoder).identity
     home = None
     if dataset.corpus and collection is None:
-        home, collection = _scratch_home(pipeline, dataset.corpus, identity.fingerprint), "default"
+        home, collection = scratch_home(pipeline, dataset.corpus), "default"
         progress = sys.stderr.isatty()
         built = build_index(
             pipeline, collection, [dataset.corpus], force=True, show_progress=progress, home=home
@@ -64,8 +64,9 @@ def open_release(pipeline: Pipeline, dataset: Dataset, collection: str | None) -
     return Catalog(pipeline.index, identity, gpu, home=home).get(collection)
 
 
-def _scratch_home(pipeline: Pipeline, corpus: Path, encoder: str) -> Path:
+def scratch_home(pipeline: Pipeline, corpus: Path) -> Path:
     """One for each corpus and way of indexing it, so that comparing pipelines embeds nothing twice."""
+    encoder = load_encoder(pipeline.encoder).identity.fingerprint
     key = repr((corpus, encoder, pipeline.documents, pipeline.index))
     return paths.cache() / "eval" / hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
 

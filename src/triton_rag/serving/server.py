@@ -4,6 +4,7 @@ import contextlib
 import glob
 import http.client
 import secrets
+import socket
 import tempfile
 import time
 from collections.abc import Callable
@@ -36,6 +37,12 @@ _NO_GPU_NOISE = (
 )
 
 
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
 def check_machine(pipeline: Pipeline) -> Triton:
     """The checks that need no model and no index."""
     triton, server = find_triton(), pipeline.server
@@ -54,10 +61,11 @@ def check_machine(pipeline: Pipeline) -> Triton:
 class Server:
     """A context manager. Entering starts Triton; leaving stops it and removes all that it left."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, home: Path | None = None) -> None:
+        self.pipeline, self._home = pipeline, home or paths.home()
         self._triton = check_machine(pipeline)
-        check_servable(load_encoder(pipeline.encoder).identity)
+        if home is None:
+            check_servable(load_encoder(pipeline.encoder).identity)
         for preparation in preparations(pipeline):
             preparation.run()
 
@@ -146,7 +154,7 @@ class Server:
         ]
 
     def _environment(self) -> dict[str, str]:
-        environment = stub_environment() | {runtime.VARIABLE: str(self.runtime.folder)}
+        environment = stub_environment() | {runtime.VARIABLE: str(self.runtime.folder), "TRITON_RAG_HOME": str(self._home)}
         # Numbers the cards as nvidia-smi does.
         environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return environment

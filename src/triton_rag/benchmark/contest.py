@@ -1,0 +1,129 @@
+"""Measures the running server, and its engine alone on each rival's prompts."""
+
+import asyncio
+import itertools
+import json
+import sys
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import aiohttp
+
+from triton_rag.benchmark.load import Load, Run
+from triton_rag.benchmark.rivals import passages_sent
+from triton_rag.benchmark.senders import EngineSender, RouteSender
+from triton_rag.engines.client import EngineClient
+from triton_rag.engines.supervisor import connect
+from triton_rag.errors import RagError
+from triton_rag.evaluation.matching import holds_answer
+from triton_rag.evaluation.model import Example
+from triton_rag.generation.prompt import PromptBuilder
+from triton_rag.index.model import Passage
+from triton_rag.retrieval.model import Candidate, Question
+from triton_rag.settings.pipeline import Pipeline
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    examples: list[Example]
+    # What plain RAG would send with each example.
+    dense_top_5: list[list[Passage]]
+    clients: int
+    max_tokens: int
+
+
+class Contest:
+    def __init__(
+        self, pipeline: Pipeline, work: Workload, session: aiohttp.ClientSession, sockets: list[Path]
+    ) -> None:
+        self._work, self._session, self._sockets = work, session, sockets
+        self._builder, self._engines = PromptBuilder(pipeline), EngineClient(sockets)
+        self._caches_prefixes = pipeline.llm.prefix_caching
+        self._runs = itertools.count(1)
+        self.final_prompts: list[list[int]] = []
+
+    async def close(self) -> None:
+        await self._engines.close()
+
+    async def served(self, name: str, count: int, *, clients: int = 0, rate: float = 0) -> Figures:
+        """The first `count` questions on /infer, from a fixed number of clients or at a fixed rate."""
+        return (await self._serve(name, self._work.examples[:count], clients, rate))[1]
+
+    async def round(self) -> dict[str, Figures]:
+        """The same questions, from the same number of clients, for us and for the two engine rivals."""
+        work = self._work
+        run, ours = await self._serve("triton-rag", work.examples, work.clients, 0)
+        if ours["errors"]:
+            raise RagError(
+                f"{ours['errors']} requests failed, so the sides cannot be compared: {ours['first_error']}"
+            )
+        sent = [passages_sent(result) for result in run.results]
+        self.final_prompts = self.prompts(sent)
+        return {
+            "triton_rag": ours,
+            "bare_engine": await self._engine_alone("the bare engine", sent, self.final_prompts),
+            "plain_rag": await self._engine_alone(
+                "plain RAG", work.dense_top_5, self.prompts(work.dense_top_5)
+            ),
+        }
+
+    def prompts(self, contexts: Sequence[list[Passage]]) -> list[list[int]]:
+        salt, prompts = self._salt(), []
+        for example, passages in zip(self._work.examples, contexts, strict=False):
+            candidates = [Candidate(passage=passage, score=0) for passage in passages]
+            prompts.append(
+                self._builder.build(Question(text=example.text), candidates, self._work.max_tokens, salt).ids
+            )
+        return prompts
+
+    def _salt(self) -> str:
+        """Not every engine can empty its prefix cache, so each run's passages follow a line of its own."""
+        return f"{next(self._runs):02}" if self._caches_prefixes else ""
+
+    async def _serve(
+        self, name: str, examples: list[Example], clients: int, rate: float
+    ) -> tuple[Run, Figures]:
+        sender = RouteSender(self._session, self._work.max_tokens, self._salt())
+        load = Load(sender, [example.text for example in examples])
+        run, figures = await self._measure(name, load.at_rate(rate) if rate else load.at_concurrency(clients))
+        return run, figures | self._quality([passages_sent(result) for result in run.results])
+
+    async def _engine_alone(
+        self, name: str, contexts: list[list[Passage]], prompts: list[list[int]]
+    ) -> Figures:
+        load = Load(EngineSender(self._engines, self._work.max_tokens), prompts)
+        _, figures = await self._measure(name, load.at_concurrency(self._work.clients))
+        return figures | self._quality(contexts)
+
+    async def _measure(self, name: str, running: Awaitable[Run]) -> tuple[Run, Figures]:
+        print(f"Measuring {name}", file=sys.stderr, flush=True)
+        before = await asyncio.to_thread(self._prefix_counts)
+        run = await running
+        after = await asyncio.to_thread(self._prefix_counts)
+        hit_rate = None
+        if before and after:
+            hit_rate = (after[0] - before[0]) / max(after[1] - before[1], 1)
+        return run, run.figures() | {"prefix_hit_rate": hit_rate}
+
+    def _prefix_counts(self) -> tuple[int, int] | None:
+        """Tokens found in the prefix cache and tokens looked for, if the engine counts them."""
+        reports = []
+        for path in self._sockets:
+            if not (connection := connect(path, timeout=60)):
+                raise RagError("the engine stopped during the benchmark; its messages are above")
+            with connection, connection.makefile("rb") as lines:
+                reports.append(json.loads(lines.readline())["status"]["stats"])
+        if reports[0]["prefix_hit_tokens"] is None:
+            return None
+        return sum(r["prefix_hit_tokens"] for r in reports), sum(r["prefix_query_tokens"] for r in reports)
+
+    def _quality(self, contexts: Sequence[list[Passage]]) -> Figures:
+        pairs = zip(contexts, self._work.examples, strict=False)
+        return {
+            "answer_in_context": mean(float(holds_answer(passages, example)) for passages, example in pairs)
+        }

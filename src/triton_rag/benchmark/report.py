@@ -1,0 +1,87 @@
+"""Shows a benchmark's report as a table and a plot."""
+
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_COLUMNS = {
+    "requests_per_s": "req/s",
+    "tokens_per_s": "tokens/s",
+    "latency_ms": "latency ms p50/95/99",
+    "first_token_ms": "first token ms",
+    "between_tokens_ms": "between tokens ms",
+    "errors": "errors",
+    "mean_prompt_tokens": "prompt tokens",
+    "prefix_hit_rate": "prefix hits",
+    "answer_in_context": "answer in context",
+}
+
+
+def print_report(report: dict[str, Any]) -> None:
+    console, llm = Console(markup=False, highlight=False, width=170), report["llm"]
+    console.print(
+        f"{report['dataset']} on {report['machine']}\n"
+        f"{llm['engine']}, {llm['model']} with {'random' if llm['random_weights'] else 'real'} weights, "
+        f"prefix caching {'on' if llm['prefix_caching'] else 'off'}, {report['max_tokens']} tokens out"
+    )
+    table = Table("", *_COLUMNS.values(), box=box.SIMPLE_HEAD)
+    for name, figures in _rows(report):
+        table.add_row(name, *(_cell(figures.get(key)) for key in _COLUMNS))
+    console.print(table)
+    for name, figures in (
+        ("one client", report["one_client"]),
+        ("under load", report["rounds"][0]["triton_rag"]),
+    ):
+        stages = ", ".join(f"{stage} {_cell(times['p50'])}" for stage, times in figures["stages_ms"].items())
+        console.print(f"Median ms by stage, {name}: {stages}")
+    target, rate = _cell(report["target_p95_ms"]), report["highest_rate_within_target"]
+    console.print(
+        f"Highest rate tried with p95 within {target} ms: {f'{_cell(rate)} requests/s' if rate else 'none'}"
+    )
+    for name, (low, high) in report["spread"].items():
+        console.print(
+            f"{name}: {_cell(report[name])}" + (f" ({_cell(low)} to {_cell(high)})" if low < high else "")
+        )
+
+
+def save_plot(report: dict[str, Any], file: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    at_rates = [run for run in report["at_rates"] if run["errors"] < run["requests"]]
+    for rank in ("p50", "p95") if at_rates else ():
+        rates, latencies = (
+            [run["offered_per_s"] for run in at_rates],
+            [run["latency_ms"][rank] for run in at_rates],
+        )
+        axes.plot(rates, latencies, marker=".", label=f"triton-rag at a fixed rate, {rank}")
+    for (side, run), marker in zip(report["rounds"][0].items(), "osD", strict=True):
+        label = f"{side.replace('_', ' ')}, {report['clients']} clients, p95"
+        axes.plot(run["requests_per_s"], run["latency_ms"]["p95"], marker, label=label)
+    axes.axhline(report["target_p95_ms"], color="grey", linestyle=":", label="latency target")
+    axes.set(xlabel="requests/s", ylabel="latency, ms", xlim=(0, None), ylim=(0, None))
+    axes.set_title(f"{report['dataset']} on {report['machine']}", fontsize=9, parse_math=False)
+    axes.legend(fontsize=8)
+    figure.savefig(file, dpi=110)
+
+
+def _rows(report: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    rows = [("triton-rag, one client", report["one_client"])]
+    rows += [(f"triton-rag at {_cell(run['offered_per_s'])}/s", run) for run in report["at_rates"]]
+    for each in report["rounds"]:
+        rows += [
+            (f"{side.replace('_', ' ')}, {report['clients']} clients", run) for side, run in each.items()
+        ]
+    return rows + (
+        [("plain rag on transformers", report["transformers"])] if "transformers" in report else []
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return "/".join(map(_cell, value.values()))
+    return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.3g}"

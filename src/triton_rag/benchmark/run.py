@@ -1,0 +1,143 @@
+"""Plans a benchmark, starts the server, and gathers the report."""
+
+import asyncio
+import json
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import aiohttp
+
+from triton_rag.benchmark.contest import Contest, Figures, Workload
+from triton_rag.benchmark.rivals import run_transformers
+from triton_rag.engines.supervisor import engine_sockets
+from triton_rag.errors import RagError
+from triton_rag.evaluation.model import Dataset
+from triton_rag.evaluation.run import open_release, scratch_home
+from triton_rag.evaluation.systems import Systems, batches
+from triton_rag.gpus import visible_gpus
+from triton_rag.serving.server import Server, free_ports
+from triton_rag.settings.pipeline import Pipeline, merge_tables
+
+# Arrival rates to try, as shares of the rate that the fixed clients reached.
+_RATE_SHARES = (0.4, 0.6, 0.8, 0.95)
+_RATE_SECONDS = 8
+_TRANSFORMERS_REQUESTS = 6
+# With no target given, p95 may be this many times the median of one client.
+_DEFAULT_TARGET = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    """None is chosen from the pipeline, or from what has been measured."""
+
+    questions: int | None = None
+    clients: int | None = None
+    max_tokens: int = 32
+    repeat: int = 1
+    rates: list[float] | None = None
+    target_ms: float | None = None
+    transformers: bool = True
+    seed: int = 0
+
+
+def run_benchmark(pipeline: Pipeline, dataset: Dataset, options: Options, out: Path) -> dict[str, Any]:
+    if dataset.corpus is None:
+        raise RagError("bench needs a folder in BEIR layout, with its own corpus")
+    pipeline = _for_benchmark(pipeline)
+    work = _workload(pipeline, dataset, options)
+    with Server(pipeline, scratch_home(pipeline, dataset.corpus)) as server:
+        while not server.is_ready():
+            time.sleep(0.1)
+        measured, plain_prompts = asyncio.run(_measure(server, work, options, out))
+    rounds = measured["rounds"]
+    ours = [each["triton_rag"]["requests_per_s"] for each in rounds]
+    ratios = {
+        f"vs_{rival}": [rate / each[rival]["requests_per_s"] for rate, each in zip(ours, rounds, strict=True)]
+        for rival in ("bare_engine", "plain_rag")
+    }
+    if options.transformers:
+        measured["transformers"] = run_transformers(pipeline.llm, plain_prompts, work.max_tokens)
+        ratios["vs_transformers"] = [rate / measured["transformers"]["requests_per_s"] for rate in ours]
+    return {
+        "dataset": dataset.name,
+        "machine": _machine(pipeline),
+        "llm": pipeline.llm.model_dump(mode="json"),
+        "questions": len(work.examples),
+        "clients": work.clients,
+        "max_tokens": work.max_tokens,
+        "requests_per_s": median(ours),
+        **{name: median(values) for name, values in ratios.items()},
+        "spread": {
+            name: [min(values), max(values)] for name, values in {"requests_per_s": ours, **ratios}.items()
+        },
+        **measured,
+    }
+
+
+def _for_benchmark(pipeline: Pipeline) -> Pipeline:
+    """Every side writes the same number of tokens for every question, on ports that nothing else uses."""
+    ports = dict(zip(("http_port", "grpc_port", "metrics_port"), free_ports(3), strict=True))
+    fixed = {
+        "context": {"refuse": False},
+        "llm": {"ignore_end_tokens": True},
+        "server": {"host": "127.0.0.1", **ports},
+    }
+    return Pipeline.model_validate(merge_tables(pipeline.model_dump(exclude_unset=True), fixed))
+
+
+def _workload(pipeline: Pipeline, dataset: Dataset, options: Options) -> Workload:
+    clients = options.clients or pipeline.llm.slots * pipeline.llm.replicas
+    distinct = {example.text: example for example in dataset.sample(len(dataset.examples), options.seed)}
+    examples = list(distinct.values())[: options.questions or max(24, 6 * clients)]
+    release, systems = open_release(pipeline, dataset, None), Systems(pipeline, options.max_tokens)
+    dense = [outcome.context for batch in batches(examples) for outcome in systems.dense(release, batch)]
+    return Workload(examples, dense, clients, options.max_tokens)
+
+
+async def _measure(
+    server: Server, work: Workload, options: Options, out: Path
+) -> tuple[Figures, list[list[int]]]:
+    settings = server.pipeline.server
+    sockets = engine_sockets(server.runtime.folder, server.pipeline.llm)
+    session = aiohttp.ClientSession(
+        f"http://{settings.address(settings.http_port)}",
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(),
+    )
+    async with session:
+        contest = Contest(server.pipeline, work, session, sockets)
+        await contest.served("a warm-up", work.clients, clients=work.clients)
+        alone = await contest.served("one client", max(5, work.clients // 8), clients=1)
+        rounds = [await contest.round() for _ in range(options.repeat)]
+        peak = median(each["triton_rag"]["requests_per_s"] for each in rounds)
+        at_rates = []
+        for rate in [peak * share for share in _RATE_SHARES] if options.rates is None else options.rates:
+            figures = await contest.served(
+                f"{rate:.3g} requests/s", max(10, int(rate * _RATE_SECONDS)), rate=rate
+            )
+            at_rates.append({"offered_per_s": rate, **figures})
+        await contest.close()
+    (out / "prompts.json").write_text(json.dumps(contest.final_prompts))
+    target = options.target_ms or _DEFAULT_TARGET * alone["latency_ms"]["p50"]
+    holding = [
+        run["offered_per_s"] for run in at_rates if not run["errors"] and run["latency_ms"]["p95"] <= target
+    ]
+    measured = {
+        "target_p95_ms": target,
+        "highest_rate_within_target": max(holding, default=None),
+        "one_client": alone,
+        "rounds": rounds,
+        "at_rates": at_rates,
+    }
+    return measured, contest.prompts(work.dense_top_5[:_TRANSFORMERS_REQUESTS])
+
+
+def _machine(pipeline: Pipeline) -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else os.uname().machine}"
+    return ", ".join([*(visible_gpus()[gpu].name for gpu in pipeline.llm.gpus), cores])

@@ -1,0 +1,52 @@
+"""`bench`: speed, beside three rivals."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
+from triton_rag.settings.pipeline import load_pipeline
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = add_command(subcommands, "bench", _bench, "Measure speed, beside the bare engine and plain RAG")
+    add, count = parser.add_argument, {"type": at_least(1), "metavar": "N"}
+    add("dataset", type=Path, metavar="DATASET", help="a folder in BEIR layout")
+    add("--clients", **count, help="at fixed concurrency (default: the engine's slots)")
+    add("--questions", **count, help="for each side (default: 6 a client, and at least 24)")
+    add("--max-tokens", **count, default=32, help="the length of every answer (default: 32)")
+    add("--repeat", **count, default=1, help="rounds against the rivals, for the spread (default: 1)")
+    add(
+        "--rates",
+        type=_positive,
+        nargs="*",
+        metavar="R",
+        help="requests/s to offer (default: shares of the peak)",
+    )
+    add("--target-ms", type=_positive, metavar="MS", help="for p95 (default: 4 times one client's median)")
+    add("--no-transformers", dest="transformers", action="store_false", help="leave out the slowest rival")
+    add("--seed", type=int, default=0, metavar="N", help="of the questions' order (default: 0)")
+    add("--out", type=Path, default=Path("bench-results"), metavar="DIR", help="default: bench-results")
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("must be above 0")
+    return float(text)
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    from triton_rag.benchmark.report import print_report, save_plot
+    from triton_rag.benchmark.run import Options, run_benchmark
+    from triton_rag.evaluation.dataset import load_dataset
+
+    pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
+    options = Options(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)})
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    report = run_benchmark(pipeline, dataset, options, arguments.out)
+    (arguments.out / "report.json").write_text(json.dumps(report, indent=2))
+    save_plot(report, arguments.out / "latency.png")
+    (print_json if arguments.json else print_report)(report)
+    print(f"Wrote report.json, latency.png and prompts.json in {arguments.out}", file=sys.stderr)
