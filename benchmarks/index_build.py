@@ -31,7 +31,7 @@ _SEARCH_GAP_SECONDS = 0.02
 
 
 def index(documents: Path, home: Path) -> dict[str, Any]:
-    """The command's summary, with its wall time and the peak memory of its largest process."""
+    """The command's summary, with its wall and CPU time, and the peak memory of its largest process."""
     command = [sys.executable, "-m", "triton_rag", "index", str(documents), "--json"]
     started = time.perf_counter()
     process = subprocess.Popen(
@@ -41,7 +41,8 @@ def index(documents: Path, home: Path) -> dict[str, Any]:
     summary = json.load(process.stdout)
     usage = os.wait4(process.pid, 0)[2]
     assert not summary["skipped"], summary["skipped"][:5]
-    return summary | {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1024}
+    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return summary | {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_mb": usage.ru_maxrss / 1024}
 
 
 def megabytes(folder: Path) -> float:
@@ -51,6 +52,7 @@ def megabytes(folder: Path) -> float:
 def report_build(summary: dict[str, Any], home: Path) -> None:
     print(
         f"Full build of {summary['passages']} passages: {summary['seconds']:.1f} s, "
+        f"{summary['cpu_seconds']:.1f} s of CPU, "
         f"{summary['peak_mb']:.0f} MB of memory, {megabytes(home):.0f} MB on disk"
     )
 
@@ -58,16 +60,19 @@ def report_build(summary: dict[str, Any], home: Path) -> None:
 def report_rate(summary: dict[str, Any], home: Path, encoder: Encoder) -> None:
     """Against the encoder alone, on a sample of the same passages."""
     release = Catalog(_PIPELINE.index, encoder.identity, None, home=home).get(None)
-    chance, embedded, seconds = random.Random(0), 0, 0.0
+    chance, embedded = random.Random(0), 0
     encoder.encode_passages(["warm up"])
-    while seconds < _BARE_SECONDS:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    while (seconds := time.perf_counter() - started) < _BARE_SECONDS:
         passages = release.passages(chance.choices(range(release.manifest.passages), k=512))
         texts = [searchable_text(passage.title, passage.heading, passage.text) for passage in passages]
-        started = time.perf_counter()
         embedded += len(encoder.encode_passages(texts))
-        seconds += time.perf_counter() - started
-    ours, bare = summary["passages_embedded"] / summary["seconds"], embedded / seconds
-    print(f"{ours:.0f} passages/s, against {bare:.0f} for the bare encoder: {ours / bare:.0%}")
+    # CPU time stays comparable when other programs share the cores.
+    for clock, spent in (("seconds", seconds), ("cpu_seconds", time.process_time() - cpu_started)):
+        ours, bare = summary["passages_embedded"] / summary[clock], embedded / spent
+        print(
+            f"Rate by {clock}: {ours:.0f} passages/s, against {bare:.0f} for the encoder: {ours / bare:.0%}"
+        )
 
 
 def search_once(catalog: Catalog, encoder: Encoder, chance: random.Random) -> float:

@@ -1,4 +1,4 @@
-"""Needs faiss-gpu and a GPU, but no encoder."""
+"""Needs faiss-gpu and a GPU, but no encoder or readers: it also runs with --noconftest."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -42,6 +42,11 @@ def publish(vectors, kind, tags=None):
 
 def on_gpu():
     return Catalog(IndexSettings(gpus=(0,)), ENCODER, 0)
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_RAG_HOME", str(tmp_path))
 
 
 @pytest.fixture(autouse=True)
