@@ -13,6 +13,7 @@ _ROUTE_INPUTS: dict[str, Route] = {
     "query": "rag_pipeline",
     "stream_query": "rag_stream",
     "search_query": "rag_search",
+    "embed_query": "rag_embed",
     "text_input": "llm_text",
 }
 _MAX_ID_CHARS = 256
@@ -45,7 +46,7 @@ class Intake(Step):
             except InvalidRequest as error:
                 raise naming_row(error, row, rows) from None
 
-        if route == "rag_search":
+        if route in ("rag_search", "rag_embed"):
             key = self.context.ledger.enter_search(request_id)
         else:
             key = self.context.ledger.enter_queue(request_id, min(request.deadline for request in requests))
