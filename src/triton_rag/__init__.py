@@ -1,6 +1,14 @@
 """Answer questions from documents on one Triton server. Only the names in `__all__` are public."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from triton_rag.client.clients import AsyncClient, Client
+    from triton_rag.client.errors import AccessDenied, Overloaded
+    from triton_rag.client.results import Answer, Chunk, Citation, Details, SearchResult, Source
+    from triton_rag.errors import InvalidRequest, RagError, Unavailable
 
 # These libraries report usage unless told otherwise before their import. Child processes inherit this.
 os.environ.update(
@@ -12,4 +20,27 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
-__all__: list[str] = []
+__all__ = [
+    "AccessDenied",
+    "Answer",
+    "AsyncClient",
+    "Chunk",
+    "Citation",
+    "Client",
+    "Details",
+    "InvalidRequest",
+    "Overloaded",
+    "RagError",
+    "SearchResult",
+    "Source",
+    "Unavailable",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, since an engine's environment has none of the client's dependencies."""
+    if name in __all__:
+        for module in ("errors", "client.errors", "client.results", "client.clients"):
+            if found := getattr(importlib.import_module(f"triton_rag.{module}"), name, None):
+                return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

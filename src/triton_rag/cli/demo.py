@@ -8,11 +8,11 @@ import threading
 
 from triton_rag import paths
 from triton_rag.cli.foreground import say, serve
+from triton_rag.gateway.preflight import check_gateway
 from triton_rag.index.build import build_index
 from triton_rag.index.catalog import live_manifests
 from triton_rag.serving.server import check_machine
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.settings.server import ServerSettings
 
 SAMPLE_COLLECTION = "triton-rag-sample"
 _QUESTION = "How long are nightly backups kept?"
@@ -21,14 +21,16 @@ _ROUTE = "/v2/models/rag_pipeline/infer"
 
 def run_demo(pipeline: Pipeline) -> None:
     check_machine(pipeline)
+    check_gateway(pipeline)
     say(f"Indexing the sample corpus as the collection {SAMPLE_COLLECTION}")
     build_index(
         pipeline, SAMPLE_COLLECTION, [paths.bundled("index") / "sample"], force=True, show_progress=True
     )
-    serve(pipeline, threading.Thread(target=_ask, args=(pipeline.server,), daemon=True).start)
+    serve(pipeline, threading.Thread(target=_ask, args=(pipeline,), daemon=True).start)
 
 
-def _ask(server: ServerSettings) -> None:
+def _ask(pipeline: Pipeline) -> None:
+    server = pipeline.server
     inputs = {"query": _QUESTION} | ({"collection": SAMPLE_COLLECTION} if len(live_manifests()) > 1 else {})
     tensors = [
         {"name": name, "shape": [1, 1], "datatype": "BYTES", "data": [text]} for name, text in inputs.items()
@@ -49,4 +51,5 @@ def _ask(server: ServerSettings) -> None:
     for source in json.loads(outputs["sources"]):
         print(f"   [{source['n']}] {source['title']} ({source['doc_id']})")
     command = shlex.join(["curl", "-s", f"http://{server.address(server.http_port)}{_ROUTE}", "-d", body])
-    print(f"\nAsk your own:\n\n{command}\n\nCtrl-C stops the server.", flush=True)
+    page = f" on the web page at {pipeline.gateway.url}, or" if pipeline.gateway.enabled else ""
+    print(f"\nAsk your own{page} with:\n\n{command}\n\nCtrl-C stops the server.", flush=True)

@@ -1,11 +1,13 @@
 """Keeps the server running until a signal, and tells the user how it is going."""
 
+import contextlib
 import signal
 import sys
 import time
 from collections.abc import Callable
 
 from triton_rag.errors import RagError
+from triton_rag.gateway.preflight import check_gateway
 from triton_rag.serving.server import Server
 from triton_rag.settings.pipeline import Pipeline
 
@@ -18,13 +20,18 @@ def say(message: str) -> None:
 
 def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> None:
     """The first signal drains, and a second one stops at once."""
+    check_gateway(pipeline)
     server = Server(pipeline)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    with server:
+    # The gateway stops after Triton, so that its clients hear how each request ended.
+    with contextlib.ExitStack() as outer, server:
+        gateway, began = _gateway(pipeline), time.monotonic()
         if not _wait_until_ready(server, lambda: bool(signals)):
             return
+        outer.enter_context(gateway)
+        say(f"Ready in {time.monotonic() - began:.0f} s: {_addresses(pipeline)}")
         when_ready()
         while not signals and not (dead := server.runtime.dead_steps()):
             server.check_running()
@@ -49,9 +56,22 @@ def _wait_until_ready(server: Server, interrupted: Callable[[], bool]) -> bool:
         if time.monotonic() - reported > _REPORT_SECONDS:
             reported = time.monotonic()
             say(f"Still loading after {reported - began:.0f} s")
-    settings = server.pipeline.server
-    say(
-        f"Ready in {time.monotonic() - began:.0f} s: HTTP {settings.address(settings.http_port)}, "
-        f"gRPC {settings.address(settings.grpc_port)}, metrics {settings.address(settings.metrics_port)}"
-    )
     return True
+
+
+def _gateway(pipeline: Pipeline) -> contextlib.AbstractContextManager[None]:
+    if not pipeline.gateway.enabled:
+        return contextlib.nullcontext()
+    # Imported while Triton loads its models.
+    from triton_rag.gateway.running import running
+
+    return running(pipeline)
+
+
+def _addresses(pipeline: Pipeline) -> str:
+    server = pipeline.server
+    triton = (
+        f"HTTP {server.address(server.http_port)}, gRPC {server.address(server.grpc_port)}, "
+        f"metrics {server.address(server.metrics_port)}"
+    )
+    return f"{triton}, web page and OpenAI API {pipeline.gateway.url}" if pipeline.gateway.enabled else triton

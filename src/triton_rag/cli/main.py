@@ -9,7 +9,7 @@ import sys
 from triton_rag.errors import RagError
 
 # Each has `register(subcommands)`.
-_COMMAND_MODULES = ["indexing", "extracting", "serving", "building", "evaluating"]
+_COMMAND_MODULES = ["indexing", "extracting", "serving", "querying", "keys", "building", "evaluating"]
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -17,6 +17,7 @@ def register(subcommands: Subcommands) -> None:
         parser.add_argument("--http-port", type=int, metavar="N", help="default: 8000")
         parser.add_argument("--grpc-port", type=int, metavar="N", help="default: 8001")
         parser.add_argument("--metrics-port", type=int, metavar="N", help="default: 8002")
+        parser.add_argument("--gateway-port", type=int, metavar="N", help="default: 8080")
         parser.add_argument(
             "--force",
             action="store_true",
@@ -31,7 +32,9 @@ def register(subcommands: Subcommands) -> None:
 def _pipeline_with_flags(arguments: argparse.Namespace) -> Pipeline:
     flags = {name: getattr(arguments, name) for name in ("host", "http_port", "grpc_port", "metrics_port")}
     flags["allow_insecure_host"] = arguments.force
-    return load_pipeline(arguments.pipeline, {"server": {k: v for k, v in flags.items() if v is not None}})
+    server = {name: value for name, value in flags.items() if value is not None}
+    gateway = {} if arguments.gateway_port is None else {"port": arguments.gateway_port}
+    return load_pipeline(arguments.pipeline, {"server": server, "gateway": gateway})
 
 
 def _serve(arguments: argparse.Namespace) -> None:

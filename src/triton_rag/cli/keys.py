@@ -1,0 +1,79 @@
+"""`keys`."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.errors import RagError
+
+if TYPE_CHECKING:
+    from triton_rag.gateway.keys import Key
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = add_command(subcommands, "keys", _keys, "Create, list and revoke the gateway's API keys")
+    parser.add_argument("action", nargs="?", choices=["create", "list", "revoke"], default="list")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="whose key it is")
+    create = parser.add_argument_group("create")
+    create.add_argument("--collection", action="append", metavar="C", help="repeat for more; default: all")
+    create.add_argument("--group", action="append", metavar="G", help="repeat for more; default: none")
+    create.add_argument("--priority", type=int, choices=[1, 2, 3], help="the highest allowed; default: 2")
+    create.add_argument("--rate-limit", type=int, metavar="N", help="requests a minute; default: no limit")
+
+
+def _keys(arguments: argparse.Namespace) -> None:
+    from triton_rag.gateway.keys import read_keys, revoke_key
+
+    if (arguments.action == "list") != (arguments.name is None):
+        raise RagError("use `keys create NAME`, `keys revoke NAME` or `keys list`")
+    if arguments.action == "create":
+        _create(arguments)
+    elif arguments.collection or arguments.group or arguments.priority or arguments.rate_limit is not None:
+        raise RagError("--collection, --group, --priority and --rate-limit belong to `keys create`")
+    elif arguments.action == "revoke":
+        key = revoke_key(arguments.name)
+        print_json(_public(key)) if arguments.json else print(f"Revoked {key.name}")
+    else:
+        print_json(list(map(_public, read_keys()))) if arguments.json else _print_table(read_keys())
+
+
+def _create(arguments: argparse.Namespace) -> None:
+    from triton_rag.gateway.keys import DEFAULT_PRIORITY, create_key
+    from triton_rag.index.collection import CollectionFolder
+
+    folders = [CollectionFolder(name) for name in arguments.collection or ()]
+    secret, key = create_key(
+        arguments.name,
+        tuple(folder.name for folder in folders) or None,
+        tuple(arguments.group or ()),
+        arguments.priority or DEFAULT_PRIORITY,
+        arguments.rate_limit,
+    )
+    print_json({"key": secret, **_public(key)}) if arguments.json else print(secret, flush=True)
+    print(
+        "Copy this key now, since only its hash is kept. The gateway needs a key from now on.",
+        file=sys.stderr,
+    )
+    for folder in folders:
+        if not folder.path.exists():
+            print(f"There is no collection {folder.name!r} yet.", file=sys.stderr)
+
+
+def _public(key: "Key") -> dict[str, Any]:
+    return {name: getattr(key, name) for name in key.__struct_fields__ if name != "sha256"}
+
+
+def _print_table(keys: "list[Key]") -> None:
+    if not keys:
+        print("There are no keys; `triton-rag keys create NAME` makes one")
+        return
+    rows = [["NAME", "COLLECTIONS", "GROUPS", "PRIORITY", "RATE LIMIT", "CREATED", "REVOKED"]]
+    for key in keys:
+        collections = "all" if key.collections is None else ", ".join(key.collections)
+        rate = f"{key.rate_limit}/min" if key.rate_limit else ""
+        cells = [key.name, collections, ", ".join(key.groups), key.priority, rate, key.created, key.revoked]
+        rows.append([str(cell or "-") for cell in cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

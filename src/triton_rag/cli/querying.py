@@ -1,0 +1,122 @@
+"""`ask` and `search`. They need only the package's base dependencies."""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import signal
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from triton_rag.cli.common import Subcommands, add_command
+from triton_rag.errors import RagError
+from triton_rag.settings.pipeline import load_pipeline
+
+if TYPE_CHECKING:
+    from triton_rag.client.clients import Client
+    from triton_rag.client.results import Chunk, Source
+
+_KEY_VARIABLE = "TRITON_RAG_KEY"
+# A terminal obeys these, and the last ones reorder the text around them.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CUT_SHORT = {"length": "reached its token limit", "timeout": "ran out of time", "cancelled": "was cancelled"}
+_PREVIEW_CHARS = 400
+
+
+def register(subcommands: Subcommands) -> None:
+    for name, run, summary in (
+        ("ask", _ask, "Ask a running server, and list the answer's sources"),
+        ("search", _search, "List a running server's best passages for a question"),
+    ):
+        parser = add_command(subcommands, name, run, summary)
+        parser.add_argument("question", metavar="QUESTION")
+        parser.add_argument(
+            "--url", help="Triton's HTTP or gRPC address, or the gateway's; default: the pipeline's"
+        )
+        parser.add_argument("--key", help=f"for the gateway; default: ${_KEY_VARIABLE}")
+        parser.add_argument("--collection", metavar="C")
+        parser.add_argument("--filter", metavar="JSON", help='such as \'{"team": "storage"}\'')
+
+
+def _ask(arguments: argparse.Namespace) -> None:
+    # So that `kill` cancels the request, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with _client(arguments) as client:
+        if arguments.json:
+            _print_json(client.ask(_question(arguments), **_options(arguments)))
+            return
+        with contextlib.closing(client.stream(_question(arguments), **_options(arguments))) as chunks:
+            _print_answer(chunks)
+
+
+def _search(arguments: argparse.Namespace) -> None:
+    with _client(arguments) as client:
+        found = client.search(_question(arguments), **_options(arguments))
+    if arguments.json:
+        _print_json(found)
+        return
+    for source in found.sources:
+        text = " ".join(printable(source.text).split())
+        preview = text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
+        print(f"{_label(source)}  score {source.score:.2f}")
+        print(textwrap.fill(preview, 100, initial_indent="    ", subsequent_indent="    "), end="\n\n")
+    if not found.sources:
+        print("No passage was found.")
+
+
+def _print_answer(chunks: "Iterable[Chunk]") -> None:
+    sources: list[Source] = []
+    for chunk in chunks:
+        sources = chunk.sources or sources
+        print(printable(chunk.response), end="\n" if chunk.details else "", flush=True)
+        if chunk.details and (reason := _CUT_SHORT.get(chunk.details.finish_reason)):
+            print(f"The answer {reason}.", file=sys.stderr)
+    if sources:
+        print("\nSources:", *map(_label, sources), sep="\n")
+
+
+def _print_json(result: BaseModel) -> None:
+    """JSON escapes only some control characters by itself."""
+    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", result.model_dump_json(indent=2)))
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("", text)
+
+
+def _label(source: "Source") -> str:
+    page = f", page {source.page}" if source.page else ""
+    return " ".join(printable(f"[{source.n}] {source.title} ({source.doc_id}{page})").split())
+
+
+def _client(arguments: argparse.Namespace) -> "Client":
+    from triton_rag.client.clients import Client
+
+    key = arguments.key or os.environ.get(_KEY_VARIABLE)
+    if arguments.url:
+        return Client(arguments.url, key)
+    pipeline = load_pipeline(arguments.pipeline)
+    grpc_url = f"grpc://{pipeline.server.address(pipeline.server.grpc_port)}"
+    return Client(pipeline.gateway.url if key else grpc_url, key)
+
+
+def _question(arguments: argparse.Namespace) -> str:
+    return _as_utf8(arguments.question)
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    try:
+        conditions = json.loads(_as_utf8(arguments.filter)) if arguments.filter else None
+    except (ValueError, RecursionError) as error:
+        raise RagError(f"""--filter must be JSON like '{{"team": "storage"}}': {error}""") from None
+    return {"collection": arguments.collection, "filter": conditions}
+
+
+def _as_utf8(argument: str) -> str:
+    """Under an ASCII locale, the other bytes of an argument arrive as surrogates."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,0 +1,90 @@
+"""One request to a Triton route, apart from how it travels."""
+
+import json
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from triton_rag.errors import InvalidRequest
+
+# Each output's value for each row.
+Outputs = dict[str, list[Any]]
+
+JSON_INPUTS = ("filter", "groups", "history")
+_DATATYPES = {
+    "max_passages": "INT32",
+    "max_tokens": "INT32",
+    "timeout_ms": "INT32",
+    "temperature": "FP32",
+    "top_p": "FP32",
+    "seed": "UINT64",
+}
+
+
+class Tensor(NamedTuple):
+    datatype: str
+    shape: list[int]
+    # Flat.
+    data: list[Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    route: str
+    inputs: dict[str, Tensor]
+    priority: int | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    traceparent: str | None = None
+    # Triton's `timeout`. None follows `timeout_ms`.
+    queue_timeout_us: int | None = None
+
+    @property
+    def streams(self) -> bool:
+        return self.route == "rag_stream"
+
+    @property
+    def timeout_ms(self) -> int | None:
+        """The longest of the rows'. One that is malformed is left for the server to refuse."""
+        values = self.inputs["timeout_ms"].data if "timeout_ms" in self.inputs else []
+        return max((value for value in values if isinstance(value, int) and 0 < value < 2**31), default=None)
+
+    def parameters(self) -> dict[str, int]:
+        """No step sees a request that is in Triton's queue, so only Triton's `timeout` can end it there."""
+        timeout_us = self.queue_timeout_us or (self.timeout_ms and self.timeout_ms * 1000)
+        named = {"priority": self.priority, "timeout": timeout_us}
+        return {name: value for name, value in named.items() if value is not None}
+
+    def values(self) -> dict[str, Any]:
+        """The inputs of a call that has one row."""
+        return {name: data if name == "stop_words" else data[0] for name, (_, _, data) in self.inputs.items()}
+
+
+def one_row(**values: Any) -> dict[str, Tensor]:
+    """Values that are None are left out."""
+    return {name: _tensor(name, value) for name, value in values.items() if value is not None}
+
+
+def text_rows(texts: list[str]) -> Tensor:
+    return Tensor("BYTES", [len(texts), 1], texts)
+
+
+def cancellation(call: Call) -> Call:
+    return Call("rag_cancel", one_row(request_id=call.id))
+
+
+def check_priority(priority: object) -> None:
+    if priority is not None and (type(priority) is not int or not 1 <= priority <= 3):
+        raise InvalidRequest("priority must be 1 (first), 2 or 3")
+
+
+def _tensor(name: str, value: Any) -> Tensor:
+    if name == "stop_words":
+        # A tensor cannot be empty, and the server skips an empty word.
+        words = [value] if isinstance(value, str) else list(value) or [""]
+        return Tensor("BYTES", [1, len(words)], words)
+    if name in JSON_INPUTS:
+        try:
+            value = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InvalidRequest(f"{name} cannot be written as JSON: {error}") from None
+    return Tensor(_DATATYPES.get(name, "BYTES"), [1, 1], [value])

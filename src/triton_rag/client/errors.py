@@ -1,0 +1,39 @@
+"""Turns the failures that Triton and the gateway report into typed errors."""
+
+import re
+
+from triton_rag.errors import InvalidRequest, RagError, Unavailable
+
+_ENSEMBLE_PREFIX = re.compile(r"^in ensemble '\w+', (\[request id: [^\]]*\] )?")
+# Triton has one status for these and for a server that is down, so only the text tells them apart.
+_OVERLOAD = re.compile(
+    r"Exceeds maximum queue size|Request timeout expired|admission\.search_size|before it was admitted"
+)
+
+
+class Overloaded(Unavailable):
+    """The server's queue is full, or the key is over its rate limit."""
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        # In seconds.
+        self.retry_after = retry_after
+
+
+class AccessDenied(RagError):
+    """The key is missing, unknown or revoked, or may not do this."""
+
+
+def error_for(status: int, message: str) -> RagError:
+    """`status` is an HTTP status."""
+    message = _ENSEMBLE_PREFIX.sub("", message)
+    if status == 503:
+        overloaded = _OVERLOAD.search(message)
+        return Overloaded(f"the server is overloaded: {message}") if overloaded else Unavailable(message)
+    if status in (401, 403):
+        return AccessDenied(message)
+    return InvalidRequest(message) if 400 <= status < 500 else RagError(message)
+
+
+def unreachable(address: str, cause: object) -> Unavailable:
+    return Unavailable(f"no answer from {address} ({cause}); check that `triton-rag serve` is running there")

@@ -1,0 +1,134 @@
+"""Calls over Triton's gRPC port, through tritonclient's stubs."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import grpc
+from tritonclient.grpc import MAX_GRPC_MESSAGE_SIZE, InferResult, service_pb2, service_pb2_grpc
+
+from triton_rag.client.call import Call, Outputs, Tensor, cancellation
+from triton_rag.client.errors import error_for, unreachable
+from triton_rag.client.relay import CANCEL_SECONDS
+from triton_rag.errors import InvalidRequest, RagError
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.enable_http_proxy", 0),
+    # The default would stay away for up to two minutes from a server that has restarted.
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
+_CONTENTS = {
+    "BYTES": "bytes_contents",
+    "INT32": "int_contents",
+    "UINT64": "uint64_contents",
+    "FP32": "fp32_contents",
+}
+_HTTP_STATUS = {
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.UNAVAILABLE: 503,
+    grpc.StatusCode.CANCELLED: 503,
+    grpc.StatusCode.DEADLINE_EXCEEDED: 503,
+}
+
+
+class GrpcTransport:
+    def __init__(self, address: str) -> None:
+        self._address, self._closed = address, False
+        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
+
+    def receive(self, call: Call, seconds: float | None = None) -> Iterator[Outputs]:
+        request, options = _request(call), {"metadata": _metadata(call), "timeout": seconds}
+        try:
+            if call.streams:
+                yield from map(_streamed_outputs, self._stub.ModelStreamInfer(iter([request]), **options))
+            else:
+                yield _outputs(self._stub.ModelInfer(request, **options))
+        except grpc.RpcError as error:
+            raise _translate(error, self._address) from None
+
+    def cancel(self, call: Call) -> bool:
+        return not self._closed and any(
+            outputs["cancelled"][0] for outputs in self.receive(cancellation(call), CANCEL_SECONDS)
+        )
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()
+
+
+class AsyncGrpcTransport:
+    """Belongs to the event loop that made it."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._closed = address, False
+        self._channel = grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
+
+    async def receive(self, call: Call, seconds: float | None = None) -> AsyncIterator[Outputs]:
+        request, options = _request(call), {"metadata": _metadata(call), "timeout": seconds}
+        try:
+            if call.streams:
+                async for message in self._stub.ModelStreamInfer(iter([request]), **options):
+                    yield _streamed_outputs(message)
+            else:
+                yield _outputs(await self._stub.ModelInfer(request, **options))
+        except grpc.RpcError as error:
+            raise _translate(error, self._address) from None
+
+    async def cancel(self, call: Call) -> bool:
+        return not self._closed and any(
+            [outputs["cancelled"][0] async for outputs in self.receive(cancellation(call), CANCEL_SECONDS)]
+        )
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._channel.close()
+
+
+def _request(call: Call) -> Any:
+    request = service_pb2.ModelInferRequest(model_name=call.route, id=call.id)
+    for name, value in call.parameters().items():
+        request.parameters[name].int64_param = value
+    for name, tensor in call.inputs.items():
+        _add_input(request, name, tensor)
+    return request
+
+
+def _add_input(request: Any, name: str, tensor: Tensor) -> None:
+    try:
+        added = request.inputs.add(name=name, datatype=tensor.datatype, shape=tensor.shape)
+        # Broken Unicode is sent as it is, and the server says where it is broken.
+        data = [
+            each.encode(errors="surrogatepass") if isinstance(each, str) else each for each in tensor.data
+        ]
+        getattr(added.contents, _CONTENTS[tensor.datatype]).extend(data)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidRequest(f"{name[:80]} has a value that does not fit {tensor.datatype}") from None
+
+
+def _metadata(call: Call) -> list[tuple[str, str]]:
+    # Without this, a stream's errors come as bare text with no status.
+    metadata = [("triton_grpc_error", "true")] if call.streams else []
+    return [*metadata, ("traceparent", call.traceparent)] if call.traceparent else metadata
+
+
+def _streamed_outputs(message: Any) -> Outputs:
+    if message.error_message:
+        raise error_for(500, message.error_message)
+    return _outputs(message.infer_response)
+
+
+def _outputs(response: Any) -> Outputs:
+    result, outputs = InferResult(response), {}
+    for output in response.outputs:
+        rows = result.as_numpy(output.name)[:, 0].tolist()
+        outputs[output.name] = [row.decode() for row in rows] if output.datatype == "BYTES" else rows
+    return outputs
+
+
+def _translate(error: Any, address: str) -> RagError:
+    if "failed to connect" in (message := error.details() or error.code().name):
+        return unreachable(address, "cannot connect")
+    return error_for(_HTTP_STATUS.get(error.code(), 500), message)

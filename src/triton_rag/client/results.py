@@ -1,0 +1,64 @@
+"""What the client returns. Fields that a newer server adds are kept."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+
+class Source(_Result):
+    # From 1, best first. Citations refer to it.
+    n: int
+    doc_id: str
+    title: str
+    heading: str
+    # The document's extracted text from `start` to `end`.
+    text: str
+    start: int
+    end: int
+    page: int | None
+    score: float
+    metadata: dict[str, Any]
+
+
+class Citation(_Result):
+    """Ties the answer's characters from `start` to `end` to sources."""
+
+    start: int
+    end: int
+    sources: list[int]
+    method: str
+
+
+class Details(_Result):
+    request_id: str
+    collection: str | None
+    release: str | None
+    # stop, length, timeout, cancelled or no_answer.
+    finish_reason: str
+    prompt_tokens: int
+    completion_tokens: int
+    citations: list[Citation]
+    timings_ms: dict[str, float]
+
+
+class SearchResult(_Result):
+    sources: list[Source]
+    details: Details
+
+
+class Answer(_Result):
+    response: str
+    sources: list[Source]
+    details: Details
+
+
+class Chunk(_Result):
+    """A piece of a stream. The first has the sources, and the last has the details."""
+
+    response: str = ""
+    sources: list[Source] | None = None
+    details: Details | None = None

@@ -1,0 +1,53 @@
+"""The small routes: `/v1/search`, `/v1/models` and `/health`."""
+
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from triton_rag.client.call import one_row
+from triton_rag.gateway.exchange import Exchange, json_response, only
+from triton_rag.index.catalog import live_manifests
+
+_HEALTH_SECONDS = 5
+
+
+class _SearchRequest(msgspec.Struct, forbid_unknown_fields=True):
+    query: str
+    collection: str | None = None
+    filter: dict[str, Any] | None = None
+    max_passages: int | None = None
+    timeout_ms: int | None = None
+
+
+async def search(exchange: Exchange) -> web.Response:
+    values = msgspec.structs.asdict(await exchange.body(_SearchRequest))
+    collections = exchange.caller.choose([values.pop("collection")], "collection")
+    outputs = await only(exchange.retrieve("rag_search", one_row(**values), collections))
+    return json_response({name: msgspec.Raw(outputs[name][0]) for name in ("sources", "details")})
+
+
+async def models(exchange: Exchange) -> web.Response:
+    return json_response({"object": "list", "data": _as_models(exchange.caller.collections())})
+
+
+async def model(exchange: Exchange) -> web.Response:
+    return json_response(
+        _as_models(exchange.caller.choose([exchange.request.match_info["name"]], "model"))[0]
+    )
+
+
+async def health(exchange: Exchange) -> web.Response:
+    async for _ in exchange.services.triton.receive(
+        exchange.call("health", one_row(probe="")), _HEALTH_SECONDS
+    ):
+        pass
+    return json_response({"status": "ok"})
+
+
+def _as_models(collections: list[str]) -> list[dict[str, Any]]:
+    created = {name: int(manifest.created) for name, manifest in live_manifests().items()}
+    return [
+        {"id": name, "object": "model", "created": created.get(name, 0), "owned_by": "triton-rag"}
+        for name in collections
+    ]

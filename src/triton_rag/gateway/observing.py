@@ -1,0 +1,26 @@
+"""What is recorded about each API request. Questions, answers and keys never are."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+
+from triton_rag.gateway.exchange import Exchange
+
+# nginx's status for a client that hung up.
+_CLIENT_LEFT = 499
+_log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def observed(exchange: Exchange, route: str) -> Iterator[None]:
+    """Spans a whole request, stream included. Triton gets the `exchange.traceparent` that is set on entry."""
+    began, status = time.monotonic(), _CLIENT_LEFT
+    try:
+        yield
+        status = exchange.refusal.status if exchange.refusal else 200
+    finally:
+        milliseconds = (time.monotonic() - began) * 1000
+        _log.info(
+            "%s %s %d %.0f ms key=%s", exchange.id, route, status, milliseconds, exchange.key_name or "-"
+        )
