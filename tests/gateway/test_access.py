@@ -33,7 +33,7 @@ def statuses(front, headers=()):
 
 
 def test_keys_are_created_listed_and_revoked_with_no_restart(server, capsys):
-    main(["keys", "create", "app", "--group", "hr", "--collection", "default", "--rate-limit", "99"])
+    main(["keys", "create", "--group", "hr", "app", "--collection", "default", "--rate-limit", "99"])
     front = Front(server.gateway_port, capsys.readouterr().out.strip())
     assert statuses(front) == {200}
     assert front.key not in key_file().read_text()
@@ -46,7 +46,7 @@ def test_keys_are_created_listed_and_revoked_with_no_restart(server, capsys):
     assert front.send("/health").status == front.send("/").status == 200
     main(["keys"])
     assert "99/min" in capsys.readouterr().out
-    main(["keys", "list", "--json"])
+    main(["keys", "--json", "list"])
     listed = json.loads(capsys.readouterr().out)[-1]
     assert (listed["groups"], bool(listed["revoked"]), "sha256" in listed) == (["hr"], True, False)
 

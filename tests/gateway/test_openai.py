@@ -114,8 +114,9 @@ def test_malformed_bodies_are_refused(front, path):
 def test_an_engine_failure_is_an_error_and_never_answer_text(front):
     with pytest.raises(openai.InternalServerError):
         create(front, script(fault="raise"))
-    with pytest.raises(openai.APIError, match="scripted failure"):
+    with pytest.raises(openai.APIError, match="scripted failure") as failed:
         list(create(front, script(fault="raise"), stream=True))
+    assert failed.value.code == "internal_error"
 
 
 def test_models_and_search(front):

@@ -2,40 +2,48 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from triton_rag.cli.common import Subcommands, add_command, print_json
-from triton_rag.errors import RagError
 
 if TYPE_CHECKING:
     from triton_rag.gateway.keys import Key
 
 
 def register(subcommands: Subcommands) -> None:
-    parser = add_command(subcommands, "keys", _keys, "Create, list and revoke the gateway's API keys")
-    parser.add_argument("action", nargs="?", choices=["create", "list", "revoke"], default="list")
-    parser.add_argument("name", nargs="?", metavar="NAME", help="whose key it is")
-    create = parser.add_argument_group("create")
+    parser = add_command(subcommands, "keys", _list, "Create, list and revoke the gateway's API keys")
+    actions = parser.add_subparsers(metavar="ACTION")
+    create = _add_action(actions, "create", _create, "Make a key, and print it once")
+    create.add_argument("name", metavar="NAME", help="whose key it is")
     create.add_argument("--collection", action="append", metavar="C", help="repeat for more; default: all")
     create.add_argument("--group", action="append", metavar="G", help="repeat for more; default: none")
     create.add_argument("--priority", type=int, choices=[1, 2, 3], help="the highest allowed; default: 2")
     create.add_argument("--rate-limit", type=int, metavar="N", help="requests a minute; default: no limit")
+    _add_action(actions, "list", _list, "List the keys (the default)")
+    _add_action(actions, "revoke", _revoke, "Revoke a key").add_argument("name", metavar="NAME")
 
 
-def _keys(arguments: argparse.Namespace) -> None:
-    from triton_rag.gateway.keys import read_keys, revoke_key
+def _add_action(
+    actions: Subcommands, name: str, run: Callable[[argparse.Namespace], None], summary: str
+) -> argparse.ArgumentParser:
+    parser = add_command(actions, name, run, summary, prints_results=False)
+    # A default here would undo a --json that stands before the action.
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+    return parser
 
-    if (arguments.action == "list") != (arguments.name is None):
-        raise RagError("use `keys create NAME`, `keys revoke NAME` or `keys list`")
-    if arguments.action == "create":
-        _create(arguments)
-    elif arguments.collection or arguments.group or arguments.priority or arguments.rate_limit is not None:
-        raise RagError("--collection, --group, --priority and --rate-limit belong to `keys create`")
-    elif arguments.action == "revoke":
-        key = revoke_key(arguments.name)
-        print_json(_public(key)) if arguments.json else print(f"Revoked {key.name}")
-    else:
-        print_json(list(map(_public, read_keys()))) if arguments.json else _print_table(read_keys())
+
+def _list(arguments: argparse.Namespace) -> None:
+    from triton_rag.gateway.keys import read_keys
+
+    print_json(list(map(_public, read_keys()))) if arguments.json else _print_table(read_keys())
+
+
+def _revoke(arguments: argparse.Namespace) -> None:
+    from triton_rag.gateway.keys import revoke_key
+
+    key = revoke_key(arguments.name)
+    print_json(_public(key)) if arguments.json else print(f"Revoked {key.name}")
 
 
 def _create(arguments: argparse.Namespace) -> None:

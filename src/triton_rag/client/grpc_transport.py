@@ -7,7 +7,7 @@ import grpc
 from tritonclient.grpc import MAX_GRPC_MESSAGE_SIZE, InferResult, service_pb2, service_pb2_grpc
 
 from triton_rag.client.call import Call, Outputs, Tensor, cancellation
-from triton_rag.client.errors import error_for, unreachable
+from triton_rag.client.errors import error_for, streamed_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
 
@@ -109,14 +109,12 @@ def _add_input(request: Any, name: str, tensor: Tensor) -> None:
 
 
 def _metadata(call: Call) -> list[tuple[str, str]]:
-    # Without this, a stream's errors come as bare text with no status.
-    metadata = [("triton_grpc_error", "true")] if call.streams else []
-    return [*metadata, ("traceparent", call.traceparent)] if call.traceparent else metadata
+    return [("traceparent", call.traceparent)] if call.traceparent else []
 
 
 def _streamed_outputs(message: Any) -> Outputs:
     if message.error_message:
-        raise error_for(500, message.error_message)
+        raise streamed_error(message.error_message)
     return _outputs(message.infer_response)
 
 

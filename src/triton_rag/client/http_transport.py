@@ -9,7 +9,7 @@ from typing import Any
 
 from triton_rag.client.address import Address
 from triton_rag.client.call import JSON_INPUTS, Call, Outputs, cancellation
-from triton_rag.client.errors import Overloaded, error_for, unreachable
+from triton_rag.client.errors import Overloaded, error_for, streamed_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
 
@@ -106,22 +106,20 @@ def _replies(response: http.client.HTTPResponse) -> Iterator[Any]:
     for line in response:
         if line.startswith(b"data: {"):
             if error := (event := json.loads(line.removeprefix(b"data: "))).get("error"):
-                unavailable = isinstance(error, dict) and error.get("code") == "unavailable"
-                raise error_for(503 if unavailable else 500, _message(error))
+                if isinstance(error, str):
+                    raise streamed_error(error)
+                raise error_for(503 if error["code"] == "unavailable" else 500, error["message"])
             yield event
 
 
 def _refusal(response: http.client.HTTPResponse) -> RagError:
     try:
-        message = _message(json.loads(response.read().removeprefix(b"data: "))["error"])
+        error = json.loads(response.read().removeprefix(b"data: "))["error"]
+        # Triton's errors are text, and OpenAI's are objects.
+        message = error if isinstance(error, str) else error["message"]
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {response.status} {response.reason}"
     if response.status == 429:
         wait = response.getheader("Retry-After", "")
         return Overloaded(message, int(wait) if wait.isdecimal() else 1)
     return error_for(response.status, message)
-
-
-def _message(error: Any) -> str:
-    """Triton's errors are text, and OpenAI's are objects."""
-    return error if isinstance(error, str) else error["message"]

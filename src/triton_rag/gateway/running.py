@@ -38,7 +38,6 @@ def running(pipeline: Pipeline) -> Iterator[None]:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.run_until_complete(cleanup.aclose())
-            loop.run_until_complete(loop.shutdown_asyncgens())
 
 
 @contextlib.asynccontextmanager
@@ -56,6 +55,8 @@ async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     finally:
         await runner.cleanup()
         await triton.close()
+        if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(unfinished, timeout=_EXIT_SECONDS)
 
 
 def _log_to_stderr() -> None:

@@ -98,6 +98,8 @@ question.addEventListener("keydown", (event) => {
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !document.querySelector("dialog[open]")) inProgress?.abort();
 });
+// `toggle` does not bubble, so it is caught on its way down.
+byId("turns").addEventListener("toggle", (event) => event.target.scrollIntoView({ block: "nearest" }), true);
 byId("stop").addEventListener("click", () => inProgress?.abort());
 byId("restart").addEventListener("click", () => {
   startOver();
