@@ -87,7 +87,7 @@ class Metrics:
 
     def __init__(self, create_family: Callable[[Family], Any], worker: str) -> None:
         self._create_family, self.worker = create_family, worker
-        self._families: dict[str, Any] = {}
+        self._owners: dict[_Key, Any] = {}
         self._series: dict[_Key, Any] = {}
         self._sampled: dict[_Key, float] = {}
         self._lock = threading.Lock()
@@ -124,7 +124,7 @@ class Metrics:
         with self._lock:
             # Triton wants the series deleted before their families.
             self._series.clear()
-            self._families.clear()
+            self._owners.clear()
 
     def _keep_sampling(self, read: Callable[[], Iterable[Reading]]) -> None:
         while not self._closed.wait(_SAMPLE_SECONDS):
@@ -145,16 +145,14 @@ class Metrics:
                     series.increment(value - last if value > last else value)
                 self._sampled[key] = value
             for key in self._sampled.keys() - {_key(family, labels) for family, labels, _ in readings}:
-                del self._sampled[key], self._series[key]
+                del self._sampled[key], self._series[key], self._owners[key]
 
     def _find(self, family: Family, labels: dict[str, str]) -> Any:
         if (key := _key(family, labels)) not in self._series:
-            if family.name not in self._families:
-                self._families[family.name] = self._create_family(family)
+            # A series lasts as long as the family object that made it, so each gets its own.
+            self._owners[key] = self._create_family(family)
             buckets = {"buckets": list(family.buckets)} if family.buckets else {}
-            self._series[key] = self._families[family.name].Metric(
-                labels={**labels, "worker": self.worker}, **buckets
-            )
+            self._series[key] = self._owners[key].Metric(labels={**labels, "worker": self.worker}, **buckets)
         return self._series[key]
 
 
