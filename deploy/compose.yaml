@@ -9,18 +9,14 @@ x-triton-rag: &triton-rag
     context: ..
     dockerfile: build/Dockerfile
     target: cpu
-  entrypoint: [triton-rag]
   init: true
   network_mode: host
   # Triton hands tensors to each step through /dev/shm, where Docker allows 64 MB.
   shm_size: 2g
   environment:
-    TRITON_RAG_HOME: /var/lib/triton-rag/home
-    TRITON_RAG_CACHE: /var/lib/triton-rag/cache
-    HF_HOME: /var/lib/triton-rag/huggingface
     HF_TOKEN:
   volumes:
-    - state:/var/lib/triton-rag
+    - state:/data
     - type: bind
       source: ${DOCS:-../index/sample}
       target: /documents

@@ -1,5 +1,6 @@
 """Prometheus, a trace receiver and an engine double, for watching a real server."""
 
+import base64
 import contextlib
 import json
 import shutil
@@ -12,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
+from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.harness import ROOT, free_ports
@@ -74,7 +76,7 @@ class Prometheus:
 
 @contextlib.contextmanager
 def local_http(respond):
-    """Serves `respond(request body)` on loopback, and yields the port."""
+    """Serves `respond(body, headers)` on loopback, and yields the port."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
@@ -104,12 +106,24 @@ class Collector:
 
     def receive(self, body, headers):
         self.bodies.append(body)
-        for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+        if "json" in headers["Content-Type"]:
+            # Triton sends OTLP's JSON, which has ids in hex where protobuf's has base64.
+            request = json_format.ParseDict(
+                json.loads(body, object_hook=_recode_ids), ExportTraceServiceRequest()
+            )
+        else:
+            request = ExportTraceServiceRequest.FromString(body)
+        for resource in request.resource_spans:
             self.spans += [span for scope in resource.scope_spans for span in scope.spans]
         return b""
 
     def trace(self, trace_id):
         return [span for span in self.spans if span.trace_id.hex() == trace_id]
+
+
+def _recode_ids(fields):
+    ids = fields.keys() & {"traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id"}
+    return fields | {name: base64.b64encode(bytes.fromhex(fields[name])).decode() for name in ids}
 
 
 def attributes(span):

@@ -87,7 +87,8 @@ class Ledger:
         tickets = min(rows, self.capacity)
         with self._locked():
             first = self._db.execute(
-                "SELECT key FROM requests WHERE state = 'waiting' AND expires > ? ORDER BY waiting_since LIMIT 1",
+                "SELECT key FROM requests WHERE state = 'waiting' AND expires > ? "
+                "ORDER BY waiting_since LIMIT 1",
                 (time.monotonic(),),
             ).fetchone()
             if first != (key,) or self._tickets_out() + tickets > self.capacity:
@@ -109,7 +110,8 @@ class Ledger:
         """The engine has the request, so its tickets last until it leaves."""
         with self._locked():
             self._db.execute(
-                "UPDATE requests SET state = 'generating', expires = ? WHERE key = ? AND state != 'cancelled'",
+                "UPDATE requests SET state = 'generating', expires = ? "
+                "WHERE key = ? AND state != 'cancelled'",
                 (deadline, key),
             )
 

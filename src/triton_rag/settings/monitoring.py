@@ -1,0 +1,25 @@
+import re
+
+from pydantic import Field, field_validator
+
+from triton_rag.settings.section import Section
+
+_OTLP_URL = re.compile(r"https?://[^/\s]+/\S+")
+
+
+class MonitoringSettings(Section):
+    # An OTLP/HTTP endpoint. Without one, nothing is traced.
+    trace_url: str | None = None
+    # Of the gateway's requests that do not belong to a trace already.
+    trace_share: float = Field(1.0, ge=0, le=1)
+    # Failures are always logged.
+    log_requests: bool = False
+
+    @field_validator("trace_url")
+    @classmethod
+    def _is_whole_url(cls, url: str | None) -> str | None:
+        if url is not None and not _OTLP_URL.fullmatch(url):
+            raise ValueError(
+                "give the collector's whole OTLP/HTTP address, as in http://localhost:4318/v1/traces"
+            )
+        return url
