@@ -92,7 +92,7 @@ class ModelConformance(Conformance):
         assert sample(1) == sample(1) != sample(2)
 
     def test_greedy_output_agrees_with_transformers(self, engine, job, settings, chat):
-        """Lower precision may break a near tie, so each token must be transformers' best or very close to it."""
+        """Lower precision may break a near tie, so each token must be its best or very close to it."""
         torch = pytest.importorskip("torch")
         from transformers import AutoModelForCausalLM
 

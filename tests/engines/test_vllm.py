@@ -22,5 +22,5 @@ class TestVllm(ModelConformance):
             gpu_memory_share=0.1,
             slots=2,
             context_tokens=2048,
-            options={"enforce_eager": True},
+            cuda_graphs=False,
         )

@@ -1,21 +1,30 @@
-"""`build`."""
+"""`build`, and `doctor` beside it."""
 
 import argparse
 
+from triton_rag.cli import doctor
 from triton_rag.cli.common import Subcommands, add_command, print_json
 from triton_rag.settings.pipeline import load_pipeline
 
 
 def register(subcommands: Subcommands) -> None:
-    parser = add_command(subcommands, "build", _build, "Download and export the pipeline's models")
+    parser = add_command(subcommands, "build", _build, "Download, export or compile the pipeline's models")
     parser.add_argument("--dry-run", action="store_true", help="print the commands without running them")
+    doctor.register(subcommands)
 
 
 def _build(arguments: argparse.Namespace) -> None:
+    from triton_rag.engines.fitness import check_fitness
+    from triton_rag.gpus import visible_gpus
     from triton_rag.models.preparation import preparations
+    from triton_rag.models.shape import shape_at_hand
 
+    pipeline = load_pipeline(arguments.pipeline)
+    # A dry run downloads nothing.
+    if pipeline.llm.gpus and (shape_at_hand(pipeline.llm) or not arguments.dry_run):
+        check_fitness(pipeline.llm, visible_gpus())
     done = []
-    for step in preparations(load_pipeline(arguments.pipeline)):
+    for step in preparations(pipeline):
         if not arguments.json:
             print(step.command, flush=True)
         folder = None if arguments.dry_run else str(step.run())

@@ -42,12 +42,16 @@ class Shape:
         return self.vocabulary * self.hidden * (1 if self.tied_embeddings else 2)
 
 
+def shape_at_hand(settings: LlmSettings) -> bool:
+    """Whether `read_shape` needs no download."""
+    return bool(config_at_hand(settings.model, settings.revision)) or settings.model in _known_shapes()
+
+
 def read_shape(settings: LlmSettings) -> Shape | None:
     """Needs no weights. None if the config does not use Llama's names for its sizes."""
     folder = config_at_hand(settings.model, settings.revision)
-    known = tomllib.loads(paths.bundled("build/shapes.toml").read_text("utf-8"))
-    if folder is None and settings.model in known:
-        return _shape(known[settings.model], {})
+    if folder is None and (known := _known_shapes().get(settings.model)):
+        return _shape(known, {})
     folder = folder or text_folder(settings)
     config = read_json(folder / "config.json", required=True)
     quantization = (
@@ -57,6 +61,10 @@ def read_shape(settings: LlmSettings) -> Shape | None:
     )
     sizes = config.get("pretrained_config") or config.get("text_config") or config
     return _shape(sizes, quantization or {}) if all(isinstance(sizes.get(n), int) for n in _SIZES) else None
+
+
+def _known_shapes() -> dict[str, Any]:
+    return tomllib.loads(paths.bundled("build/shapes.toml").read_text("utf-8"))
 
 
 def _shape(config: dict[str, Any], quantization: dict[str, Any]) -> Shape:

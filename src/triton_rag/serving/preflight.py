@@ -9,8 +9,8 @@ from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.planning.display import describe_card
 from triton_rag.planning.plan import plan_memory
-from triton_rag.serving.repository import step_gpus
-from triton_rag.serving.triton_binary import Triton
+from triton_rag.serving.repository import step_gpus, user_models
+from triton_rag.serving.triton_binary import Triton, find_triton
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import ServerSettings
 
@@ -44,7 +44,25 @@ def check_ports(host: str, ports: dict[str, int]) -> None:
             ) from None
 
 
+def check_backends(pipeline: Pipeline, triton: Triton) -> None:
+    present = triton.backend_names
+    if pipeline.llm.is_native and "tensorrtllm" not in present:
+        raise RagError("this Triton has no tensorrtllm backend; run in the trtllm target of build/Dockerfile")
+    for name, model in user_models(pipeline).items():
+        if (backend := model.needed_backend) and backend not in present:
+            raise RagError(
+                f"the model {name!r} needs the {backend} backend, and this Triton has only: "
+                f"{', '.join(present)}; run it in a Python model, or use an image with that backend"
+            )
+
+
 def check_gpus(pipeline: Pipeline) -> None:
+    """Each model needs its cards, and a backend to run on them."""
+    check_cards(pipeline)
+    check_backends(pipeline, find_triton())
+
+
+def check_cards(pipeline: Pipeline) -> None:
     wanted = {name: gpus for name, gpus in {**step_gpus(pipeline), "llm": pipeline.llm.gpus}.items() if gpus}
     present = len(visible_gpus()) if wanted else 0
     for name, gpus in wanted.items():

@@ -9,8 +9,12 @@ from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
 from triton_rag.errors import RagError
+from triton_rag.serving.native.configs import use_native_backend
+from triton_rag.serving.user_models import CONFIG, UserModel, find_user_models
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
 from triton_rag.settings.server import AdmissionSettings, StepSettings
+
+_LINKED_MARK = ".linked"
 
 
 def read_configs(repository: Path) -> dict[str, Any]:
@@ -31,12 +35,24 @@ def render(pipeline: Pipeline, target: Path) -> None:
         _set_batching(configs[step], settings)
     for name, gpus in step_gpus(pipeline).items():
         _place(configs[name], gpus)
+    theirs = user_models(pipeline)
+    if pipeline.llm.is_native:
+        use_native_backend(configs, pipeline.llm)
 
-    shutil.copytree(source, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    # An earlier rendering may have had models that this one has not.
+    for name in [*(_own_names() - configs.keys()), *_linked_models(target)]:
+        shutil.rmtree(target / name, ignore_errors=True)
     for name, config in configs.items():
-        text = text_format.MessageToString(config, use_short_repeated_primitives=True)
-        (target / name / "config.pbtxt").write_text(text, "utf-8")
+        unused = shutil.ignore_patterns("__pycache__", *([] if config.backend == "python" else ["*.py"]))
+        shutil.copytree(source / name, target / name, ignore=unused, dirs_exist_ok=True)
+        _write_config(target / name, config)
+    for name, model in theirs.items():
+        _link(model, target / name)
     (target / RENDERED_FILE).write_text(pipeline.model_dump_json(indent=2), "utf-8")
+
+
+def user_models(pipeline: Pipeline) -> dict[str, UserModel]:
+    return find_user_models(pipeline.server.model_folders, _own_names())
 
 
 def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
@@ -46,6 +62,30 @@ def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
         "retriever": pipeline.index.gpus,
         "reranker": pipeline.reranker.gpus if pipeline.reranker.enabled else (),
     }
+
+
+def _own_names() -> set[str]:
+    return {file.parent.name for file in paths.bundled("model_repository").glob(f"*/{CONFIG}")}
+
+
+def _write_config(folder: Path, config: Any) -> None:
+    (folder / CONFIG).write_text(
+        text_format.MessageToString(config, use_short_repeated_primitives=True), "utf-8"
+    )
+
+
+def _link(model: UserModel, folder: Path) -> None:
+    """Links, since weights can be large. Only the config is our own copy."""
+    folder.mkdir()
+    (folder / _LINKED_MARK).touch()
+    for path in model.folder.iterdir():
+        if path.name not in (CONFIG, _LINKED_MARK):
+            (folder / path.name).symlink_to(path)
+    _write_config(folder, model.config)
+
+
+def _linked_models(target: Path) -> list[str]:
+    return [mark.parent.name for mark in target.glob(f"*/{_LINKED_MARK}")]
 
 
 def _set_queues(config: Any, settings: AdmissionSettings) -> None:

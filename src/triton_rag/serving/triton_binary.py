@@ -20,6 +20,10 @@ class Triton:
     # The wheel's build lacks every security fix since October 2024.
     from_wheel: bool
 
+    @property
+    def backend_names(self) -> list[str]:
+        return sorted(folder.name for folder in self.backends.glob("*") if folder.is_dir())
+
 
 def find_triton() -> Triton:
     """An installed server, as in NVIDIA's images, or else the one in the nvidia-pytriton wheel."""

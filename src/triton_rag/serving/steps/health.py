@@ -14,9 +14,15 @@ class Health(Step):
             raise Unavailable(f"these steps have stopped: {', '.join(dead)}")
         if runtime.draining:
             raise Unavailable("the server is shutting down")
-        for path in engine_sockets(runtime.folder, self.context.pipeline.llm):
+        # The native backend is part of Triton's own process.
+        if self.context.pipeline.llm.is_native or self._any_engine_answers():
+            rows = max(map(len, call.inputs.values()), default=1)
+            return {"healthy": np.full((rows, 1), True)}
+        raise Unavailable("the engine is down and restarting")
+
+    def _any_engine_answers(self) -> bool:
+        for path in engine_sockets(self.context.runtime.folder, self.context.pipeline.llm):
             if connection := connect(path, timeout=1):
                 connection.close()
-                rows = max(map(len, call.inputs.values()), default=1)
-                return {"healthy": np.full((rows, 1), True)}
-        raise Unavailable("the engine is down and restarting")
+                return True
+        return False

@@ -6,6 +6,7 @@ from triton_rag.generation.answer import Answer
 from triton_rag.generation.chat import ChatFormat
 from triton_rag.generation.citations import find_citations
 from triton_rag.serving.calls import Call, Row, Step, StepContext, Tensors, stack
+from triton_rag.serving.native.tensors import answer_tokens
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.stage import Item, read_items
 from triton_rag.settings.retrieval import ContextSettings
@@ -16,7 +17,9 @@ class Postprocessor(Step):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self._tokenizer = ChatFormat(context.pipeline.llm).tokenizer
+        chat = ChatFormat(context.pipeline.llm)
+        self._tokenizer = chat.tokenizer
+        self._end_ids = [] if context.pipeline.llm.ignore_end_tokens else chat.model.end_ids
 
     def answer(self, call: Call) -> Tensors:
         return stack([self._finish(item) for item in read_items(call)])
@@ -24,7 +27,11 @@ class Postprocessor(Step):
     def _finish(self, item: Item) -> Row:
         began, request, settings = time.monotonic(), item.request, self.context.pipeline.context
         answer = Answer(self._tokenizer, request.sampling.stop_words)
-        answer.add(item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist())
+        tokens = item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist()
+        if self.context.pipeline.llm.is_native:
+            self.context.ledger.leave(request.key)
+            tokens = answer_tokens(request, tokens, self._end_ids)
+        answer.add(tokens)
         answer.finish()
         request.record("postprocessor", began)
         return {

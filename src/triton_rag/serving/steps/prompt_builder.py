@@ -6,6 +6,8 @@ import numpy as np
 from triton_rag.generation.prompt import Prompt, PromptBuilder
 from triton_rag.retrieval.context import select_context
 from triton_rag.serving.calls import Row, StepContext
+from triton_rag.serving.native.tensors import native_inputs, start_clock
+from triton_rag.serving.native.tickets import NativeTickets
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.stage import Item, Stage
 
@@ -21,10 +23,23 @@ class PromptBuilderStep(Stage):
         self._default_max_tokens = min(
             context.pipeline.prompt.default_max_tokens, self._model.context_tokens // 4
         )
+        self._tickets = NativeTickets(context) if context.pipeline.llm.is_native else None
 
     def process(self, items: list[Item]) -> list[Row]:
         prompts = [self._prompt(item.request) for item in items]
         return [self._tensors(item.request, prompt) for item, prompt in zip(items, prompts, strict=True)]
+
+    def finish(self, request: Request) -> Row:
+        if not self._tickets:
+            return {"request": request}
+        self._tickets.claim(request)
+        start_clock(request)
+        end_ids = [] if self.context.pipeline.llm.ignore_end_tokens else self._model.end_ids
+        return {"request": request, **native_inputs(request, end_ids)}
+
+    def close(self) -> None:
+        if self._tickets:
+            self._tickets.close()
 
     def _prompt(self, request: Request) -> Prompt | None:
         """None when the documents hold no answer."""
@@ -49,6 +64,7 @@ class PromptBuilderStep(Stage):
         if prompt:
             request.prompt_tokens = len(prompt.ids)
             ids, max_tokens = prompt.ids, sampling.max_tokens or self._default_max_tokens
+            sampling.max_tokens = max_tokens
         else:
             # Our `llm` skips this request. A native backend cannot, so it gets the least possible work.
             request.finish_reason = "no_answer"

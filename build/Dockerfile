@@ -1,0 +1,50 @@
+# From the repository's root:  docker build -f build/Dockerfile --target trtllm|vllm|cpu -t triton-rag .
+ARG TRITON=26.07
+
+FROM nvcr.io/nvidia/tritonserver:${TRITON}-py3 AS with-uv
+RUN python3 -m pip install --no-cache-dir uv==0.13.15
+COPY . /opt/triton-rag
+WORKDIR /opt/triton-rag
+# Triton's stub embeds the image's Python, so the environments must be made from that one.
+ENV UV_PYTHON_PREFERENCE=only-system UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 PATH=/opt/triton-rag/.venv/bin:$PATH
+
+FROM with-uv AS cpu
+# The image has a current Triton, so the wheel with the old one goes.
+RUN scripts/install cpu && uv pip uninstall --python .venv nvidia-pytriton && build/add-user
+USER 10001:10001
+ENV HOME=/data TRITON_RAG_HOME=/data/home TRITON_RAG_CACHE=/data/cache
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000 8001 8002 8080
+HEALTHCHECK --start-period=15m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
+ENTRYPOINT ["triton-rag"]
+CMD ["serve", "--pipeline", "cpu", "--host", "0.0.0.0"]
+
+FROM with-uv AS vllm
+RUN scripts/install gpu-vllm && uv pip uninstall --python .venv nvidia-pytriton && build/add-user
+USER 10001:10001
+ENV HOME=/data TRITON_RAG_HOME=/data/home TRITON_RAG_CACHE=/data/cache
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000 8001 8002 8080
+HEALTHCHECK --start-period=30m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
+ENTRYPOINT ["triton-rag"]
+CMD ["serve", "--pipeline", "gpu-vllm", "--host", "0.0.0.0"]
+
+# The default. We go into the image's own environment, beside TensorRT-LLM and under its pins.
+FROM nvcr.io/nvidia/tritonserver:${TRITON}-trtllm-python-py3 AS trtllm
+COPY . /opt/triton-rag
+WORKDIR /opt/triton-rag
+# NVIDIA's own build of torch is on no index, and must not be replaced by one that is.
+RUN python3 -m pip list --format=freeze | grep -iE '^(torch|torchvision|tensorrt|tensorrt.llm)==' >/tmp/built-in.txt \
+    && python3 -m pip install --no-cache-dir --constraint /tmp/built-in.txt --constraint build/trtllm-pins.txt \
+        --editable '.[server]' --requirement build/trtllm-extras.txt \
+    && build/add-user
+USER 10001:10001
+ENV HOME=/data TRITON_RAG_HOME=/data/home TRITON_RAG_CACHE=/data/cache
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000 8001 8002 8080
+HEALTHCHECK --start-period=60m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
+ENTRYPOINT ["triton-rag"]
+CMD ["serve", "--pipeline", "gpu-trtllm", "--host", "0.0.0.0"]

@@ -1,0 +1,61 @@
+"""`doctor`."""
+
+import argparse
+from dataclasses import asdict
+
+from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.errors import RagError
+from triton_rag.settings.pipeline import load_pipeline
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = add_command(subcommands, "doctor", _doctor, "Check this machine, and plan its GPUs' memory")
+    parser.add_argument(
+        "--gpu-memory",
+        type=_gibibytes,
+        metavar="GIB",
+        help="only print the plan, for empty cards of this size instead of this machine's",
+    )
+
+
+def _gibibytes(text: str) -> float:
+    try:
+        if 1 <= (size := float(text.upper().removesuffix("B").removesuffix("I").removesuffix("G"))) <= 4096:
+            return size
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give one card's memory in GiB, from 1 to 4096, such as 80")
+
+
+def _doctor(arguments: argparse.Namespace) -> None:
+    from triton_rag.engines.fitness import check_fitness
+    from triton_rag.gpus import Gpu, visible_gpus
+    from triton_rag.planning.display import describe_card
+    from triton_rag.planning.model import GIB
+    from triton_rag.planning.plan import used_gpus
+    from triton_rag.serving.doctor import check_everything, check_plan
+
+    pipeline = load_pipeline(arguments.pipeline)
+    if arguments.gpu_memory is None:
+        findings, cards = check_everything(pipeline), visible_gpus()
+    elif gpus := used_gpus(pipeline):
+        check_fitness(pipeline.llm, [])
+        size = int(arguments.gpu_memory * GIB)
+        findings, cards = [], [Gpu("as described", size, size, (0, 0))] * (max(gpus) + 1)
+    else:
+        raise RagError(f"the pipeline {arguments.pipeline} uses no GPU; name one that does with --pipeline")
+    plans, verdicts = check_plan(pipeline, cards)
+    findings += verdicts
+    errors = [finding.check for finding in findings if finding.level == "error"]
+
+    if arguments.json:
+        gpu_plans = [asdict(plan) | {"planned_bytes": plan.planned_bytes} for plan in plans]
+        print_json({"ok": not errors, "checks": list(map(asdict, findings)), "gpus": gpu_plans})
+    else:
+        for plan in plans:
+            print(describe_card(plan), end="\n\n")
+        width = max(len(finding.check) for finding in findings)
+        for finding in findings:
+            print(f"{finding.level:<8} {finding.check:<{width}}  {finding.message}", flush=True)
+    if errors:
+        raise RagError(f"to fix: {', '.join(dict.fromkeys(errors))}")

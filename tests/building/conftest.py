@@ -1,0 +1,1 @@
+from tests.doubles.gpu_machine import machine  # noqa: F401

@@ -1,0 +1,15 @@
+from tensorrt_llm.arguments import (  # noqa: F401
+    CapacitySchedulerPolicy,
+    CudaGraphConfig,
+    EagleDecodingConfig,
+    ExtendedRuntimePerfKnobConfig,
+    KvCacheConfig,
+    NGramDecodingConfig,
+    SchedulerConfig,
+    TorchLlmArgs,
+)
+from tensorrt_llm.runtime import BaseLLM, RequestError, SamplingParams  # noqa: F401
+
+
+class LLM(BaseLLM):
+    arguments_class = TorchLlmArgs

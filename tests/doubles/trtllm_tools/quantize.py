@@ -1,0 +1,3 @@
+from tools import quantize
+
+quantize()

@@ -1,0 +1,34 @@
+"""The conformance suite on the real TensorRT-LLM. docs/tensorrt-llm.md has the command."""
+
+import importlib.metadata
+import os
+
+import pytest
+
+from tests.engines.conformance import ModelConformance
+from tests.harness import SMALL_LLM
+from triton_rag.gpus import visible_gpus
+from triton_rag.settings.llm import LlmSettings
+
+pytestmark = pytest.mark.skipif(
+    not (visible_gpus() and any(importlib.metadata.distributions(name="tensorrt-llm"))),
+    reason="needs an NVIDIA GPU and TensorRT-LLM",
+)
+MODEL = os.getenv("TEST_LLM", SMALL_LLM)
+COMMON = {"engine": "trtllm", "gpus": (0,), "gpu_memory_share": 0.3, "slots": 2, "context_tokens": 2048}
+
+
+class TestCheckpoint(ModelConformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def settings(cls):
+        return LlmSettings(model=MODEL, **COMMON)
+
+
+class TestCompiledEngine(ModelConformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def settings(cls, tmp_path_factory):
+        recipe = tmp_path_factory.mktemp("recipe") / "small.toml"
+        recipe.write_text(f'model = "{MODEL}"\nslots = 2\ncontext_tokens = 2048\n')
+        return LlmSettings(recipe=str(recipe), **COMMON)
