@@ -9,7 +9,17 @@ import sys
 from triton_rag.errors import RagError
 
 # Each has `register(subcommands)`.
-_COMMAND_MODULES = ["indexing", "extracting", "serving", "querying", "keys", "building", "evaluating"]
+_COMMAND_MODULES = [
+    "indexing",
+    "extracting",
+    "serving",
+    "querying",
+    "keys",
+    "building",
+    "evaluating",
+    "benchmarking",
+    "doctor",
+]
 
 
 def build_parser() -> argparse.ArgumentParser:

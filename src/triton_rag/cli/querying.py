@@ -19,7 +19,7 @@ from triton_rag.settings.pipeline import load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.client.clients import Client
-    from triton_rag.client.results import Chunk, Source
+    from triton_rag.client.results import Chunk, Details, Source
 
 _KEY_VARIABLE = "TRITON_RAG_KEY"
 # A terminal obeys these, and the last ones reorder the text around them.
@@ -67,6 +67,7 @@ def _search(arguments: argparse.Namespace) -> None:
         print(textwrap.fill(preview, 100, initial_indent="    ", subsequent_indent="    "), end="\n\n")
     if not found.sources:
         print("No passage was found.")
+    _print_notes(found.details)
 
 
 def _print_answer(chunks: "Iterable[Chunk]") -> None:
@@ -74,10 +75,17 @@ def _print_answer(chunks: "Iterable[Chunk]") -> None:
     for chunk in chunks:
         sources = chunk.sources or sources
         print(printable(chunk.response), end="\n" if chunk.details else "", flush=True)
-        if chunk.details and (reason := _CUT_SHORT.get(chunk.details.finish_reason)):
-            print(f"The answer {reason}.", file=sys.stderr)
+        if chunk.details:
+            _print_notes(chunk.details)
     if sources:
         print("\nSources:", *map(_label, sources), sep="\n")
+
+
+def _print_notes(details: "Details") -> None:
+    if reason := _CUT_SHORT.get(details.finish_reason):
+        print(f"The answer {reason}.", file=sys.stderr)
+    if details.warning:
+        print(f"Warning: {printable(details.warning)}", file=sys.stderr)
 
 
 def _print_json(result: BaseModel) -> None:

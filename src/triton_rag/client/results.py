@@ -43,6 +43,8 @@ class Details(_Result):
     completion_tokens: int
     citations: list[Citation]
     timings_ms: dict[str, float]
+    # Why these results may be worse than usual.
+    warning: str | None = None
 
 
 class SearchResult(_Result):

@@ -107,6 +107,7 @@ export class Turn {
       this.#part("dl").append(element("div", "", element("dt", "", name), element("dd", "", value)));
     }
     this.#part("details").append(element("p", "", `Request ${details.request_id}`));
+    if (details.warning) this.#part("details").before(element("p", "quiet", `Warning: ${details.warning}`));
     this.#part("details").hidden = false;
   }
 }
