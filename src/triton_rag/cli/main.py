@@ -18,7 +18,6 @@ _COMMAND_MODULES = [
     "building",
     "evaluating",
     "benchmarking",
-    "doctor",
 ]
 
 
