@@ -30,7 +30,7 @@ def deployment(tmp_path_factory, collector):
         ),
         "admission": {"queue_size": 3, "queue_timeout_ms": 700, "search_size": 1},
         "reranker": {"candidates": 2},
-        # M "monitoring": {"trace_url": f"http://127.0.0.1:{collector.port}/v1/traces", "log_requests": True},
+        "monitoring": {"trace_url": f"http://127.0.0.1:{collector.port}/v1/traces", "log_requests": True},
     }
     with Deployment(folder, settings) as deployment:
         deployment.environment["OTEL_BSP_SCHEDULE_DELAY"] = "100"
@@ -39,7 +39,7 @@ def deployment(tmp_path_factory, collector):
 
 @pytest.fixture(scope="package")
 def gpu_port():
-    """Replays what a server on a GPU published under load."""
+    """Replays what a server on a GPU published."""
     with local_http(lambda *_: GPU_SCRAPE.read_bytes()) as port:
         yield port
 

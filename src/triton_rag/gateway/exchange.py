@@ -18,6 +18,7 @@ from triton_rag.errors import InvalidRequest
 from triton_rag.gateway import audit
 from triton_rag.gateway.access import Caller, Door, RateLimiter
 from triton_rag.gateway.errors import Refusal
+from triton_rag.serving.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Services:
     triton: AsyncGrpcTransport
     door: Door
     rates: RateLimiter
+    tracing: Tracing
 
 
 class Exchange:

@@ -16,11 +16,15 @@ _log = logging.getLogger(__name__)
 def observed(exchange: Exchange, route: str) -> Iterator[None]:
     """Spans a whole request, stream included. Triton gets the `exchange.traceparent` that is set on entry."""
     began, status = time.monotonic(), _CLIENT_LEFT
-    try:
-        yield
-        status = exchange.refusal.status if exchange.refusal else 200
-    finally:
-        milliseconds = (time.monotonic() - began) * 1000
-        _log.info(
-            "%s %s %d %.0f ms key=%s", exchange.id, route, status, milliseconds, exchange.key_name or "-"
-        )
+    tracing = exchange.services.tracing
+    with tracing.span(exchange.request.method, route, exchange.id, exchange.traceparent) as span:
+        exchange.traceparent = span.traceparent
+        try:
+            yield
+            status = exchange.refusal.status if exchange.refusal else 200
+        finally:
+            span.status = status
+            milliseconds = (time.monotonic() - began) * 1000
+            _log.info(
+                "%s %s %d %.0f ms key=%s", exchange.id, route, status, milliseconds, exchange.key_name or "-"
+            )

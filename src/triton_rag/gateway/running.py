@@ -14,6 +14,7 @@ from triton_rag.gateway.access import Door, RateLimiter
 from triton_rag.gateway.app import make_app
 from triton_rag.gateway.exchange import Services
 from triton_rag.gateway.preflight import tls_context
+from triton_rag.serving.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 _BACKLOG = 2048
@@ -44,7 +45,8 @@ def running(pipeline: Pipeline) -> Iterator[None]:
 async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     settings = pipeline.gateway
     triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
-    app = make_app(Services(pipeline, triton, Door(settings.host), RateLimiter()))
+    tracing = Tracing(pipeline.monitoring)
+    app = make_app(Services(pipeline, triton, Door(settings.host), RateLimiter(), tracing))
     # `handler_cancellation` is how a handler learns that its client has left.
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_EXIT_SECONDS)
     await runner.setup()
@@ -55,6 +57,7 @@ async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     finally:
         await runner.cleanup()
         await triton.close()
+        tracing.close()
         if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(unfinished, timeout=_EXIT_SECONDS)
 

@@ -55,8 +55,8 @@ class _Details(msgspec.Struct):
 
 
 class Outcomes:
-    def __init__(self, step: str, handle: Metrics) -> None:
-        self._step, self._metrics = step, handle
+    def __init__(self, step: str, handle: Metrics, log_answers: bool) -> None:
+        self._step, self._metrics, self._log_answers = step, handle, log_answers
         self._batched = step in get_args(BatchedStep)
         self._causes = _CAUSES | {Unavailable: _UNAVAILABLE_AT.get(step, "unavailable")}
         self._declare_series()
@@ -89,6 +89,9 @@ class Outcomes:
         seconds = {stage: ms / 1000 for stage, ms in details.timings_ms.items()}
         reason = details.finish_reason if details.finish_reason in _FINISH_REASONS else "other"
         self._metrics.count(metrics.ANSWERS, route=route, finish_reason=str(reason))
+        if self._log_answers:
+            milliseconds = details.timings_ms["total"]
+            log.info("request %r on %s ended with %s in %.0f ms", envelope.id, route, reason, milliseconds)
         observe(metrics.LATENCY, seconds["total"], route=route)
         for stage in seconds.keys() & _STAGES_TIMED_BY_REQUEST:
             observe(metrics.STAGE, seconds[stage], stage=stage)

@@ -58,6 +58,15 @@ def check_machine(pipeline: Pipeline) -> Triton:
     return triton
 
 
+def _trace_flags(url: str | None) -> list[str]:
+    # At rate 0 Triton traces the requests that have a `traceparent`, which leaves out probes and wake-ups.
+    settings = ["mode=opentelemetry", "level=TIMESTAMPS", "rate=0"]
+    # A request has 18 spans, so a burst overflows the default queue of 2,048.
+    exporter = [f"url={url}", "resource=service.name=triton-rag", "bsp_max_queue_size=32768"]
+    settings += [f"opentelemetry,{setting}" for setting in exporter]
+    return [f"--trace-config={setting}" for setting in settings] if url else []
+
+
 class Server:
     """A context manager. Entering starts Triton; leaving stops it and removes all that it left."""
 
@@ -148,13 +157,17 @@ class Server:
             # Every tensor between steps is on the CPU, so these pools would only take memory.
             "--pinned-memory-pool-byte-size=0",
             *(f"--cuda-memory-pool-byte-size={gpu}:0" for gpu in range(len(visible_gpus()))),
+            *_trace_flags(self.pipeline.monitoring.trace_url),
             "--log-info=false",
             # Its warnings are about missing GPUs and memory pools, on machines that need neither.
             "--log-warning=false",
         ]
 
     def _environment(self) -> dict[str, str]:
-        environment = stub_environment() | {runtime.VARIABLE: str(self.runtime.folder), "TRITON_RAG_HOME": str(self._home)}
+        environment = stub_environment() | {
+            runtime.VARIABLE: str(self.runtime.folder),
+            "TRITON_RAG_HOME": str(self._home),
+        }
         # Numbers the cards as nvidia-smi does.
         environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return environment

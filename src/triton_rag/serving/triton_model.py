@@ -35,7 +35,7 @@ class StepModel:
             gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
             # Instances on different cards may share a name.
             self._metrics = Metrics(_create_family, instance if gpu is None else f"{instance}_gpu{gpu}")
-            self._outcomes = Outcomes(args["model_name"], self._metrics)
+            self._outcomes = Outcomes(args["model_name"], self._metrics, pipeline.monitoring.log_requests)
             self.step = self.step_class(
                 StepContext(pipeline, runtime, Ledger(runtime.ledger_file, pipeline), self._metrics, gpu)
             )

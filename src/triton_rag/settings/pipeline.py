@@ -15,6 +15,7 @@ from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.gateway import GatewaySettings
 from triton_rag.settings.index import IndexSettings
 from triton_rag.settings.llm import LlmSettings, PromptSettings
+from triton_rag.settings.monitoring import MonitoringSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
 from triton_rag.settings.section import Section
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
@@ -37,6 +38,7 @@ class Pipeline(Section):
     steps: dict[BatchedStep, StepSettings] = Field(default_factory=dict)
     server: ServerSettings = ServerSettings()
     gateway: GatewaySettings = GatewaySettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
 
 
 def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) -> Pipeline:
