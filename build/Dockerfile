@@ -18,7 +18,7 @@ VOLUME /data
 EXPOSE 8000 8001 8002 8080
 HEALTHCHECK --start-period=15m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
 ENTRYPOINT ["triton-rag"]
-CMD ["serve", "--pipeline", "cpu", "--host", "0.0.0.0"]
+CMD ["serve", "--pipeline", "cpu"]
 
 FROM with-uv AS vllm
 RUN scripts/install gpu-vllm && uv pip uninstall --python .venv nvidia-pytriton && build/add-user
@@ -29,7 +29,7 @@ VOLUME /data
 EXPOSE 8000 8001 8002 8080
 HEALTHCHECK --start-period=30m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
 ENTRYPOINT ["triton-rag"]
-CMD ["serve", "--pipeline", "gpu-vllm", "--host", "0.0.0.0"]
+CMD ["serve", "--pipeline", "gpu-vllm"]
 
 # The default. We go into the image's own environment, beside TensorRT-LLM and under its pins.
 FROM nvcr.io/nvidia/tritonserver:${TRITON}-trtllm-python-py3 AS trtllm
@@ -47,4 +47,4 @@ VOLUME /data
 EXPOSE 8000 8001 8002 8080
 HEALTHCHECK --start-period=60m --timeout=10s CMD ["/opt/triton-rag/build/probe", "8000"]
 ENTRYPOINT ["triton-rag"]
-CMD ["serve", "--pipeline", "gpu-trtllm", "--host", "0.0.0.0"]
+CMD ["serve", "--pipeline", "gpu-trtllm"]

@@ -2,12 +2,16 @@
 
 import json
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import huggingface_hub.errors
+import psutil
 import pytest
 
 from tests.doubles.gpu_machine import A100, B200, H100, trtllm
+from tests.harness import wait_for
 from triton_rag import paths
 from triton_rag.building.engine import engine_folder, loadable_folder
 from triton_rag.cli.main import main
@@ -118,7 +122,7 @@ def test_a_failed_build_leaves_no_engine_and_resumes(machine, monkeypatch, fault
 def test_an_engine_for_another_machine_is_refused(machine, change, message):
     settings = trtllm(recipe=machine.recipe())
     change(machine, loadable_folder(settings))
-    with pytest.raises(RagError, match=f"{message}.*make engine"):
+    with pytest.raises(RagError, match=f"{message}.*triton-rag build"):
         loadable_folder(settings)
 
 
@@ -171,3 +175,26 @@ def test_an_engine_folder_from_elsewhere_is_loaded_within_its_limits(machine):
     machine.install("tensorrt_llm", "1.1.0")
     with pytest.raises(RagError, match=r"1\.2\.1, not 1\.1\.0"):
         engine_config(trtllm(**theirs))
+
+
+def test_a_killed_build_takes_its_tool_along_and_leaves_no_engine(machine, monkeypatch):
+    monkeypatch.setenv("TEST_TOOL_FAULT", "hang")
+    recipe = machine.recipe()
+    file = machine.pipeline(
+        llm={"engine": "trtllm", "gpus": [0], "recipe": recipe}, reranker={"enabled": False}
+    )
+    with subprocess.Popen([sys.executable, "-m", "triton_rag", "build", "--pipeline", file]) as building:
+        try:
+            wait_for(lambda: list(paths.cache().glob("engines/*/rank0.engine")))
+            descendants = psutil.Process(building.pid).children(recursive=True)
+        finally:
+            building.kill()
+    wait_for(lambda: not any(map(is_alive, descendants)))
+    assert not engine_folder(trtllm(recipe=recipe)).exists()
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -12,6 +12,7 @@ import pytest
 from tests.doubles.gpu_machine import DOUBLES, END_IDS, GpuMachine
 from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, wait_for
+from triton_rag.client.clients import Client
 from triton_rag.errors import RagError
 from triton_rag.serving import preflight
 from triton_rag.serving.ledger import Ledger
@@ -114,6 +115,14 @@ def test_a_stream_is_one_message(server):
     (message,) = server.stream(script(say="For 35 days."))
     assert (message["response"], message["details"]["finish_reason"]) == ("For 35 days.", "stop")
     assert message["sources"]
+
+
+@pytest.mark.parametrize(("scheme", "port"), [("grpc", "grpc_port"), ("http", "gateway_port")])
+def test_our_client_and_the_gateway_take_that_stream(server, scheme, port):
+    with Client(f"{scheme}://127.0.0.1:{getattr(server, port)}") as client:
+        chunks = list(client.stream(script(say="For 35 days.")))
+    assert "".join(chunk.response for chunk in chunks) == "For 35 days."
+    assert any(chunk.sources for chunk in chunks)
 
 
 def test_several_rows_are_refused_at_the_door(server):

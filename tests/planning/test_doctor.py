@@ -12,6 +12,7 @@ from triton_rag.cli.main import main
 def doctor(machine, capsys):
     def run(*flags, server=None, **tables):
         ports = dict(zip(("http_port", "grpc_port", "metrics_port"), free_ports(3), strict=True))
+        tables.setdefault("gateway", {"port": free_ports(1)[0]})
         file, status = machine.pipeline(server=ports | (server or {}), **tables), 0
         try:
             main(["doctor", "--pipeline", file, "--json", *flags])
@@ -35,7 +36,11 @@ def test_a_cpu_machine_passes_and_is_told_what_comes_next(doctor, machine):
 def test_every_fault_is_reported_at_once(doctor, machine):
     machine.plug_in()
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        checks, report = doctor(extends="gpu-trtllm-native", server={"grpc_port": taken.getsockname()[1]})
+        port = taken.getsockname()[1]
+        checks, report = doctor(
+            extends="gpu-trtllm-native", server={"grpc_port": port}, gateway={"port": port}
+        )
+    assert "--gateway-port" in checks["gateway"]
     assert not report["ok"]
     assert checks["ports"].startswith("error") and "--grpc-port" in checks["ports"]
     assert checks["gpus"].startswith("error") and "0 usable GPUs" in checks["gpus"]

@@ -5,8 +5,8 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
+import time
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,6 +19,7 @@ from triton_rag.errors import RagError
 from triton_rag.gpus import Gpu, visible_gpus
 from triton_rag.models import hub, llm
 from triton_rag.models.cache import Export
+from triton_rag.processes import KeptProcess
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.recipe import load_recipe
 
@@ -92,8 +93,7 @@ class EngineBuild:
         )
         partial = _partial(target)
         shutil.rmtree(partial, ignore_errors=True)
-        # Standard output is for results.
-        status = subprocess.call(command, env=engine_variables(self._settings), stdout=sys.__stderr__)
+        status = _call(command, engine_variables(self._settings))
         # With several workers, trtllm-build can lose one and still succeed.
         wanted = ["config.json", *(f"rank{rank}.{suffix}" for rank in range(self._recipe.gpu_count))]
         missing = [name for name in wanted if not (partial / name).is_file()]
@@ -102,7 +102,7 @@ class EngineBuild:
             cause = f"exit status {status}" if status else f"it wrote no {missing[0]}"
             raise RagError(
                 f"{stage} {self._recipe.model} failed: {cause}. Its messages are above; "
-                "the next `make engine` starts again at this stage"
+                "the next build starts again at this stage"
             )
 
     def _quantize_command(self, source: str) -> list[str]:
@@ -129,6 +129,17 @@ def engine_folder(settings: LlmSettings) -> Path | None:
     return (
         EngineBuild(settings, settings.recipe).folder if settings.recipe else hub.local_folder(settings.model)
     )
+
+
+def _call(command: list[str], variables: dict[str, str]) -> int:
+    """A tool that outlived a killed build would write into the next one's folder."""
+    tool = KeptProcess(command, variables, grace_seconds=3)
+    try:
+        while (status := tool.exit_status) is None:
+            time.sleep(0.02)
+        return status
+    finally:
+        tool.stop()
 
 
 def _partial(folder: Path) -> Path:

@@ -29,7 +29,7 @@ def write_record(folder: Path, recipe: dict[str, Any], versions: dict[str, str],
 
 def check_engine(folder: Path, settings: LlmSettings, cards: list[Gpu]) -> None:
     """An engine that we did not build records only TensorRT-LLM's version, so only that is checked."""
-    cure = f"remove {folder} and run `make engine`" if settings.recipe else "build it again here"
+    cure = f"remove {folder} and run `triton-rag build`" if settings.recipe else "build it again here"
     for rank in range(len(settings.replica_gpus(0))):
         if not (folder / f"rank{rank}.engine").is_file():
             raise RagError(f"the engine in {folder} lacks rank{rank}.engine; {cure}")

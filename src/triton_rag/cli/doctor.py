@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from triton_rag.cli.common import Subcommands, add_command, print_json
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 
 def register(subcommands: Subcommands) -> None:
@@ -27,6 +27,13 @@ def _gibibytes(text: str) -> float:
     raise argparse.ArgumentTypeError("give one card's memory in GiB, from 1 to 4096, such as 80")
 
 
+def _gateway(pipeline: Pipeline) -> str:
+    from triton_rag.gateway.preflight import check_gateway
+
+    check_gateway(pipeline)
+    return f"can listen at {pipeline.gateway.url}" if pipeline.gateway.enabled else "turned off"
+
+
 def _doctor(arguments: argparse.Namespace) -> None:
     from triton_rag.engines.fitness import check_fitness
     from triton_rag.gpus import Gpu, visible_gpus
@@ -37,7 +44,7 @@ def _doctor(arguments: argparse.Namespace) -> None:
 
     pipeline = load_pipeline(arguments.pipeline)
     if arguments.gpu_memory is None:
-        findings, cards = check_everything(pipeline), visible_gpus()
+        findings, cards = check_everything(pipeline, _gateway), visible_gpus()
     elif gpus := used_gpus(pipeline):
         check_fitness(pipeline.llm, [])
         size = int(arguments.gpu_memory * GIB)

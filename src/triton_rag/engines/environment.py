@@ -13,6 +13,7 @@ from triton_rag.settings.llm import LlmSettings
 
 # Inherited from a job launcher, these would make TensorRT-LLM take itself for one rank of that job.
 _MPI_JOB_VARIABLES = ("OMPI_COMM_WORLD_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_URI", "PMI_")
+_IMAGE_PYTHON = "/opt/venv-tritonserver/bin/python3"
 _PRINT_VERSIONS = (
     "import importlib.metadata as m, json, sys;"
     "print(json.dumps({n: d.version for n in sys.argv[1:] for d in list(m.distributions(name=n))[:1]}))"
@@ -20,7 +21,7 @@ _PRINT_VERSIONS = (
 
 
 def engine_python(settings: LlmSettings) -> str:
-    """`llm.python`, else the environment that `make install` made for this engine, else our own."""
+    """`llm.python`, else the environment that `make install` or NVIDIA made for this engine, else our own."""
     if settings.python:
         if not (found := shutil.which(settings.python)):
             raise RagError(
@@ -28,7 +29,8 @@ def engine_python(settings: LlmSettings) -> str:
             )
         return found
     installed = (root := paths.checkout()) and shutil.which(root / f".venv-{settings.engine}/bin/python")
-    return str(installed or own_python())
+    in_image = settings.is_trtllm and shutil.which(_IMAGE_PYTHON)
+    return str(installed or in_image or own_python())
 
 
 def engine_variables(settings: LlmSettings, replica: int = 0) -> dict[str, str]:

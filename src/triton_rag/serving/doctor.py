@@ -42,12 +42,14 @@ class _Warning(Exception):
     pass
 
 
-def check_everything(pipeline: Pipeline) -> list[Finding]:
+def check_everything(pipeline: Pipeline, gateway: Callable[[Pipeline], str]) -> list[Finding]:
+    """The gateway's check is passed in, since `serving` does not import the gateway."""
     checks: dict[str, Callable[[Pipeline], str]] = {
         "python": _python,
         "glibc": _glibc,
         "triton": _triton,
         "ports": _ports,
+        "gateway": gateway,
         "shared memory": _shared_memory,
         "folders": _folders,
         "gpus": _gpus,

@@ -1,12 +1,13 @@
 """Stand-ins for quantize.py and trtllm-build, with their flags and legal values. They write empty weights.
 
-Each run is noted in $TEST_TOOL_LOG. $TEST_TOOL_FAULT is `quantize`, `build` or `lose-rank`.
+Each run is noted in $TEST_TOOL_LOG. $TEST_TOOL_FAULT is `quantize`, `build`, `lose-rank` or `hang`.
 """
 
 import argparse
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 _ALGORITHMS = {
@@ -40,6 +41,7 @@ def _write(name, folder, config, ranks, suffix):
     (folder / "config.json").write_text(json.dumps(config))
     for rank in range(ranks - (_FAULT == "lose-rank" and name == "build")):
         (folder / f"rank{rank}.{suffix}").touch()
+    time.sleep(600 if _FAULT == "hang" and name == "build" else 0)
     sys.exit(name == _FAULT)
 
 
