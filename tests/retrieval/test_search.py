@@ -6,6 +6,7 @@ import pytest
 
 from tests.retrieval.corpus import DOCUMENTS, GERMAN, write_corpus
 from triton_rag.errors import RagError
+from triton_rag.gpus import visible_gpus
 from triton_rag.index.build import build_index
 from triton_rag.index.catalog import Catalog
 from triton_rag.models.reranker import CrossEncoder, reranker_export
@@ -137,13 +138,15 @@ def test_an_english_reranker_steps_aside_for_german_and_says_so(search):
     assert search(ask("When is lunch?"))[0].warning is None
 
 
-def test_the_smaller_graphs_agree_with_fp32():
+@pytest.mark.parametrize(("precision", "gpu", "tolerance"), [("int8", None, 1), ("fp16", 0, 0.1)])
+def test_the_smaller_graphs_agree_with_fp32(precision, gpu, tolerance):
+    if gpu is not None and not visible_gpus():
+        pytest.skip("only CUDA runs the fp16 graph")
     folder = reranker_export(load_pipeline("cpu").reranker).ensure()
     pairs = [("Who founded the shipyard? [SEP]", text) for text in [*DOCUMENTS.values(), "ship " * 900]]
     exact = CrossEncoder(folder, "fp32").score(pairs)
     assert exact.argmax() == 0
-    assert CrossEncoder(folder, "fp16").score(pairs) == pytest.approx(exact, abs=0.1)
-    assert CrossEncoder(folder, "int8").score(pairs) == pytest.approx(exact, abs=1)
+    assert CrossEncoder(folder, precision, gpu).score(pairs) == pytest.approx(exact, abs=tolerance)
 
 
 def test_a_precision_that_the_device_lacks_is_refused():

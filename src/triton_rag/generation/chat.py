@@ -52,7 +52,7 @@ class ChatFormat:
         return self._control_starts.sub(lambda first: first[0] + self._wedge, content)
 
     def _ids(self, text: str) -> list[int]:
-        ids = self.tokenizer.encode(text, add_special_tokens=False).ids
+        ids = self.tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return [token for token in ids if token != self._wedge_id] if self._wedge in text else ids
 
     def _render(self, chat: Chat) -> str:

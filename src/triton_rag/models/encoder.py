@@ -102,7 +102,7 @@ class Encoder:
         vectors = np.empty((len(rows), self.spec.dimensions), np.float32)
         for batch in batches_by_length([len(row) for row in rows], self.gpu):
             ids = pad([rows[i] for i in batch], self.spec.pad_id)
-            mask = pad([[1] * len(rows[i]) for i in batch], 0)
+            mask = mask_for([len(rows[i]) for i in batch])
             pooling_mask = mask * (np.arange(mask.shape[1]) >= unpooled)
             feed = {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooling_mask}
             vectors[batch] = self._session.run(None, feed)[0]
@@ -144,6 +144,11 @@ def pad(rows: Sequence[Sequence[int]], filler: int) -> NDArray[np.int64]:
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
     return padded
+
+
+def mask_for(lengths: Sequence[int]) -> NDArray[np.int64]:
+    """1 where `pad` puts a token of rows this long."""
+    return (np.arange(max(1, *lengths)) < np.array(lengths)[:, None]).astype(np.int64)
 
 
 def encoder_export(settings: EncoderSettings) -> Export:

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
-from onnx import TensorProto
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.convert_to_packing_mode import PackingMode
+from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_model
 from optimum.exporters.onnx import onnx_export_from_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -37,12 +39,20 @@ def _write_smaller_graphs(folder: Path) -> None:
         per_channel=True,
         reduce_range=True,
         use_external_data_format=large,
-        extra_options={"DefaultTensorType": TensorProto.FLOAT},
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
     )
     # Level 0 fuses in Python alone, so the graph does not depend on the machine that wrote it.
     fused = optimize_model(str(plain), model_type="bert", opt_level=0)
     fused.convert_float_to_float16(keep_io_types=True)
     fused.save_model_to_file(str(graph_file(folder, "fp16")), use_external_data_format=large)
+
+
+def _remove_padding(graph: Path) -> None:
+    """Where the graph's layout allows, it drops padding before the first layer. Only CUDA can run that."""
+    model = OnnxModel(onnx.load(graph))
+    PackingMode(model).convert()
+    large = Path(f"{graph}.data").exists()
+    model.save_model_to_file(str(graph), use_external_data_format=large)
 
 
 def _original_logits(model: Any, tokenizer: Any) -> NDArray[np.float32]:
@@ -73,6 +83,8 @@ def main(source: str, target: Path) -> None:
     RerankerSpec(min(tokenizer.model_max_length, _MAX_TOKENS), tokenizer.pad_token_id or 0).save(target)
     _write_smaller_graphs(target)
     _check_graphs(target, expected)
+    if graph_file(target, "fp16").exists():
+        _remove_padding(graph_file(target, "fp16"))
 
 
 if __name__ == "__main__":

@@ -6,14 +6,17 @@ from typing import Any
 
 from triton_rag.errors import RagError
 
+_ERRORS_ONLY = 3
 _CUDA = "CUDAExecutionProvider"
+# Every attention kernel but cuDNN's (8), which spends up to 50 ms planning for each new input shape.
+_ATTENTION_KERNELS = 1 | 2 | 4 | 16 | 32
 
 
 def open_session(graph: Path, gpu: int | None) -> Any:
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(_ERRORS_ONLY)
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
     # Other steps and the engine share these cores, so idle threads must sleep.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # An explicit count also stops ONNX Runtime from pinning threads to cores outside our share.
@@ -25,7 +28,10 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     if _CUDA not in onnxruntime.get_available_providers():
         raise RagError(f"GPU {gpu} was asked for, but onnxruntime-gpu is not installed. {cure}")
     onnxruntime.preload_dlls()
-    cuda = (_CUDA, {"device_id": gpu, "arena_extend_strategy": "kSameAsRequested"})
+    cuda = (
+        _CUDA,
+        {"device_id": gpu, "arena_extend_strategy": "kSameAsRequested", "sdpa_kernel": _ATTENTION_KERNELS},
+    )
     try:
         session = onnxruntime.InferenceSession(graph, options, providers=[cuda], enable_fallback=False)
     except Exception as error:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from triton_rag.errors import RagError
 from triton_rag.models.cache import Export
-from triton_rag.models.encoder import batches_by_length, pad, plain_tokenizer
+from triton_rag.models.encoder import batches_by_length, mask_for, pad, plain_tokenizer
 from triton_rag.models.onnx_session import open_session
 from triton_rag.settings.retrieval import RerankerSettings
 
@@ -51,7 +51,7 @@ class CrossEncoder:
             rows = [encodings[i] for i in batch]
             inputs = {
                 "input_ids": pad([row.ids for row in rows], self._spec.pad_id),
-                "attention_mask": pad([row.attention_mask for row in rows], 0),
+                "attention_mask": mask_for([len(row) for row in rows]),
                 "token_type_ids": pad([row.type_ids for row in rows], 0),
             }
             feed = {name: inputs[name].astype(kind) for name, kind in self._input_types.items()}
@@ -70,7 +70,7 @@ def graph_file(folder: Path, precision: str) -> Path:
 
 
 def reranker_export(settings: RerankerSettings) -> Export:
-    return Export("triton_rag.models.export_reranker", 1, settings.model, settings.revision)
+    return Export("triton_rag.models.export_reranker", 2, settings.model, settings.revision)
 
 
 def load_cross_encoder(settings: RerankerSettings, gpu: int | None) -> CrossEncoder:
