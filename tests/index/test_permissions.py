@@ -140,3 +140,18 @@ def test_access_that_was_taken_away_stays_away(drive, seed):
                 if step == "index":
                     assert office.readable <= held
                     assert seen == office.entitled(groups) & held
+
+
+def test_a_new_sidecar_above_an_unreachable_folder_takes_access_away(drive, tmp_path):
+    drive.write("open.md", "---\ngroups: [all]\n---\nOpen.")
+    (tmp_path / "volume").mkdir()
+    (tmp_path / "volume/plan.txt").write_text("The plan.")
+    (drive.path / "mounted").symlink_to(tmp_path / "volume")
+    drive.index()
+    assert "mounted/plan.txt" in drive.texts(groups=())
+
+    (tmp_path / "volume").rename(tmp_path / "unmounted")
+    drive.write(".meta.json", '{"groups": ["hr"]}')
+    drive.index()
+    assert "mounted/plan.txt" not in drive.texts(groups=["all"])
+    assert drive.texts(groups=["hr"])["mounted/plan.txt"] == "The plan."

@@ -31,6 +31,8 @@ class Scan:
     unsupported: Counter[str] = field(default_factory=Counter)
     # An id that ends in "/" is a folder that could not be listed.
     problems: list[Problem] = field(default_factory=list)
+    # For each problem that could not be reached: the groups that the sidecars above it name, if any.
+    groups_above: dict[str, list[str]] = field(default_factory=dict)
 
 
 class _Labels(NamedTuple):
@@ -74,7 +76,9 @@ def _scan_tree(root: Path, found: Scan) -> None:
         except OSError as error:
             if not folder.id:
                 raise RagError(f"cannot list {root}: {error.strerror}") from None
-            found.problems.append(Problem(folder.id, f"cannot list the folder: {error.strerror}"))
+            _add_unreached(
+                Problem(folder.id, f"cannot list the folder: {error.strerror}"), folder.labels, found
+            )
 
 
 def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
@@ -97,7 +101,7 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
         except OSError as error:
             # A link that leads nowhere may be a folder on a drive that is not mounted.
             suffix = "" if extension(name) in READERS else "/"
-            found.problems.append(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"))
+            _add_unreached(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"), own, found)
             continue
         if stat.S_ISDIR(status.st_mode):
             subfolders.append(_Folder(path, file_id + "/", own, (*folder.parents, identity)))
@@ -169,6 +173,12 @@ def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels,
     if labels.broken:
         metadata[GROUPS] = []
     found.files.append(SourceFile(path, file_id, status.st_size, status.st_mtime_ns, metadata))
+
+
+def _add_unreached(problem: Problem, labels: _Labels, found: Scan) -> None:
+    found.problems.append(problem)
+    if labels.broken or GROUPS in labels.metadata:
+        found.groups_above[problem.id] = [] if labels.broken else labels.metadata[GROUPS]
 
 
 def _unicode(name: str) -> str:

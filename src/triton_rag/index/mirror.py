@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from triton_rag.documents.metadata import merge_metadata
+from triton_rag.documents.metadata import GROUPS, merge_metadata
 from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
 from triton_rag.documents.scan import Scan
 from triton_rag.index.disk import checksum
@@ -106,7 +106,14 @@ class Mirror:
                 continue
             path = Path(os.fsdecode(earlier.path))
             if any(path.is_relative_to(source) for source in sources):
-                file = SourceFile(path, earlier.id, 0, 0, msgspec.json.decode(earlier.metadata))
+                metadata = msgspec.json.decode(earlier.metadata)
+                # A nearer sidecar may be out of reach too, so those above can only take access away.
+                for name, groups in found.groups_above.items():
+                    if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
+                        metadata[GROUPS] = [
+                            group for group in metadata.get(GROUPS, groups) if group in groups
+                        ]
+                file = SourceFile(path, earlier.id, 0, 0, metadata)
                 self._copy(earlier, file, stale=True)
                 self._end_file(_Examined(file, None, None, unchanged=False))
 
