@@ -112,7 +112,7 @@ async def _measure(
     async with session:
         contest = Contest(server.pipeline, work, session, sockets)
         await contest.served("a warm-up", work.clients, clients=work.clients)
-        alone = await contest.served("one client", max(5, work.clients // 8), clients=1)
+        alone = await contest.served("one client", max(5, work.clients // 16), clients=1)
         rounds = [await contest.round() for _ in range(options.repeat)]
         peak = median(each["triton_rag"]["requests_per_s"] for each in rounds)
         at_rates = []

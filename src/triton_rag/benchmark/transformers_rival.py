@@ -22,6 +22,8 @@ def main(task: dict[str, Any]) -> list[float]:
     else:
         model = AutoModelForCausalLM.from_pretrained(task["model"], dtype=dtype).to(device)
     model.eval()
+    # cuDNN plans anew for each sequence length, which would slow every token of so short a run.
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
     def seconds_to_generate(prompt: list[int], tokens: int) -> float:
         began, ids = time.monotonic(), torch.tensor([prompt], device=device)

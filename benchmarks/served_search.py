@@ -1,0 +1,110 @@
+"""Everything before the engine, on the real server, over a large collection.
+
+Usage: python -m benchmarks.served_search {build,measure} DATASET FOLDER [PASSAGES]
+
+Each passage is four of the dataset's sentences, drawn at random, so that BM25 and the reranker read real
+text. Its vector is their mean. The engine is scripted, and answers at once.
+"""
+
+import asyncio
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+
+from tests.harness import Deployment, infer_body, scripted_llm
+from triton_rag.benchmark.load import Load, Result
+from triton_rag.benchmark.senders import RouteSender
+from triton_rag.evaluation.dataset import load_dataset
+from triton_rag.index.arrays import Vectors
+from triton_rag.index.assembly import assemble
+from triton_rag.index.collection import CollectionFolder
+from triton_rag.index.draft import Draft
+from triton_rag.index.manifest import Recipe
+from triton_rag.index.model import Passage
+from triton_rag.index.progress import Stages
+from triton_rag.models.encoder import load_encoder
+from triton_rag.settings.pipeline import load_pipeline
+
+PIPELINE = str(Path(__file__).parent / "pipelines/search.toml")
+SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10
+ALONE_REQUESTS, CLIENTS, LOADED_REQUESTS = 200, 256, 6000
+
+
+def build(dataset: Path, folder: Path, count: int) -> None:
+    texts = [json.loads(line)["text"] for line in (dataset / "corpus.jsonl").read_bytes().splitlines()]
+    sentences = [sentence for text in texts for sentence in re.split(r"(?<=[a-z]\.) (?=[A-Z])", text)]
+    encoder = load_encoder(load_pipeline(PIPELINE).encoder)
+    vectors, identity = encoder.encode_passages(sentences), encoder.identity
+    del encoder
+    picks = np.random.default_rng(0).integers(len(sentences), size=(count, SENTENCES_IN_A_PASSAGE))
+
+    def passage(row: int) -> Passage:
+        text = " ".join(sentences[pick] for pick in picks[row])
+        place = {"doc_id": str(row // PASSAGES_IN_A_DOCUMENT), "start": 0, "end": len(text), "page": None}
+        return Passage(title="", heading="", text=text, metadata={}, **place)
+
+    def blocks() -> Iterator[Vectors]:
+        for start in range(0, count, 20_000):
+            sums = vectors[picks[start : start + 20_000]].sum(axis=1)
+            yield sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    collection = CollectionFolder("default", folder / "home")
+    with collection.writing(), closing(Draft(collection.new_scratch(), None)) as draft:
+        for first in range(0, count, PASSAGES_IN_A_DOCUMENT):
+            draft.add([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], {}, {})
+        names = {"release_id": collection.next_id(), "collection": collection.name, "previous": None}
+        manifest = assemble(
+            draft, blocks(), Stages(), encoder=identity, recipe=Recipe((), "", "flat", 0.95), **names
+        )
+        collection.add(draft.folder, manifest.id)
+        collection.make_live(manifest.id)
+
+
+async def search(session: aiohttp.ClientSession, question: str, due: float) -> Result:
+    async with session.post("/v2/models/rag_search/infer", json=infer_body(query=question)) as response:
+        reply = await response.json(content_type=None)
+    if "error" in reply:
+        return Result(time.monotonic() - due, reply["error"])
+    details = next(
+        json.loads(output["data"][0]) for output in reply["outputs"] if output["name"] == "details"
+    )
+    return Result(time.monotonic() - due, stages_ms=details["timings_ms"])
+
+
+async def measure(server: Deployment, questions: list[str]) -> None:
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{server.http_port}", connector=connector) as session:
+        await Load(partial(search, session), questions[-2 * CLIENTS :]).at_concurrency(CLIENTS)
+        alone = await Load(RouteSender(session, 1, ""), questions[:ALONE_REQUESTS]).at_concurrency(1)
+        loaded = await Load(partial(search, session), questions[:LOADED_REQUESTS]).at_concurrency(CLIENTS)
+    # Includes the way back from the engine, which cannot be told apart from the way there.
+    before = [1000 * result.seconds - result.stages_ms["llm"] for result in alone.results]
+    print(
+        f"One client, all but the engine: p50 {np.median(before):.1f} ms, p95 {np.percentile(before, 95):.1f} ms"
+    )
+    print(json.dumps(alone.figures()["stages_ms"]))
+    print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
+
+
+def main(action: str, dataset: Path, folder: Path, passages: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if action == "build":
+        build(dataset, folder, passages)
+        return
+    questions = list(dict.fromkeys(example.text for example in load_dataset(dataset).sample(10_000, seed=0)))
+    with Deployment(
+        folder, {"extends": PIPELINE, "llm": scripted_llm(folder, options={"journal": ""})}
+    ) as server:
+        asyncio.run(measure(server.start(), questions))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]).absolute(), int((sys.argv[4:] or [1_000_000])[0]))
