@@ -87,9 +87,7 @@ async def measure(server: Deployment, questions: list[str]) -> None:
         loaded = await Load(partial(search, session), questions[:LOADED_REQUESTS]).at_concurrency(CLIENTS)
     # Includes the way back from the engine, which cannot be told apart from the way there.
     before = [1000 * result.seconds - result.stages_ms["llm"] for result in alone.results]
-    print(
-        f"One client, all but the engine: p50 {np.median(before):.1f} ms, p95 {np.percentile(before, 95):.1f} ms"
-    )
+    print(f"One client, all but the engine, p50 and p95 in ms: {np.percentile(before, [50, 95]).round(1)}")
     print(json.dumps(alone.figures()["stages_ms"]))
     print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
 
@@ -101,7 +99,7 @@ def main(action: str, dataset: Path, folder: Path, passages: int) -> None:
         return
     questions = list(dict.fromkeys(example.text for example in load_dataset(dataset).sample(10_000, seed=0)))
     with Deployment(
-        folder, {"extends": PIPELINE, "llm": scripted_llm(folder, options={"journal": ""})}
+        folder, {"extends": PIPELINE, "llm": scripted_llm(folder, gpus=[], options={"journal": ""})}
     ) as server:
         asyncio.run(measure(server.start(), questions))
 

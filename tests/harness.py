@@ -5,7 +5,6 @@ import http.client
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ from pathlib import Path
 import psutil
 import tomli_w
 
+from triton_rag.serving.server import free_ports
 from triton_rag.settings.pipeline import merge_tables
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,13 +30,6 @@ _TYPES = {
     "top_p": "FP32",
     "seed": "UINT64",
 }
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 def wait_for(condition, seconds=60):

@@ -29,7 +29,7 @@ from tests.serving.test_routes import BACKUPS, text_input
         ({"history": " " * 100_001}, "history is too long"),
         ({"filter": "[1]"}, "filter must be JSON"),
         ({"filter": '{"a": ' + "[" * 15_000}, "filter must be JSON"),
-        ({"filter": '{"year": {"near": 3}}'}, "near"),
+        ({"filter": '{"year": {"near": 3}}'}, "a range takes"),
         ({"groups": '"hr"'}, "groups must be JSON"),
         ({"collection": "nowhere"}, "nowhere"),
         ({"collection": "../default"}, "../default"),

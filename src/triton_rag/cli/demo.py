@@ -15,7 +15,7 @@ from triton_rag.serving.server import check_machine
 from triton_rag.settings.pipeline import Pipeline
 
 SAMPLE_COLLECTION = "triton-rag-sample"
-_QUESTION = "How long are nightly backups kept?"
+_QUESTION = "How long does an on-call shift last?"
 _ROUTE = "/v2/models/rag_pipeline/infer"
 
 

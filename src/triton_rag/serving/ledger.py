@@ -125,6 +125,10 @@ class Ledger:
         with self._locked():
             return self._db.execute(update, (request_id, time.monotonic())).rowcount > 0
 
+    def cancel_all(self) -> None:
+        with self._locked():
+            self._db.execute("UPDATE requests SET state = 'cancelled'")
+
     def cancelled(self, keys: Collection[int]) -> set[int]:
         with self._thread_lock:
             found = self._db.execute(

@@ -10,7 +10,7 @@ from triton_rag.gpus import visible_gpus
 from triton_rag.planning.display import describe_card
 from triton_rag.planning.plan import plan_memory
 from triton_rag.serving.repository import step_gpus, user_models
-from triton_rag.serving.triton_binary import Triton, find_triton
+from triton_rag.serving.triton_binary import Triton
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import ServerSettings
 
@@ -56,12 +56,6 @@ def check_backends(pipeline: Pipeline, triton: Triton) -> None:
             )
 
 
-def check_gpus(pipeline: Pipeline) -> None:
-    """Each model needs its cards, and a backend to run on them."""
-    check_cards(pipeline)
-    check_backends(pipeline, find_triton())
-
-
 def check_cards(pipeline: Pipeline) -> None:
     wanted = {name: gpus for name, gpus in {**step_gpus(pipeline), "llm": pipeline.llm.gpus}.items() if gpus}
     present = len(visible_gpus()) if wanted else 0
@@ -74,7 +68,7 @@ def check_cards(pipeline: Pipeline) -> None:
 
 
 def check_memory(pipeline: Pipeline) -> None:
-    """Call it after `check_gpus`, and once the models are prepared, so that their sizes are known."""
+    """Call it after `check_cards`, and once the models are prepared, so that their sizes are known."""
     for plan in plan_memory(pipeline, visible_gpus()):
         if plan.problems:
             raise RagError(f"GPU {plan.gpu} is too small: {plan.problems[0]}\n{describe_card(plan)}")

@@ -26,6 +26,7 @@ from triton_rag.serving.triton_binary import Triton, backend_folder, find_triton
 from triton_rag.settings.pipeline import Pipeline
 
 _EXIT_SECONDS = 5
+_LOAD_SECONDS = 60
 _RESTRICTED_APIS = "model-repository,shared-memory,trace,logging"
 # Longer than the batcher's 500 ms timer, so that a request still in Triton's queue has come out.
 _QUIET_SECONDS = 0.7
@@ -53,7 +54,8 @@ def check_machine(pipeline: Pipeline) -> Triton:
         "--metrics-port": server.metrics_port,
     }
     preflight.check_ports(server.host, ports)
-    preflight.check_gpus(pipeline)
+    preflight.check_cards(pipeline)
+    preflight.check_backends(pipeline, triton)
     load_template(pipeline.prompt.template)
     return triton
 
@@ -77,6 +79,7 @@ class Server:
             check_servable(load_encoder(pipeline.encoder).identity)
         for preparation in preparations(pipeline):
             preparation.run()
+        preflight.check_memory(pipeline)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
@@ -93,6 +96,7 @@ class Server:
             self._process = KeptProcess(
                 self._command(), self._environment(), 2 * _EXIT_SECONDS, leftovers, noise
             )
+            self._began = time.monotonic()
             cleanup.callback(self._process.stop)
             self._cleanup = cleanup.pop_all()
         return self
@@ -105,7 +109,10 @@ class Server:
         if failure := self.runtime.first_failure():
             raise RagError(failure)
         self.check_running()
-        server = self.pipeline.server
+        llm, server = self.pipeline.llm, self.pipeline.server
+        # An engine that is slow to start reports that itself, sooner.
+        if time.monotonic() - self._began > (limit := llm.start_seconds * llm.replicas + _LOAD_SECONDS):
+            raise RagError(f"Triton was not ready after {limit:g} s; see above, or raise llm.start_seconds")
         with contextlib.closing(
             http.client.HTTPConnection(server.local_host, server.http_port, timeout=2)
         ) as probe:
@@ -120,7 +127,7 @@ class Server:
             raise RagError(f"Triton stopped with exit status {status}; its messages are above")
 
     def drain(self, give_up: Callable[[], bool]) -> None:
-        """Refuses new requests, and waits for those in progress.
+        """Refuses new requests, waits for those in progress, then cancels what is left.
 
         Triton's own shutdown stops every scheduler first, which would fail them at their next step.
         """
@@ -131,6 +138,9 @@ class Server:
             time.sleep(0.05)
             if self._ledger.in_progress() and self._process.exit_status is None:
                 last_busy = time.monotonic()
+        if self._ledger.in_progress():
+            self._ledger.cancel_all()
+            time.sleep(_QUIET_SECONDS)
 
     def _command(self) -> list[str]:
         server, folder = self.pipeline.server, self.runtime.folder

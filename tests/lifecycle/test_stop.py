@@ -1,0 +1,66 @@
+"""However the server ends, nothing of it is left."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.doubles.scripted_engine import script
+from tests.harness import SAMPLE, Deployment, scripted_llm, wait_for
+from tests.lifecycle.remains import Remains
+
+
+@pytest.fixture
+def server(tmp_path):
+    settings = {
+        "llm": scripted_llm(tmp_path, slots=2),
+        "reranker": {"enabled": False},
+        "server": {"drain_seconds": 5},
+    }
+    with Deployment(tmp_path, settings) as deployment:
+        deployment.run("index", SAMPLE)
+        yield deployment.start()
+
+
+def test_sigterm_finishes_what_it_can_then_ends_the_rest(server):
+    remains = Remains(server)
+    with ThreadPoolExecutor(8) as pool:
+        endless = pool.submit(server.ask, script(fault="stall"))
+        wait_for(lambda: server.journal("start"))
+        brief = [pool.submit(server.ask, script(say="Done", seconds=0.5)) for _ in range(4)]
+        wait_for(lambda: server.metric('nv_inference_request_success{model="intake"') == 5)
+        server.process.send_signal(signal.SIGTERM)
+        wait_for(lambda: not server.healthy())
+        late = server.ask("Too late")
+
+    assert (late.status, "shutting down" in late.error) == (503, True)
+    assert [future.result()["response"] for future in brief] == ["Done"] * 4
+    assert endless.result()["details"]["finish_reason"] == "cancelled"
+    assert server.process.wait(60) == 0
+    assert remains.left() == []
+
+
+@pytest.mark.parametrize("victim", ["launcher", "bin/tritonserver"])
+def test_a_kill_leaves_no_orphan_even_with_a_frozen_engine(server, victim):
+    remains = Remains(server)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.ask, script(fault="freeze"))
+        wait_for(lambda: server.journal("start"))
+        (server.process if victim == "launcher" else server.processes(victim)[0]).kill()
+
+    assert server.process.wait(60) != 0
+    wait_for(lambda: remains.left() == [])
+
+
+def test_a_dead_step_fails_the_probe_and_then_ends_the_server(server):
+    remains = Remains(server)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(server.ask, script(say="Done", seconds=3))
+        wait_for(lambda: server.journal("start"))
+        server.processes("/retriever/")[0].kill()
+
+        assert "retriever" in wait_for(lambda: server.infer("health", probe="").error)
+    assert running.result()["response"] == "Done"
+    assert server.process.wait(60) == 1
+    assert "these steps died: retriever" in server.log.read_text()
+    assert remains.left() == []
