@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triton_rag.cli.common import Subcommands, add_command, print_json
-from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.index.build import BuildSummary
     from triton_rag.index.collection import CollectionFolder
     from triton_rag.index.history import ListedRelease
+    from triton_rag.index.sharing.store import SharedStore
 
 _ONLY_ONE = "default: `default`, or the only one there is"
 
@@ -24,6 +25,7 @@ def register(subcommands: Subcommands) -> None:
     index.add_argument(
         "--gate", type=Path, metavar="QUESTIONS", help="hold back a release that does worse on these"
     )
+    index.add_argument("--ray", metavar="ADDRESS", help="parse and embed on the Ray cluster at HOST:PORT")
     releases = add_command(subcommands, "releases", _releases, "List the releases of the index")
     releases.add_argument("--collection", metavar="C", help="default: all of them")
     rollback = add_command(subcommands, "rollback", _rollback, "Make the previous release live")
@@ -37,18 +39,26 @@ def _index(arguments: argparse.Namespace) -> None:
     import msgspec
 
     from triton_rag.index.build import build_index
-    from triton_rag.index.collection import DEFAULT, collection_folders
+    from triton_rag.index.collection import DEFAULT, choose_collection
 
     pipeline = load_pipeline(arguments.pipeline)
-    collection, gate = arguments.collection, None
+    collection, gate, shared = arguments.collection, None, _shared_store(pipeline)
     if collection is None:
-        collection = DEFAULT if arguments.paths or not collection_folders() else _existing(None).name
+        names = [] if arguments.paths else _names(shared)
+        collection = choose_collection(None, names) if names else DEFAULT
     if arguments.gate:
         from triton_rag.evaluation.gate import quality_gate
 
         gate = quality_gate(pipeline, arguments.gate)
     summary = build_index(
-        pipeline, collection, arguments.paths, force=arguments.force, gate=gate, show_progress=True
+        pipeline,
+        collection,
+        arguments.paths,
+        force=arguments.force,
+        gate=gate,
+        show_progress=True,
+        shared=shared,
+        ray=arguments.ray,
     )
     if arguments.json:
         print_json(msgspec.to_builtins(summary))
@@ -76,13 +86,15 @@ def print_summary(summary: "BuildSummary") -> None:
 
 
 def _releases(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.collection import collection_folders
+    from triton_rag.index.collection import CollectionFolder, choose_collection
     from triton_rag.index.history import list_releases
+    from triton_rag.index.sharing.writer import list_shared_releases
 
-    folders = (
-        collection_folders().values() if arguments.collection is None else [_existing(arguments.collection)]
-    )
-    rows = [_describe(release) for folder in folders for release in list_releases(folder)]
+    shared = _shared_store(load_pipeline(arguments.pipeline))
+    names, rows = _names(shared), []
+    for name in names if arguments.collection is None else [choose_collection(arguments.collection, names)]:
+        listed = list_shared_releases(shared, name) if shared else list_releases(CollectionFolder(name))
+        rows += [_describe(release) for release in listed]
     if arguments.json:
         print_json(rows)
     elif rows:
@@ -120,7 +132,7 @@ def _print_releases(rows: list[dict[str, Any]]) -> None:
 def _rollback(arguments: argparse.Namespace) -> None:
     from triton_rag.index.history import roll_back
 
-    live = roll_back(_existing(arguments.collection))
+    live = roll_back(_existing(arguments))
     if arguments.json:
         print_json({"collection": live.collection, "release": live.id})
     else:
@@ -132,7 +144,7 @@ def _purge(arguments: argparse.Namespace) -> None:
 
     from triton_rag.index.purge import purge_document
 
-    summary = purge_document(_existing(arguments.collection), arguments.document)
+    summary = purge_document(_existing(arguments), arguments.document)
     if arguments.json:
         print_json(msgspec.to_builtins(summary))
         return
@@ -144,11 +156,25 @@ def _purge(arguments: argparse.Namespace) -> None:
     print("Remove it from the sources too, or the next `triton-rag index` adds it again.")
 
 
-def _existing(name: str | None) -> "CollectionFolder":
-    from triton_rag.index.collection import choose_collection, collection_folders
+def _shared_store(pipeline: Pipeline) -> "SharedStore | None":
+    from triton_rag.index.sharing.store import SharedStore
 
-    folders = collection_folders()
-    return folders[choose_collection(name, folders)]
+    return SharedStore(pipeline.index.shared) if pipeline.index.shared else None
+
+
+def _names(shared: "SharedStore | None") -> list[str]:
+    from triton_rag.index.collection import collection_folders
+
+    return sorted({*collection_folders(), *(shared.state_numbers() if shared else ())})
+
+
+def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
+    from triton_rag.index.collection import CollectionFolder, choose_collection
+    from triton_rag.index.sharing.writer import SharedCollection
+
+    shared = _shared_store(load_pipeline(arguments.pipeline))
+    name = choose_collection(arguments.collection, _names(shared))
+    return SharedCollection(name, shared) if shared else CollectionFolder(name)
 
 
 def _one_line(text: str) -> str:

@@ -12,9 +12,10 @@ from triton_rag.errors import RagError
 from triton_rag.index.approximate import choose_kind
 from triton_rag.index.assembly import assemble
 from triton_rag.index.base import find_base, resolve_sources
+from triton_rag.index.cluster.joining import joined
 from triton_rag.index.collection import CollectionFolder, release_number
 from triton_rag.index.draft import Changes, Draft
-from triton_rag.index.embedding import Embedder, ReleasedVectors
+from triton_rag.index.embedding import Embedder, EncodeBlocks, ReleasedVectors
 from triton_rag.index.manifest import Manifest, Recipe, Tuning
 from triton_rag.index.mirror import Mirror
 from triton_rag.index.permissions import Ledger, read_ledger
@@ -22,6 +23,8 @@ from triton_rag.index.progress import Stages
 from triton_rag.index.reading import Reader
 from triton_rag.index.release import Release
 from triton_rag.index.revocation import update_ledger
+from triton_rag.index.sharing.store import SharedStore
+from triton_rag.index.sharing.writer import SharedCollection
 from triton_rag.index.store import Store
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
@@ -62,26 +65,35 @@ def build_index(
     gate: Gate | None = None,
     show_progress: bool = False,
     home: Path | None = None,
+    shared: SharedStore | None = None,
+    ray: str | None = None,
 ) -> BuildSummary:
     """With no sources, uses the recorded ones. `gate(candidate, live)` raises to hold a release back."""
-    folder = CollectionFolder(collection, home)
+    folder = SharedCollection(collection, shared, home) if shared else CollectionFolder(collection, home)
     with folder.writing():
         build = _Build(pipeline, folder, sources)
         with Stages(show_progress) as stages, ExitStack() as cleanup:
+            if ray is not None:
+                build.spread(ray, cleanup)
             return build.run(stages, cleanup, force, gate)
 
 
 class _Build:
     def __init__(self, pipeline: Pipeline, folder: CollectionFolder, sources: Sequence[Path] | None) -> None:
         self._started = time.monotonic()
-        self._settings, self._folder = pipeline.index, folder
+        self._pipeline, self._settings, self._folder = pipeline, pipeline.index, folder
         self._base, self._base_is_live = find_base(folder)
         self._sources = resolve_sources(sources, folder)
         self._found = scan(self._sources, pipeline.documents)
         self._encoder = load_encoder(pipeline.encoder)
         self._reader = Reader(pipeline.documents, self._encoder)
         self._ledger = read_ledger(folder.permissions)
+        self._encode: EncodeBlocks | None = None
         self._embedded = 0
+
+    def spread(self, address: str, cleanup: ExitStack) -> None:
+        cluster = cleanup.enter_context(joined(address, self._pipeline, self._encoder))
+        self._reader, self._encode = cluster, cluster.encode_blocks
 
     def run(self, stages: Stages, cleanup: ExitStack, force: bool, gate: Gate | None) -> BuildSummary:
         base = self._base
@@ -142,7 +154,7 @@ class _Build:
         with closing(Embedder(self._encoder, self._folder.embeddings, released)) as embedder:
             manifest = assemble(
                 draft,
-                embedder.vectors(draft.texts()),
+                embedder.vectors(draft.texts(), self._encode),
                 stages,
                 release_id=self._folder.next_id(),
                 collection=self._folder.name,

@@ -14,6 +14,7 @@ from triton_rag.index.collection import CollectionFolder, choose_collection, col
 from triton_rag.index.disk import Corrupt
 from triton_rag.index.manifest import Manifest, read_manifest
 from triton_rag.index.permissions import read_ledger
+from triton_rag.index.sharing.follower import Follower
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
 
@@ -49,6 +50,7 @@ class Catalog:
         self._refreshing = threading.Lock()
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._keep_refreshing, name="catalog", daemon=True)
+        self._follower: Follower | None = None
         self.refresh()
 
     def get(self, collection: str | None) -> "Release":
@@ -61,6 +63,11 @@ class Catalog:
     def releases(self) -> "list[Release]":
         return [entry.release for entry in self._entries.values() if entry.release]
 
+    @property
+    def behind_shared_store(self) -> bool:
+        """Whether the shared store may hold changes that this server has not taken up."""
+        return bool(self._follower and self._follower.is_behind)
+
     def refresh(self) -> None:
         with self._refreshing:
             folders = collection_folders(self._home)
@@ -71,9 +78,14 @@ class Catalog:
 
     def watch(self) -> None:
         self._watcher.start()
+        if self._settings.shared:
+            self._follower = Follower(self._settings.shared, self._encoder, self._home)
+            self._follower.start()
 
     def close(self) -> None:
         self._closed.set()
+        if self._follower:
+            self._follower.close()
         if self._watcher.is_alive():
             self._watcher.join()
         self._entries = {}
@@ -129,11 +141,16 @@ def live_manifests(home: Path | None = None) -> dict[str, Manifest]:
     return manifests
 
 
-def check_servable(encoder: EncoderIdentity) -> None:
+def check_servable(
+    encoder: EncoderIdentity, settings: IndexSettings | None = None, home: Path | None = None
+) -> None:
     """Finds the mistakes that need no loading. A corrupt collection stops nothing while another is whole."""
-    folders = collection_folders()
+    home = home or paths.home()
+    if settings and settings.shared:
+        _fetch(settings.shared, encoder, home)
+    folders = collection_folders(home)
     if not folders:
-        raise RagError(f"there is no index in {paths.home()}; run `triton-rag index FOLDER` first")
+        raise RagError(f"there is no index in {home}; run `triton-rag index FOLDER` first")
     corrupt = []
     for folder in folders.values():
         try:
@@ -142,6 +159,14 @@ def check_servable(encoder: EncoderIdentity) -> None:
             corrupt.append(error)
     if len(corrupt) == len(folders):
         raise corrupt[0]
+
+
+def _fetch(location: str, encoder: EncoderIdentity, home: Path) -> None:
+    """A server that has a copy starts without the store, and its catalog logs the problem."""
+    follower = Follower(location, encoder, home)
+    follower.follow()
+    if follower.problem and not collection_folders(home):
+        raise RagError(follower.problem)
 
 
 def _live_manifest(folder: CollectionFolder) -> Manifest:

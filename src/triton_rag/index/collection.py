@@ -15,11 +15,12 @@ from triton_rag import paths
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.index.disk import Corrupt, Stored, read_stored, sync, write_stored
 from triton_rag.index.manifest import read_manifest
+from triton_rag.index.permissions import Ledger
 
 DEFAULT = "default"
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+RELEASE_ID = re.compile(r"[0-9]+-[0-9a-f]+")
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_RELEASE_ID = re.compile(r"[0-9]+-[0-9a-f]+")
 _log = logging.getLogger(__name__)
 
 
@@ -27,9 +28,19 @@ class _Pointer(Stored):
     release: str
 
 
+class Origin(Stored):
+    """Marks a folder as the copy of a collection in this shared store."""
+
+    shared: str
+
+
+class Busy(RagError):
+    """Another writer has the lock."""
+
+
 class CollectionFolder:
     def __init__(self, name: str, home: Path | None = None) -> None:
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise InvalidRequest(
                 f"{name[:80]!r} cannot name a collection; use up to 64 ASCII letters, digits, dots, "
                 "hyphens and underscores, starting with a letter or digit"
@@ -38,6 +49,7 @@ class CollectionFolder:
         self.path = _root(home) / name
         self.permissions = self.path / "permissions.json"
         self.embeddings = self.path / "embeddings"
+        self.origin = self.path / "shared.json"
         self._releases = self.path / "releases"
         self._scratch = self.path / "scratch"
         self._pointer = self.path / "live.json"
@@ -49,7 +61,7 @@ class CollectionFolder:
             release_id = read_stored(self._pointer, _Pointer).release
         except Corrupt:
             release_id = ""
-        if not _RELEASE_ID.fullmatch(release_id):
+        if not RELEASE_ID.fullmatch(release_id):
             raise Corrupt(f"{self._pointer} is corrupt; run `triton-rag index --collection {self.name}`")
         return release_id
 
@@ -65,7 +77,7 @@ class CollectionFolder:
 
     def release_ids(self) -> list[str]:
         """Newest first."""
-        names = [path.name for path in self._releases.glob("*") if _RELEASE_ID.fullmatch(path.name)]
+        names = [path.name for path in self._releases.glob("*") if RELEASE_ID.fullmatch(path.name)]
         return sorted(names, key=lambda name: (release_number(name), name), reverse=True)
 
     def next_id(self) -> str:
@@ -84,14 +96,30 @@ class CollectionFolder:
         """Every release: first those that a rollback would pass through, then the rest."""
         return list(dict.fromkeys([*(self.lineage(live_id) if live_id else []), *self.release_ids()]))
 
+    def copied_from(self) -> str | None:
+        return read_stored(self.origin, Origin).shared if self.origin.exists() else None
+
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Every change happens in here, one writer at a time. Readers take no lock."""
+        """Every command makes its changes in here."""
+        with self.locked():
+            if location := self.copied_from():
+                raise RagError(
+                    f"collection {self.name!r} is a copy of the one in {location}; use the --pipeline "
+                    f"that has this index.shared, or delete {self.origin} to stop sharing it"
+                )
+            yield
+
+    @contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
+        """One writer at a time. Readers take no lock."""
         self._releases.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / "lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
+            if not wait:
+                raise Busy from None
             _log.warning("Waiting for another command that is changing collection %r", self.name)
             lock.acquire()
         try:
@@ -120,6 +148,9 @@ class CollectionFolder:
     def make_live(self, release_id: str) -> None:
         write_stored(self._pointer, _Pointer(release_id))
 
+    def write_ledger(self, ledger: Ledger) -> None:
+        write_stored(self.permissions, ledger)
+
     def remove(self, release_id: str) -> None:
         # Moved first, so that a crash leaves no half of a release.
         shutil.rmtree(self.release(release_id).rename(self.new_scratch() / release_id))
@@ -143,7 +174,7 @@ def release_number(release_id: str) -> int:
 def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
     """Those that have had a live release, by name."""
     names = sorted(pointer.parent.name for pointer in _root(home).glob("*/live.json"))
-    return {name: CollectionFolder(name, home) for name in names if _NAME.fullmatch(name)}
+    return {name: CollectionFolder(name, home) for name in names if NAME.fullmatch(name)}
 
 
 def choose_collection(asked: str | None, existing: Iterable[str]) -> str:

@@ -1,14 +1,27 @@
 """Gets each passage's vector, embedding only text that has never been embedded."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from triton_rag.index.arrays import Vectors, blocks, map_vectors
 from triton_rag.index.store import Store
 from triton_rag.models.encoder import Encoder
+
+# From blocks of texts to their vectors, in order. It may take blocks ahead of those that it gives.
+EncodeBlocks = Callable[[Iterable[list[str]]], Iterator[Vectors]]
+
+
+class _Block(NamedTuple):
+    digests: list[bytes]
+    known: dict[bytes, Vectors]
+    # Those whose texts this block is the first to have.
+    new: list[bytes]
 
 
 class ReleasedVectors:
@@ -35,17 +48,34 @@ class Embedder:
             "CREATE TABLE IF NOT EXISTS vectors (digest BLOB UNIQUE, vector BLOB)"
         )
 
-    def vectors(self, texts: Iterable[tuple[bytes, str]]) -> Iterator[Vectors]:
+    def vectors(
+        self, texts: Iterable[tuple[bytes, str]], encode: EncodeBlocks | None = None
+    ) -> Iterator[Vectors]:
         """Takes digests with their texts, and gives their vectors in blocks."""
-        # Enough to batch by length, and only seconds of work to lose.
-        for block in blocks(texts, 256 if self._encoder.gpu is None else 4096):
-            known = {digest: vector for digest, _ in block if (vector := self._find(digest)) is not None}
-            if missing := {digest: text for digest, text in block if digest not in known}:
-                known.update(zip(missing, self._embed(list(missing), list(missing.values())), strict=True))
-            yield np.stack([known[digest] for digest, _ in block])
+        encode = encode or partial(map, self._encoder.encode_passages)
+        waiting: deque[_Block] = deque()
+        unsaved: set[bytes] = set()
+        for vectors in encode(self._new_texts(texts, waiting, unsaved)):
+            block = waiting.popleft()
+            self._save(block.new, vectors)
+            unsaved.difference_update(block.new)
+            known = block.known | dict(zip(block.new, vectors, strict=True))
+            # The rest were still with an earlier block when this one set out.
+            yield np.stack([known[key] if key in known else self._saved_vector(key) for key in block.digests])
 
     def close(self) -> None:
         self._saved.close()
+
+    def _new_texts(
+        self, texts: Iterable[tuple[bytes, str]], waiting: deque[_Block], unsaved: set[bytes]
+    ) -> Iterator[list[str]]:
+        # Enough to batch by length, and only seconds of work to lose.
+        for block in blocks(texts, 256 if self._encoder.gpu is None else 4096):
+            known = {digest: vector for digest, _ in block if (vector := self._find(digest)) is not None}
+            new = {digest: text for digest, text in block if digest not in known and digest not in unsaved}
+            unsaved.update(new)
+            waiting.append(_Block([digest for digest, _ in block], known, list(new)))
+            yield list(new.values())
 
     def _find(self, digest: bytes) -> Vectors | None:
         if self._released and (vector := self._released.find(digest)) is not None:
@@ -53,10 +83,13 @@ class Embedder:
         found = self._saved.execute("SELECT vector FROM vectors WHERE digest = ?", [digest]).fetchone()
         return np.frombuffer(found[0], "<f4") if found else None
 
-    def _embed(self, digests: Sequence[bytes], texts: Sequence[str]) -> Vectors:
-        vectors = self._encoder.encode_passages(texts)
+    def _saved_vector(self, digest: bytes) -> Vectors:
+        vector = self._find(digest)
+        assert vector is not None
+        return vector
+
+    def _save(self, digests: Sequence[bytes], vectors: Vectors) -> None:
         with self._saved:
             rows = zip(digests, (vector.tobytes() for vector in vectors), strict=True)
             self._saved.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
-        self.embedded += len(texts)
-        return vectors
+        self.embedded += len(digests)

@@ -12,7 +12,7 @@ from triton_rag.models.encoder import EncoderIdentity
 
 Kind = Literal["flat", "hnsw", "ivf"]
 
-_FILE = "manifest.json"
+MANIFEST_FILE = "manifest.json"
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -68,17 +68,17 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in paths if path.is_file()}
     manifest = msgspec.structs.replace(manifest, checksums=checksums)
     manifest.seal = _seal(manifest)
-    write_stored(folder / _FILE, manifest)
+    write_stored(folder / MANIFEST_FILE, manifest)
     return manifest
 
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        manifest = read_stored(folder / _FILE, Manifest)
+        manifest = read_stored(folder / MANIFEST_FILE, Manifest)
     except Corrupt:
-        raise _corrupt(folder, _FILE) from None
+        raise _corrupt(folder, MANIFEST_FILE) from None
     if manifest.seal != _seal(manifest):
-        raise _corrupt(folder, _FILE)
+        raise _corrupt(folder, MANIFEST_FILE)
     return manifest
 
 

@@ -10,7 +10,7 @@ from triton_rag.errors import RagError
 from triton_rag.index.arrays import Vectors, map_vectors
 from triton_rag.index.assembly import assemble
 from triton_rag.index.collection import CollectionFolder, release_number
-from triton_rag.index.disk import Corrupt, digest, write_stored
+from triton_rag.index.disk import Corrupt, digest
 from triton_rag.index.draft import Draft, encode
 from triton_rag.index.manifest import Manifest, verify
 from triton_rag.index.permissions import NOBODY, Ledger, document_key, read_ledger
@@ -43,7 +43,7 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
                 "give its `doc_id` as `triton-rag search` shows it"
             )
         # This hides it from running servers at once.
-        write_stored(folder.permissions, Ledger(read_ledger(folder.permissions).documents | {key: NOBODY}))
+        folder.write_ledger(Ledger(read_ledger(folder.permissions).documents | {key: NOBODY}))
         for manifest, document in holding:
             summary.replaced[manifest.id] = _replace(folder, manifest, document)
         for release_id in summary.deleted:

@@ -30,9 +30,12 @@ class Reader:
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""
         for _, items in parsing.parse_files(files, self.settings):
-            yield (self._split(item) if isinstance(item, Document) else item for item in items)
+            yield self.split(items)
 
-    def _split(self, document: Document) -> SplitDocument | Problem:
+    def split(self, items: Iterable[Document | Problem]) -> Iterator[SplitDocument | Problem]:
+        return (self._split_one(item) if isinstance(item, Document) else item for item in items)
+
+    def _split_one(self, document: Document) -> SplitDocument | Problem:
         tokenizer, limit = self._encoder.tokenizer, self._encoder.passage_token_limit
         if passages := split_passages(document, tokenizer, limit, self.settings):
             return SplitDocument(document.id, document.metadata, passages)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.disk import Corrupt, write_stored
+from triton_rag.index.disk import Corrupt
 from triton_rag.index.draft import Draft
 from triton_rag.index.manifest import verify
 from triton_rag.index.permissions import Access, Ledger
@@ -43,7 +43,7 @@ def update_ledger(folder: CollectionFolder, ledger: Ledger, draft: Draft, files:
                 raise
     newest = {key: msgspec.json.decode(access, type=Access) for key, access in found.items()}
     if not newest.items() <= ledger.documents.items():
-        write_stored(folder.permissions, Ledger(ledger.documents | newest))
+        folder.write_ledger(Ledger(ledger.documents | newest))
 
 
 def _differences(release: Path, draft: Path, files: int) -> list[tuple[str, bytes]]:

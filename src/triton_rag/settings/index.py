@@ -1,6 +1,7 @@
+import re
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from triton_rag.settings.section import Gpus, Section
 
@@ -12,6 +13,15 @@ class IndexSettings(Section):
     keep_releases: PositiveInt = 3
     # Who sees a document that has no `groups`. None is everyone.
     unlabelled_groups: tuple[str, ...] | None = None
+    # A folder or an s3:// URL through which machines share releases.
+    shared: str | None = None
+
+    @field_validator("shared")
+    @classmethod
+    def _folder_or_bucket(cls, location: str | None) -> str | None:
+        if location is not None and not re.match(r"/+[^/]|s3://[^/]", location):
+            raise ValueError("must be s3://BUCKET/PREFIX, or a folder that starts with /, ./ or ~/")
+        return location and location.rstrip("/")
 
     @model_validator(mode="after")
     def _hnsw_needs_cpu(self) -> Self:

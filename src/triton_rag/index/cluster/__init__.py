@@ -1,0 +1,1 @@
+"""Spreads a build's parsing and embedding over a Ray cluster."""

@@ -1,0 +1,55 @@
+"""S3-compatible storage. The endpoint and credentials come from the usual `AWS_*` variables."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.store import S3Store
+
+_PART_BYTES = 8 << 20
+# S3 takes at most 10,000 parts.
+_PARTS = 5000
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        with _as_os_errors():
+            self._store = S3Store.from_url(
+                url,
+                # A large file may take hours, so only a stall is a failure.
+                client_options={"timeout": timedelta(days=1), "read_timeout": timedelta(seconds=60)},
+                retry_config={"max_retries": 3},
+            )
+
+    def names(self, folder: str) -> list[str]:
+        with _as_os_errors():
+            return [file["path"].removeprefix(f"{folder}/") for file in self._store.list(folder).collect()]
+
+    def download(self, name: str, target: Path) -> None:
+        with _as_os_errors(), target.open("wb") as stream:
+            stream.writelines(self._store.get(name).stream())
+
+    def upload(self, source: Path, name: str) -> None:
+        with _as_os_errors():
+            self._store.put(name, source, chunk_size=max(_PART_BYTES, source.stat().st_size // _PARTS))
+
+    def create(self, source: Path, name: str) -> None:
+        with _as_os_errors():
+            self._store.put(name, source, mode="create")
+
+    def delete(self, names: Sequence[str]) -> None:
+        with _as_os_errors():
+            self._store.delete(names)
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except AlreadyExistsError:
+        raise FileExistsError from None
+    except (BaseError, FileNotFoundError, ValueError) as error:
+        # The rest of the message is a dump of Rust values.
+        raise OSError(str(error).partition("\n")[0]) from None

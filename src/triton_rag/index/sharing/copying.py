@@ -1,0 +1,40 @@
+"""Brings a collection's folder in line with the shared store. The caller holds the folder's lock."""
+
+from contextlib import suppress
+
+from triton_rag.index.collection import CollectionFolder, Origin
+from triton_rag.index.disk import Corrupt, write_stored
+from triton_rag.index.manifest import verify
+from triton_rag.index.permissions import NOBODY, Ledger, read_ledger
+from triton_rag.index.sharing.store import SharedStore, State
+
+
+def mark_as_copy(folder: CollectionFolder, store: SharedStore) -> None:
+    write_stored(folder.origin, Origin(store.location))
+
+
+def copy_permissions(folder: CollectionFolder, state: State) -> None:
+    known = Ledger()
+    with suppress(Corrupt):
+        if (known := read_ledger(folder.permissions)) == state.permissions:
+            return
+    write_stored(folder.permissions, state.permissions)
+    # A purge on another machine reaches the embeddings that an unfinished build saved here.
+    if any(access == NOBODY for _, access in state.permissions.documents.items() - known.documents.items()):
+        folder.forget_embeddings()
+
+
+def copy_release(folder: CollectionFolder, store: SharedStore, release_id: str) -> None:
+    """Unless a whole copy is here already. The new copy is not checked."""
+    if folder.release(release_id).exists():
+        with suppress(Corrupt):
+            verify(folder.release(release_id))
+            return
+        folder.remove(release_id)
+    store.download(folder.name, release_id, scratch := folder.new_scratch())
+    folder.add(scratch, release_id)
+
+
+def drop_other_releases(folder: CollectionFolder, state: State) -> None:
+    for release_id in set(folder.release_ids()) - {*state.release_ids, folder.live_id_if_known()}:
+        folder.remove(release_id)
