@@ -58,7 +58,10 @@ class KeywordIndex:
 
     def __init__(self, folder: Path) -> None:
         # Tantivy creates a lock file wherever it opens an index, and a release must stay untouched.
-        with tempfile.TemporaryDirectory(prefix="triton-rag-keywords-") as links:
+        with tempfile.TemporaryDirectory(
+            prefix="triton-rag-keywords-", ignore_cleanup_errors=True
+        ) as scratch:
+            Path(links := f"{scratch}/links").mkdir()
             for file in folder.absolute().iterdir():
                 Path(links, file.name).symlink_to(file)
             try:
@@ -69,6 +72,8 @@ class KeywordIndex:
                 raise RagError(f"{folder} holds no keyword index; index again")
             index.config_reader("manual")
             self._schema, self._searcher = index.schema, index.searcher()
+            # The watcher of tantivy's first reader may still be about to make that lock file.
+            Path(links).rename(f"{links}-done")
         self._analyzer = _analyzer()
 
     def search(self, text: str, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Hit]:

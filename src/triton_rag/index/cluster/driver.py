@@ -5,9 +5,10 @@ worker dies.
 """
 
 import logging
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -99,7 +100,9 @@ def connected(address: str) -> Iterator[None]:
     except Exception as error:  # Ray has no one type for these.
         raise RagError(f"cannot join Ray at {address}: {error} Run this on one of its nodes") from None
     try:
-        yield
+        # Ray prints its news of dead workers, and stdout is for the summary.
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         ray.shutdown()
 

@@ -1,5 +1,6 @@
 """S3-compatible storage. The endpoint and credentials come from the usual `AWS_*` variables."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -18,8 +19,13 @@ class Bucket:
         with _as_os_errors():
             self._store = S3Store.from_url(
                 url,
-                # A large file may take hours, so only a stall is a failure.
-                client_options={"timeout": timedelta(days=1), "read_timeout": timedelta(seconds=60)},
+                client_options={
+                    # A large file may take hours, so only a stall is a failure.
+                    "timeout": timedelta(days=1),
+                    "read_timeout": timedelta(seconds=60),
+                    # These options replace those that obstore would take from the environment.
+                    "allow_http": os.environ.get("AWS_ALLOW_HTTP") == "true",
+                },
                 retry_config={"max_retries": 3},
             )
 
@@ -52,4 +58,6 @@ def _as_os_errors() -> Iterator[None]:
         raise FileExistsError from None
     except (BaseError, FileNotFoundError, ValueError) as error:
         # The rest of the message is a dump of Rust values.
-        raise OSError(str(error).partition("\n")[0]) from None
+        cause = str(error).partition("\n")[0]
+        hint = " (an http:// endpoint needs AWS_ALLOW_HTTP=true)" if "builder error" in cause else ""
+        raise OSError(cause + hint) from None
