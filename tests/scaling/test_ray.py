@@ -18,10 +18,13 @@ from tests.harness import Deployment, free_ports, wait_for
 from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.index.arrays import map_vectors
+from triton_rag.index.cluster import tasks
 from triton_rag.index.collection import CollectionFolder
 from triton_rag.index.embedding import Embedder
 from triton_rag.index.manifest import verify
+from triton_rag.index.reading import Reader
 from triton_rag.index.store import read_only_uri
+from triton_rag.settings.encoder import EncoderSettings
 
 TWO_NODES = """
 import signal
@@ -127,6 +130,15 @@ def test_a_cluster_that_loses_workers_gives_the_same_release(cluster, drive, tmp
         (p.id, p.cause) for p in local.skipped
     ]
     assert len(local.skipped) >= 3
+    refused = Deployment(folder, {"encoder": {"gpus": [0]}}).run("index", "--ray", address, check=False)
+    assert "the Ray cluster has no GPU" in refused.stderr
+
+
+def test_a_node_with_another_encoder_refuses_its_tasks(drive):
+    reading = Reader(drive.pipeline.documents, drive.encoder).fingerprint
+    setup = tasks.Setup(drive.pipeline.documents, EncoderSettings(passage_prefix="other: "), reading)
+    with pytest.raises(RagError, match="give every node this version"):
+        tasks.embed(setup, ["One."])
 
 
 def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):
