@@ -7,10 +7,10 @@ export PIPELINE DOCS COLLECTION DATASET
 RAG = exec .venv/bin/triton-rag
 WITH = --pipeline "$$PIPELINE" $(ARGS)
 
-.PHONY: help install run serve index engine eval test lint lock
+.PHONY: help install run serve index engine eval bench test test-cluster soak lint lock
 
 help: ## List these targets. ARGS=… adds flags to any triton-rag command
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 15
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
 
 install: ## Install what PIPELINE needs, at pinned versions
 	@scripts/install "$$PIPELINE"
@@ -30,9 +30,20 @@ engine: install ## Download, export or compile the models
 eval: install ## Measure answer quality on DATASET
 	@$(RAG) eval $(WITH) -- "$${DATASET:?name a data set, as in make eval DATASET=folder}"
 
-test: ## Run every test, those against the real server included
+bench: install ## Measure speed on DATASET, beside three rivals
+	@$(RAG) bench $(WITH) -- "$${DATASET:?name a data set, as in make bench DATASET=folder}"
+
+test: ## Run the tests, those against the real server included
 	@scripts/install cpu dev
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest -m "not cluster" --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-cluster: ## Run the tests that start two servers or a Ray cluster
+	@scripts/install cpu dev
+	.venv/bin/pytest -m cluster $(ARGS)
+
+soak: ## Mix 100,000 requests with disconnects, index swaps and engine kills
+	@scripts/install cpu dev
+	.venv/bin/python -m tests.soak $(ARGS)
 
 lint: ## Run ruff and mypy
 	@scripts/install cpu dev

@@ -85,6 +85,8 @@ async def measure(server: Deployment) -> dict[str, Any]:
         closed = await asyncio.gather(*(load.one_after_another(2) for _ in range(2 * SLOTS)))
         flood = await load.at_rate(2, 5 * CAPACITY)
         _, urgent = await asyncio.gather(load.at_rate(3, 3 * CAPACITY), load.one_after_another(1, pause=0.3))
+        freed = np.array([entry["time"] for entry in server.journal("end")])
+        third_slot = [freed[freed > ending.sent][2] - ending.sent for ending in urgent]
         began = time.monotonic()
         await asyncio.gather(*(load.ask(2, seconds=0.1) for _ in range(QUEUE_SIZE)))
         backlog_ms = round(1000 * (time.monotonic() - began))
@@ -96,6 +98,7 @@ async def measure(server: Deployment) -> dict[str, Any]:
         "five_times_statuses": Counter(ending.status for ending in flood),
         "refusal_p50_p99_max_ms": [percentile_ms(flood, percent, 503) for percent in (50, 99, 100)],
         "priority_1_count_p50_p95_ms": [len(urgent), percentile_ms(urgent, 50), percentile_ms(urgent, 95)],
+        "three_slots_free_p50_p95_ms": (1000 * np.percentile(third_slot, [50, 95])).round().tolist(),
         "backlog_of_short_jobs_ms": backlog_ms,
         "cancel_max_ms": round(1000 * max(cancels)),
     }

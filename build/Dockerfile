@@ -38,7 +38,7 @@ WORKDIR /opt/triton-rag
 # NVIDIA's own build of torch is on no index, and must not be replaced by one that is.
 RUN python3 -m pip list --format=freeze | grep -iE '^(torch|torchvision|tensorrt|tensorrt.llm)==' >/tmp/built-in.txt \
     && python3 -m pip install --no-cache-dir --constraint /tmp/built-in.txt --constraint build/trtllm-pins.txt \
-        --editable '.[server]' --requirement build/trtllm-extras.txt \
+        --editable '.[server,s3]' --requirement build/trtllm-extras.txt \
     && build/add-user
 USER 10001:10001
 ENV HOME=/data TRITON_RAG_HOME=/data/home TRITON_RAG_CACHE=/data/cache

@@ -13,7 +13,7 @@ from tests.serving.conftest import QUEUE_SIZE, SEARCH_SIZE, SLOTS
 from tests.serving.test_routes import BACKUPS, text_input
 
 ENDLESS = script(say="word " * 200, seconds=60)
-ADMIT_INSTANCES = 2
+ADMIT_INSTANCES = 1
 
 
 @pytest.fixture

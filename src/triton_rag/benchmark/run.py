@@ -83,6 +83,7 @@ def _for_benchmark(pipeline: Pipeline) -> Pipeline:
     """Every side writes the same number of tokens for every question, on ports that nothing else uses."""
     ports = dict(zip(("http_port", "grpc_port", "metrics_port"), free_ports(3), strict=True))
     fixed = {
+        "index": {"shared": None},
         "context": {"refuse": False},
         "llm": {"ignore_end_tokens": True},
         "server": {"host": "127.0.0.1", **ports},

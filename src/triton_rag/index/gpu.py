@@ -13,8 +13,8 @@ from triton_rag.index.arrays import Vectors
 from triton_rag.index.manifest import Manifest
 from triton_rag.index.search import Rows
 
-# For k and nprobe. FAISS allows 2048, but its IVF kernel for more than 1024 aborts the process on an H200.
-_MAX_SELECTED = 1024
+# For k and nprobe. FAISS allows 2048, but its IVF kernel for more than 512 aborts the process on an H200.
+_MAX_SELECTED = 512
 # By default FAISS takes 1.5 GiB of a card that the LLM needs, and pins 256 MiB of host memory.
 _SCRATCH_BYTES = 128 << 20
 _PINNED_BYTES = 16 << 20

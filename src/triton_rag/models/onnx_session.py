@@ -20,7 +20,7 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     # Other steps and the engine share these cores, so idle threads must sleep.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # An explicit count also stops ONNX Runtime from pinning threads to cores outside our share.
-    options.intra_op_num_threads = len(os.sched_getaffinity(0)) if gpu is None else 1
+    options.intra_op_num_threads = _cpu_threads() if gpu is None else 1
     if gpu is None:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
@@ -40,3 +40,9 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     if _CUDA not in session.get_providers():
         raise RagError(f"ONNX Runtime cannot use GPU {gpu}: its CUDA libraries did not load. {cure}")
     return session
+
+
+def _cpu_threads() -> int:
+    """Ray states a task's share of the cores in OMP_NUM_THREADS."""
+    stated = os.getenv("OMP_NUM_THREADS", "")
+    return int(stated) if stated.isdigit() else len(os.sched_getaffinity(0))

@@ -186,6 +186,8 @@ def _models(pipeline: Pipeline) -> str:
 
 def _index(pipeline: Pipeline) -> str:
     if not (folders := collection_folders()):
+        if pipeline.index.shared:
+            return f"`serve` will fetch it from {pipeline.index.shared}"
         raise _Warning("there is none yet; run `triton-rag index FOLDER`")
     if encoder_export(pipeline.encoder).folder.is_dir():
         check_servable(load_encoder(pipeline.encoder).identity)

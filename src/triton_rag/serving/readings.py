@@ -49,4 +49,4 @@ def read_index(catalog: Catalog) -> Iterator[Reading]:
         yield metrics.PASSAGES, labels, manifest.passages
     for collection, folder in collection_folders().items():
         behind = collection not in served or folder.live_id_if_known() != served[collection].id
-        yield metrics.RELEASE_BEHIND, {"collection": collection}, behind
+        yield metrics.RELEASE_BEHIND, {"collection": collection}, behind or catalog.behind_shared_store

@@ -12,9 +12,11 @@ from triton_rag.errors import RagError
 from triton_rag.serving.native.configs import use_native_backend
 from triton_rag.serving.user_models import CONFIG, UserModel, find_user_models
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
-from triton_rag.settings.server import AdmissionSettings, StepSettings
+from triton_rag.settings.server import StepSettings
 
 _LINKED_MARK = ".linked"
+
+_FEW_SLOTS = 8
 
 
 def read_configs(repository: Path) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def render(pipeline: Pipeline, target: Path) -> None:
         raise RagError(f"{target} holds other files; name a new or empty folder")
     source = paths.bundled("model_repository")
     configs = read_configs(source)
-    _set_queues(configs["admit"], pipeline.admission)
+    _set_gate(configs["admit"], pipeline)
     for step, settings in pipeline.steps.items():
         _set_batching(configs[step], settings)
     for name, gpus in step_gpus(pipeline).items():
@@ -88,7 +90,11 @@ def _linked_models(target: Path) -> list[str]:
     return [mark.parent.name for mark in target.glob(f"*/{_LINKED_MARK}")]
 
 
-def _set_queues(config: Any, settings: AdmissionSettings) -> None:
+def _set_gate(config: Any, pipeline: Pipeline) -> None:
+    settings = pipeline.admission
+    # Each instance holds a request that priority 1 cannot pass, which matters when slots free up seldom.
+    if pipeline.llm.slots * pipeline.llm.replicas <= _FEW_SLOTS:
+        config.instance_group[0].count = 1
     # Triton applies this policy to each priority level on its own.
     policy = config.dynamic_batching.default_queue_policy
     policy.max_queue_size = settings.queue_size

@@ -75,8 +75,7 @@ class Server:
     def __init__(self, pipeline: Pipeline, home: Path | None = None) -> None:
         self.pipeline, self._home = pipeline, home or paths.home()
         self._triton = check_machine(pipeline)
-        if home is None:
-            check_servable(load_encoder(pipeline.encoder).identity)
+        check_servable(load_encoder(pipeline.encoder).identity, pipeline.index, self._home)
         for preparation in preparations(pipeline):
             preparation.run()
         preflight.check_memory(pipeline)
