@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.ledger import Ledger, SearchFull
 from triton_rag.settings.pipeline import load_pipeline
 
 
@@ -16,7 +16,9 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def book(tmp_path, clock):
-    pipeline = load_pipeline("cpu", {"llm": {"slots": 2}, "admission": {"claim_seconds": 10}})
+    pipeline = load_pipeline(
+        "cpu", {"llm": {"slots": 2}, "admission": {"claim_seconds": 10, "search_size": 4}}
+    )
     with contextlib.closing(Ledger(tmp_path / "ledger.sqlite", pipeline)) as ledger:
         yield ledger
 
@@ -48,3 +50,18 @@ def test_a_ticket_expires_unless_it_is_renewed_or_claimed(book, clock):
     assert book.tickets_out() == 2
     clock[0] += 2
     assert book.tickets_out() == 1
+
+
+def test_searches_keep_their_places_while_those_ahead_of_them_move(book, clock):
+    book.enter_search("dropped")
+    moving = book.enter_search("moving")
+    book.enter_search("behind", rows=2)
+    with pytest.raises(SearchFull):
+        book.enter_search("one too many")
+
+    for _ in range(5):
+        clock[0] += 6
+        book.renew([moving])
+    book.enter_search("in the dropped one's place")
+    with pytest.raises(SearchFull):
+        book.enter_search("one too many")

@@ -64,13 +64,12 @@ class Ledger:
         with self._locked():
             return self._insert(request_id, "queued", expires)
 
-    def enter_search(self, request_id: str) -> int:
+    def enter_search(self, request_id: str, rows: int = 1) -> int:
+        places = min(rows, size := self._settings.search_size)
         with self._locked():
-            if self._count("searching") >= (size := self._settings.search_size):
-                raise SearchFull(
-                    f"rag_search is at admission.search_size ({size} requests); try again shortly"
-                )
-            return self._insert(request_id, "searching", self._lease())
+            if self._held("searching") + places > size:
+                raise SearchFull(f"rag_search is at admission.search_size ({size} rows); try again shortly")
+            return self._insert(request_id, "searching", self._lease(), places)
 
     def join_line(self, key: int, request_id: str, deadline: float) -> None:
         with self._locked():
@@ -100,10 +99,16 @@ class Ledger:
         return True
 
     def renew(self, keys: Collection[int]) -> None:
+        """A step has taken up these requests. Later searches are queued behind them, so they count too."""
         with self._locked():
             self._db.execute(
                 f"UPDATE requests SET expires = ? WHERE {_IN_KEYS} AND +state IN ('admitted', 'searching')",
                 (self._lease(), json.dumps(list(keys))),
+            )
+            self._db.execute(
+                "UPDATE requests SET expires = ?1 "
+                "WHERE state = 'searching' AND expires BETWEEN ?2 AND (?1 + ?2) / 2 AND +key > ?3",
+                (self._lease(), time.monotonic(), min(keys)),
             )
 
     def claim(self, key: int, deadline: float) -> None:
@@ -121,7 +126,7 @@ class Ledger:
 
     def cancel(self, request_id: str) -> bool:
         """Marks every request in progress with this id, and gives up its place at once."""
-        update = "UPDATE requests SET state = 'cancelled' WHERE id = ? AND expires > ?"
+        update = "UPDATE requests SET state = 'cancelled' WHERE id = ? AND (expires > ? OR tickets)"
         with self._locked():
             return self._db.execute(update, (request_id, time.monotonic())).rowcount > 0
 
@@ -184,18 +189,19 @@ class Ledger:
         )
 
     def _tickets_out(self) -> int:
-        query = (
-            "SELECT total(tickets) FROM requests WHERE state IN ('admitted', 'generating') AND expires > ?"
-        )
-        return int(self._db.execute(query, (time.monotonic(),)).fetchone()[0])
+        return self._held("admitted") + self._held("generating")
+
+    def _held(self, state: str) -> int:
+        query = "SELECT total(tickets) FROM requests WHERE state = ? AND expires > ?"
+        return int(self._db.execute(query, (state, time.monotonic())).fetchone()[0])
 
     def _count(self, state: str) -> int:
         query = "SELECT count(*) FROM requests WHERE state = ? AND expires > ?"
         return self._db.execute(query, (state, time.monotonic())).fetchone()[0]
 
-    def _insert(self, request_id: str, state: str, expires: float) -> int:
-        insert = "INSERT INTO requests (id, state, expires) VALUES (?, ?, ?)"
-        key = self._db.execute(insert, (request_id, state, expires)).lastrowid or 0
+    def _insert(self, request_id: str, state: str, expires: float, tickets: int = 0) -> int:
+        insert = "INSERT INTO requests (id, state, expires, tickets) VALUES (?, ?, ?, ?)"
+        key = self._db.execute(insert, (request_id, state, expires, tickets)).lastrowid or 0
         if key % _SWEEP_EVERY == 0:
             swept = self._db.execute(
                 "DELETE FROM requests WHERE expires < ? OR (state IN ('queued', 'cancelled') AND key < ?) "

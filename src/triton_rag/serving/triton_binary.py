@@ -1,5 +1,6 @@
 """Finds a real `tritonserver`, and prepares what it needs to run our Python steps."""
 
+import ctypes.util
 import importlib.util
 import os
 import shutil
@@ -53,7 +54,8 @@ def backend_folder(triton: Triton, scratch: Path) -> Path:
 
 def stub_environment() -> dict[str, str]:
     """Makes Triton's stub use this Python environment: it takes the first `python3` on PATH."""
-    if not sysconfig.get_config_var("Py_ENABLE_SHARED") and not _libpython_folders():
+    # Debian's Python claims to be shared, but keeps the library in a package of its own.
+    if not _libpython_folders() and not ctypes.util.find_library(f"python{sysconfig.get_python_version()}"):
         raise RagError(
             f"Triton needs libpython{sysconfig.get_python_version()}.so.1.0, which this Python lacks; "
             "install your system's libpython package, or use a Python built with --enable-shared"

@@ -41,7 +41,7 @@ class AdmissionSettings(Section):
     # Requests that may wait at each priority level.
     queue_size: PositiveInt = 64
     queue_timeout_ms: PositiveInt = 300_000
-    # `rag_search` requests in progress at once.
+    # Rows of `rag_search` in progress at once.
     search_size: PositiveInt = 64
     # Tickets beyond the engine's slots. They hide retrieval time, but each is a job ahead of priority 1.
     spare_tickets: NonNegativeInt = 0

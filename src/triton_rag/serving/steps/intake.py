@@ -47,7 +47,7 @@ class Intake(Step):
                 raise naming_row(error, row, rows) from None
 
         if route in ("rag_search", "rag_embed"):
-            key = self.context.ledger.enter_search(request_id)
+            key = self.context.ledger.enter_search(request_id, rows)
         else:
             key = self.context.ledger.enter_queue(request_id, min(request.deadline for request in requests))
         for request in requests:
