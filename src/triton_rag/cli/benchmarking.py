@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import sys
 from pathlib import Path
@@ -12,12 +13,13 @@ from triton_rag.settings.pipeline import load_pipeline
 
 def register(subcommands: Subcommands) -> None:
     parser = add_command(subcommands, "bench", _bench, "Measure speed, beside the bare engine and plain RAG")
-    add, count = parser.add_argument, {"type": at_least(1), "metavar": "N"}
+    add = parser.add_argument
+    add_count = functools.partial(add, type=at_least(1), metavar="N")
     add("dataset", type=Path, metavar="DATASET", help="a folder in BEIR layout")
-    add("--clients", **count, help="at fixed concurrency (default: the engine's slots)")
-    add("--questions", **count, help="for each side (default: 6 a client, and at least 24)")
-    add("--max-tokens", **count, default=32, help="the length of every answer (default: 32)")
-    add("--repeat", **count, default=1, help="rounds against the rivals, for the spread (default: 1)")
+    add_count("--clients", help="at fixed concurrency (default: the engine's slots)")
+    add_count("--questions", help="for each side (default: 6 a client, and at least 24)")
+    add_count("--max-tokens", default=32, help="the length of every answer (default: 32)")
+    add_count("--repeat", default=1, help="rounds against the rivals, for the spread (default: 1)")
     add(
         "--rates",
         type=_positive,
