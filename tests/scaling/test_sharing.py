@@ -189,6 +189,19 @@ def test_commands_share_an_existing_collection_and_then_need_the_pipeline(drive,
     assert run("rollback")["release"] == first
 
 
+def test_a_collection_that_was_never_shared_is_not_replaced(fleet):
+    home = fleet.root / "laptop"
+    fleet.drive.write_records("a.jsonl", {"a": "Mine."})
+    fleet.drive.index(home=home)
+    theirs = fleet.index({"a": "Theirs."}).release
+    for refused in (lambda: fleet.start_replica("laptop"), lambda: fleet.index({"a": "New."}, "laptop")):
+        with pytest.raises(RagError, match="move or delete that folder"):
+            refused()
+    assert fleet.drive.texts(release=fleet.drive.live(home=home)) == {"a": "Mine."}
+    fleet.on("laptop").path.rename(fleet.root / "saved")
+    assert fleet.start_replica("laptop") == theirs
+
+
 @pytest.mark.parametrize("location", ["", "/", "releases", "gs://bucket", "s3://"])
 def test_other_locations_are_refused(location):
     with pytest.raises(ValueError, match="s3://BUCKET"):

@@ -165,6 +165,8 @@ def _fetch(location: str, encoder: EncoderIdentity, home: Path) -> None:
     """A server that has a copy starts without the store, and its catalog logs the problem."""
     follower = Follower(location, encoder, home)
     follower.follow()
+    if follower.name_taken:
+        raise follower.name_taken
     if follower.problem and not collection_folders(home):
         raise RagError(follower.problem)
 

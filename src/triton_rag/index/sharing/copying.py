@@ -2,11 +2,25 @@
 
 from contextlib import suppress
 
+from triton_rag.errors import RagError
 from triton_rag.index.collection import CollectionFolder, Origin
 from triton_rag.index.disk import Corrupt, write_stored
 from triton_rag.index.manifest import verify
 from triton_rag.index.permissions import NOBODY, Ledger, read_ledger
 from triton_rag.index.sharing.store import SharedStore, State
+
+
+class NameTaken(RagError):
+    """The store and this home each have a collection of their own under one name."""
+
+
+def require_replaceable(folder: CollectionFolder, store: SharedStore, state: State) -> None:
+    """Releases that were never shared exist nowhere else."""
+    if folder.copied_from() is None and set(folder.release_ids()) - set(state.release_ids):
+        raise NameTaken(
+            f"{store.location} holds a collection {folder.name!r}, which would replace the unshared one "
+            f"in {folder.path}; move or delete that folder, or set TRITON_RAG_HOME to another home"
+        )
 
 
 def mark_as_copy(folder: CollectionFolder, store: SharedStore) -> None:

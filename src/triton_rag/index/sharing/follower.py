@@ -26,6 +26,8 @@ class Follower:
     def __init__(self, location: str, encoder: EncoderIdentity, home: Path) -> None:
         # Why the home is not known to be in line, if it is not.
         self.problem: str | None = None
+        # A problem that no waiting mends, so a server should not start with it.
+        self.name_taken: copying.NameTaken | None = None
         self._store, self._encoder, self._home = SharedStore(location), encoder, home
         # By collection, the number of the state that has been copied.
         self._copied: dict[str, int] = {}
@@ -90,6 +92,9 @@ class Follower:
             with suppress(Busy), folder.locked(wait=False):
                 if state := self._store.state(name):
                     step(folder, state)
+        except copying.NameTaken as error:
+            self.name_taken = error
+            return str(error)
         except Exception as error:  # Whatever ails one collection, the others go on.
             return str(error)
         return None
@@ -100,6 +105,7 @@ class Follower:
             copying.copy_permissions(folder, state)
 
     def _take_release(self, folder: CollectionFolder, state: State) -> None:
+        copying.require_replaceable(folder, self._store, state)
         try:
             release_id = self._usable_release(folder.name, state)
             if release_id != folder.live_id_if_known():

@@ -45,6 +45,7 @@ class SharedCollection(CollectionFolder):
                     f"mounted, or delete {self.origin} to fill it again from this machine"
                 )
             return
+        copying.require_replaceable(self, self._store, state)
         self._store.delete(self.name, state.retired)
         copying.mark_as_copy(self, self._store)
         copying.copy_permissions(self, state)
