@@ -103,3 +103,28 @@ def test_a_sidecar_left_behind_by_a_rename_is_reported(write, root):
     write("old.txt.meta.yaml", "groups: [hr]")
     write("new.txt", "x")
     assert [problem.id for problem in look(root).problems] == ["old.txt.meta.yaml"]
+
+
+def test_a_folder_given_by_a_shell_pattern_has_the_sidecars_beside_it(write, root):
+    write(".meta.yaml", "groups: [staff]")
+    write("pay.meta.yaml", "groups: [hr]")
+    for name in ("top.txt", "pay/x.txt", "news/y.txt"):
+        write(name, "x")
+    assert groups(look(*root.glob("[!.]*"))) == {"top.txt": ["staff"], "x.txt": ["hr"], "y.txt": ["staff"]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ('"Groups": ["hr"]', ["hr"]),
+        ('"metadata": {"groups": ["hr"]}', ["hr"]),
+        ('"Metadata": {"Groups": "hr"}', ["hr"]),
+        ('"metadataAttributes": {"groups": 7}', []),
+        ('"groups": ["all"], "Groups": ["hr"]', []),
+    ],
+)
+def test_misplaced_groups_still_count(write, read, keys, expected):
+    write("a.txt.metadata.json", f"{{{keys}}}")
+    assert groups(look(write("a.txt", "x"))) == {"a.txt": expected}
+    assert read("b.md", f"---\n{{{keys}}}\n---\nx")[-1].metadata["groups"] == expected
+    assert read("c.jsonl", f'{{"id": 1, "text": "x", {keys}}}')[-1].metadata["groups"] == expected

@@ -122,6 +122,7 @@ def test_access_that_was_taken_away_stays_away(drive, seed):
     drive.write_records("open.jsonl", {"open": "Text."})
     drive.index()
     running = drive.catalog()
+    before = {}
     for _ in range(25):
         step = chance.choice(["index", "index", "hold", "rollback"])
         if step == "rollback":
@@ -139,7 +140,11 @@ def test_access_that_was_taken_away_stays_away(drive, seed):
                 assert seen <= office.entitled(groups)
                 if step == "index":
                     assert office.readable <= held
-                    assert seen == office.entitled(groups) & held
+                    assert seen & office.readable == office.entitled(groups) & office.readable
+                if step != "rollback":
+                    gained = seen - before.get(tuple(groups), set())
+                    assert gained <= office.readable
+                before[tuple(groups)] = seen
 
 
 def test_a_new_sidecar_above_an_unreachable_folder_takes_access_away(drive, tmp_path):

@@ -12,6 +12,8 @@ from triton_rag.documents.cleaning import clean
 from triton_rag.documents.model import SourceFile
 
 GROUPS = "groups"
+# Keys under which records, and other products' sidecars, nest their metadata.
+_WRAPPERS = {"meta", "metadata", "metadataattributes"}
 # YAML aliases let a few lines stand for billions of values.
 _MAX_VALUES = 100_000
 
@@ -66,14 +68,34 @@ def checked(value: Any) -> dict[str, Any]:
         metadata: dict[str, Any] = _json_value(value, [_MAX_VALUES])
     except RecursionError:
         raise BadMetadata("metadata is nested too deeply") from None
-    # Taken for an ordinary key, `Groups` would leave the document open to everyone.
-    for key in [key for key in metadata if key != GROUPS and key.strip().lower() == GROUPS]:
-        metadata.setdefault(GROUPS, metadata.pop(key))
+    _gather_groups(metadata)
     if GROUPS in metadata:
         if (groups := _well_formed_groups(metadata[GROUPS])) is None:
             raise BadMetadata(f"groups must be a list of names, not {json.dumps(metadata[GROUPS])[:80]}")
         metadata[GROUPS] = groups
     return metadata
+
+
+def may_hold_groups(key: str) -> bool:
+    return _is_groups(key) or key.strip().lower() in _WRAPPERS
+
+
+def _is_groups(key: str) -> bool:
+    return key.strip().lower() == GROUPS
+
+
+def _gather_groups(metadata: dict[str, Any]) -> None:
+    """Taken for ordinary keys, `Groups` and `metadata.groups` would leave the document open to everyone."""
+    found = []
+    for key in [key for key in metadata if may_hold_groups(key)]:
+        if _is_groups(key):
+            found.append(metadata.pop(key))
+        elif isinstance(metadata[key], dict):
+            found += [value for inner, value in metadata[key].items() if _is_groups(inner)]
+    if any(_well_formed_groups(other) != _well_formed_groups(found[0]) for other in found[1:]):
+        raise BadMetadata("groups is given twice, with different names")
+    if found:
+        metadata[GROUPS] = found[0]
 
 
 def _well_formed_groups(value: Any) -> list[str] | None:

@@ -47,5 +47,21 @@ class Problem:
     cause: str
 
 
+@dataclass(frozen=True)
+class LostLine(Problem):
+    """A line that could not be decoded, so any record may have been in it, or after it."""
+
+
+@dataclass(frozen=True)
+class TextlessRecord(Problem):
+    record_id: str
+    metadata: dict[str, Any]
+
+
 class UnreadableFile(RagError):
     """Scanned, locked, corrupt, blank or over a limit. The message is the cause."""
+
+    def __init__(self, cause: str, metadata: dict[str, Any] | None = None) -> None:
+        super().__init__(cause)
+        # What the file did say of itself, such as front matter with no text after it.
+        self.metadata = metadata or {}

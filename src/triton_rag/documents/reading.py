@@ -27,5 +27,9 @@ def _read_whole(file: SourceFile, settings: DocumentSettings) -> list[Document |
             f"too large: over the limit of {settings.max_file_mb} MB; split it or raise documents.max_file_mb"
         )
     draft = Draft(file.id, settings)
-    read_into(draft, file.path.read_bytes())
-    return [*draft.problems, draft.finish()]
+    try:
+        read_into(draft, file.path.read_bytes())
+        return [*draft.problems, draft.finish()]
+    except UnreadableFile as error:
+        error.metadata = draft.metadata
+        raise

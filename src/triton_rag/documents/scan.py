@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -56,7 +56,7 @@ def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
     sidecars_in = cache(lambda folder: _list(folder)[1])
     for path in paths:
         if path.is_dir():
-            _scan_tree(path, found)
+            _scan_tree(path, _folder_labels(path, sidecars_in, found), found)
         elif path.is_file():
             _scan_lone_file(path, sidecars_in(path.parent), found)
         else:
@@ -67,8 +67,24 @@ def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
     return found
 
 
-def _scan_tree(root: Path, found: Scan) -> None:
-    pending = [_Folder(root, "", _Labels({}))]
+def _folder_labels(path: Path, sidecars_in: Callable[[Path], dict[str, list[str]]], found: Scan) -> _Labels:
+    try:
+        return _labels_beside(path, sidecars_in(path.parent), found)
+    except OSError as error:
+        # A folder is often shared out of one that may not be listed.
+        cause = f"cannot be listed ({error.strerror}), so no sidecar in it applies"
+        found.problems.append(Problem(_unicode(str(path.parent)), cause))
+        return _Labels({})
+
+
+def _labels_beside(path: Path, sidecars: dict[str, list[str]], found: Scan) -> _Labels:
+    """Files and folders alike, so that `docs/*` has the permissions of `docs`."""
+    names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
+    return _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
+
+
+def _scan_tree(root: Path, labels: _Labels, found: Scan) -> None:
+    pending = [_Folder(root, "", labels)]
     while pending:
         folder = pending.pop()
         try:
@@ -113,11 +129,8 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
 
 
 def _scan_lone_file(path: Path, sidecars: dict[str, list[str]], found: Scan) -> None:
-    if _SIDECAR.fullmatch(path.name):
-        return
-    names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
-    labels = _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
-    _add_file(path, _unicode(path.name), path.stat(), labels, found)
+    if not _SIDECAR.fullmatch(path.name):
+        _add_file(path, _unicode(path.name), path.stat(), _labels_beside(path, sidecars, found), found)
 
 
 def _list(folder: Path) -> tuple[list[str], dict[str, list[str]]]:

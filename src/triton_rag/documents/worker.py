@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -27,6 +27,7 @@ class _Reply(msgspec.Struct, array_like=True):
     problems: list[Problem] = []
     documents: list[Document] = []
     refusal: str | None = None
+    refused_metadata: dict[str, Any] = {}
 
 
 class Worker:
@@ -54,7 +55,7 @@ class Worker:
             raise self._cause_of_death()
         reply = msgspec.msgpack.decode(message, type=_Reply)
         if reply.refusal is not None:
-            raise UnreadableFile(reply.refusal)
+            raise UnreadableFile(reply.refusal, reply.refused_metadata)
         return [*reply.problems, *reply.documents]
 
     def kill(self) -> None:
@@ -93,7 +94,7 @@ def _answer(request: _Request, settings: DocumentSettings) -> _Reply:
     try:
         items = list(read_file(file, settings))
     except UnreadableFile as error:
-        return _Reply(refusal=str(error).encode(errors="replace").decode())
+        return _Reply(refusal=str(error).encode(errors="replace").decode(), refused_metadata=error.metadata)
     except MemoryError:
         return _Reply(refusal="too large: the parser ran out of memory")
     return _Reply(

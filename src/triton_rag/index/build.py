@@ -22,7 +22,7 @@ from triton_rag.index.permissions import Ledger, read_ledger
 from triton_rag.index.progress import Stages
 from triton_rag.index.reading import Reader
 from triton_rag.index.release import Release
-from triton_rag.index.revocation import update_ledger
+from triton_rag.index.revocation import narrowed, widened
 from triton_rag.index.sharing.store import SharedStore
 from triton_rag.index.sharing.writer import SharedCollection
 from triton_rag.index.store import Store
@@ -100,14 +100,17 @@ class _Build:
         store = cleanup.enter_context(closing(Store(self._folder.release(base.id)))) if base else None
         draft = cleanup.enter_context(closing(Draft(self._folder.new_scratch(), store)))
         same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
-        mirror = Mirror(draft, self._reader, self._ledger, same_reading=same_reading)
-        mirror.fill(self._found, self._sources, stages)
+        unlabelled = self._settings.unlabelled_groups
+        mirror = Mirror(draft, self._reader, self._ledger, unlabelled, same_reading=same_reading)
+        mirror.fill(self._found, stages)
         # Before anything that can hold the release back, or that takes long.
-        update_ledger(self._folder, self._ledger, draft, mirror.first_unreached)
+        self._record(narrowed(self._ledger, self._folder, draft, unlabelled))
+        once_live = widened(self._ledger, self._folder, draft, unlabelled)
         changes = draft.changes()
         self._guard(draft, changes, mirror.problems, force)
         recipe = self._recipe(draft.passages)
         if base and self._base_is_live and base.recipe == recipe and not any(changes):
+            self._record(once_live)
             self._folder.prune(base.id, self._settings.keep_releases)
             return self._summary(base, changes, mirror)
         if gate and base and not self._same_encoder:
@@ -118,7 +121,7 @@ class _Build:
         manifest = self._assemble(draft, recipe, stages)
         if gate:
             gate(Release(draft.folder, self._settings, Ledger()), self._open_base())
-        self._publish(draft.folder, manifest.id)
+        self._publish(draft.folder, manifest.id, once_live)
         return self._summary(manifest, changes, mirror)
 
     def _guard(self, draft: Draft, changes: Changes, problems: list[Problem], force: bool) -> None:
@@ -172,9 +175,15 @@ class _Build:
     def _open_base(self) -> Release | None:
         return Release(self._folder.release(self._base.id), self._settings, Ledger()) if self._base else None
 
-    def _publish(self, built: Path, release_id: str) -> None:
+    def _record(self, ledger: Ledger) -> None:
+        if ledger != self._ledger:
+            self._folder.write_ledger(ledger)
+            self._ledger = ledger
+
+    def _publish(self, built: Path, release_id: str, ledger: Ledger) -> None:
         self._folder.add(built, release_id)
         self._folder.make_live(release_id)
+        self._record(ledger)
         self._folder.forget_embeddings()
         self._folder.prune(release_id, self._settings.keep_releases)
 

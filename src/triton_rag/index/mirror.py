@@ -1,7 +1,7 @@
 """Fills a draft with what the sources hold now, reading only the files that the base release lacks."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,22 @@ from typing import Any, NamedTuple
 import msgspec
 
 from triton_rag.documents.metadata import GROUPS, merge_metadata
-from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
+from triton_rag.documents.model import LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
 from triton_rag.documents.scan import Scan
 from triton_rag.index.disk import checksum
 from triton_rag.index.draft import Draft, encode
-from triton_rag.index.permissions import Ledger, document_key, with_label
+from triton_rag.index.permissions import (
+    Label,
+    Ledger,
+    document_key,
+    intersect,
+    label_of,
+    version_key,
+    with_label,
+)
 from triton_rag.index.progress import Stages
 from triton_rag.index.reading import Reader, SplitDocument
-from triton_rag.index.store import FileRecord
+from triton_rag.index.store import DocumentRecord, FileRecord
 
 _KEPT = "; its earlier text stays in the index"
 
@@ -31,16 +39,20 @@ class _Examined(NamedTuple):
 class Mirror:
     """`same_reading` says that the base release's files would give the same passages today."""
 
-    def __init__(self, draft: Draft, reader: Reader, ledger: Ledger, *, same_reading: bool) -> None:
+    def __init__(
+        self, draft: Draft, reader: Reader, ledger: Ledger, unlabelled_groups: Label, *, same_reading: bool
+    ) -> None:
         self.problems: list[Problem] = []
         self.files_read = 0
-        # Files from this number on could not be reached, so nothing new is known of them.
-        self.first_unreached = 0
         self._draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
+        self._unlabelled_groups = unlabelled_groups
+        self._paths: set[Path] = set()
+        self._unseen: list[tuple[SourceFile, list[DocumentRecord]]] = []
         self._file_problems: list[Problem] = []
         self._outranked = False
 
-    def fill(self, found: Scan, sources: Sequence[Path], stages: Stages) -> None:
+    def fill(self, found: Scan, stages: Stages) -> None:
+        self._paths = {file.path for file in found.files}
         self.problems += found.problems
         count = len(found.files)
         examined = [self._examine(file) for file in stages.counting("Checking files", found.files, count)]
@@ -51,8 +63,9 @@ class Mirror:
             else:
                 self._read(entry, next(readings))
         next(readings, None)  # Lets the parsers end.
-        self.first_unreached = self._draft.files
-        self._keep_unreached(found, sources)
+        for file, documents in self._unseen:
+            self._keep_unseen(file, documents)
+        self._keep_unreached(found)
 
     def _examine(self, file: SourceFile) -> _Examined:
         earlier = self._earlier(file) if self._same_reading else None
@@ -71,63 +84,112 @@ class Mirror:
     def _earlier(self, file: SourceFile) -> FileRecord | None:
         return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
 
+    def _earlier_documents(self, file: SourceFile) -> Iterator[DocumentRecord]:
+        """The folder may have been mounted elsewhere. A namesake that is still in place is another file."""
+        namesakes = self._draft.base.files_with_id(file.id) if self._draft.base else []
+        in_place = [earlier for earlier in namesakes if _path(earlier) == file.path]
+        for earlier in in_place or [other for other in namesakes if _path(other) not in self._paths]:
+            yield from self._documents(earlier)
+
+    def _documents(self, earlier: FileRecord) -> Iterator[DocumentRecord]:
+        assert self._draft.base is not None
+        return self._draft.base.documents(earlier)
+
+    def _is_missing(self, document: DocumentRecord) -> bool:
+        return self._draft.owner(document.key) is None
+
     def _reuse(self, entry: _Examined) -> None:
         earlier = self._earlier(entry.file)
         assert earlier is not None
         self._file_problems = msgspec.json.decode(earlier.problems, type=list[Problem])
-        self._copy(earlier, entry.file, stale=False)
+        for document in self._documents(earlier):
+            if self._claim(document.id, entry.file):
+                own = msgspec.json.decode(document.own_metadata)
+                self._draft.copy(document, own, merge_metadata(entry.file, own))
         self._end_file(entry)
 
     def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem]) -> None:
         file = entry.file
         self.files_read += 1
+        # By id, the metadata of documents that came with no text.
+        textless: dict[str, dict[str, Any]] = {}
+        lost_lines = False
         try:
             for item in items:
                 if isinstance(item, Problem):
-                    self._file_problems.append(item)
+                    self._file_problems.append(Problem(item.id, item.cause))
+                    lost_lines |= isinstance(item, LostLine)
+                    if isinstance(item, TextlessRecord):
+                        textless[item.record_id] = item.metadata
                 elif self._claim(item.id, file):
                     self._draft.add(item.passages, item.metadata, merge_metadata(file, item.metadata))
         except UnreadableFile as error:
-            self._draft.undo_file()
-            self._file_problems = []
-            kept = self._copy(earlier, file, stale=True) if (earlier := self._earlier(file)) else 0
-            self._file_problems.append(Problem(file.id, f"{error}{_KEPT if kept else ''}"))
+            self._keep_unreadable(file, str(error), {file.id: error.metadata} | textless)
             entry = entry._replace(checksum=None)
+        else:
+            earlier = self._earlier_documents(file) if lost_lines else ()
+            if unseen := [each for each in earlier if each.id not in textless and self._is_missing(each)]:
+                self._unseen.append((file, unseen))
+                entry = entry._replace(checksum=None)
         self._end_file(entry)
 
-    def _keep_unreached(self, found: Scan, sources: Sequence[Path]) -> None:
+    def _keep_unreadable(self, file: SourceFile, cause: str, textless: dict[str, dict[str, Any]]) -> None:
+        self._draft.undo_file()
+        self._file_problems = []
+        documents = self._earlier_documents(file)
+        kept = sum(self._keep(document, file, textless.get(document.id, {})) for document in documents)
+        self._file_problems.append(Problem(file.id, f"{cause}{_KEPT if kept else ''}"))
+
+    def _keep_unseen(self, file: SourceFile, documents: list[DocumentRecord]) -> None:
+        """A file that was cut short has not removed the records after the cut.
+
+        They come last, as a second entry for the file, so that a record that moved to another file wins.
+        """
+        if kept := sum(
+            self._keep(document, file, {}) for document in documents if self._is_missing(document)
+        ):
+            cause = f"may be cut short; {kept} of its earlier records stay until every line can be read"
+            self._file_problems.append(Problem(file.id, cause))
+            self._end_file(_Examined(file, None, None, unchanged=False))
+
+    def _keep_unreached(self, found: Scan) -> None:
         """What lay in a folder that cannot be listed, or behind a broken link, has not been removed."""
         if not (self._draft.base and found.problems):
             return
         names = {problem.id for problem in found.problems}
         folders = tuple(name for name in names if name.endswith("/"))
-        for earlier in self._draft.base.files():
-            if not (earlier.id in names or earlier.id.startswith(folders)) or self._draft.has_file(earlier):
-                continue
-            path = Path(os.fsdecode(earlier.path))
-            if any(path.is_relative_to(source) for source in sources):
-                metadata = msgspec.json.decode(earlier.metadata)
-                # A nearer sidecar may be out of reach too, so those above can only take access away.
-                for name, groups in found.groups_above.items():
-                    if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
-                        metadata[GROUPS] = [
-                            group for group in metadata.get(GROUPS, groups) if group in groups
-                        ]
-                file = SourceFile(path, earlier.id, 0, 0, metadata)
-                self._copy(earlier, file, stale=True)
-                self._end_file(_Examined(file, None, None, unchanged=False))
+        below = (each for each in self._draft.base.files() if each.id in names or each.id.startswith(folders))
+        for earlier in [each for each in below if not self._draft.has_file(each)]:
+            metadata = msgspec.json.decode(earlier.metadata)
+            # A nearer sidecar may be out of reach too, so those above can only take access away.
+            for name, groups in found.groups_above.items():
+                if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
+                    metadata[GROUPS] = [group for group in metadata.get(GROUPS, groups) if group in groups]
+            file = SourceFile(_path(earlier), earlier.id, 0, 0, metadata)
+            for document in self._documents(earlier):
+                self._keep(document, file, {})
+            self._end_file(_Examined(file, None, None, unchanged=False))
 
-    def _copy(self, earlier: FileRecord, file: SourceFile, *, stale: bool) -> int:
-        assert self._draft.base is not None
-        before = self._draft.documents
-        for document in self._draft.base.documents(earlier):
-            if self._claim(document.id, file):
-                own: dict[str, Any] = msgspec.json.decode(document.own_metadata)
-                # After a rollback, the base is older than the last version that could be read.
-                if stale and (newest := self._ledger.documents.get(document.key)):
-                    own = with_label(own, newest.own_label)
-                self._draft.copy(document, own, merge_metadata(file, own))
-        return self._draft.documents - before
+    def _keep(self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]) -> bool:
+        """Copies text that could not be read again, so its access can only narrow."""
+        if not self._claim(document.id, file):
+            return False
+        own, stored = map(msgspec.json.decode, (document.own_metadata, document.metadata))
+        entries = self._ledger.documents
+        if GROUPS in parsed:
+            own = with_label(own, label_of(parsed))
+        elif document.key in entries:
+            # After a rollback, the base is older than the last version that could be read.
+            own = with_label(own, entries[document.key].own_label)
+        metadata = merge_metadata(file, own)
+        keys = (document.key, version_key(document.key, document.digest))
+        labels = [
+            label_of(stored),
+            label_of(metadata),
+            *(entries[key].label for key in keys if key in entries),
+        ]
+        self._draft.copy(document, own, with_label(metadata, intersect(labels, self._unlabelled_groups)))
+        return True
 
     def _claim(self, doc_id: str, file: SourceFile) -> bool:
         """The first document with an id keeps it."""
@@ -150,6 +212,10 @@ class Mirror:
         self._draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
         self.problems += self._file_problems
         self._file_problems, self._outranked = [], False
+
+
+def _path(file: FileRecord) -> Path:
+    return Path(os.fsdecode(file.path))
 
 
 def _printable(path: bytes) -> str:

@@ -1,6 +1,6 @@
 """Who may see a document, and the ledger that carries its newest permissions back to older releases."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,10 @@ class Access(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Ledger(Stored):
-    """The newest known access, by `document_key`, of each document whose access has ever changed."""
+    """The most access that any release may give, for each document whose access has ever changed.
+
+    An entry under a `document_key` limits every text of that document, and under a `version_key` only one.
+    """
 
     documents: dict[str, Access] = msgspec.field(default_factory=dict)
 
@@ -45,6 +48,25 @@ def with_label(metadata: dict[str, Any], label: Label) -> dict[str, Any]:
 def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> bool:
     admitted = unlabelled_groups if label is None else label
     return admitted is None or any(group in groups for group in admitted)
+
+
+def intersect(labels: Iterable[Label], unlabelled_groups: Label) -> Label:
+    """The groups that every label admits."""
+    given = set(labels)
+    if given == {None}:
+        return None
+    limits = (unlabelled_groups if label is None else label for label in given)
+    return tuple(sorted(set.intersection(*(set(limit) for limit in limits if limit is not None))))
+
+
+def version_key(key: str, content: bytes) -> str:
+    return f"{key}:{content.hex()}"
+
+
+def split_key(entry: str) -> tuple[str, bytes | None]:
+    """The document's key, and the digest of its text if this is a `version_key`."""
+    key, _, content = entry.partition(":")
+    return key, bytes.fromhex(content) or None
 
 
 def document_key(doc_id: str) -> str:

@@ -1,7 +1,8 @@
 """Erases a document. Releases never change, so each one that holds it is replaced by one that does not."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import msgspec
@@ -15,9 +16,12 @@ from triton_rag.index.draft import Draft, encode
 from triton_rag.index.manifest import Manifest, verify
 from triton_rag.index.permissions import NOBODY, Ledger, document_key, read_ledger
 from triton_rag.index.progress import Stages
-from triton_rag.index.store import DocumentRecord, Store
+from triton_rag.index.store import MARKS, DocumentRecord, Store
 
 _BLOCK = 16_384
+_COPIES_IN_A_WARNING = 10
+_MARKS = MARKS.format("main")
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,6 +32,8 @@ class PurgeSummary:
     replaced: dict[str, str] = field(default_factory=dict)
     # Corrupt releases, whose contents cannot be known.
     deleted: list[str] = field(default_factory=list)
+    # Other ids with the same content, such as a moved file's old one. They stay.
+    copies: list[str] = field(default_factory=list)
 
 
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
@@ -41,6 +47,13 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
             raise RagError(
                 f"no release of collection {folder.name!r} holds a document {doc_id!r}; "
                 "give its `doc_id` as `triton-rag search` shows it"
+            )
+        summary.copies = _copies(folder, key, summary.deleted)
+        if summary.copies:
+            _log.warning(
+                "The same content stays under %d other id(s), such as %s; run `triton-rag purge` on each",
+                len(summary.copies),
+                ", ".join(map(repr, summary.copies[:_COPIES_IN_A_WARNING])),
             )
         # This hides it from running servers at once.
         folder.write_ledger(Ledger(read_ledger(folder.permissions).documents | {key: NOBODY}))
@@ -66,6 +79,18 @@ def _survey(folder: CollectionFolder, key: str) -> tuple[list[tuple[Manifest, Do
             if document := store.document(key):
                 holding.append((manifest, document))
     return holding, corrupt
+
+
+def _copies(folder: CollectionFolder, key: str, corrupt: list[str]) -> list[str]:
+    with ExitStack() as cleanup:
+        whole = [release_id for release_id in folder.release_ids() if release_id not in corrupt]
+        stores = [cleanup.enter_context(closing(Store(folder.release(each)))) for each in whole]
+        own = f"SELECT mark FROM ({_MARKS}) WHERE key = ?"
+        marks = {mark for store in stores for (mark,) in store.query(own, [key])}
+        others = f"SELECT id FROM ({_MARKS}) WHERE mark = ? AND key != ?"
+        return sorted(
+            {name for store in stores for mark in marks for (name,) in store.query(others, [mark, key])}
+        )
 
 
 def _replace(folder: CollectionFolder, old: Manifest, document: DocumentRecord) -> str:

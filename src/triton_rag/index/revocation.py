@@ -1,8 +1,9 @@
-"""Records a draft's permissions in the ledger, where they differ from what older releases say."""
+"""Brings the ledger in line with a draft. Access narrows at once, and widens only when the draft is live."""
 
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -10,43 +11,81 @@ from triton_rag.index.collection import CollectionFolder
 from triton_rag.index.disk import Corrupt
 from triton_rag.index.draft import Draft
 from triton_rag.index.manifest import verify
-from triton_rag.index.permissions import Access, Ledger
-from triton_rag.index.store import read_only_uri
+from triton_rag.index.permissions import Access, Label, Ledger, intersect, split_key, version_key
+from triton_rag.index.store import MARKS, read_only_uri
 
 _RELABELLED = """
 SELECT key, new.access FROM draft.documents new JOIN main.documents old USING (key)
-WHERE new.access != old.access AND new.file < :files
+WHERE new.access != old.access
 """
 # Moving a file to a closed folder takes access away too, but changes the document's id.
-_MOVED = """
+_MOVED = f"""
 WITH arrived AS MATERIALIZED (
-    SELECT digest, access, min(number) FROM draft.documents
-    WHERE file < :files AND key NOT IN (SELECT key FROM main.documents) GROUP BY digest
+    SELECT DISTINCT mark, access FROM ({MARKS.format("draft")})
+    WHERE key NOT IN (SELECT key FROM main.documents)
+), gone AS MATERIALIZED (
+    SELECT * FROM ({MARKS.format("main")}) old
+    WHERE NOT EXISTS (SELECT 1 FROM draft.documents new WHERE new.key = old.key AND new.digest = old.digest)
 )
-SELECT old.key, arrived.access FROM main.documents old JOIN arrived USING (digest)
-WHERE arrived.access != old.access AND old.key NOT IN (SELECT key FROM draft.documents)
+SELECT key, digest, key IN (SELECT key FROM draft.documents), arrived.access
+FROM gone JOIN arrived USING (mark) WHERE arrived.access != gone.access
 """
-_CURRENT = "SELECT key, access FROM main.documents WHERE key = ? AND file < ?"
+_REWRITTEN = """
+SELECT key, old.digest FROM draft.documents new JOIN main.documents old USING (key)
+WHERE new.digest != old.digest
+"""
+_decode = msgspec.json.Decoder(Access).decode
 
 
-def update_ledger(folder: CollectionFolder, ledger: Ledger, draft: Draft, files: int) -> None:
-    """Only the first so many of the draft's files say anything new."""
+def narrowed(ledger: Ledger, folder: CollectionFolder, draft: Draft, unlabelled_groups: Label) -> Ledger:
+    """Takes away what the draft takes away, and gives nothing."""
     draft.db.commit()
-    found = dict(row for key in ledger.documents for row in draft.db.execute(_CURRENT, [key, files]))
-    for release_id in folder.release_ids():
+    entries = dict(ledger.documents)
+    for key, digest, id_in_use, access in _in_each_release(_MOVED, folder, draft):
+        _limit(entries, version_key(key, digest) if id_in_use else key, _decode(access), unlabelled_groups)
+    for key, access in _in_each_release(_RELABELLED, folder, draft):
+        _limit(entries, key, _decode(access), unlabelled_groups)
+    for key, _, newest in _in_draft(ledger, draft):
+        _limit(entries, key, newest, unlabelled_groups)
+    return Ledger(entries)
+
+
+def widened(ledger: Ledger, folder: CollectionFolder, draft: Draft, unlabelled_groups: Label) -> Ledger:
+    """Gives the draft's own texts their access. Other texts under the same ids keep their limits."""
+    entries = dict(ledger.documents)
+    lifted = {}
+    for key, digest, newest in _in_draft(ledger, draft):
+        entries.pop(version_key(key, digest), None)
+        if key in entries and entries[key].label != newest.label:
+            lifted[key], entries[key] = entries[key], newest
+    for key, digest in _in_each_release(_REWRITTEN, folder, draft) if lifted else ():
+        if key in lifted:
+            _limit(entries, version_key(key, digest), lifted[key], unlabelled_groups)
+    return Ledger(entries)
+
+
+def _limit(entries: dict[str, Access], entry: str, newest: Access, unlabelled_groups: Label) -> None:
+    label = intersect([entries.get(entry, newest).label, newest.label], unlabelled_groups)
+    entries[entry] = Access(label, newest.own_label)
+
+
+def _in_draft(ledger: Ledger, draft: Draft) -> Iterator[tuple[str, bytes, Access]]:
+    """The key, digest and access of each of the draft's documents that the ledger knows."""
+    for key in dict.fromkeys(split_key(entry)[0] for entry in ledger.documents):
+        for digest, access in draft.db.execute(
+            "SELECT digest, access FROM main.documents WHERE key = ?", [key]
+        ):
+            yield key, digest, _decode(access)
+
+
+def _in_each_release(sql: str, folder: CollectionFolder, draft: Draft) -> Iterator[Any]:
+    for release in map(folder.release, folder.release_ids()):
         try:
-            found.update(_differences(folder.release(release_id), draft.folder, files))
+            with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
+                db.execute("ATTACH ? AS draft", [read_only_uri(draft.folder)])
+                yield from db.execute(sql)
         except sqlite3.DatabaseError:
             # A corrupt release is never served, but a whole one must not be passed over.
             with suppress(Corrupt):
-                verify(folder.release(release_id))
+                verify(release)
                 raise
-    newest = {key: msgspec.json.decode(access, type=Access) for key, access in found.items()}
-    if not newest.items() <= ledger.documents.items():
-        folder.write_ledger(Ledger(ledger.documents | newest))
-
-
-def _differences(release: Path, draft: Path, files: int) -> list[tuple[str, bytes]]:
-    with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
-        db.execute("ATTACH ? AS draft", [read_only_uri(draft)])
-        return [row for sql in (_RELABELLED, _MOVED) for row in db.execute(sql, {"files": files})]

@@ -28,7 +28,15 @@ CREATE TABLE terms (
     key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
 ) WITHOUT ROWID;
 CREATE INDEX files_by_path ON files (path);
+CREATE INDEX files_by_id ON files (id);
 CREATE INDEX documents_by_file ON documents (file);
+"""
+# What shows that a document is the same under another id, given a schema's name. A new name may change
+# the title and so the digest, but not the checksum of a file that is one document.
+MARKS = """
+SELECT key, id, digest, access, digest AS mark FROM {0}.documents UNION ALL
+SELECT key, d.id, digest, access, checksum FROM {0}.documents d JOIN {0}.files f ON f.number = d.file
+WHERE d.id = f.id AND checksum IS NOT NULL
 """
 
 
@@ -104,8 +112,12 @@ class Store:
         return map(FileRecord._make, self.stream("SELECT * FROM files"))
 
     def file(self, path: bytes, file_id: str) -> FileRecord | None:
-        found = self.query("SELECT * FROM files WHERE path = ? AND id = ?", [path, file_id])
+        found = self.query("SELECT * FROM files WHERE path = ? AND id = ? ORDER BY number", [path, file_id])
         return FileRecord._make(found[0]) if found else None
+
+    def files_with_id(self, file_id: str) -> list[FileRecord]:
+        rows = self.query("SELECT * FROM files WHERE id = ? ORDER BY number", [file_id])
+        return [FileRecord._make(row) for row in rows]
 
     def documents(self, file: FileRecord) -> Iterator[DocumentRecord]:
         rows = self.stream("SELECT * FROM documents WHERE file = ? ORDER BY number", [file.number])

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from triton_rag.index.fields import Fields
 from triton_rag.index.filters import Filter
-from triton_rag.index.permissions import Label, Ledger, admits
+from triton_rag.index.permissions import Label, Ledger, admits, split_key
 from triton_rag.index.store import Store
 
 _CACHED_MASKS = 64
+_LIMITED = "SELECT number FROM documents WHERE key = ? AND digest = coalesce(?, digest)"
 
 
 class Visibility:
@@ -20,8 +21,8 @@ class Visibility:
 
     def __init__(self, store: Store, fields: Fields, ledger: Ledger, unlabelled_groups: Label) -> None:
         relabelled: dict[Label, list[int]] = defaultdict(list)
-        for key, access in ledger.documents.items():
-            for (number,) in store.query("SELECT number FROM documents WHERE key = ?", [key]):
+        for entry, access in ledger.documents.items():
+            for (number,) in store.query(_LIMITED, split_key(entry)):
                 relabelled[access.label].append(number)
         newest = {label: np.array(numbers) for label, numbers in relabelled.items()}
         # Caching a method would make a cycle, and keep a replaced release's files open.

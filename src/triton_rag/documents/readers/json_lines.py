@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from triton_rag.documents.cleaning import clean, detect_encoding, one_line
-from triton_rag.documents.metadata import GROUPS, BadMetadata, checked
-from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
+from triton_rag.documents.metadata import GROUPS, BadMetadata, checked, may_hold_groups
+from triton_rag.documents.model import Document, LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
 
 _SAMPLE_BYTES = 1 << 20
@@ -27,13 +27,14 @@ def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Docum
         for number, line in enumerate(_lines(stream, settings.max_file_mb << 20), 1):
             place = f"{file.id}:{number}"
             if line is None:
-                yield Problem(
+                yield LostLine(
                     place, f"too large: over {settings.max_file_mb} MB; raise documents.max_file_mb"
                 )
             elif line := line.strip("\ufeff\0\x1a \t\n"):
                 try:
-                    yield from _read_record(line, place)
-                    usable = True
+                    for item in _read_record(line, place):
+                        usable |= isinstance(item, Document)
+                        yield item
                 except _BadRecord as error:
                     yield Problem(place, str(error))
     if not usable:
@@ -53,19 +54,23 @@ def _read_record(line: str, place: str) -> Iterator[Document | Problem]:
     try:
         record = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
-        raise _BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+        yield LostLine(place, f"not valid JSON: {getattr(error, 'msg', error)}")
+        return
     if not isinstance(record, dict):
         raise _BadRecord("not a JSON object; write one object a line")
     record_id = _id(record)
-    if not isinstance(text := record.get("text"), str):
-        raise _BadRecord(f'record {record_id!r} has no text; "text" must be a string')
-    if not (text := clean(text)).strip():
-        raise _BadRecord(f"record {record_id!r} has no text: it is blank")
+    fault = None
     try:
         metadata = _metadata(record)
     except BadMetadata as error:
-        metadata = {GROUPS: []}
-        yield Problem(place, f"record {record_id!r}: {error}")
+        metadata, fault = {GROUPS: []}, error
+    text = record.get("text")
+    if not isinstance(text, str) or not (text := clean(text)).strip():
+        cause = ": it is blank" if isinstance(text, str) else '; "text" must be a string'
+        yield TextlessRecord(place, f"record {record_id!r} has no text{cause}", record_id, metadata)
+        return
+    if fault:
+        yield Problem(place, f"record {record_id!r}: {fault}")
     yield Document(record_id, one_line(str(record.get("title") or "")), text, metadata)
 
 
@@ -81,4 +86,6 @@ def _id(record: dict[str, Any]) -> str:
 def _metadata(record: dict[str, Any]) -> dict[str, Any]:
     metadata = {} if record.get("metadata") in (None, "") else checked(record["metadata"])
     # Ignoring permissions because they are one level too high would show the record to everyone.
-    return checked({GROUPS: record[GROUPS]}) | metadata if GROUPS in record else metadata
+    misplaced = {key: value for key, value in record.items() if key != "metadata" and may_hold_groups(key)}
+    groups = checked(misplaced).get(GROUPS) if misplaced else None
+    return metadata if groups is None else {GROUPS: groups} | metadata
