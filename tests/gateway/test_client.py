@@ -137,7 +137,8 @@ def test_a_program_that_ends_in_a_stream_cancels_it(server):
 
 def test_ctrl_c_cancels_the_request(server):
     command = [*server.command, "ask", "--pipeline", str(server.pipeline), ENDLESS]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as asking:
+    # A suite that runs in a shell's background would pass on its ignoring of SIGINT.
+    with subprocess.Popen(["env", "--default-signal=INT", *command], stdout=subprocess.PIPE) as asking:
         assert asking.stdout.read(4) == b"word"
         asking.send_signal(signal.SIGINT)
         assert asking.wait(30) == 130

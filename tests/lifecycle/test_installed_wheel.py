@@ -43,8 +43,9 @@ def demo(python, tmp_path_factory):
 
 
 def test_the_demo_answers_and_its_curl_line_works(demo):
-    lines = demo.log.read_text().splitlines()
-    assert any(line.startswith("A: ") and "one week" in line for line in lines)
+    lines = (log := demo.log.read_text()).splitlines()
+    assert "one week" in log.partition("\nA: ")[2].partition("[1] On call (on-call.md)\n")[0]
+    assert "[1] On call (on-call.md)" in log
 
     curl = shlex.split(next(line for line in lines if line.startswith("curl ")))
     status, text = demo.post(curl[2].partition(str(demo.http_port))[2], json.loads(curl[4]))
