@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from triton_rag.errors import RagError
-from triton_rag.models.encoder import encoder_export, load_encoder
+from triton_rag.gpus import visible_gpus
+from triton_rag.models.encoder import Encoder, encoder_export, load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 
 TEXTS = ["Hi", "How long are nightly backups kept?", "Ünïcode, 漢字 and  CAPITALS ", "far too long " * 200]
@@ -29,6 +30,18 @@ def test_the_default_encoder_agrees_with_sentence_transformers(encoder, minilm):
     assert cosines(vectors, minilm.encode(TEXTS)).min() >= 0.999
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
     assert encoder.spec.max_tokens == minilm.max_seq_length == 256
+
+
+@pytest.mark.parametrize("gpu", [None, 0])
+def test_the_fused_graph_agrees_with_fp32_and_embeds_only_queries(encoder, gpu):
+    if gpu is not None and not visible_gpus():
+        pytest.skip("there is no GPU")
+    folder = encoder_export(EncoderSettings()).ensure()
+    fused, exact = Encoder(folder, encoder.spec, "", gpu, "fp16"), encoder.encode_queries(TEXTS)
+
+    assert cosines(fused.encode_queries(TEXTS), exact).min() >= 0.9999
+    assert np.abs(fused.encode_queries(TEXTS) - fused.encode_passages(TEXTS)).max() > 0
+    assert fused.identity.fingerprint == encoder.identity.fingerprint
 
 
 def test_pooling_layers_length_and_prefixes_follow_the_model(minilm, encoder, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from tokenizers import AddedToken, Tokenizer
 
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.models.llm import describe_llm
+from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.llm import LlmSettings
 
 Chat = Sequence[tuple[str, str]]
@@ -30,6 +31,7 @@ class ChatFormat:
         self._wedge = f"\ue000{secrets.token_hex(8)}\ue001"
         self.tokenizer.add_special_tokens([AddedToken(self._wedge, normalized=False, special=True)])
         self._wedge_id = self.tokenizer.token_to_id(self._wedge)
+        self._words = WordCache(self.tokenizer)
         try:
             self._template = _environment().from_string(self.model.chat_template)
         except TemplateError as error:
@@ -52,7 +54,7 @@ class ChatFormat:
         return self._control_starts.sub(lambda first: first[0] + self._wedge, content)
 
     def _ids(self, text: str) -> list[int]:
-        ids = self.tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
+        ids = self._words.ids(text).tolist()
         return [token for token in ids if token != self._wedge_id] if self._wedge in text else ids
 
     def _render(self, chat: Chat) -> str:

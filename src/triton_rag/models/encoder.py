@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from triton_rag.models.cache import Export
-from triton_rag.models.onnx_session import open_session
+from triton_rag.models.onnx_session import graph_file, open_session, run
 from triton_rag.settings.encoder import EncoderSettings
 
 # Families that were trained with prefixes, but say so only in their model cards.
@@ -57,8 +57,17 @@ class EncoderIdentity:
 class Encoder:
     """The graph is loaded on first use, so the identity and the tokenizer are cheap to get."""
 
-    def __init__(self, folder: Path, spec: EncoderSpec, name: str, gpu: int | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        spec: EncoderSpec,
+        name: str,
+        gpu: int | None = None,
+        query_precision: str = "fp32",
+    ) -> None:
         self.spec, self.gpu, self._folder = spec, gpu, folder
+        self._query_precision = query_precision
+        self._sessions: dict[str, Any] = {}
         shapes_passages = [
             spec.weights,
             spec.max_tokens,
@@ -80,14 +89,16 @@ class Encoder:
         return self.spec.max_tokens - len(self.tokenizer.encode(self.spec.passage_prefix))
 
     def encode_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._encode(texts, self.spec.query_prefix)
+        return self._encode(texts, self.spec.query_prefix, self._query_precision)
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._encode(texts, self.spec.passage_prefix)
+        """Always in fp32, so that a stored vector does not depend on the machine that made it."""
+        return self._encode(texts, self.spec.passage_prefix, "fp32")
 
-    @cached_property
-    def _session(self) -> Any:
-        return open_session(self._folder / "model.onnx", self.gpu)
+    def _session(self, precision: str) -> Any:
+        if precision not in self._sessions:
+            self._sessions[precision] = open_session(graph_file(self._folder, precision), self.gpu)
+        return self._sessions[precision]
 
     @cached_property
     def _truncating_tokenizer(self) -> Tokenizer:
@@ -95,7 +106,7 @@ class Encoder:
         tokenizer.enable_truncation(self.spec.max_tokens)
         return tokenizer
 
-    def _encode(self, texts: Sequence[str], prefix: str) -> NDArray[np.float32]:
+    def _encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
         inputs = [(prefix + text).lower() if self.spec.lower_case else prefix + text for text in texts]
         rows = [encoding.ids for encoding in self._truncating_tokenizer.encode_batch_fast(inputs)]
         unpooled = self._unpooled_tokens(prefix)
@@ -105,7 +116,10 @@ class Encoder:
             mask = mask_for([len(rows[i]) for i in batch])
             pooling_mask = mask * (np.arange(mask.shape[1]) >= unpooled)
             feed = {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooling_mask}
-            vectors[batch] = self._session.run(None, feed)[0]
+            vectors[batch] = run(self._session(precision), feed)
+        if precision != "fp32" and not np.isfinite(vectors).all():
+            # Some models overflow fp16 on a few texts.
+            return self._encode(texts, prefix, "fp32")
         if self.spec.normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
@@ -139,7 +153,7 @@ def batches_by_length(lengths: Sequence[int], gpu: int | None) -> Iterator[list[
         yield batch
 
 
-def pad(rows: Sequence[Sequence[int]], filler: int) -> NDArray[np.int64]:
+def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]], filler: int) -> NDArray[np.int64]:
     padded = np.full((len(rows), max(1, *map(len, rows))), filler, np.int64)
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
@@ -152,7 +166,7 @@ def mask_for(lengths: Sequence[int]) -> NDArray[np.int64]:
 
 
 def encoder_export(settings: EncoderSettings) -> Export:
-    return Export("triton_rag.models.export_encoder", 1, settings.model, settings.revision)
+    return Export("triton_rag.models.export_encoder", 2, settings.model, settings.revision)
 
 
 def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
@@ -168,4 +182,6 @@ def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
         query_prefix=query if settings.query_prefix is None else settings.query_prefix,
         passage_prefix=passage if settings.passage_prefix is None else settings.passage_prefix,
     )
-    return Encoder(folder, spec, settings.model, next(iter(settings.gpus), None) if gpu is None else gpu)
+    gpu = next(iter(settings.gpus), None) if gpu is None else gpu
+    fused = gpu is not None and settings.fp16_queries and graph_file(folder, "fp16").is_file()
+    return Encoder(folder, spec, settings.model, gpu, "fp16" if fused else "fp32")

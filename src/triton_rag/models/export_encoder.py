@@ -1,4 +1,4 @@
-"""Exports a sentence-transformers model, with its pooling and later layers, as one ONNX graph."""
+"""Exports a sentence-transformers model, with its pooling and later layers, as ONNX: plain and fused fp16."""
 
 import hashlib
 import json
@@ -13,8 +13,11 @@ from optimum.utils import NormalizedTextConfig
 from sentence_transformers import SentenceTransformer
 
 from triton_rag.models.encoder import Encoder, EncoderSpec
+from triton_rag.models.fusing import write_fused_graph
+from triton_rag.models.onnx_session import graph_file
 
 _TOKENS = {0: "batch_size", 1: "sequence_length"}
+_LEAST_COSINE = 0.999
 _PROBES = [
     "Short.",
     "A longer sentence, with Capitals and the number 42, so that the first one is padded. " * 3,
@@ -58,11 +61,21 @@ def _weights_digest(model: SentenceTransformer) -> str:
     return digest.hexdigest()
 
 
-def _check_against_original(model: SentenceTransformer, encoder: Encoder) -> None:
-    expected = model.encode(_PROBES, prompt=encoder.spec.query_prefix)
-    cosine = torch.cosine_similarity(torch.tensor(expected), torch.tensor(encoder.encode_queries(_PROBES)))
-    if not cosine.min() >= 0.999:
-        sys.exit(f"the ONNX graph disagrees with sentence-transformers (cosine {cosine.min():.4f})")
+def _agreement(model: SentenceTransformer, encoder: Encoder) -> float:
+    expected = torch.tensor(model.encode(_PROBES, prompt=encoder.spec.query_prefix))
+    return float(torch.cosine_similarity(expected, torch.tensor(encoder.encode_queries(_PROBES))).min())
+
+
+def _add_fused_graph(model: SentenceTransformer, folder: Path, spec: EncoderSpec) -> None:
+    """Only a speed-up, so a model that cannot be fused, or that suffers by it, keeps just its fp32 graph."""
+    try:
+        write_fused_graph(folder)
+        agrees = _agreement(model, Encoder(folder, spec, "", query_precision="fp16")) >= _LEAST_COSINE
+    except Exception:
+        agrees = False
+    if not agrees:
+        for file in folder.glob(f"{graph_file(folder, 'fp16').name}*"):
+            file.unlink()
 
 
 def main(source: str, target: Path) -> None:
@@ -88,7 +101,9 @@ def main(source: str, target: Path) -> None:
         passage_prefix=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
     )
     spec.save(target)
-    _check_against_original(model, Encoder(target, spec, source))
+    if not (cosine := _agreement(model, Encoder(target, spec, source))) >= _LEAST_COSINE:
+        sys.exit(f"the ONNX graph disagrees with sentence-transformers (cosine {cosine:.4f})")
+    _add_fused_graph(model, target, spec)
 
 
 if __name__ == "__main__":

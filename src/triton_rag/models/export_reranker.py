@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.convert_to_packing_mode import PackingMode
 from onnxruntime.transformers.onnx_model import OnnxModel
-from onnxruntime.transformers.optimizer import optimize_model
 from optimum.exporters.onnx import onnx_export_from_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from triton_rag.models.reranker import CrossEncoder, RerankerSpec, graph_file
+from triton_rag.models.fusing import has_weights_file, write_fused_graph
+from triton_rag.models.onnx_session import graph_file
+from triton_rag.models.reranker import CrossEncoder, RerankerSpec
 
 _MAX_TOKENS = 512
 _PROBES = [
@@ -29,8 +30,6 @@ _TOLERANCES = {"fp32": 0.01, "fp16": 0.25, "int8": 1.5}
 
 def _write_smaller_graphs(folder: Path) -> None:
     plain = graph_file(folder, "fp32")
-    # Past 2 GB, ONNX keeps the weights in a second file.
-    large = Path(f"{plain}_data").exists()
     # Without `reduce_range`, sums of 8-bit products overflow on CPUs that lack VNNI.
     quantize_dynamic(
         plain,
@@ -38,13 +37,10 @@ def _write_smaller_graphs(folder: Path) -> None:
         op_types_to_quantize=["MatMul"],
         per_channel=True,
         reduce_range=True,
-        use_external_data_format=large,
+        use_external_data_format=has_weights_file(plain),
         extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
     )
-    # Level 0 fuses in Python alone, so the graph does not depend on the machine that wrote it.
-    fused = optimize_model(str(plain), model_type="bert", opt_level=0)
-    fused.convert_float_to_float16(keep_io_types=True)
-    fused.save_model_to_file(str(graph_file(folder, "fp16")), use_external_data_format=large)
+    write_fused_graph(folder)
 
 
 def _remove_padding(graph: Path) -> None:

@@ -4,12 +4,19 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from triton_rag.errors import RagError
 
 _ERRORS_ONLY = 3
 _CUDA = "CUDAExecutionProvider"
 # Every attention kernel but cuDNN's (8), which spends up to 50 ms planning for each new input shape.
 _ATTENTION_KERNELS = 1 | 2 | 4 | 16 | 32
+
+
+def graph_file(folder: Path, precision: str) -> Path:
+    return folder / ("model.onnx" if precision == "fp32" else f"model.{precision}.onnx")
 
 
 def open_session(graph: Path, gpu: int | None) -> Any:
@@ -40,6 +47,15 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     if _CUDA not in session.get_providers():
         raise RagError(f"ONNX Runtime cannot use GPU {gpu}: its CUDA libraries did not load. {cure}")
     return session
+
+
+def run(session: Any, inputs: dict[str, NDArray[np.int64]]) -> Any:
+    """The first output. Fusing can drop a graph's inputs, or narrow them to 32 bits."""
+    feed = {
+        tensor.name: inputs[tensor.name].astype(np.int32 if tensor.type == "tensor(int32)" else np.int64)
+        for tensor in session.get_inputs()
+    }
+    return session.run(None, feed)[0]
 
 
 def _cpu_threads() -> int:

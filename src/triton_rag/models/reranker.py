@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from triton_rag.errors import RagError
 from triton_rag.models.cache import Export
-from triton_rag.models.encoder import batches_by_length, mask_for, pad, plain_tokenizer
-from triton_rag.models.onnx_session import open_session
+from triton_rag.models.encoder import batches_by_length, mask_for, pad
+from triton_rag.models.onnx_session import graph_file, open_session, run
+from triton_rag.models.pairs import PairTokenizer
 from triton_rag.settings.retrieval import RerankerSettings
 
 
@@ -36,26 +37,20 @@ class CrossEncoder:
         if not graph.is_file():
             raise RagError(f'{graph} is missing or was not accurate enough; set reranker.precision = "fp32"')
         self._session = open_session(graph, gpu)
-        self._input_types = {
-            tensor.name: np.int32 if tensor.type == "tensor(int32)" else np.int64
-            for tensor in self._session.get_inputs()
-        }
-        self._tokenizer = plain_tokenizer(folder)
-        self._tokenizer.enable_truncation(self._spec.max_tokens)
+        self._tokenizer = PairTokenizer(folder, self._spec.max_tokens)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
         """One logit a pair. Higher is more relevant."""
-        encodings = self._tokenizer.encode_batch_fast(list(pairs))
+        encodings = self._tokenizer.encode(pairs)
         logits = np.empty(len(pairs), np.float32)
-        for batch in self._batches([len(encoding) for encoding in encodings]):
+        for batch in self._batches([len(encoding.ids) for encoding in encodings]):
             rows = [encodings[i] for i in batch]
             inputs = {
                 "input_ids": pad([row.ids for row in rows], self._spec.pad_id),
-                "attention_mask": mask_for([len(row) for row in rows]),
+                "attention_mask": mask_for([len(row.ids) for row in rows]),
                 "token_type_ids": pad([row.type_ids for row in rows], 0),
             }
-            feed = {name: inputs[name].astype(kind) for name, kind in self._input_types.items()}
-            logits[batch] = self._session.run(None, feed)[0][:, 0]
+            logits[batch] = run(self._session, inputs)[:, 0]
         return logits
 
     def _batches(self, lengths: list[int]) -> Iterable[list[int]]:
@@ -63,10 +58,6 @@ class CrossEncoder:
         if self._precision == "int8":
             return ([position] for position in range(len(lengths)))
         return batches_by_length(lengths, self._gpu)
-
-
-def graph_file(folder: Path, precision: str) -> Path:
-    return folder / ("model.onnx" if precision == "fp32" else f"model.{precision}.onnx")
 
 
 def reranker_export(settings: RerankerSettings) -> Export:

@@ -8,7 +8,8 @@ from pathlib import Path
 from triton_rag.index.catalog import live_manifests
 from triton_rag.index.manifest import Manifest
 from triton_rag.models.encoder import encoder_export
-from triton_rag.models.reranker import graph_file, reranker_export
+from triton_rag.models.onnx_session import graph_file
+from triton_rag.models.reranker import reranker_export
 from triton_rag.planning.model import GIB, MIB, Use, cuda_process
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings

@@ -1,0 +1,22 @@
+"""Rewrites an exported graph with fused layers, in fp16, for CUDA."""
+
+from pathlib import Path
+
+from onnxruntime.transformers.optimizer import optimize_model
+
+from triton_rag.models.onnx_session import graph_file
+
+
+def write_fused_graph(folder: Path) -> None:
+    plain = graph_file(folder, "fp32")
+    # Level 0 fuses in Python alone, so the graph does not depend on the machine that wrote it.
+    fused = optimize_model(str(plain), model_type="bert", opt_level=0)
+    fused.convert_float_to_float16(keep_io_types=True)
+    fused.save_model_to_file(
+        str(graph_file(folder, "fp16")), use_external_data_format=has_weights_file(plain)
+    )
+
+
+def has_weights_file(graph: Path) -> bool:
+    """Past 2 GB, ONNX keeps the weights in a second file."""
+    return Path(f"{graph}_data").exists()

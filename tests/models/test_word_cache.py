@@ -1,0 +1,101 @@
+"""Tokenizing by word must give exactly what the tokenizer gives."""
+
+import random
+
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
+
+from tests.harness import SAMPLE, SMALL_LLM
+from triton_rag.models import word_cache
+from triton_rag.models.encoder import plain_tokenizer
+from triton_rag.models.llm import describe_llm
+from triton_rag.models.pairs import PairTokenizer
+from triton_rag.models.reranker import reranker_export
+from triton_rag.models.word_cache import WordCache
+from triton_rag.settings.llm import LlmSettings
+from triton_rag.settings.retrieval import RerankerSettings
+
+PIECES = [
+    *" " * 12,
+    *"\n\n\t\r\x00\x1c\x85\xa0\u2003\u200b\u0301\u3000.,'-(1é中👧",
+    *["the", "The", "'s", "1234", "backups", "[SEP]", "<|im_end|>", "x" * 120, "...", "\r\n"],
+]
+# Llama 3 splits text by one such expression, and not by ByteLevel's own.
+LLAMA_3_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+def awkward_texts(count=400):
+    chance = random.Random(0)
+    made_up = ["".join(chance.choices(PIECES, k=chance.randrange(30))) for _ in range(count)]
+    return [*made_up, *(file.read_text() for file in sorted(SAMPLE.rglob("*.md")))]
+
+
+@pytest.fixture(scope="module")
+def reranker_folder():
+    return reranker_export(RerankerSettings()).ensure()
+
+
+@pytest.fixture
+def smol():
+    return Tokenizer.from_file(str(describe_llm(LlmSettings(model=SMALL_LLM)).tokenizer_file))
+
+
+def check(tokenizer, in_use):
+    cache = WordCache(tokenizer)
+    assert cache.in_use == in_use
+    for text in awkward_texts():
+        assert cache.ids(text).tolist() == tokenizer.encode(text, add_special_tokens=False).ids, repr(text)
+
+
+def test_word_pieces(reranker_folder):
+    check(plain_tokenizer(reranker_folder), in_use=True)
+
+
+def test_byte_pairs(smol):
+    check(smol, in_use=True)
+
+
+def test_byte_pairs_split_as_llama_3_does(smol):
+    split = pre_tokenizers.Split(Regex(LLAMA_3_SPLIT), "isolated")
+    smol.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+    smol.normalizer = normalizers.NFC()
+    check(smol, in_use=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tokenizer: setattr(tokenizer, "normalizer", normalizers.Replace("the backups", "them")),
+        lambda tokenizer: setattr(
+            tokenizer, "pre_tokenizer", pre_tokenizers.Split(Regex(".{5}"), "isolated")
+        ),
+        lambda tokenizer: tokenizer.add_tokens([AddedToken("backups", rstrip=True)]),
+        lambda tokenizer: tokenizer.add_tokens(["the backups"]),
+    ],
+)
+def test_a_tokenizer_that_looks_across_spaces_gets_whole_texts(smol, change):
+    change(smol)
+    check(smol, in_use=False)
+
+
+def test_the_cache_stays_bounded(smol, monkeypatch):
+    monkeypatch.setattr(word_cache, "_MAX_WORDS", 50)
+    cache, text = WordCache(smol), " ".join([*map(str, range(500)), "long" * 50])
+    assert cache.ids(text).tolist() == smol.encode(text).ids
+    assert 0 < len(cache._later_words) <= 50
+    assert max(map(len, cache._later_words)) == 3
+
+
+@pytest.mark.parametrize("max_tokens", [24, 512])
+def test_pairs_are_joined_and_truncated_as_the_tokenizer_does(reranker_folder, max_tokens):
+    whole, texts = plain_tokenizer(reranker_folder), awkward_texts()
+    whole.enable_truncation(max_tokens)
+    pairs = list(zip(texts, reversed(texts), strict=True))
+
+    ours = PairTokenizer(reranker_folder, max_tokens).encode(pairs)
+
+    expected = [(each.ids, each.type_ids) for each in whole.encode_batch(pairs)]
+    assert [(each.ids.tolist(), each.type_ids.tolist()) for each in ours] == expected
