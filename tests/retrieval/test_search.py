@@ -125,6 +125,17 @@ def test_candidates_past_the_reranked_ones_follow_in_order(search):
     assert scores == sorted(scores, reverse=True)
 
 
+def test_candidates_far_behind_a_clear_leader_are_not_reranked(search):
+    def reranked(**overrides):
+        [result] = search(ask("How many days of holiday do employees get?", max_passages=100), **overrides)
+        assert result.candidates[0].passage.doc_id == "leave"
+        return sum(candidate.relevance is not None for candidate in result.candidates)
+
+    assert reranked() == 5 < len(DOCUMENTS)
+    assert reranked(reranker={"score_gap": 1}) == len(DOCUMENTS)
+    assert reranked(reranker={}, retrieval={"hybrid": False}) == len(DOCUMENTS)
+
+
 def test_dense_alone(search):
     [result] = search(ask("vacation allowance"), retrieval={"hybrid": False}, reranker={"enabled": False})
     best = result.candidates[0]

@@ -22,6 +22,7 @@ from triton_rag.index.visibility import Visibility
 from triton_rag.settings.index import IndexSettings
 
 KEYWORDS_FOLDER = "keywords"
+_WARM_UP_DEPTH = 100
 
 
 class Release:
@@ -36,6 +37,9 @@ class Release:
         self._keywords = KeywordIndex(folder / KEYWORDS_FOLDER)
         self._vectors = map_vectors(folder, self.manifest.encoder.dimensions)
         self._search = VectorSearch(self._vectors, self._proposer(folder, gpu))
+        if gpu is not None:
+            # CUDA loads each kernel on first use, which must not fall to the first request.
+            self._search.search(self._vectors[:1], _WARM_UP_DEPTH, None)
         self.bind(ledger)
 
     def bind(self, ledger: Ledger) -> None:

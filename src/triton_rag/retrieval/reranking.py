@@ -9,16 +9,24 @@ from triton_rag.models.reranker import load_cross_encoder
 from triton_rag.retrieval.followups import combine_readings, search_texts
 from triton_rag.retrieval.fusion import blend
 from triton_rag.retrieval.languages import foreign_language
-from triton_rag.retrieval.model import Question, Retrieved
+from triton_rag.retrieval.model import Candidate, Question, Retrieved
 from triton_rag.settings.pipeline import Pipeline
 
 _PASSAGES_FOR_LANGUAGE = 3
+_ALWAYS_RERANKED = 5
+_WARM_UP_PAIRS = (128, 64, 32, 20, 16, 12, 8, 5, 1)
 
 
 class Reranker:
     def __init__(self, pipeline: Pipeline, gpu: int | None) -> None:
         self._settings, self._retrieval = pipeline.reranker, pipeline.retrieval
         self._model = load_cross_encoder(self._settings, gpu) if self._settings.enabled else None
+
+    def warm_up(self) -> None:
+        """CUDA loads each kernel on first use, and chooses among them by the batch's size."""
+        if self._model and self._settings.gpus:
+            for count in _WARM_UP_PAIRS:
+                self._model.score([("warm-up", "word " * 120)] * count)
 
     def rerank(self, questions: Sequence[Question], retrieved: Sequence[Retrieved]) -> list[Retrieved]:
         """Scores the pairs of all questions together, so that batches are full and little is padded."""
@@ -40,8 +48,16 @@ class Reranker:
         if result.warning:
             return []
         texts = search_texts(question, self._retrieval)
-        passages = [candidate.passage for candidate in result.candidates[: self._settings.candidates]]
+        passages = [candidate.passage for candidate in self._contenders(result.candidates)]
         return [[(text, searchable_text(p.title, p.heading, p.text)) for text in texts] for p in passages]
+
+    def _contenders(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Where keywords and vectors agree on a leader, those far behind it cannot win."""
+        first = candidates[: self._settings.candidates]
+        if not (self._retrieval.hybrid and 0 < self._retrieval.keyword_weight < 1):
+            return first
+        close = sum(first[0].score - each.score <= self._settings.score_gap for each in first)
+        return first[: max(close, _ALWAYS_RERANKED)]
 
     def _check_language(self, question: Question, result: Retrieved) -> Retrieved:
         """A model's scores for a language that it cannot read would reorder and refuse at random."""

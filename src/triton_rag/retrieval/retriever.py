@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -18,6 +19,8 @@ from triton_rag.settings.pipeline import Pipeline
 
 # Hits taken from each index. It is fixed, so that asking for more passages does not reorder the first.
 _DEPTH = 100
+# Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
+_KEYWORD_THREADS = 4
 
 
 class Releases(Protocol):
@@ -38,6 +41,7 @@ class Retriever:
         reranked = pipeline.reranker.candidates if pipeline.reranker.enabled else 0
         # Twice the context, since some candidates may prove to be duplicates.
         self._least_candidates = max(reranked, 2 * pipeline.context.max_passages)
+        self._keyword_threads = ThreadPoolExecutor(_KEYWORD_THREADS, "keywords")
 
     def retrieve(
         self, questions: Sequence[Question], vectors: Sequence[NDArray[np.float32]]
@@ -68,16 +72,20 @@ class Retriever:
     ) -> list[Retrieved]:
         release = self._catalog.get(scope.collection)
         allowed = release.allowed_rows(questions[0].filter, questions[0].groups)
-        dense = iter(release.search_vectors(np.concatenate(vectors), scope.depth, allowed))
         keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
+        searched = [search_texts(question, self._settings) for question in questions]
+        by_keywords = self._keyword_threads.map(
+            lambda text: release.search_keywords(text, scope.depth, allowed),
+            [text for texts in searched for text in texts if keyword_weight],
+        )
+        dense = iter(release.search_vectors(np.concatenate(vectors), scope.depth, allowed))
         results = []
-        for question in questions:
-            texts = search_texts(question, self._settings)
+        for question, texts in zip(questions, searched, strict=True):
             rankings = []
-            for text in texts:
+            for _ in texts:
                 rankings.append(((1 - keyword_weight) / len(texts), rescale(next(dense))))
                 if keyword_weight:
-                    hits = release.search_keywords(text, scope.depth, allowed)
+                    hits = next(by_keywords)
                     # A short list holds every match, so the passages below it truly score 0.
                     floor = 0.0 if len(hits) < scope.depth else None
                     rankings.append((keyword_weight / len(texts), rescale(hits, floor)))

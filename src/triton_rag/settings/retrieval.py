@@ -27,6 +27,8 @@ class RerankerSettings(Section):
     # The languages that the model reads. Empty means all.
     languages: tuple[LanguageCode, ...] = ("en",)
     candidates: PositiveInt = 20
+    # Past the first few, a candidate whose hybrid score trails the best by more than this is not reranked.
+    score_gap: Share = 0.7
     # The reranker's part of the final score. The rest is the fused score.
     weight: Share = 0.4
 

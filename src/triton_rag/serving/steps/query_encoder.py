@@ -7,6 +7,8 @@ from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.stage import Item, Stage
 
+_WARM_UP_SHAPES = ((1, 6), (1, 14), (1, 30), (4, 14), (16, 22), (32, 30))
+
 
 class QueryEncoder(Stage):
     name = "query_encoder"
@@ -14,7 +16,9 @@ class QueryEncoder(Stage):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._encoder = load_encoder(context.pipeline.encoder, context.gpu)
-        self._encoder.encode_queries(["warm-up"])
+        # CUDA loads each kernel on first use, and chooses among them by the batch's size.
+        for rows, words in _WARM_UP_SHAPES[: 1 if context.gpu is None else None]:
+            self._encoder.encode_queries(["word " * words] * rows)
 
     def process(self, items: list[Item]) -> list[Row]:
         for item in items:

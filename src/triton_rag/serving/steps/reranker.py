@@ -16,6 +16,7 @@ class RerankerStep(Stage):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._reranker = Reranker(context.pipeline, context.gpu)
+        self._reranker.warm_up()
         self._warned: set[str] = set()
 
     def process(self, items: list[Item]) -> list[Row]:
