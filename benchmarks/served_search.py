@@ -1,15 +1,15 @@
 """Everything before the engine, on the real server, over a large collection.
 
-Usage: python -m benchmarks.served_search {build,measure} DATASET FOLDER [PASSAGES]
+Usage: python -m benchmarks.served_search {build,measure} DATASET FOLDER [--passages N] [--pipeline NAME|FILE]
 
 Each passage is four of the dataset's sentences, drawn at random, so that BM25 and the reranker read real
 text. Its vector is their mean. The engine is scripted, and answers at once.
 """
 
+import argparse
 import asyncio
 import json
 import re
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -33,15 +33,14 @@ from triton_rag.index.progress import Stages
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
 
-PIPELINE = str(Path(__file__).parent / "pipelines/search.toml")
 SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10
-ALONE_REQUESTS, CLIENTS, LOADED_REQUESTS = 200, 256, 6000
+ALONE_REQUESTS, CLIENTS, LOADED_REQUESTS = 300, 256, 6000
 
 
-def build(dataset: Path, folder: Path, count: int) -> None:
+def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
     texts = [json.loads(line)["text"] for line in (dataset / "corpus.jsonl").read_bytes().splitlines()]
     sentences = [sentence for text in texts for sentence in re.split(r"(?<=[a-z]\.) (?=[A-Z])", text)]
-    encoder = load_encoder(load_pipeline(PIPELINE).encoder)
+    encoder = load_encoder(load_pipeline(pipeline).encoder)
     vectors, identity = encoder.encode_passages(sentences), encoder.identity
     del encoder
     picks = np.random.default_rng(0).integers(len(sentences), size=(count, SENTENCES_IN_A_PASSAGE))
@@ -82,27 +81,48 @@ async def search(session: aiohttp.ClientSession, question: str, due: float) -> R
 async def measure(server: Deployment, questions: list[str]) -> None:
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(f"http://127.0.0.1:{server.http_port}", connector=connector) as session:
+        sender, sent_at = RouteSender(session, 1, ""), []
+
+        async def ask(question: str, due: float) -> Result:
+            sent_at.append(due)
+            return await sender(question, due)
+
         await Load(partial(search, session), questions[-2 * CLIENTS :]).at_concurrency(CLIENTS)
-        alone = await Load(RouteSender(session, 1, ""), questions[:ALONE_REQUESTS]).at_concurrency(1)
-        loaded = await Load(partial(search, session), questions[:LOADED_REQUESTS]).at_concurrency(CLIENTS)
-    # Includes the way back from the engine, which cannot be told apart from the way there.
-    before = [1000 * result.seconds - result.stages_ms["llm"] for result in alone.results]
-    print(f"One client, all but the engine, p50 and p95 in ms: {np.percentile(before, [50, 95]).round(1)}")
-    print(json.dumps(alone.figures()["stages_ms"]))
+        alone = await Load(ask, questions[:ALONE_REQUESTS]).at_concurrency(1)
+        searched = questions[ALONE_REQUESTS:][:LOADED_REQUESTS]
+        loaded = await Load(partial(search, session), searched).at_concurrency(CLIENTS)
+    # The engine notes when each prompt reaches it, by the clock that all processes share.
+    journal = map(json.loads, (server.folder / "journal.jsonl").read_bytes().splitlines())
+    reached_at = [entry["time"] for entry in journal if entry["event"] == "start"]
+    before = [1000 * (reached - sent) for sent, reached in zip(sent_at, reached_at, strict=True)]
+    print(f"One client, up to the engine, p50 and p95 in ms: {np.percentile(before, [50, 95]).round(1)}")
+    print(json.dumps({key: alone.figures()[key] for key in ("latency_ms", "stages_ms")}))
     print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
 
 
-def main(action: str, dataset: Path, folder: Path, passages: int) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["build", "measure"])
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("folder", type=lambda name: Path(name).absolute())
+    parser.add_argument("--passages", type=int, default=1_000_000)
+    parser.add_argument("--pipeline", default="gpu-vllm")
+    arguments = parser.parse_args()
+    folder, dataset = arguments.folder, arguments.dataset
     folder.mkdir(parents=True, exist_ok=True)
-    if action == "build":
-        build(dataset, folder, passages)
+    if arguments.action == "build":
+        build(arguments.pipeline, dataset, folder, arguments.passages)
         return
+    (folder / "journal.jsonl").unlink(missing_ok=True)
     questions = list(dict.fromkeys(example.text for example in load_dataset(dataset).sample(10_000, seed=0)))
-    with Deployment(
-        folder, {"extends": PIPELINE, "llm": scripted_llm(folder, gpus=[], options={"journal": ""})}
-    ) as server:
+    settings = {
+        "extends": arguments.pipeline,
+        "context": {"refuse": False},
+        "llm": scripted_llm(folder, gpus=[]),
+    }
+    with Deployment(folder, settings) as server:
         asyncio.run(measure(server.start(), questions))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]).absolute(), int((sys.argv[4:] or [1_000_000])[0]))
+    main()

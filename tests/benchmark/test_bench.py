@@ -1,10 +1,13 @@
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from tests.harness import SAMPLE, Deployment
 from triton_rag.benchmark.load import Load, Result, Run
+from triton_rag.benchmark.prefixes import shared_prefix_rate
+from triton_rag.benchmark.workload import Questions, Round
 
 
 def test_fixed_concurrency_keeps_that_many_in_flight_and_results_in_order():
@@ -42,6 +45,26 @@ def test_failures_count_as_errors_and_not_as_speed():
     assert (figures["latency_ms"]["p50"], figures["between_tokens_ms"]["p50"]) == (1000, 50)
 
 
+def test_runs_get_new_questions_until_the_dataset_is_used_up():
+    examples = [SimpleNamespace(text=text) for text in "abcab" + "de"]
+    questions = Questions(SimpleNamespace(examples=examples, sample=lambda count, seed: examples), seed=0)
+
+    runs = ["".join(example.text for example in questions.take(count)) for count in (2, 2, 9)]
+    assert runs == ["ab", "cd", "eabcd"]
+
+
+def test_the_slow_rival_gets_prompts_from_short_to_long():
+    lengths = [9, 1, 5, 3, 7, 2, 8, 4, 6]
+    whole = Round(lengths, [[SimpleNamespace(text="x" * length)] for length in lengths])
+
+    assert sorted(whole.typical(3).examples) == [2, 5, 8]
+    assert whole.typical(20) == whole
+
+
+def test_a_shared_prefix_counts_for_every_prompt_but_its_first():
+    assert shared_prefix_rate([[1, 2, 3, 4], [9, 2, 3], [1, 2, 5], [1, 2, 3, 6, 7]]) == (3 + 2) / 15
+
+
 def test_bench_measures_all_three_rivals(tmp_path):
     dataset = tmp_path / "errors"
     (dataset / "qrels").mkdir(parents=True)
@@ -58,7 +81,7 @@ def test_bench_measures_all_three_rivals(tmp_path):
     assert report["vs_plain_rag"] == pytest.approx(ours["requests_per_s"] / plain["requests_per_s"])
     assert ours["mean_prompt_tokens"] == bare["mean_prompt_tokens"] < plain["mean_prompt_tokens"]
     assert report["transformers"]["mean_prompt_tokens"] == plain["mean_prompt_tokens"]
-    for side in (ours, bare, plain):
+    for side in (ours, bare, plain, report["transformers"]):
         assert side["tokens_per_s"] == pytest.approx(3 * side["requests_per_s"])
         assert side["answer_in_context"] == 1
     assert all(f"{key}: " in table for key in ("vs_bare_engine", "vs_plain_rag", "vs_transformers"))

@@ -5,7 +5,6 @@ import itertools
 import json
 import sys
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -13,8 +12,10 @@ from typing import Any
 import aiohttp
 
 from triton_rag.benchmark.load import Load, Run
+from triton_rag.benchmark.prefixes import shared_prefix_rate
 from triton_rag.benchmark.rivals import passages_sent
 from triton_rag.benchmark.senders import EngineSender, RouteSender
+from triton_rag.benchmark.workload import Round, Workload
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.supervisor import connect
 from triton_rag.errors import RagError
@@ -26,15 +27,6 @@ from triton_rag.retrieval.model import Candidate, Question
 from triton_rag.settings.pipeline import Pipeline
 
 Figures = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Workload:
-    examples: list[Example]
-    # What plain RAG would send with each example.
-    dense_top_5: list[list[Passage]]
-    clients: int
-    max_tokens: int
 
 
 class Contest:
@@ -51,30 +43,30 @@ class Contest:
         await self._engines.close()
 
     async def served(self, name: str, count: int, *, clients: int = 0, rate: float = 0) -> Figures:
-        """The first `count` questions on /infer, from a fixed number of clients or at a fixed rate."""
-        return (await self._serve(name, self._work.examples[:count], clients, rate))[1]
+        """The next `count` questions on /infer, from a fixed number of clients or at a fixed rate."""
+        return (await self._serve(name, self._work.questions.take(count), clients, rate))[1]
 
-    async def round(self) -> dict[str, Figures]:
+    async def round(self, asked: Round) -> dict[str, Figures]:
         """The same questions, from the same number of clients, for us and for the two engine rivals."""
-        work = self._work
-        run, ours = await self._serve("triton-rag", work.examples, work.clients, 0)
+        examples, dense = asked.examples, asked.dense_top_5
+        run, ours = await self._serve("triton-rag", examples, self._work.clients, 0)
         if ours["errors"]:
             raise RagError(
                 f"{ours['errors']} requests failed, so the sides cannot be compared: {ours['first_error']}"
             )
         sent = [passages_sent(result) for result in run.results]
-        self.final_prompts = self.prompts(sent)
+        self.final_prompts = self.prompts(examples, sent)
+        bare = await self._engine_alone("the bare engine", self.final_prompts)
+        plain = await self._engine_alone("plain RAG", self.prompts(examples, dense))
         return {
-            "triton_rag": ours,
-            "bare_engine": await self._engine_alone("the bare engine", sent, self.final_prompts),
-            "plain_rag": await self._engine_alone(
-                "plain RAG", work.dense_top_5, self.prompts(work.dense_top_5)
-            ),
+            "triton_rag": ours | {"shared_prefix_rate": bare["shared_prefix_rate"]},
+            "bare_engine": bare | quality(examples, sent),
+            "plain_rag": plain | quality(examples, dense),
         }
 
-    def prompts(self, contexts: Sequence[list[Passage]]) -> list[list[int]]:
+    def prompts(self, examples: Sequence[Example], contexts: Sequence[list[Passage]]) -> list[list[int]]:
         salt, prompts = self._salt(), []
-        for example, passages in zip(self._work.examples, contexts, strict=False):
+        for example, passages in zip(examples, contexts, strict=True):
             candidates = [Candidate(passage=passage, score=0) for passage in passages]
             prompts.append(
                 self._builder.build(Question(text=example.text), candidates, self._work.max_tokens, salt).ids
@@ -91,14 +83,12 @@ class Contest:
         sender = RouteSender(self._session, self._work.max_tokens, self._salt())
         load = Load(sender, [example.text for example in examples])
         run, figures = await self._measure(name, load.at_rate(rate) if rate else load.at_concurrency(clients))
-        return run, figures | self._quality([passages_sent(result) for result in run.results])
+        return run, figures | quality(examples, [passages_sent(result) for result in run.results])
 
-    async def _engine_alone(
-        self, name: str, contexts: list[list[Passage]], prompts: list[list[int]]
-    ) -> Figures:
+    async def _engine_alone(self, name: str, prompts: list[list[int]]) -> Figures:
         load = Load(EngineSender(self._engines, self._work.max_tokens), prompts)
         _, figures = await self._measure(name, load.at_concurrency(self._work.clients))
-        return figures | self._quality(contexts)
+        return figures | {"shared_prefix_rate": shared_prefix_rate(prompts)}
 
     async def _measure(self, name: str, running: Awaitable[Run]) -> tuple[Run, Figures]:
         print(f"Measuring {name}", file=sys.stderr, flush=True)
@@ -122,8 +112,6 @@ class Contest:
             return None
         return sum(r["prefix_hit_tokens"] for r in reports), sum(r["prefix_query_tokens"] for r in reports)
 
-    def _quality(self, contexts: Sequence[list[Passage]]) -> Figures:
-        pairs = zip(contexts, self._work.examples, strict=False)
-        return {
-            "answer_in_context": mean(float(holds_answer(passages, example)) for passages, example in pairs)
-        }
+
+def quality(examples: Sequence[Example], contexts: Sequence[list[Passage]]) -> Figures:
+    return {"answer_in_context": mean(map(float, map(holds_answer, contexts, examples)))}

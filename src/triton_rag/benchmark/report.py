@@ -21,7 +21,7 @@ _COLUMNS = {
 
 
 def print_report(report: dict[str, Any]) -> None:
-    console, llm = Console(markup=False, highlight=False, width=170), report["llm"]
+    console, llm = Console(markup=False, highlight=False, width=180), report["llm"]
     console.print(
         f"{report['dataset']} on {report['machine']}\n"
         f"{llm['engine']}, {llm['model']} with {'random' if llm['random_weights'] else 'real'} weights, "
@@ -29,7 +29,15 @@ def print_report(report: dict[str, Any]) -> None:
     )
     table = Table("", *_COLUMNS.values(), box=box.SIMPLE_HEAD)
     for name, figures in _rows(report):
-        table.add_row(name, *(_cell(figures.get(key)) for key in _COLUMNS))
+        cells = {key: _cell(figures.get(key)) for key in _COLUMNS}
+        if (
+            figures.get("prefix_hit_rate") is None
+            and llm["prefix_caching"]
+            and "shared_prefix_rate" in figures
+        ):
+            # This engine does not count its hits.
+            cells["prefix_hit_rate"] = f"at most {_cell(figures['shared_prefix_rate'])}"
+        table.add_row(name, *cells.values())
     console.print(table)
     for name, figures in (
         ("one client", report["one_client"]),
@@ -70,7 +78,10 @@ def save_plot(report: dict[str, Any], file: Path) -> None:
 
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    rows = [("triton-rag, one client", report["one_client"])]
+    rows = [
+        ("triton-rag, first request", report["first_request"]),
+        ("triton-rag, one client", report["one_client"]),
+    ]
     rows += [(f"triton-rag at {_cell(run['offered_per_s'])}/s", run) for run in report["at_rates"]]
     for each in report["rounds"]:
         rows += [

@@ -12,13 +12,13 @@ from typing import Any
 
 import aiohttp
 
-from triton_rag.benchmark.contest import Contest, Figures, Workload
+from triton_rag.benchmark.contest import Contest, Figures, quality
 from triton_rag.benchmark.rivals import run_transformers
+from triton_rag.benchmark.workload import Questions, Round, Workload, plan_rounds
 from triton_rag.engines.supervisor import engine_sockets
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Dataset
-from triton_rag.evaluation.run import open_release, scratch_home
-from triton_rag.evaluation.systems import Systems, batches
+from triton_rag.evaluation.run import scratch_home
 from triton_rag.gpus import visible_gpus
 from triton_rag.serving.server import Server, free_ports
 from triton_rag.settings.pipeline import Pipeline, merge_tables
@@ -50,10 +50,11 @@ def run_benchmark(pipeline: Pipeline, dataset: Dataset, options: Options, out: P
         raise RagError("bench needs a folder in BEIR layout, with its own corpus")
     pipeline = _for_benchmark(pipeline)
     work = _workload(pipeline, dataset, options)
+    few = work.rounds[0].typical(_TRANSFORMERS_REQUESTS)
     with Server(pipeline, scratch_home(pipeline, dataset.corpus)) as server:
         while not server.is_ready():
             time.sleep(0.1)
-        measured, plain_prompts = asyncio.run(_measure(server, work, options, out))
+        measured, plain_prompts = asyncio.run(_measure(server, work, few, options, out))
     rounds = measured["rounds"]
     ours = [each["triton_rag"]["requests_per_s"] for each in rounds]
     ratios = {
@@ -61,13 +62,19 @@ def run_benchmark(pipeline: Pipeline, dataset: Dataset, options: Options, out: P
         for rival in ("bare_engine", "plain_rag")
     }
     if options.transformers:
-        measured["transformers"] = run_transformers(pipeline.llm, plain_prompts, work.max_tokens)
-        ratios["vs_transformers"] = [rate / measured["transformers"]["requests_per_s"] for rate in ours]
+        try:
+            rival = run_transformers(pipeline.llm, plain_prompts, work.max_tokens)
+        except RagError as error:
+            # The rest has taken minutes to measure, so it is still reported.
+            measured["error"] = str(error)
+        else:
+            measured["transformers"] = rival | quality(few.examples, few.dense_top_5)
+            ratios["vs_transformers"] = [rate / rival["requests_per_s"] for rate in ours]
     return {
         "dataset": dataset.name,
         "machine": _machine(pipeline),
         "llm": pipeline.llm.model_dump(mode="json"),
-        "questions": len(work.examples),
+        "questions": len(work.rounds[0].examples),
         "clients": work.clients,
         "max_tokens": work.max_tokens,
         "requests_per_s": median(ours),
@@ -93,15 +100,14 @@ def _for_benchmark(pipeline: Pipeline) -> Pipeline:
 
 def _workload(pipeline: Pipeline, dataset: Dataset, options: Options) -> Workload:
     clients = options.clients or pipeline.llm.slots * pipeline.llm.replicas
-    distinct = {example.text: example for example in dataset.sample(len(dataset.examples), options.seed)}
-    examples = list(distinct.values())[: options.questions or max(24, 6 * clients)]
-    release, systems = open_release(pipeline, dataset, None), Systems(pipeline, options.max_tokens)
-    dense = [outcome.context for batch in batches(examples) for outcome in systems.dense(release, batch)]
-    return Workload(examples, dense, clients, options.max_tokens)
+    questions = Questions(dataset, options.seed)
+    asked = [questions.take(options.questions or max(24, 6 * clients)) for _ in range(options.repeat)]
+    rounds = plan_rounds(pipeline, dataset, asked, options.max_tokens)
+    return Workload(rounds, questions, clients, options.max_tokens)
 
 
 async def _measure(
-    server: Server, work: Workload, options: Options, out: Path
+    server: Server, work: Workload, few: Round, options: Options, out: Path
 ) -> tuple[Figures, list[list[int]]]:
     settings = server.pipeline.server
     sockets = engine_sockets(server.runtime.folder, server.pipeline.llm)
@@ -112,9 +118,10 @@ async def _measure(
     )
     async with session:
         contest = Contest(server.pipeline, work, session, sockets)
+        first = await contest.served("the first request", 1, clients=1)
         await contest.served("a warm-up", work.clients, clients=work.clients)
         alone = await contest.served("one client", max(5, work.clients // 16), clients=1)
-        rounds = [await contest.round() for _ in range(options.repeat)]
+        rounds = [await contest.round(each) for each in work.rounds]
         peak = median(each["triton_rag"]["requests_per_s"] for each in rounds)
         at_rates = []
         for rate in [peak * share for share in _RATE_SHARES] if options.rates is None else options.rates:
@@ -131,11 +138,12 @@ async def _measure(
     measured = {
         "target_p95_ms": target,
         "highest_rate_within_target": max(holding, default=None),
+        "first_request": first,
         "one_client": alone,
         "rounds": rounds,
         "at_rates": at_rates,
     }
-    return measured, contest.prompts(work.dense_top_5[:_TRANSFORMERS_REQUESTS])
+    return measured, contest.prompts(few.examples, few.dense_top_5)
 
 
 def _machine(pipeline: Pipeline) -> str:

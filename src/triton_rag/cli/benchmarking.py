@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
+from triton_rag.errors import RagError
 from triton_rag.settings.pipeline import load_pipeline
 
 
@@ -52,3 +53,5 @@ def _bench(arguments: argparse.Namespace) -> None:
     save_plot(report, arguments.out / "latency.png")
     (print_json if arguments.json else print_report)(report)
     print(f"Wrote report.json, latency.png and prompts.json in {arguments.out}", file=sys.stderr)
+    if "error" in report:
+        raise RagError(report["error"])
