@@ -93,7 +93,7 @@ def main():
     arguments = parser.parse_args()
     pipeline = load_pipeline(arguments.pipeline)
     server = Server(pipeline)
-    plans, before = plan_memory(pipeline, visible_gpus()), taken_bytes()
+    plans, before = plan_memory(server.pipeline, visible_gpus()), taken_bytes()
     with server:
         while not server.is_ready():
             time.sleep(0.2)

@@ -22,6 +22,7 @@ import numpy as np
 from tests.harness import Deployment, infer_body, scripted_llm
 from triton_rag.benchmark.load import Load, Result
 from triton_rag.benchmark.senders import RouteSender
+from triton_rag.benchmark.workload import Questions
 from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.index.arrays import Vectors
 from triton_rag.index.assembly import assemble
@@ -34,7 +35,7 @@ from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
 
 SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10
-ALONE_REQUESTS, CLIENTS, LOADED_REQUESTS = 300, 256, 6000
+CLIENTS, ALONE_REQUESTS, WARM_UP_REQUESTS, LOADED_REQUESTS = 256, 200, 1500, 6000
 
 
 def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
@@ -78,26 +79,34 @@ async def search(session: aiohttp.ClientSession, question: str, due: float) -> R
     return Result(time.monotonic() - due, stages_ms=details["timings_ms"])
 
 
-async def measure(server: Deployment, questions: list[str]) -> None:
+async def alone(name: str, server: Deployment, session: aiohttp.ClientSession, questions: list[str]) -> None:
+    sender, sent_at = RouteSender(session, 1, ""), []
+
+    async def ask(question: str, due: float) -> Result:
+        sent_at.append(due)
+        return await sender(question, due)
+
+    (journal := server.folder / "journal.jsonl").unlink(missing_ok=True)
+    figures = (await Load(ask, questions).at_concurrency(1)).figures()
+    # The engine notes when each prompt reaches it, by the clock that all processes share.
+    entries = map(json.loads, journal.read_bytes().splitlines())
+    reached_at = [entry["time"] for entry in entries if entry["event"] == "start"]
+    before = [1000 * (reached - sent) for sent, reached in zip(sent_at, reached_at, strict=True)]
+    print(f"One client, {name}: p50 and p95 up to the engine, ms: {np.percentile(before, [50, 95]).round(1)}")
+    print(json.dumps({key: figures[key] for key in ("latency_ms", "stages_ms")}))
+
+
+async def measure(server: Deployment, questions: Questions) -> None:
+    def take(count: int) -> list[str]:
+        return [example.text for example in questions.take(count)]
+
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(f"http://127.0.0.1:{server.http_port}", connector=connector) as session:
-        sender, sent_at = RouteSender(session, 1, ""), []
-
-        async def ask(question: str, due: float) -> Result:
-            sent_at.append(due)
-            return await sender(question, due)
-
-        await Load(partial(search, session), questions[-2 * CLIENTS :]).at_concurrency(CLIENTS)
-        alone = await Load(ask, questions[:ALONE_REQUESTS]).at_concurrency(1)
-        searched = questions[ALONE_REQUESTS:][:LOADED_REQUESTS]
-        loaded = await Load(partial(search, session), searched).at_concurrency(CLIENTS)
-    # The engine notes when each prompt reaches it, by the clock that all processes share.
-    journal = map(json.loads, (server.folder / "journal.jsonl").read_bytes().splitlines())
-    reached_at = [entry["time"] for entry in journal if entry["event"] == "start"]
-    before = [1000 * (reached - sent) for sent, reached in zip(sent_at, reached_at, strict=True)]
-    print(f"One client, up to the engine, p50 and p95 in ms: {np.percentile(before, [50, 95]).round(1)}")
-    print(json.dumps({key: alone.figures()[key] for key in ("latency_ms", "stages_ms")}))
-    print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
+        await alone("just started", server, session, take(ALONE_REQUESTS))
+        await Load(RouteSender(session, 1, ""), take(WARM_UP_REQUESTS)).at_concurrency(CLIENTS)
+        loaded = await Load(partial(search, session), take(LOADED_REQUESTS)).at_concurrency(CLIENTS)
+        print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
+        await alone("warm", server, session, take(ALONE_REQUESTS))
 
 
 def main() -> None:
@@ -113,8 +122,7 @@ def main() -> None:
     if arguments.action == "build":
         build(arguments.pipeline, dataset, folder, arguments.passages)
         return
-    (folder / "journal.jsonl").unlink(missing_ok=True)
-    questions = list(dict.fromkeys(example.text for example in load_dataset(dataset).sample(10_000, seed=0)))
+    questions = Questions(load_dataset(dataset), seed=0)
     settings = {
         "extends": arguments.pipeline,
         "context": {"refuse": False},

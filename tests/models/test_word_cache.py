@@ -83,10 +83,12 @@ def test_a_tokenizer_that_looks_across_spaces_gets_whole_texts(smol, change):
 
 def test_the_cache_stays_bounded(smol, monkeypatch):
     monkeypatch.setattr(word_cache, "_MAX_WORDS", 50)
-    cache, text = WordCache(smol), " ".join([*map(str, range(500)), "long" * 50])
-    assert cache.ids(text).tolist() == smol.encode(text).ids
-    assert 0 < len(cache._later_words) <= 50
-    assert max(map(len, cache._later_words)) == 3
+    cache = WordCache(smol)
+    for first, count in ((0, 30), (20, 30), (40, 30), (100, 500)):
+        text = " ".join([*map(str, range(first, first + count)), "long" * 50])
+        assert cache.ids(text).tolist() == smol.encode(text).ids
+        assert 0 < len(cache._known) <= 50
+        assert "long" * 50 not in cache._known
 
 
 @pytest.mark.parametrize("max_tokens", [24, 512])

@@ -8,6 +8,7 @@ from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.models import hub
 from triton_rag.models.shape import read_shape
+from triton_rag.planning.instances import with_instances
 from triton_rag.planning.llm import llm_memory
 from triton_rag.planning.model import GIB
 from triton_rag.planning.plan import plan_memory
@@ -131,3 +132,26 @@ def test_each_recipe_fits_the_cards_that_it_names(machine, recipe, gib, cards):
     machine.plug_in(*[["card", gib, gib, 9, 0]] * cards)
     llm = {"engine": "trtllm", "recipe": recipe, "gpus": list(range(cards)), "gpu_memory_share": 0.6}
     assert not any(card.problems or card.warnings for card in plan("gpu-trtllm-native", llm=llm))
+
+
+@pytest.mark.parametrize(
+    ("gib", "cores", "passages", "tables", "expected"),
+    [
+        (80, 16, 1_000_000, {}, {"retriever": 2, "reranker": 3}),
+        (80, 16, 1000, {"steps": {"reranker": {"count": 1}}}, {"retriever": 2, "reranker": 1}),
+        (80, 16, 1000, {"index": {"gpus": []}}, {"reranker": 3}),
+        (80, 8, 1000, {}, {}),
+        (80, 16, 4_000_000, {}, {}),
+        (32, 16, 1000, {}, {}),
+    ],
+)
+def test_steps_get_more_instances_only_where_there_is_room(
+    machine, monkeypatch, gib, cores, passages, tables, expected
+):
+    machine.plug_in(["card", gib, gib, 9, 0])
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
+    index_of(monkeypatch, passages)
+
+    chosen = with_instances(load_pipeline("gpu-vllm", tables), visible_gpus())
+
+    assert {name: step.count for name, step in chosen.steps.items()} == expected

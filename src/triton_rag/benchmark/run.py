@@ -74,6 +74,7 @@ def run_benchmark(pipeline: Pipeline, dataset: Dataset, options: Options, out: P
         "dataset": dataset.name,
         "machine": _machine(pipeline),
         "llm": pipeline.llm.model_dump(mode="json"),
+        "steps": server.pipeline.model_dump(mode="json")["steps"],
         "questions": len(work.rounds[0].examples),
         "clients": work.clients,
         "max_tokens": work.max_tokens,

@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 Ids = NDArray[np.int32]
 
@@ -20,37 +23,50 @@ _WORDWISE_PARTS = {"BertNormalizer", "NFC", "BertPreTokenizer", "ByteLevel", "Di
 _PROBE = "It's 1 234,5 of the  way (in) a.\n\n [2] To\t be: - - é 中 文 I 'm  \n end "
 
 
-class _Words(dict[str, bytes]):
-    def __init__(self, encode: Callable[[str], bytes], prefix: str) -> None:
-        self._encode, self._prefix = encode, prefix
-
-    def __missing__(self, word: str) -> bytes:
-        ids = self._encode(self._prefix + word)
-        if len(word) <= _MAX_WORD_CHARS:
-            # Common words are back within a few requests, and hits need no bookkeeping.
-            if len(self) >= _MAX_WORDS:
-                self.clear()
-            self[word] = ids
-        return ids
-
-
 class WordCache:
-    """For a tokenizer that neither pads nor truncates. It adds no special tokens."""
+    """For one thread, and a tokenizer that neither pads nor truncates. It adds no special tokens."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._later_words = _Words(self._encode, " ")
-        self.in_use = _works_word_by_word(tokenizer) and self._by_word(_PROBE) == self._encode(_PROBE)
+        # The ids of each word as it is after a space.
+        self._known: dict[str, bytes] = {}
+        self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
+        self.in_use = _works_word_by_word(tokenizer) and self._by_word(_PROBE) == self._whole(_PROBE)
 
     def ids(self, text: str) -> Ids:
-        return np.frombuffer(self._by_word(text) if self.in_use else self._encode(text), np.int32)
+        return np.frombuffer(self._by_word(text) if self.in_use else self._whole(text), np.int32)
+
+    def _whole(self, text: str) -> bytes:
+        ids = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
+        return array("i", ids).tobytes()
 
     def _by_word(self, text: str) -> bytes:
+        if self._ignores_spaces:
+            return self._look_up(text.split(" "))
         first, *later = _BETWEEN_WORDS.split(text)
-        return self._encode(first) + b"".join(map(self._later_words.__getitem__, later))
+        return self._whole(first) + self._look_up(later)
 
-    def _encode(self, text: str) -> bytes:
-        return np.array(self._tokenizer.encode(text, add_special_tokens=False).ids, np.int32).tobytes()
+    def _look_up(self, words: list[str]) -> bytes:
+        try:
+            return b"".join(map(self._known.__getitem__, words))
+        except KeyError:
+            new = self._tokenize(list(set(words).difference(self._known)))
+        ids = b"".join([new[word] if word in new else self._known[word] for word in words])
+        # Common words are back within a few requests, and this way a hit needs no bookkeeping.
+        if len(self._known) + len(new) > _MAX_WORDS:
+            self._known.clear()
+        short = ((word, own) for word, own in new.items() if len(word) <= _MAX_WORD_CHARS)
+        self._known.update(islice(short, _MAX_WORDS))
+        return ids
+
+    def _tokenize(self, words: list[str]) -> dict[str, bytes]:
+        """In one call, since a call costs as much as several words."""
+        spaced = [f" {word}" for word in words]
+        encoding = self._tokenizer.encode(spaced, is_pretokenized=True, add_special_tokens=False)
+        ids = [array("i") for _ in words]
+        for position, token in zip(encoding.word_ids, encoding.ids, strict=True):
+            ids[position].append(token)
+        return dict(zip(words, map(array.tobytes, ids), strict=True))
 
 
 def _works_word_by_word(tokenizer: Tokenizer) -> bool:

@@ -9,23 +9,27 @@ from triton_rag.retrieval.model import Candidate
 # Logits that lie closer together than this are not stretched, so a near tie stays one.
 _LEAST_LOGIT_SPREAD = 8.0
 
+# A row and its score. Hundreds are made for each question, and a `Hit` takes five times as long.
+Scored = tuple[int, float]
 
-def rescale(hits: Sequence[Hit], floor: float | None = None) -> list[Hit]:
+
+def rescale(hits: Sequence[Hit], floor: float | None = None) -> list[Scored]:
     """Maps the best hit to 1, and `floor` (by default the worst hit) to 0."""
     if not hits:
         return []
     low = hits[-1].score if floor is None else floor
     spread = hits[0].score - low
-    return [Hit(row, (score - low) / spread if spread > 0 else 1.0) for row, score in hits]
+    return [(row, (score - low) / spread if spread > 0 else 1.0) for row, score in hits]
 
 
-def fuse(rankings: Iterable[tuple[float, Sequence[Hit]]]) -> list[Hit]:
-    """The weighted sum of rescaled rankings, best first. A row that a ranking lacks gets 0 from it."""
+def fuse(rankings: Iterable[tuple[float, Sequence[Scored]]], count: int) -> list[Hit]:
+    """The best by weighted sum of rescaled rankings. A row that a ranking lacks gets 0 from it."""
     totals: defaultdict[int, float] = defaultdict(float)
     for weight, hits in rankings:
         for row, score in hits:
             totals[row] += weight * score
-    return sorted((Hit(*total) for total in totals.items()), key=lambda hit: (-hit.score, hit.row))
+    best = sorted([(-total, row) for row, total in totals.items()])[:count]
+    return [Hit(row, -negated) for negated, row in best]
 
 
 def blend(candidates: Sequence[Candidate], relevances: Sequence[float], weight: float) -> list[Candidate]:

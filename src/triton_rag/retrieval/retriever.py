@@ -89,7 +89,7 @@ class Retriever:
                     # A short list holds every match, so the passages below it truly score 0.
                     floor = 0.0 if len(hits) < scope.depth else None
                     rankings.append((keyword_weight / len(texts), rescale(hits, floor)))
-            results.append(_with_passages(release, fuse(rankings)[: self._wanted(question)]))
+            results.append(_with_passages(release, fuse(rankings, self._wanted(question))))
         return results
 
 

@@ -20,6 +20,7 @@ from triton_rag.index.catalog import check_servable, live_manifests
 from triton_rag.index.collection import collection_folders
 from triton_rag.models.encoder import encoder_export, load_encoder
 from triton_rag.models.preparation import preparations
+from triton_rag.planning.instances import with_instances
 from triton_rag.planning.model import GIB, MIB, CardPlan, gib
 from triton_rag.planning.plan import plan_memory, used_gpus
 from triton_rag.serving import preflight
@@ -66,7 +67,7 @@ def check_plan(pipeline: Pipeline, cards: list[Gpu]) -> tuple[list[CardPlan], li
     if max(used_gpus(pipeline), default=len(cards)) >= len(cards):
         return [], []
     try:
-        plans = plan_memory(pipeline, cards)
+        plans = plan_memory(with_instances(pipeline, cards), cards)
     except RagError as error:
         return [], [Finding("memory", "error", str(error))]
     return plans, [finding for plan in plans for finding in _judge(plan)]

@@ -18,6 +18,7 @@ from triton_rag.gpus import visible_gpus
 from triton_rag.index.catalog import check_servable
 from triton_rag.models.encoder import load_encoder
 from triton_rag.models.preparation import preparations
+from triton_rag.planning.instances import with_instances
 from triton_rag.processes import KeptProcess
 from triton_rag.serving import preflight, runtime
 from triton_rag.serving.ledger import Ledger
@@ -79,6 +80,7 @@ class Server:
         for preparation in preparations(pipeline):
             preparation.run()
         preflight.check_memory(pipeline)
+        self.pipeline = with_instances(pipeline, visible_gpus())
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:

@@ -1,0 +1,28 @@
+"""Gives the two busiest retrieval steps more instances, on a machine with room for them."""
+
+import os
+
+from triton_rag.gpus import Gpu
+from triton_rag.planning.plan import plan_memory
+from triton_rag.settings.pipeline import Pipeline
+from triton_rag.settings.server import BatchedStep, StepSettings
+
+# On a GPU these steps are bound by their Python, so one process cannot keep the card busy.
+_COUNTS: dict[BatchedStep, int] = {"retriever": 2, "reranker": 3}
+_LEAST_CORES = 12
+
+
+def with_instances(pipeline: Pipeline, cards: list[Gpu]) -> Pipeline:
+    """Fills in only counts that the pipeline leaves open, and only if every card keeps its reserves."""
+    reranker = pipeline.reranker
+    on_gpu = {"retriever": pipeline.index.gpus, "reranker": reranker.gpus if reranker.enabled else ()}
+    if len(os.sched_getaffinity(0)) < _LEAST_CORES:
+        return pipeline
+    steps = dict(pipeline.steps)
+    for step, count in _COUNTS.items():
+        # Several cards have an instance each already.
+        if len(on_gpu[step]) == 1 and (own := steps.get(step, StepSettings())).count is None:
+            steps[step] = own.model_copy(update={"count": count})
+    wider = pipeline.model_copy(update={"steps": steps})
+    fits = not any(card.problems or card.warnings for card in plan_memory(wider, cards))
+    return wider if fits else pipeline
