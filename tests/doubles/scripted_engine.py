@@ -34,13 +34,14 @@ class ScriptedEngine:
         await asyncio.sleep(self._options.get("start_seconds", 0))
 
     async def generate(self, job):
+        arrived = time.monotonic()
         prompt = self._tokenizer.decode(job.prompt_ids, skip_special_tokens=False)
         question = prompt.rpartition("<|im_start|>user\n")[2].rpartition("Question: ")[2]
         question = question.rpartition("<|im_end|>")[0].partition("\nAnswer the question")[0]
         found = re.search(r"<<(\{.*\})>>", question, re.DOTALL)
         directions = json.loads(found[1]) if found else {}
         self._active.add(job.id)
-        self._record("start", job.id, question=question, prompt=prompt)
+        self._record("start", job.id, question=question, prompt=prompt, time=arrived)
         await self._misbehave(directions.get("fault"))
 
         tokens = self._tokenizer.encode(directions.get("say", question), add_special_tokens=False).ids
@@ -74,9 +75,9 @@ class ScriptedEngine:
             await asyncio.sleep(3600)
 
     def _record(self, event, job_id, **facts):
-        if (journal := self._options.get("journal")) and job_id != "warm-up":
+        if job_id.startswith("warm-up"):
+            self._active.discard(job_id)
+        elif journal := self._options.get("journal"):
             with Path(journal).open("a") as file:
                 entry = {"event": event, "job": job_id, "time": time.monotonic(), "pid": os.getpid(), **facts}
                 print(json.dumps(entry), file=file)
-        elif job_id == "warm-up":
-            self._active.discard(job_id)

@@ -14,6 +14,7 @@ from triton_rag.engines import wire
 from triton_rag.engines.interface import Engine, EngineConfig, EngineDied, Job, create_engine
 
 _STATUS_SECONDS = 0.5
+_WARM_UP_TOKENS = (16, 120, 250, 450, 900, 2000)
 
 
 class _Caller:
@@ -37,7 +38,7 @@ class _Caller:
 
 class Host:
     def __init__(self, engine: Engine, config: EngineConfig) -> None:
-        self._engine = engine
+        self._engine, self._config = engine, config
         self._end_ids = frozenset(config.end_ids)
         # Not every engine keeps to its own limit on sequences.
         self._slots = asyncio.Semaphore(config.settings["slots"])
@@ -48,13 +49,20 @@ class Host:
 
     async def serve(self, socket: str) -> None:
         await self._engine.start()
-        # Proves that the engine works, and spares the first request its lazy set-up.
-        async for _ in self._engine.generate(Job("warm-up", list(range(1, 17)), max_tokens=2)):
-            pass
+        await self._warm_up()
         await asyncio.start_unix_server(self._attend, socket, limit=wire.MAX_LINE_BYTES)
         while self._died is None:
             await self._report_status()
         raise self._died
+
+    async def _warm_up(self) -> None:
+        """Proves that the engine works. A GPU also loads other kernels for each range of prompt lengths."""
+        longest = self._config.context_tokens // 2 if self._config.gpu_count else _WARM_UP_TOKENS[0]
+        for length in _WARM_UP_TOKENS:
+            if length <= longest:
+                prompt = [1 + (length + position) % 97 for position in range(length)]
+                async for _ in self._engine.generate(Job(f"warm-up-{length}", prompt, max_tokens=2)):
+                    pass
 
     async def _report_status(self) -> None:
         stats = asdict(await self._engine.stats())

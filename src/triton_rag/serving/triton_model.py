@@ -1,5 +1,6 @@
 """The only code that touches Triton's Python API. Each model.py binds a step to one of these classes."""
 
+import asyncio  # noqa: F401 - or the stub imports it during the first request, which takes 25 ms
 import json
 import logging
 import time

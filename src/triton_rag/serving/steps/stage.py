@@ -11,6 +11,8 @@ from triton_rag.errors import InvalidRequest
 from triton_rag.serving.calls import Call, Cancelled, Expired, Row, Step, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
+_YOUNG_SHARE = 0.05
+
 
 @dataclass
 class Item:
@@ -60,7 +62,10 @@ class Stage(Step):
         except InvalidRequest as error:
             return [error] if len(calls) == 1 else [self.run([call])[0] for call in calls]
         keys = [items[0].request.key for items in groups]
-        self.context.ledger.renew(keys)
+        # Renewing is a write that other processes wait for, and a young request's lease is nearly whole.
+        oldest = min(items[0].request.received for items in groups)
+        if began - oldest > _YOUNG_SHARE * self.context.pipeline.admission.claim_seconds:
+            self.context.ledger.renew(keys)
         errors = self._unwanted(groups, self.context.ledger.cancelled(keys))
         outputs = self._process_groups({i: items for i, items in enumerate(groups) if i not in errors})
         results: list[Tensors | Exception] = []
