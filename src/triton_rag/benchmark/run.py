@@ -24,7 +24,9 @@ from triton_rag.serving.server import Server, free_ports
 from triton_rag.settings.pipeline import Pipeline, merge_tables
 
 # Arrival rates to try, as shares of the rate that the fixed clients reached.
-_RATE_SHARES = (0.4, 0.6, 0.8, 0.95)
+_RATE_SHARES = (0.2, 0.4, 0.6, 0.8, 0.95)
+# Below one request a second, each rate takes minutes.
+_SLOW_RATE_SHARES = (0.4, 0.8)
 _RATE_SECONDS = 8
 _TRANSFORMERS_REQUESTS = 6
 # With no target given, p95 may be this many times the median of one client.
@@ -124,8 +126,8 @@ async def _measure(
         alone = await contest.served("one client", max(5, work.clients // 16), clients=1)
         rounds = [await contest.round(each) for each in work.rounds]
         peak = median(each["triton_rag"]["requests_per_s"] for each in rounds)
-        at_rates = []
-        for rate in [peak * share for share in _RATE_SHARES] if options.rates is None else options.rates:
+        shares, at_rates = _RATE_SHARES if peak >= 1 else _SLOW_RATE_SHARES, []
+        for rate in [peak * share for share in shares] if options.rates is None else options.rates:
             figures = await contest.served(
                 f"{rate:.3g} requests/s", max(10, int(rate * _RATE_SECONDS)), rate=rate
             )

@@ -166,7 +166,7 @@ def mask_for(lengths: Sequence[int]) -> NDArray[np.int64]:
 
 
 def encoder_export(settings: EncoderSettings) -> Export:
-    return Export("triton_rag.models.export_encoder", 2, settings.model, settings.revision)
+    return Export("triton_rag.models.export_encoder", 1, settings.model, settings.revision)
 
 
 def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
@@ -183,5 +183,6 @@ def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
         passage_prefix=passage if settings.passage_prefix is None else settings.passage_prefix,
     )
     gpu = next(iter(settings.gpus), None) if gpu is None else gpu
+    # An export with no fused graph stays in use: a new one could fetch other weights than the index has.
     fused = gpu is not None and settings.fp16_queries and graph_file(folder, "fp16").is_file()
     return Encoder(folder, spec, settings.model, gpu, "fp16" if fused else "fp32")
