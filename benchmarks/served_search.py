@@ -1,6 +1,6 @@
 """Everything before the engine, on the real server, over a large collection.
 
-Usage: python -m benchmarks.served_search {build,measure} DATASET FOLDER [--passages N] [--pipeline NAME|FILE]
+Usage: python -m benchmarks.served_search {build,measure} DATASET FOLDER [PASSAGES] [--pipeline NAME|FILE]
 
 Each passage is four of the dataset's sentences, drawn at random, so that BM25 and the reranker read real
 text. Its vector is their mean. The engine is scripted, and answers at once.
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("action", choices=["build", "measure"])
     parser.add_argument("dataset", type=Path)
     parser.add_argument("folder", type=lambda name: Path(name).absolute())
-    parser.add_argument("--passages", type=int, default=1_000_000)
+    parser.add_argument("passages", nargs="?", type=int, default=1_000_000)
     parser.add_argument("--pipeline", default="gpu-vllm")
     arguments = parser.parse_args()
     folder, dataset = arguments.folder, arguments.dataset

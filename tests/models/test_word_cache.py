@@ -20,11 +20,6 @@ PIECES = [
     *"\n\n\t\r\x00\x1c\x85\xa0\u2003\u200b\u0301\u3000.,'-(1é中👧",
     *["the", "The", "'s", "1234", "backups", "[SEP]", "<|im_end|>", "x" * 120, "...", "\r\n"],
 ]
-# Llama 3 splits text by one such expression, and not by ByteLevel's own.
-LLAMA_3_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 def awkward_texts(count=400):
@@ -58,26 +53,37 @@ def test_byte_pairs(smol):
     check(smol, in_use=True)
 
 
-def test_byte_pairs_split_as_llama_3_does(smol):
-    split = pre_tokenizers.Split(Regex(LLAMA_3_SPLIT), "isolated")
-    smol.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+def split_by(expression):
+    split = pre_tokenizers.Split(Regex(expression), "isolated")
+    return pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+
+
+def test_byte_pairs_split_as_llama_3_and_qwen_do(smol):
+    from transformers.convert_slow_tokenizer import TikTokenConverter
+    from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
+
     smol.normalizer = normalizers.NFC()
-    check(smol, in_use=True)
+    for expression in (TikTokenConverter().pattern, PRETOKENIZE_REGEX):
+        smol.pre_tokenizer = split_by(expression)
+        check(smol, in_use=True)
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("part", "value"),
     [
-        lambda tokenizer: setattr(tokenizer, "normalizer", normalizers.Replace("the backups", "them")),
-        lambda tokenizer: setattr(
-            tokenizer, "pre_tokenizer", pre_tokenizers.Split(Regex(".{5}"), "isolated")
-        ),
-        lambda tokenizer: tokenizer.add_tokens([AddedToken("backups", rstrip=True)]),
-        lambda tokenizer: tokenizer.add_tokens(["the backups"]),
+        ("normalizer", normalizers.Replace("the backups", "them")),
+        ("pre_tokenizer", split_by(r" ?\p{L}+")),
+        ("pre_tokenizer", pre_tokenizers.ByteLevel(False, use_regex=False)),
     ],
 )
-def test_a_tokenizer_that_looks_across_spaces_gets_whole_texts(smol, change):
-    change(smol)
+def test_a_tokenizer_that_looks_across_spaces_gets_whole_texts(smol, part, value):
+    setattr(smol, part, value)
+    check(smol, in_use=False)
+
+
+@pytest.mark.parametrize("token", [AddedToken("backups", rstrip=True), "the backups"])
+def test_so_does_one_with_an_added_token_that_takes_spaces(smol, token):
+    smol.add_tokens([token])
     check(smol, in_use=False)
 
 

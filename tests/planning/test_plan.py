@@ -27,7 +27,7 @@ def sizes(card):
 def index_of(monkeypatch, *passages):
     kind, encoder = SimpleNamespace(kind="flat"), SimpleNamespace(dimensions=384)
     manifests = {n: SimpleNamespace(passages=n, index=kind, encoder=encoder) for n in passages}
-    monkeypatch.setattr("triton_rag.planning.retrieval.live_manifests", lambda: manifests)
+    monkeypatch.setattr("triton_rag.planning.retrieval.live_manifests", lambda home: manifests)
 
 
 def test_weights_agree_with_a_real_checkpoint():

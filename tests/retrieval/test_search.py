@@ -9,10 +9,11 @@ from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.index.build import build_index
 from triton_rag.index.catalog import Catalog
+from triton_rag.index.model import Passage
 from triton_rag.models.reranker import CrossEncoder, reranker_export
 from triton_rag.retrieval.context import select_context
 from triton_rag.retrieval.followups import combine_readings, search_texts
-from triton_rag.retrieval.model import Message, Question
+from triton_rag.retrieval.model import Candidate, Message, Question, Retrieved
 from triton_rag.retrieval.reranking import Reranker
 from triton_rag.retrieval.retriever import Retriever
 from triton_rag.settings.pipeline import load_pipeline
@@ -134,6 +135,27 @@ def test_candidates_far_behind_a_clear_leader_are_not_reranked(search):
     assert reranked() == 5 < len(DOCUMENTS)
     assert reranked(reranker={"score_gap": 1}) == len(DOCUMENTS)
     assert reranked(reranker={}, retrieval={"hybrid": False}) == len(DOCUMENTS)
+
+
+@pytest.mark.parametrize("settings", [{}, {"reranker": {"weight": 1.0}, "context": {"min_relevance": -99.0}}])
+def test_an_answer_far_behind_a_wrong_leader_is_still_found(settings):
+    pipeline, question = load_pipeline("cpu", settings), ask("When does the canteen serve lunch?")
+    candidates = [
+        Candidate(
+            passage=Passage(
+                doc_id=name, title="", heading="", text=text, start=0, end=1, page=None, metadata={}
+            ),
+            score=1.0 if name == "founder" else 0.1,
+        )
+        for name, text in DOCUMENTS.items()
+    ]
+
+    [result] = Reranker(pipeline, None).rerank(
+        [question], [Retrieved(collection="", release="", candidates=candidates)]
+    )
+
+    assert documents(candidates)[-1] == "canteen"
+    assert "canteen" in documents(select_context(question, result, pipeline.context, len))
 
 
 def test_dense_alone(search):

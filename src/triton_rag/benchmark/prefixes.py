@@ -5,7 +5,7 @@ from itertools import pairwise
 
 
 def shared_prefix_rate(prompts: Sequence[list[int]]) -> float:
-    """The share of tokens that repeat the start of another prompt: the most that an empty cache can save."""
+    """The share of tokens that repeat the start of another, which bounds an empty cache's hits."""
     shared = sum(_common_length(*neighbours) for neighbours in pairwise(sorted(prompts)))
     return shared / max(sum(map(len, prompts)), 1)
 

@@ -14,7 +14,7 @@ from triton_rag.engines import wire
 from triton_rag.engines.interface import Engine, EngineConfig, EngineDied, Job, create_engine
 
 _STATUS_SECONDS = 0.5
-_WARM_UP_TOKENS = (16, 120, 250, 450, 900, 2000)
+_GPU_WARM_UP_TOKENS = (120, 250, 450, 900, 2000)
 
 
 class _Caller:
@@ -57,12 +57,23 @@ class Host:
 
     async def _warm_up(self) -> None:
         """Proves that the engine works. A GPU also loads other kernels for each range of prompt lengths."""
-        longest = self._config.context_tokens // 2 if self._config.gpu_count else _WARM_UP_TOKENS[0]
-        for length in _WARM_UP_TOKENS:
-            if length <= longest:
-                prompt = [1 + (length + position) % 97 for position in range(length)]
-                async for _ in self._engine.generate(Job(f"warm-up-{length}", prompt, max_tokens=2)):
-                    pass
+        await self._try_prompt(16)
+        config = self._config
+        room = min(config.context_tokens, config.kv_cache_tokens or config.context_tokens)
+        try:
+            for length in _GPU_WARM_UP_TOKENS if config.gpu_count else ():
+                if length <= room // 2:
+                    await self._try_prompt(length)
+        except EngineDied:
+            raise
+        except Exception as error:
+            # `llm.options` or a compiled engine can set a limit that we do not know of.
+            print(f"The engine's warm-up ended early: {error}", file=sys.stderr)
+
+    async def _try_prompt(self, length: int) -> None:
+        prompt = [1 + (length + position) % 97 for position in range(length)]
+        async for _ in self._engine.generate(Job(f"warm-up-{length}", prompt, max_tokens=2)):
+            pass
 
     async def _report_status(self) -> None:
         stats = asdict(await self._engine.stats())

@@ -3,7 +3,6 @@
 import json
 import re
 from array import array
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -16,10 +15,14 @@ Ids = NDArray[np.int32]
 
 # A space that follows other white space may share a token with it.
 _BETWEEN_WORDS = re.compile(r" (?<!\s )")
-# Together these keep a cache under 30 MB.
+# Together these keep a cache of English words under about 20 MB.
 _MAX_WORDS, _MAX_WORD_CHARS = 100_000, 24
-# These treat a word the same whatever is beside it. SentencePiece's normalizer, for one, does not.
-_WORDWISE_PARTS = {"BertNormalizer", "NFC", "BertPreTokenizer", "ByteLevel", "Digits", "Split"}
+# Other expressions, such as BLOOM's, can keep symbols together across a space.
+_LLAMA_AND_QWEN_SPLITS = [
+    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for digits in (r"\p{N}{1,3}", r"\p{N}")
+]
 _PROBE = "It's 1 234,5 of the  way (in) a.\n\n [2] To\t be: - - é 中 文 I 'm  \n end "
 
 
@@ -73,13 +76,24 @@ def _works_word_by_word(tokenizer: Tokenizer) -> bool:
     added = tokenizer.get_added_tokens_decoder().values()
     if any(token.lstrip or token.rstrip or " " in token.content for token in added):
         return False
-    parts = (part for part in (tokenizer.normalizer, tokenizer.pre_tokenizer) if part is not None)
-    kinds = {kind for part in parts for kind in _kinds(json.loads(part.__getstate__()))}
-    return tokenizer.pre_tokenizer is not None and kinds <= _WORDWISE_PARTS
+    splitters = _parts(tokenizer.pre_tokenizer)
+    return (
+        all(part["type"] in ("BertNormalizer", "NFC") for part in _parts(tokenizer.normalizer))
+        and all(_cuts_before_spaces(part) or part["type"] in ("ByteLevel", "Digits") for part in splitters)
+        and any(map(_cuts_before_spaces, splitters))
+    )
 
 
-def _kinds(part: dict[str, Any]) -> Iterator[str]:
-    if part["type"] != "Sequence":
-        yield part["type"]
-    for inner in part.get("normalizers") or part.get("pretokenizers") or ():
-        yield from _kinds(inner)
+def _cuts_before_spaces(part: dict[str, Any]) -> bool:
+    if part["type"] == "Split":
+        isolates = part["behavior"] == "Isolated" and not part["invert"]
+        return isolates and part["pattern"].get("Regex") in _LLAMA_AND_QWEN_SPLITS
+    return bool(part["type"] == "BertPreTokenizer" or (part["type"] == "ByteLevel" and part["use_regex"]))
+
+
+def _parts(component: Any) -> list[dict[str, Any]]:
+    """The steps of a normalizer or a pre-tokenizer, as tokenizer.json has them."""
+    if component is None:
+        return []
+    saved = json.loads(component.__getstate__())
+    return list(saved.get("normalizers", saved.get("pretokenizers", [saved])))

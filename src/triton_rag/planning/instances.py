@@ -1,6 +1,7 @@
 """Gives the two busiest retrieval steps more instances, on a machine with room for them."""
 
 import os
+from pathlib import Path
 
 from triton_rag.gpus import Gpu
 from triton_rag.planning.plan import plan_memory
@@ -12,7 +13,7 @@ _COUNTS: dict[BatchedStep, int] = {"retriever": 2, "reranker": 3}
 _LEAST_CORES = 12
 
 
-def with_instances(pipeline: Pipeline, cards: list[Gpu]) -> Pipeline:
+def with_instances(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> Pipeline:
     """Fills in only counts that the pipeline leaves open, and only if every card keeps its reserves."""
     reranker = pipeline.reranker
     on_gpu = {"retriever": pipeline.index.gpus, "reranker": reranker.gpus if reranker.enabled else ()}
@@ -24,5 +25,5 @@ def with_instances(pipeline: Pipeline, cards: list[Gpu]) -> Pipeline:
         if len(on_gpu[step]) == 1 and (own := steps.get(step, StepSettings())).count is None:
             steps[step] = own.model_copy(update={"count": count})
     wider = pipeline.model_copy(update={"steps": steps})
-    fits = not any(card.problems or card.warnings for card in plan_memory(wider, cards))
+    fits = not any(card.problems or card.warnings for card in plan_memory(wider, cards, home))
     return wider if fits else pipeline

@@ -1,5 +1,7 @@
 """Adds up each card, and judges whether it fits."""
 
+from pathlib import Path
+
 from triton_rag.gpus import Gpu
 from triton_rag.models.shape import read_shape
 from triton_rag.planning.llm import llm_memory
@@ -28,18 +30,18 @@ def used_gpus(pipeline: Pipeline) -> list[int]:
     return sorted({*pipeline.encoder.gpus, *pipeline.index.gpus, *reranker, *pipeline.llm.gpus})
 
 
-def plan_memory(pipeline: Pipeline, cards: list[Gpu]) -> list[CardPlan]:
+def plan_memory(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> list[CardPlan]:
     """One plan for each card that the pipeline uses."""
-    return [_plan_card(pipeline, gpu, cards[gpu]) for gpu in used_gpus(pipeline)]
+    return [_plan_card(pipeline, gpu, cards[gpu], home) for gpu in used_gpus(pipeline)]
 
 
-def _plan_card(pipeline: Pipeline, gpu: int, card: Gpu) -> CardPlan:
+def _plan_card(pipeline: Pipeline, gpu: int, card: Gpu, home: Path | None) -> CardPlan:
     plan = CardPlan(gpu, card.name, card.total_bytes)
     if taken := card.total_bytes - card.free_bytes:
         plan.uses.append(Use("driver and other programs", taken, taken))
     if gpu in pipeline.llm.gpus:
         _add_llm(plan, pipeline.llm, card)
-    steps = list(retrieval_uses(pipeline, gpu))
+    steps = list(retrieval_uses(pipeline, gpu, home))
     if steps or gpu == 0:
         plan.uses.append(cuda_process("Triton"))
     plan.uses += sorted(steps, key=lambda use: use.reserve)

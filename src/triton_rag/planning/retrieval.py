@@ -18,7 +18,7 @@ from triton_rag.settings.server import BatchedStep, StepSettings
 _FAISS_SCRATCH = 128 * MIB
 
 
-def retrieval_uses(pipeline: Pipeline, gpu: int) -> Iterator[Use]:
+def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[Use]:
     def each(step: BatchedStep, use: Use) -> Use:
         count = pipeline.steps.get(step, StepSettings()).count or 1
         name = use.name if count == 1 else f"{use.name}, {count} instances"
@@ -34,7 +34,7 @@ def retrieval_uses(pipeline: Pipeline, gpu: int) -> Iterator[Use]:
         graph = graph_file(reranker_export(pipeline.reranker).folder, pipeline.reranker.precision or "fp16")
         yield each("reranker", cuda_process("reranker", _size(graph), 512 * MIB))
     if gpu in pipeline.index.gpus:
-        releases = [_release_bytes(manifest) for manifest in live_manifests().values()]
+        releases = [_release_bytes(manifest) for manifest in live_manifests(home).values()]
         yield each("retriever", cuda_process("FAISS", sum(releases)))
         # Collections are swapped one at a time.
         largest = max(releases, default=0)

@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import os
 import socket
+from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
@@ -67,9 +68,9 @@ def check_cards(pipeline: Pipeline) -> None:
             )
 
 
-def check_memory(pipeline: Pipeline) -> None:
+def check_memory(pipeline: Pipeline, home: Path | None = None) -> None:
     """Call it after `check_cards`, and once the models are prepared, so that their sizes are known."""
-    for plan in plan_memory(pipeline, visible_gpus()):
+    for plan in plan_memory(pipeline, visible_gpus(), home):
         if plan.problems:
             raise RagError(f"GPU {plan.gpu} is too small: {plan.problems[0]}\n{describe_card(plan)}")
         for warning in plan.warnings:

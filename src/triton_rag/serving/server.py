@@ -79,8 +79,8 @@ class Server:
         check_servable(load_encoder(pipeline.encoder).identity, pipeline.index, self._home)
         for preparation in preparations(pipeline):
             preparation.run()
-        preflight.check_memory(pipeline)
-        self.pipeline = with_instances(pipeline, visible_gpus())
+        preflight.check_memory(pipeline, self._home)
+        self.pipeline = with_instances(pipeline, visible_gpus(), self._home)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
