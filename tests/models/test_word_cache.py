@@ -42,7 +42,9 @@ def check(tokenizer, in_use):
     cache = WordCache(tokenizer)
     assert cache.in_use == in_use
     for text in awkward_texts():
-        assert cache.ids(text).tolist() == tokenizer.encode(text, add_special_tokens=False).ids, repr(text)
+        assert cache.ids([text])[0].tolist() == tokenizer.encode(text, add_special_tokens=False).ids, repr(
+            text
+        )
 
 
 def test_word_pieces(reranker_folder):
@@ -92,8 +94,8 @@ def test_the_cache_stays_bounded(smol, monkeypatch):
     cache = WordCache(smol)
     for first, count in ((0, 30), (20, 30), (40, 30), (100, 500)):
         text = " ".join([*map(str, range(first, first + count)), "long" * 50])
-        assert cache.ids(text).tolist() == smol.encode(text).ids
-        assert 0 < len(cache._known) <= 50
+        assert cache.ids([text])[0].tolist() == smol.encode(text).ids
+        assert len(cache._known) <= 50
         assert "long" * 50 not in cache._known
 
 

@@ -54,7 +54,7 @@ class ChatFormat:
         return self._control_starts.sub(lambda first: first[0] + self._wedge, content)
 
     def _ids(self, text: str) -> list[int]:
-        ids = self._words.ids(text).tolist()
+        ids = self._words.ids([text])[0].tolist()
         return [token for token in ids if token != self._wedge_id] if self._wedge in text else ids
 
     def _render(self, chat: Chat) -> str:

@@ -33,7 +33,8 @@ class PairTokenizer:
     def encode(self, pairs: Sequence[tuple[str, str]]) -> list[PairTokens]:
         if not self._words.in_use:
             return self._by_tokenizer(pairs)
-        ids = {text: self._words.ids(text) for text in {text for pair in pairs for text in pair}}
+        texts = list({text for pair in pairs for text in pair})
+        ids = dict(zip(texts, self._words.ids(texts), strict=True))
         joined = [self._joined(ids[question], ids[passage]) for question, passage in pairs]
         return [
             tokens if len(tokens.ids) <= self._max_tokens else self._by_tokenizer([pair])[0]

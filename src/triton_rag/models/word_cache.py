@@ -3,7 +3,7 @@
 import json
 import re
 from array import array
-from itertools import islice
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,42 +34,37 @@ class WordCache:
         # The ids of each word as it is after a space.
         self._known: dict[str, bytes] = {}
         self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
-        self.in_use = _works_word_by_word(tokenizer) and self._by_word(_PROBE) == self._whole(_PROBE)
+        self.in_use = _works_word_by_word(tokenizer) and self._by_word([_PROBE]) == self._whole([_PROBE])
 
-    def ids(self, text: str) -> Ids:
-        return np.frombuffer(self._by_word(text) if self.in_use else self._whole(text), np.int32)
+    def ids(self, texts: list[str]) -> list[Ids]:
+        encode = self._by_word if self.in_use else self._whole
+        return [np.frombuffer(ids, np.int32) for ids in encode(texts)]
 
-    def _whole(self, text: str) -> bytes:
-        ids = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
-        return array("i", ids).tobytes()
+    def _whole(self, texts: list[str]) -> list[bytes]:
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [array("i", encoding.ids).tobytes() for encoding in encodings]
 
-    def _by_word(self, text: str) -> bytes:
+    def _by_word(self, texts: list[str]) -> list[bytes]:
         if self._ignores_spaces:
-            return self._look_up(text.split(" "))
-        first, *later = _BETWEEN_WORDS.split(text)
-        return self._whole(first) + self._look_up(later)
+            return self._look_up([text.split(" ") for text in texts])
+        split = [_BETWEEN_WORDS.split(text) for text in texts]
+        firsts = self._whole([words.pop(0) for words in split])
+        return [first + later for first, later in zip(firsts, self._look_up(split), strict=True)]
 
-    def _look_up(self, words: list[str]) -> bytes:
-        try:
-            return b"".join(map(self._known.__getitem__, words))
-        except KeyError:
-            new = self._tokenize(list(set(words).difference(self._known)))
-        ids = b"".join([new[word] if word in new else self._known[word] for word in words])
+    def _look_up(self, texts: list[list[str]]) -> list[bytes]:
+        known = self._known
+        with suppress(KeyError):
+            return [b"".join(map(known.__getitem__, words)) for words in texts]
+        new = list(set().union(*texts).difference(known))
+        known.update(zip(new, self._whole([f" {word}" for word in new]), strict=True))
+        ids = [b"".join(map(known.__getitem__, words)) for words in texts]
+        for word in new:
+            if len(word) > _MAX_WORD_CHARS:
+                del known[word]
         # Common words are back within a few requests, and this way a hit needs no bookkeeping.
-        if len(self._known) + len(new) > _MAX_WORDS:
-            self._known.clear()
-        short = ((word, own) for word, own in new.items() if len(word) <= _MAX_WORD_CHARS)
-        self._known.update(islice(short, _MAX_WORDS))
+        if len(known) > _MAX_WORDS:
+            known.clear()
         return ids
-
-    def _tokenize(self, words: list[str]) -> dict[str, bytes]:
-        """In one call, since a call costs as much as several words."""
-        spaced = [f" {word}" for word in words]
-        encoding = self._tokenizer.encode(spaced, is_pretokenized=True, add_special_tokens=False)
-        ids = [array("i") for _ in words]
-        for position, token in zip(encoding.word_ids, encoding.ids, strict=True):
-            ids[position].append(token)
-        return dict(zip(words, map(array.tobytes, ids), strict=True))
 
 
 def _works_word_by_word(tokenizer: Tokenizer) -> bool:
