@@ -99,12 +99,12 @@ def connected(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray has no one type for these.
         raise RagError(f"cannot join Ray at {address}: {error} Run this on one of its nodes") from None
-    try:
-        # Ray prints its news of dead workers, and stdout is for the summary.
-        with redirect_stdout(sys.stderr):
+    # Ray prints its news of dead workers, repeats of it as late as shutdown, and stdout is for the summary.
+    with redirect_stdout(sys.stderr):
+        try:
             yield
-    finally:
-        ray.shutdown()
+        finally:
+            ray.shutdown()
 
 
 def _batches(items: Iterable[Document | Problem]) -> Iterator[tuple[list[Document | Problem], int]]:
