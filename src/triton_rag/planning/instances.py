@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from triton_rag.gpus import Gpu
-from triton_rag.planning.plan import plan_memory
+from triton_rag.planning.plan import plan_memory, step_gpus
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
 
@@ -15,11 +15,9 @@ _LEAST_CORES = 12
 
 def with_instances(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> Pipeline:
     """Fills in only counts that the pipeline leaves open, and only if every card keeps its reserves."""
-    reranker = pipeline.reranker
-    on_gpu = {"retriever": pipeline.index.gpus, "reranker": reranker.gpus if reranker.enabled else ()}
     if len(os.sched_getaffinity(0)) < _LEAST_CORES:
         return pipeline
-    steps = dict(pipeline.steps)
+    steps, on_gpu = dict(pipeline.steps), step_gpus(pipeline)
     for step, count in _COUNTS.items():
         # Several cards have an instance each already.
         if len(on_gpu[step]) == 1 and (own := steps.get(step, StepSettings())).count is None:

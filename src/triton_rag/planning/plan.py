@@ -25,9 +25,17 @@ _MEMORY_OPTIONS = frozenset(
 )
 
 
+def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
+    """The cards of the steps that Triton places. The engine is a process apart, and picks its own."""
+    return {
+        "query_encoder": pipeline.encoder.gpus,
+        "retriever": pipeline.index.gpus,
+        "reranker": pipeline.reranker.gpus if pipeline.reranker.enabled else (),
+    }
+
+
 def used_gpus(pipeline: Pipeline) -> list[int]:
-    reranker = pipeline.reranker.gpus if pipeline.reranker.enabled else ()
-    return sorted({*pipeline.encoder.gpus, *pipeline.index.gpus, *reranker, *pipeline.llm.gpus})
+    return sorted(set(pipeline.llm.gpus).union(*step_gpus(pipeline).values()))
 
 
 def plan_memory(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> list[CardPlan]:

@@ -9,7 +9,7 @@ from triton_rag.retrieval.model import Candidate
 # Logits that lie closer together than this are not stretched, so a near tie stays one.
 _LEAST_LOGIT_SPREAD = 8.0
 
-# A row and its score. Hundreds are made for each question, and a `Hit` takes five times as long.
+# A row and its score. Hundreds are made for each question, and a `Hit` is slower to make.
 Scored = tuple[int, float]
 
 

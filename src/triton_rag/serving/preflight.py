@@ -9,8 +9,8 @@ from pathlib import Path
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.planning.display import describe_card
-from triton_rag.planning.plan import plan_memory
-from triton_rag.serving.repository import step_gpus, user_models
+from triton_rag.planning.plan import plan_memory, step_gpus
+from triton_rag.serving.repository import user_models
 from triton_rag.serving.triton_binary import Triton
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import ServerSettings

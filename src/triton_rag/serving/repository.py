@@ -9,6 +9,7 @@ from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
 from triton_rag.errors import RagError
+from triton_rag.planning.plan import step_gpus
 from triton_rag.serving.native.configs import use_native_backend
 from triton_rag.serving.user_models import CONFIG, UserModel, find_user_models
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
@@ -55,15 +56,6 @@ def render(pipeline: Pipeline, target: Path) -> None:
 
 def user_models(pipeline: Pipeline) -> dict[str, UserModel]:
     return find_user_models(pipeline.server.model_folders, _own_names())
-
-
-def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
-    """The cards of the steps that Triton places. The engine is a process apart, and picks its own."""
-    return {
-        "query_encoder": pipeline.encoder.gpus,
-        "retriever": pipeline.index.gpus,
-        "reranker": pipeline.reranker.gpus if pipeline.reranker.enabled else (),
-    }
 
 
 def _own_names() -> set[str]:
