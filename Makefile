@@ -45,11 +45,12 @@ soak: ## Mix 100,000 requests with disconnects, index swaps and engine kills
 	@scripts/install cpu dev
 	.venv/bin/python -m tests.soak $(ARGS)
 
-lint: ## Run ruff and mypy
+lint: ## Run ruff, mypy and the check of the packages' layers
 	@scripts/install cpu dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-logo
 
 lock: ## Pin requirements/ again after a change to pyproject.toml
 	@scripts/lock

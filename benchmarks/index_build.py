@@ -21,9 +21,9 @@ import numpy as np
 from index_corpus import TEAMS, sentences, write_mixed_files, write_records
 
 from triton_rag.index.catalog import Catalog
-from triton_rag.index.model import searchable_text
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.types import searchable_text
 
 _PIPELINE = load_pipeline("cpu")
 _BARE_SECONDS = 8

@@ -13,19 +13,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.index.approximate import choose_kind, recall
-from triton_rag.index.arrays import Vectors, map_vectors
-from triton_rag.index.assembly import assemble
 from triton_rag.index.catalog import Catalog
-from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.draft import Draft
-from triton_rag.index.manifest import Manifest, Recipe
-from triton_rag.index.model import Passage
-from triton_rag.index.progress import Stages
 from triton_rag.index.release import Release
-from triton_rag.index.search import VectorSearch
+from triton_rag.index.search.approximate import choose_kind, recall
+from triton_rag.index.search.vectors import VectorSearch
+from triton_rag.index.storage.arrays import Vectors, map_vectors
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.manifest import BuildInputs, Manifest
+from triton_rag.ingest.assembly import assemble
+from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
+from triton_rag.types import Passage
 
 ENCODER = EncoderIdentity("synthetic", "0", 384)
 FILTERS = {
@@ -59,7 +59,11 @@ def blocks_about(topics: NDArray[np.int64]) -> Iterator[Vectors]:
 
 def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Manifest:
     topics = np.random.default_rng(1).integers(_TOPICS, size=count // _PASSAGES_IN_A_DOCUMENT)
-    with folder.writing(), closing(Draft(folder.new_scratch(), None)) as draft, Stages(True) as stages:
+    with (
+        folder.writing(),
+        closing(ReleaseDraft(folder.new_scratch(), None)) as draft,
+        ProgressBars(True) as stages,
+    ):
         for number, topic in enumerate(topics.tolist()):
             text = f"A passage about topic{topic}."
             passage = Passage(
@@ -81,7 +85,7 @@ def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Mani
             collection=folder.name,
             previous=None,
             encoder=ENCODER,
-            recipe=Recipe((), "", choose_kind(settings, count), settings.min_recall),
+            recipe=BuildInputs((), "", choose_kind(settings, count), settings.min_recall),
         )
         folder.add(draft.folder, manifest.id)
         folder.make_live(manifest.id)

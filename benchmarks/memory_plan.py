@@ -15,11 +15,10 @@ import psutil
 import pynvml
 
 from triton_rag.engines.supervisor import connect, engine_sockets
-from triton_rag.gpus import visible_gpus
-from triton_rag.planning.display import describe_card
-from triton_rag.planning.model import GIB
-from triton_rag.planning.plan import plan_memory
-from triton_rag.serving.server import Server
+from triton_rag.gpus import GIB, visible_gpus
+from triton_rag.launch.planning.display import describe_card
+from triton_rag.launch.planning.plan import plan_memory
+from triton_rag.launch.server import Server
 from triton_rag.settings.pipeline import load_pipeline
 
 TOPICS = ["backups", "deployments", "the on-call rota", "cell growth", "the French Revolution", "error codes"]

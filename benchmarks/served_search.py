@@ -20,19 +20,19 @@ import aiohttp
 import numpy as np
 
 from tests.harness import Deployment, infer_body, scripted_llm
-from triton_rag.benchmark.load import Load, Result
-from triton_rag.benchmark.senders import RouteSender
-from triton_rag.benchmark.workload import Questions
 from triton_rag.evaluation.dataset import load_dataset
-from triton_rag.index.arrays import Vectors
-from triton_rag.index.assembly import assemble
-from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.draft import Draft
-from triton_rag.index.manifest import Recipe
-from triton_rag.index.model import Passage
-from triton_rag.index.progress import Stages
+from triton_rag.evaluation.speed.load import Load, Result
+from triton_rag.evaluation.speed.senders import RouteSender
+from triton_rag.evaluation.speed.workload import Questions
+from triton_rag.index.storage.arrays import Vectors
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.manifest import BuildInputs
+from triton_rag.ingest.assembly import assemble
+from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.types import Passage
 
 SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10
 CLIENTS, ALONE_REQUESTS, WARM_UP_REQUESTS, LOADED_REQUESTS = 256, 200, 1500, 6000
@@ -57,12 +57,17 @@ def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
             yield sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     collection = CollectionFolder("default", folder / "home")
-    with collection.writing(), closing(Draft(collection.new_scratch(), None)) as draft:
+    with collection.writing(), closing(ReleaseDraft(collection.new_scratch(), None)) as draft:
         for first in range(0, count, PASSAGES_IN_A_DOCUMENT):
             draft.add([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], {}, {})
         names = {"release_id": collection.next_id(), "collection": collection.name, "previous": None}
         manifest = assemble(
-            draft, blocks(), Stages(), encoder=identity, recipe=Recipe((), "", "flat", 0.95), **names
+            draft,
+            blocks(),
+            ProgressBars(),
+            encoder=identity,
+            recipe=BuildInputs((), "", "flat", 0.95),
+            **names,
         )
         collection.add(draft.folder, manifest.id)
         collection.make_live(manifest.id)

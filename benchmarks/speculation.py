@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from triton_rag.engines.interface import Job
-from triton_rag.generation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import generate_tokens, running_engine
 from triton_rag.settings.llm import Speculation
 from triton_rag.settings.pipeline import load_pipeline
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from triton_rag.serving.server import free_ports
+from triton_rag.launch.server import free_ports
 from triton_rag.settings.pipeline import merge_tables
 
 ROOT = Path(__file__).resolve().parents[1]

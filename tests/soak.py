@@ -23,7 +23,7 @@ import tritonclient.grpc.aio as grpc_client
 
 from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, infer_body, scripted_llm, wait_for
-from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
 CLIENTS = 24
@@ -256,7 +256,7 @@ def soak(folder, requests, upsets):
     with Deployment(folder, settings) as server:
         server.run("index", documents)
         asyncio.run(drive(server.start(), documents, requests, upsets, report))
-        ledger = Ledger(server.runtime_folder() / "ledger.sqlite", load_pipeline(str(server.pipeline)))
+        ledger = TicketLedger(server.runtime_folder() / "ledger.sqlite", load_pipeline(str(server.pipeline)))
         with contextlib.closing(ledger):
             wait_for(lambda: server.healthy() and ledger.in_progress() == 0)
         report.releases.add(server.ask("Still there?")["details"]["release"])

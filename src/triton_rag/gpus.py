@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pynvml
 
+MIB, GIB = 1 << 20, 1 << 30
+
 
 @dataclass(frozen=True)
 class Gpu:

@@ -13,9 +13,9 @@ import pytest
 from tests.doubles.gpu_machine import A100, B200, H100, trtllm
 from tests.harness import wait_for
 from triton_rag import paths
-from triton_rag.building.engine import engine_folder, loadable_folder
 from triton_rag.cli.main import main
 from triton_rag.engines.supervisor import engine_config
+from triton_rag.engines.trtllm.build import engine_folder, loadable_folder
 from triton_rag.errors import RagError
 from triton_rag.settings.recipe import load_recipe
 

@@ -6,8 +6,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from triton_rag.documents.model import Document, Section
 from triton_rag.documents.passages import split_passages
-from triton_rag.index.model import searchable_text
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.types import searchable_text
 
 FRAGMENTS = [
     *["word ", "The cat sat down. ", "Dr. Who? ", "e.g. this, ", "\n", "\n\n", " \t ", "\u3000", "\n- item"],

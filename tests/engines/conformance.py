@@ -10,8 +10,8 @@ import pytest
 from tests.harness import wait_for
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.interface import Job
-from triton_rag.generation.chat import ChatFormat
-from triton_rag.generation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import generate_tokens, running_engine
+from triton_rag.rag.generation.chat import ChatFormat
 
 STORY = "Write a long story about a lighthouse keeper. " + "Make it long and detailed. " * 30
 SHORT = "What is the capital of France? Answer in one word."

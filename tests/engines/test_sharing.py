@@ -14,9 +14,9 @@ from tests.doubles.scripted_engine import script
 from tests.harness import ROOT, SAMPLE, Deployment, scripted_llm, wait_for
 from triton_rag.engines.environment import engine_variables
 from triton_rag.errors import RagError
-from triton_rag.serving.preflight import check_backends
-from triton_rag.serving.repository import read_configs, render
-from triton_rag.serving.triton_binary import Triton
+from triton_rag.launch.preflight import check_backends
+from triton_rag.launch.repository import read_configs, render
+from triton_rag.launch.triton_binary import Triton
 from triton_rag.settings.pipeline import load_pipeline
 
 CONFIG = """backend: "python"

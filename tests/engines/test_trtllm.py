@@ -10,7 +10,7 @@ from tests.engines.conformance import Conformance
 from triton_rag.engines.interface import EngineDied, Job, create_engine
 from triton_rag.engines.supervisor import engine_config
 from triton_rag.errors import RagError
-from triton_rag.generation.offline import running_engine
+from triton_rag.evaluation.offline import running_engine
 
 SHORT, LONG = [5] * 10, [5] * 200
 

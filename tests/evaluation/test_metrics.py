@@ -3,10 +3,10 @@ import math
 import pytest
 
 from tests.retrieval.corpus import passage
-from triton_rag.evaluation.calibration import calibrate
 from triton_rag.evaluation.matching import contains_answer
-from triton_rag.evaluation.metrics import measure
 from triton_rag.evaluation.model import Example, Outcome
+from triton_rag.evaluation.quality.calibration import calibrate
+from triton_rag.evaluation.quality.metrics import measure
 
 
 def outcome(example, ranking=(), context=(), relevance=None, refused=False, answer=None):

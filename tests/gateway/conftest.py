@@ -8,10 +8,10 @@ import pytest
 from tests.documents.samples import pdf
 from tests.gateway.front import HOSTILE, QUEUE_SIZE, SLOTS, Front
 from tests.harness import SAMPLE, Deployment, free_ports, scripted_llm, wait_for
-from triton_rag.gateway.keys import create_key
+from triton_rag.gateway.auth.keys import create_key
 from triton_rag.gateway.running import running
-from triton_rag.index.build import build_index
-from triton_rag.serving.ledger import Ledger
+from triton_rag.ingest.build import build_index
+from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
 
@@ -51,7 +51,7 @@ def server(deployment, monkeypatch):
         deployment.start()
     (deployment.folder / "journal.jsonl").unlink(missing_ok=True)
     file, pipeline = deployment.runtime_folder() / "ledger.sqlite", load_pipeline(str(deployment.pipeline))
-    with contextlib.closing(Ledger(file, pipeline)) as deployment.ledger:
+    with contextlib.closing(TicketLedger(file, pipeline)) as deployment.ledger:
         yield deployment
         wait_for(lambda: deployment.ledger.in_progress() == 0, seconds=15)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.harness import SMALL_LLM
-from triton_rag.generation.chat import ChatFormat
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.settings.llm import LlmSettings
 
 

@@ -3,13 +3,13 @@ import random
 import pytest
 from tokenizers import Tokenizer, decoders, models
 
-from triton_rag.generation.answer import Answer, answer_text
+from triton_rag.rag.generation.answer import AnswerDecoder, answer_text
 
 WORDS = ["The", " end", " END", "\n", "\n\n", " ", "備份", "👩‍👩‍👧", "é", "ab", "aab", "a", ".", "\ufffd"]
 
 
 def pieces(tokenizer, ids, stop_words, rng):
-    answer, shown = Answer(tokenizer, stop_words), []
+    answer, shown = AnswerDecoder(tokenizer, stop_words), []
     while ids:
         size = rng.randint(1, 4)
         shown.append(answer.add(ids[:size]))
@@ -31,7 +31,7 @@ def test_pieces_join_to_the_text_before_the_first_stop_word(chat, seed):
 
 
 def test_text_is_shown_as_soon_as_it_is_safe(chat):
-    answer = Answer(chat.tokenizer, ["The end"])
+    answer = AnswerDecoder(chat.tokenizer, ["The end"])
     shown = [answer.add([token]) for token in chat.tokenizer.encode("Go. The enemy").ids]
 
     assert shown == ["Go", ".", "", " The enemy"]

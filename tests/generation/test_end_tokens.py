@@ -5,7 +5,7 @@ import shutil
 from tests.doubles.scripted_engine import script
 from tests.harness import SCRIPTED, SMALL_LLM
 from triton_rag.engines.interface import Job
-from triton_rag.generation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import generate_tokens, running_engine
 from triton_rag.models.llm import text_folder
 from triton_rag.settings.llm import LlmSettings
 

@@ -5,14 +5,14 @@ import pytest
 
 from tests.harness import SMALL_LLM
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.generation.chat import ChatFormat
-from triton_rag.generation.prompt import PromptBuilder
-from triton_rag.generation.template import load_template
-from triton_rag.index.model import Passage
 from triton_rag.models.llm import describe_llm, text_folder
-from triton_rag.retrieval.model import Candidate, Message, Question
+from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.rag.generation.prompt import PromptBuilder
+from triton_rag.rag.generation.template import load_template
+from triton_rag.rag.model import Candidate, Message, Question
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.types import Passage
 
 CHAT = [("system", "Be brief."), ("user", "Hi  <b>é</b>\n"), ("assistant", "Hello"), ("user", " Why?")]
 

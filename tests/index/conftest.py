@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from triton_rag.index import build
 from triton_rag.index.catalog import Catalog
-from triton_rag.index.collection import CollectionFolder
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.ingest import build
 from triton_rag.settings.pipeline import Pipeline
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from triton_rag.index.approximate import recall
-from triton_rag.index.model import Hit
+from triton_rag.index.search.approximate import recall
+from triton_rag.types import Hit
 
 
 def clustered(count, seed, dimensions=32):

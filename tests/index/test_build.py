@@ -9,8 +9,8 @@ import pytest
 from triton_rag.documents import parsing
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.index import build
-from triton_rag.index.build import build_index
+from triton_rag.ingest import build
+from triton_rag.ingest.build import build_index
 from triton_rag.models.encoder import Encoder, encoder_export
 
 TOPICS = ["volcano", "piano", "tennis", "bread", "planet", "horse", "lawyer", "glacier", "vaccine", "coffee"]

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.filters import parse_filter
+from triton_rag.index.access.filters import parse_filter
 
 METADATA = {
     "a": {"year": 2023, "day": "2023-12-31", "tags": ["x", "y"], "draft": True, "it's": "O'Brien"},
@@ -81,5 +81,6 @@ def test_a_malformed_filter_is_refused(value):
 
 
 def test_checks_before_serving_load_no_faiss():
-    code = "import sys, triton_rag.index.filters, triton_rag.index.catalog; sys.exit('faiss' in sys.modules)"
+    modules = "triton_rag.index.access.filters, triton_rag.index.catalog"
+    code = f"import sys, {modules}; sys.exit('faiss' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -9,16 +9,16 @@ import pytest
 
 from tests.index.searching import check_search, clustered
 from triton_rag.errors import RagError
-from triton_rag.index import search
-from triton_rag.index.assembly import assemble
 from triton_rag.index.catalog import Catalog
-from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.draft import Draft
-from triton_rag.index.manifest import Recipe
-from triton_rag.index.model import Passage
-from triton_rag.index.progress import Stages
+from triton_rag.index.search import vectors as search
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.manifest import BuildInputs
+from triton_rag.ingest.assembly import assemble
+from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
+from triton_rag.types import Passage
 
 pytestmark = pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="FAISS sees no GPU")
 
@@ -27,7 +27,7 @@ ENCODER = EncoderIdentity("synthetic", "0", 32)
 
 def publish(vectors, kind, tags=None):
     folder = CollectionFolder("default")
-    with folder.writing(), closing(Draft(folder.new_scratch(), None)) as draft:
+    with folder.writing(), closing(ReleaseDraft(folder.new_scratch(), None)) as draft:
         for n, tag in enumerate(tags or "a" * len(vectors)):
             passage = Passage(
                 doc_id=str(n), title="", heading="", text="x", start=0, end=1, page=None, metadata={}
@@ -35,7 +35,9 @@ def publish(vectors, kind, tags=None):
             draft.add([passage], {}, {"tag": tag})
         release_id = folder.next_id()
         names = {"release_id": release_id, "collection": "default", "previous": None}
-        assemble(draft, [vectors], Stages(), encoder=ENCODER, recipe=Recipe((), "", kind, 0.95), **names)
+        assemble(
+            draft, [vectors], ProgressBars(), encoder=ENCODER, recipe=BuildInputs((), "", kind, 0.95), **names
+        )
         folder.add(draft.folder, release_id)
         folder.make_live(release_id)
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from triton_rag.errors import RagError
-from triton_rag.index.history import roll_back
-from triton_rag.index.permissions import label_of
+from triton_rag.index.access.permissions import label_of
+from triton_rag.index.storage.history import roll_back
 
 
 def hold(*_):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import SAMPLE, Deployment, scripted_llm
 from triton_rag.errors import RagError
-from triton_rag.generation.offline import running_engine
+from triton_rag.evaluation.offline import running_engine
 from triton_rag.gpus import visible_gpus
 from triton_rag.settings.llm import LlmSettings
 

@@ -8,8 +8,8 @@ import pytest
 from tests.doubles.scripted_engine import script
 from tests.harness import ROOT, wait_for
 from tests.monitoring.watching import scrape, total
-from triton_rag.serving import metrics
-from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.admission.ledger import TicketLedger
+from triton_rag.serving.telemetry import metrics
 from triton_rag.settings.pipeline import load_pipeline
 
 SECRET = "zebra-crossing-7"
@@ -76,7 +76,7 @@ def test_refusals_by_triton_are_counted_exactly_in_spite_of_wake_ups(server):
 
 
 def test_requests_that_never_arrive_are_remembered_after_a_sweep(tmp_path):
-    with contextlib.closing(Ledger(tmp_path / "ledger", load_pipeline("cpu"))) as ledger:
+    with contextlib.closing(TicketLedger(tmp_path / "ledger", load_pipeline("cpu"))) as ledger:
         keys = [ledger.enter_queue("long ago", deadline=-1e9) for _ in range(600)]
         ledger.join_line(keys[-1], "arrived", deadline=-1e9)
         assert ledger.never_arrived(ledger.last_key()) == 599
@@ -99,7 +99,7 @@ def test_failures_are_counted_and_logged_without_the_request_text(server):
         wait_for(lambda: total(server, "rag_admit_waiting") == 1)
         server.infer("rag_cancel", request_id=["id-cancelled", "busy"])
     file, pipeline = server.runtime_folder() / "ledger.sqlite", load_pipeline(str(server.pipeline))
-    with contextlib.closing(Ledger(file, pipeline)) as ledger:
+    with contextlib.closing(TicketLedger(file, pipeline)) as ledger:
         place = ledger.enter_search("in progress")
         assert server.search(SECRET, id="id-search_full").error
         ledger.leave(place)

@@ -10,7 +10,7 @@ from tests.doubles.scripted_engine import script
 from tests.harness import infer_body, wait_for
 from tests.monitoring.watching import Collector, attributes, local_http
 from triton_rag.errors import RagError
-from triton_rag.serving.tracing import Tracing
+from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.monitoring import MonitoringSettings
 from triton_rag.settings.pipeline import load_pipeline
 

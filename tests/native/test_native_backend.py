@@ -14,10 +14,10 @@ from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, wait_for
 from triton_rag.client.clients import Client
 from triton_rag.errors import RagError
-from triton_rag.serving import preflight
-from triton_rag.serving.ledger import Ledger
-from triton_rag.serving.repository import read_configs, render
-from triton_rag.serving.triton_binary import backend_folder, find_triton
+from triton_rag.launch import preflight
+from triton_rag.launch.repository import read_configs, render
+from triton_rag.launch.triton_binary import backend_folder, find_triton
+from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
 SLOTS = 3
@@ -58,7 +58,7 @@ def native_server(tmp_path_factory):
 @pytest.fixture
 def ledger(native_server):
     file = native_server.runtime_folder() / "ledger.sqlite"
-    with closing(Ledger(file, load_pipeline(str(native_server.pipeline)))) as opened:
+    with closing(TicketLedger(file, load_pipeline(str(native_server.pipeline)))) as opened:
         yield opened
 
 

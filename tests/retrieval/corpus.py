@@ -2,8 +2,8 @@
 
 import json
 
-from triton_rag.index.model import Passage
-from triton_rag.retrieval.model import Candidate, Retrieved
+from triton_rag.rag.model import Candidate, Retrieved
+from triton_rag.types import Passage
 
 DOCUMENTS = {
     "founder": "Ilse Varga founded the Norvik shipyard. She was born in 1931 in Szeged.",

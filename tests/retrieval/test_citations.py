@@ -1,7 +1,7 @@
 import pytest
 
 from tests.retrieval.corpus import DOCUMENTS, passage
-from triton_rag.generation.citations import find_citations
+from triton_rag.rag.generation.citations import find_citations
 
 SOURCES = [passage(DOCUMENTS[key]) for key in ("founder", "leave", "travel")]
 

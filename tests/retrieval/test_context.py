@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.retrieval.corpus import passage, ranked
-from triton_rag.retrieval.context import select_context
-from triton_rag.retrieval.model import Question
+from triton_rag.rag.context.selection import select_context
+from triton_rag.rag.model import Question
 from triton_rag.settings.retrieval import ContextSettings
 
 TEXT = " ".join(f"word{n}" for n in range(100))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from triton_rag.errors import RagError
-from triton_rag.index.keywords import KeywordIndex, write_keyword_index
+from triton_rag.index.search.keywords import KeywordIndex, write_keyword_index
 
 TEXTS = [
     "The pumps were running all night.",

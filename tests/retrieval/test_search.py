@@ -7,16 +7,16 @@ import pytest
 from tests.retrieval.corpus import DOCUMENTS, GERMAN, write_corpus
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
-from triton_rag.index.build import build_index
 from triton_rag.index.catalog import Catalog
-from triton_rag.index.model import Passage
+from triton_rag.ingest.build import build_index
 from triton_rag.models.reranker import CrossEncoder, reranker_export
-from triton_rag.retrieval.context import select_context
-from triton_rag.retrieval.followups import combine_readings, search_texts
-from triton_rag.retrieval.model import Candidate, Message, Question, Retrieved
-from triton_rag.retrieval.reranking import Reranker
-from triton_rag.retrieval.retriever import Retriever
+from triton_rag.rag.context.selection import select_context
+from triton_rag.rag.model import Candidate, Message, Question, Retrieved
+from triton_rag.rag.question.followups import combine_readings, search_texts
+from triton_rag.rag.retrieval.reranking import Reranker
+from triton_rag.rag.retrieval.retriever import Retriever
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.types import Passage
 
 LIGHTHOUSE = ["Who designed the lighthouse?", "Tomas Brandt designed it."]
 

@@ -17,13 +17,13 @@ from tests.documents.samples import pdf
 from tests.harness import Deployment, free_ports, wait_for
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.arrays import map_vectors
-from triton_rag.index.cluster import tasks
-from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.embedding import Embedder
-from triton_rag.index.manifest import verify
-from triton_rag.index.reading import Reader
-from triton_rag.index.store import read_only_uri
+from triton_rag.index.storage.arrays import map_vectors
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.manifest import verify
+from triton_rag.index.storage.store import read_only_uri
+from triton_rag.ingest.cluster import tasks
+from triton_rag.ingest.embedding import Embedder
+from triton_rag.ingest.reading import Reader
 from triton_rag.settings.encoder import EncoderSettings
 
 TWO_NODES = """

@@ -9,14 +9,14 @@ import pytest
 
 from triton_rag.cli.main import main
 from triton_rag.errors import RagError
-from triton_rag.index import build
 from triton_rag.index.catalog import check_servable
-from triton_rag.index.collection import CollectionFolder
-from triton_rag.index.history import roll_back
-from triton_rag.index.purge import purge_document
 from triton_rag.index.sharing.follower import Follower
 from triton_rag.index.sharing.store import SharedStore
 from triton_rag.index.sharing.writer import SharedCollection
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.history import roll_back
+from triton_rag.ingest import build
+from triton_rag.ingest.purge import purge_document
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.index import IndexSettings

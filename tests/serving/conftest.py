@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.harness import SAMPLE, Deployment, scripted_llm, wait_for
-from triton_rag.serving.ledger import Ledger
+from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
 SLOTS, QUEUE_SIZE, SEARCH_SIZE = 2, 24, 8
@@ -28,7 +28,7 @@ def scripted_server(tmp_path_factory):
 @pytest.fixture
 def ledger(scripted_server):
     file = scripted_server.runtime_folder() / "ledger.sqlite"
-    with contextlib.closing(Ledger(file, load_pipeline(str(scripted_server.pipeline)))) as opened:
+    with contextlib.closing(TicketLedger(file, load_pipeline(str(scripted_server.pipeline)))) as opened:
         yield opened
 
 

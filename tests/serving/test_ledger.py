@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from triton_rag.serving.ledger import Ledger, SearchFull
+from triton_rag.serving.admission.ledger import SearchFull, TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
 
@@ -19,7 +19,7 @@ def book(tmp_path, clock):
     pipeline = load_pipeline(
         "cpu", {"llm": {"slots": 2}, "admission": {"claim_seconds": 10, "search_size": 4}}
     )
-    with contextlib.closing(Ledger(tmp_path / "ledger.sqlite", pipeline)) as ledger:
+    with contextlib.closing(TicketLedger(tmp_path / "ledger.sqlite", pipeline)) as ledger:
         yield ledger
 
 

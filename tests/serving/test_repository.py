@@ -3,7 +3,7 @@ from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.serving.repository import read_configs, render
+from triton_rag.launch.repository import read_configs, render
 from triton_rag.settings.pipeline import load_pipeline
 
 COMMITTED = read_configs(paths.bundled("model_repository"))

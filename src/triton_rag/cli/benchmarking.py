@@ -41,9 +41,9 @@ def _positive(text: str) -> float:
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    from triton_rag.benchmark.report import print_report, save_plot
-    from triton_rag.benchmark.run import Options, run_benchmark
     from triton_rag.evaluation.dataset import load_dataset
+    from triton_rag.evaluation.speed.report import print_report, save_plot
+    from triton_rag.evaluation.speed.run import Options, run_benchmark
 
     pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
     options = Options(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)})

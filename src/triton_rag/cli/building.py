@@ -16,7 +16,7 @@ def register(subcommands: Subcommands) -> None:
 def _build(arguments: argparse.Namespace) -> None:
     from triton_rag.engines.fitness import check_fitness
     from triton_rag.gpus import visible_gpus
-    from triton_rag.models.preparation import preparations
+    from triton_rag.launch.preparation import preparations
     from triton_rag.models.shape import shape_at_hand
 
     pipeline = load_pipeline(arguments.pipeline)

@@ -9,9 +9,9 @@ import threading
 from triton_rag import paths
 from triton_rag.cli.foreground import say, serve
 from triton_rag.gateway.preflight import check_gateway
-from triton_rag.index.build import build_index
 from triton_rag.index.catalog import live_manifests
-from triton_rag.serving.server import check_machine
+from triton_rag.ingest.build import build_index
+from triton_rag.launch.server import check_machine
 from triton_rag.settings.pipeline import Pipeline
 
 SAMPLE_COLLECTION = "triton-rag-sample"

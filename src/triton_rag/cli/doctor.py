@@ -36,11 +36,10 @@ def _gateway(pipeline: Pipeline) -> str:
 
 def _doctor(arguments: argparse.Namespace) -> None:
     from triton_rag.engines.fitness import check_fitness
-    from triton_rag.gpus import Gpu, visible_gpus
-    from triton_rag.planning.display import describe_card
-    from triton_rag.planning.model import GIB
-    from triton_rag.planning.plan import used_gpus
-    from triton_rag.serving.doctor import check_everything, check_plan
+    from triton_rag.gpus import GIB, Gpu, visible_gpus
+    from triton_rag.launch.doctor import check_everything, check_plan
+    from triton_rag.launch.planning.display import describe_card
+    from triton_rag.launch.planning.plan import used_gpus
 
     pipeline = load_pipeline(arguments.pipeline)
     if arguments.gpu_memory is None:

@@ -27,8 +27,8 @@ def register(subcommands: Subcommands) -> None:
 def _evaluate(arguments: argparse.Namespace) -> None:
     from triton_rag.errors import RagError
     from triton_rag.evaluation.dataset import leave_out_half, load_dataset
-    from triton_rag.evaluation.display import format_report
-    from triton_rag.evaluation.run import evaluate, open_release
+    from triton_rag.evaluation.quality.display import format_report
+    from triton_rag.evaluation.quality.run import evaluate, open_release
     from triton_rag.settings.pipeline import load_pipeline
 
     pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)

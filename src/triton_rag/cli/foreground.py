@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from triton_rag.errors import RagError
 from triton_rag.gateway.preflight import check_gateway
-from triton_rag.serving.server import Server
+from triton_rag.launch.server import Server
 from triton_rag.settings.pipeline import Pipeline
 
 _REPORT_SECONDS = 10

@@ -9,10 +9,10 @@ from triton_rag.cli.common import Subcommands, add_command, print_json
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 if TYPE_CHECKING:
-    from triton_rag.index.build import BuildSummary
-    from triton_rag.index.collection import CollectionFolder
-    from triton_rag.index.history import ListedRelease
     from triton_rag.index.sharing.store import SharedStore
+    from triton_rag.index.storage.collection import CollectionFolder
+    from triton_rag.index.storage.history import ListedRelease
+    from triton_rag.ingest.build import BuildSummary
 
 _ONLY_ONE = "default: `default`, or the only one there is"
 
@@ -38,8 +38,8 @@ def register(subcommands: Subcommands) -> None:
 def _index(arguments: argparse.Namespace) -> None:
     import msgspec
 
-    from triton_rag.index.build import build_index
-    from triton_rag.index.collection import DEFAULT, choose_collection
+    from triton_rag.index.storage.collection import DEFAULT, choose_collection
+    from triton_rag.ingest.build import build_index
 
     pipeline = load_pipeline(arguments.pipeline)
     collection, gate, shared = arguments.collection, None, _shared_store(pipeline)
@@ -47,7 +47,7 @@ def _index(arguments: argparse.Namespace) -> None:
         names = [] if arguments.paths else _names(shared)
         collection = choose_collection(None, names) if names else DEFAULT
     if arguments.gate:
-        from triton_rag.evaluation.gate import quality_gate
+        from triton_rag.evaluation.quality.gate import quality_gate
 
         gate = quality_gate(pipeline, arguments.gate)
     summary = build_index(
@@ -86,9 +86,9 @@ def print_summary(summary: "BuildSummary") -> None:
 
 
 def _releases(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.collection import CollectionFolder, choose_collection
-    from triton_rag.index.history import list_releases
     from triton_rag.index.sharing.writer import list_shared_releases
+    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
+    from triton_rag.index.storage.history import list_releases
 
     shared = _shared_store(load_pipeline(arguments.pipeline))
     names, rows = _names(shared), []
@@ -130,7 +130,7 @@ def _print_releases(rows: list[dict[str, Any]]) -> None:
 
 
 def _rollback(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.history import roll_back
+    from triton_rag.index.storage.history import roll_back
 
     live = roll_back(_existing(arguments))
     if arguments.json:
@@ -142,7 +142,7 @@ def _rollback(arguments: argparse.Namespace) -> None:
 def _purge(arguments: argparse.Namespace) -> None:
     import msgspec
 
-    from triton_rag.index.purge import purge_document
+    from triton_rag.ingest.purge import purge_document
 
     summary = purge_document(_existing(arguments), arguments.document)
     if arguments.json:
@@ -163,14 +163,14 @@ def _shared_store(pipeline: Pipeline) -> "SharedStore | None":
 
 
 def _names(shared: "SharedStore | None") -> list[str]:
-    from triton_rag.index.collection import collection_folders
+    from triton_rag.index.storage.collection import collection_folders
 
     return sorted({*collection_folders(), *(shared.state_numbers() if shared else ())})
 
 
 def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
-    from triton_rag.index.collection import CollectionFolder, choose_collection
     from triton_rag.index.sharing.writer import SharedCollection
+    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
 
     shared = _shared_store(load_pipeline(arguments.pipeline))
     name = choose_collection(arguments.collection, _names(shared))

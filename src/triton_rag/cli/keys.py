@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from triton_rag.cli.common import Subcommands, add_command, print_json
 
 if TYPE_CHECKING:
-    from triton_rag.gateway.keys import Key
+    from triton_rag.gateway.auth.keys import Key
 
 
 def register(subcommands: Subcommands) -> None:
@@ -34,21 +34,21 @@ def _add_action(
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    from triton_rag.gateway.keys import read_keys
+    from triton_rag.gateway.auth.keys import read_keys
 
     print_json(list(map(_public, read_keys()))) if arguments.json else _print_table(read_keys())
 
 
 def _revoke(arguments: argparse.Namespace) -> None:
-    from triton_rag.gateway.keys import revoke_key
+    from triton_rag.gateway.auth.keys import revoke_key
 
     key = revoke_key(arguments.name)
     print_json(_public(key)) if arguments.json else print(f"Revoked {key.name}")
 
 
 def _create(arguments: argparse.Namespace) -> None:
-    from triton_rag.gateway.keys import DEFAULT_PRIORITY, create_key
-    from triton_rag.index.collection import CollectionFolder
+    from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY, create_key
+    from triton_rag.index.storage.collection import CollectionFolder
 
     folders = [CollectionFolder(name) for name in arguments.collection or ()]
     secret, key = create_key(

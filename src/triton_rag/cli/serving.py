@@ -50,7 +50,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 
 def _render(arguments: argparse.Namespace) -> None:
-    from triton_rag.serving.repository import render
+    from triton_rag.launch.repository import render
 
     render(load_pipeline(arguments.pipeline), arguments.folder)
     print(f"Wrote {arguments.folder}")

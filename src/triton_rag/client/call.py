@@ -29,7 +29,7 @@ class Tensor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class RouteCall:
     route: str
     inputs: dict[str, Tensor]
     priority: int | None = None
@@ -68,8 +68,8 @@ def text_rows(texts: list[str]) -> Tensor:
     return Tensor("BYTES", [len(texts), 1], texts)
 
 
-def cancellation(call: Call) -> Call:
-    return Call("rag_cancel", one_row(request_id=call.id))
+def cancellation(call: RouteCall) -> RouteCall:
+    return RouteCall("rag_cancel", one_row(request_id=call.id))
 
 
 def check_priority(priority: object) -> None:

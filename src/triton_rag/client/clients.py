@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from triton_rag.client.address import Address, Kind, identify, parse_address
-from triton_rag.client.call import Call, Outputs, check_priority, one_row
+from triton_rag.client.call import Outputs, RouteCall, check_priority, one_row
 from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
 from triton_rag.client.http_transport import GatewayTransport, TritonHttpTransport
 from triton_rag.client.relay import AsyncTransport, Threaded, Transport, relay, relay_async
@@ -47,7 +47,7 @@ class Client:
         self._address, self._key = parse_address(url), _checked_key(key)
         self._transport: Transport | None = None
         self._connecting = threading.Lock()
-        self._in_progress: dict[str, Call] = {}
+        self._in_progress: dict[str, RouteCall] = {}
         _clients.add(self)
 
     def ask(self, query: str, **options: Unpack[AskOptions]) -> Answer:
@@ -79,7 +79,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, call: Call) -> Generator[dict[str, Any], None, None]:
+    def _send(self, call: RouteCall) -> Generator[dict[str, Any], None, None]:
         with self._connecting:
             if not self._transport:
                 kind, address = _identify(self._address, self._key)
@@ -111,7 +111,7 @@ class AsyncClient:
         self._address, self._key = parse_address(url), _checked_key(key)
         self._transport: AsyncTransport | None = None
         self._connecting = asyncio.Lock()
-        self._in_progress: dict[str, Call] = {}
+        self._in_progress: dict[str, RouteCall] = {}
 
     async def ask(self, query: str, **options: Unpack[AskOptions]) -> Answer:
         (reply,) = [each async for each in self._send(_call("rag_pipeline", query, options))]
@@ -138,7 +138,7 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _send(self, call: Call) -> AsyncGenerator[dict[str, Any], None]:
+    async def _send(self, call: RouteCall) -> AsyncGenerator[dict[str, Any], None]:
         async with self._connecting:
             if not self._transport:
                 kind, address = await asyncio.to_thread(_identify, self._address, self._key)
@@ -175,13 +175,13 @@ def _over_http(kind: Kind, address: Address, key: str | None) -> Transport:
     return GatewayTransport(address, key) if kind == "gateway" else TritonHttpTransport(address)
 
 
-def _call(route: str, query: str, options: Mapping[str, Any]) -> Call:
+def _call(route: str, query: str, options: Mapping[str, Any]) -> RouteCall:
     known = (SearchOptions if route == "rag_search" else AskOptions).__optional_keys__
     if unknown := sorted(options.keys() - known):
         raise TypeError(f"unknown option {unknown[0]!r}; choose from {', '.join(sorted(known))}")
     values = dict(options)
     check_priority(priority := values.pop("priority", None))
-    return Call(route, one_row(query=query or "", **values), priority)
+    return RouteCall(route, one_row(query=query or "", **values), priority)
 
 
 def _fields(outputs: Outputs) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 from tritonclient.grpc import MAX_GRPC_MESSAGE_SIZE, InferResult, service_pb2, service_pb2_grpc
 
-from triton_rag.client.call import Call, Outputs, Tensor, cancellation
+from triton_rag.client.call import Outputs, RouteCall, Tensor, cancellation
 from triton_rag.client.errors import error_for, streamed_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
@@ -38,7 +38,7 @@ class GrpcTransport:
         self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
 
-    def receive(self, call: Call, seconds: float | None = None) -> Iterator[Outputs]:
+    def receive(self, call: RouteCall, seconds: float | None = None) -> Iterator[Outputs]:
         request, options = _request(call), {"metadata": _metadata(call), "timeout": seconds}
         try:
             if call.streams:
@@ -48,7 +48,7 @@ class GrpcTransport:
         except grpc.RpcError as error:
             raise _translate(error, self._address) from None
 
-    def cancel(self, call: Call) -> bool:
+    def cancel(self, call: RouteCall) -> bool:
         return not self._closed and any(
             outputs["cancelled"][0] for outputs in self.receive(cancellation(call), CANCEL_SECONDS)
         )
@@ -66,7 +66,7 @@ class AsyncGrpcTransport:
         self._channel = grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
 
-    async def receive(self, call: Call, seconds: float | None = None) -> AsyncIterator[Outputs]:
+    async def receive(self, call: RouteCall, seconds: float | None = None) -> AsyncIterator[Outputs]:
         request, options = _request(call), {"metadata": _metadata(call), "timeout": seconds}
         try:
             if call.streams:
@@ -77,7 +77,7 @@ class AsyncGrpcTransport:
         except grpc.RpcError as error:
             raise _translate(error, self._address) from None
 
-    async def cancel(self, call: Call) -> bool:
+    async def cancel(self, call: RouteCall) -> bool:
         return not self._closed and any(
             [outputs["cancelled"][0] async for outputs in self.receive(cancellation(call), CANCEL_SECONDS)]
         )
@@ -87,7 +87,7 @@ class AsyncGrpcTransport:
         await self._channel.close()
 
 
-def _request(call: Call) -> Any:
+def _request(call: RouteCall) -> Any:
     request = service_pb2.ModelInferRequest(model_name=call.route, id=call.id)
     for name, value in call.parameters().items():
         request.parameters[name].int64_param = value
@@ -108,7 +108,7 @@ def _add_input(request: Any, name: str, tensor: Tensor) -> None:
         raise InvalidRequest(f"{name[:80]} has a value that does not fit {tensor.datatype}") from None
 
 
-def _metadata(call: Call) -> list[tuple[str, str]]:
+def _metadata(call: RouteCall) -> list[tuple[str, str]]:
     return [("traceparent", call.traceparent)] if call.traceparent else []
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from triton_rag.client.address import Address
-from triton_rag.client.call import JSON_INPUTS, Call, Outputs, cancellation
+from triton_rag.client.call import JSON_INPUTS, Outputs, RouteCall, cancellation
 from triton_rag.client.errors import Overloaded, error_for, streamed_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
@@ -27,7 +27,7 @@ class _HttpTransport:
     def close(self) -> None:
         """Each call has a connection of its own, so nothing is left open."""
 
-    def _post(self, call: Call, path: str, body: Any, seconds: float | None = None) -> Iterator[Any]:
+    def _post(self, call: RouteCall, path: str, body: Any, seconds: float | None = None) -> Iterator[Any]:
         """The reply, or each event of a stream."""
         content = _encode(body)
         try:
@@ -44,7 +44,7 @@ class _HttpTransport:
 
 
 class TritonHttpTransport(_HttpTransport):
-    def receive(self, call: Call, seconds: float | None = None) -> Iterator[Outputs]:
+    def receive(self, call: RouteCall, seconds: float | None = None) -> Iterator[Outputs]:
         if call.streams:
             # This route takes no Triton parameters. The server refuses a priority, and names the cure.
             body = call.values() | {"id": call.id} | ({"priority": call.priority} if call.priority else {})
@@ -56,13 +56,13 @@ class TritonHttpTransport(_HttpTransport):
             for reply in self._post(call, f"/v2/models/{call.route}/infer", body, seconds):
                 yield {output["name"]: output["data"] for output in reply["outputs"]}
 
-    def cancel(self, call: Call) -> bool:
+    def cancel(self, call: RouteCall) -> bool:
         (outputs,) = self.receive(cancellation(call), CANCEL_SECONDS)
         return outputs["cancelled"][0]
 
 
 class GatewayTransport(_HttpTransport):
-    def receive(self, call: Call) -> Iterator[Outputs]:
+    def receive(self, call: RouteCall) -> Iterator[Outputs]:
         body = {name: json.loads(v) if name in JSON_INPUTS else v for name, v in call.values().items()}
         if "groups" in body:
             raise InvalidRequest("at the gateway, the key decides the groups; leave out groups")
@@ -76,7 +76,7 @@ class GatewayTransport(_HttpTransport):
                 outputs["response"] = [choice["delta" if call.streams else "message"].get("content", "")]
             yield outputs
 
-    def cancel(self, call: Call) -> bool:
+    def cancel(self, call: RouteCall) -> bool:
         """The gateway cancels a request whose client has hung up."""
         if connected := self._sockets.get(call.id):
             with contextlib.suppress(OSError):
@@ -84,7 +84,7 @@ class GatewayTransport(_HttpTransport):
         return connected is not None
 
 
-def _chat_body(call: Call, values: dict[str, Any]) -> dict[str, Any]:
+def _chat_body(call: RouteCall, values: dict[str, Any]) -> dict[str, Any]:
     messages = [*values.pop("history", ()), {"role": "user", "content": values.pop("query")}]
     renamed = {"model": values.pop("collection", None), "stop": values.pop("stop_words", None)}
     return values | renamed | {"messages": messages, "stream": call.streams, "priority": call.priority}

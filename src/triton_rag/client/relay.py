@@ -13,7 +13,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from typing import Protocol
 
-from triton_rag.client.call import Call, Outputs
+from triton_rag.client.call import Outputs, RouteCall
 from triton_rag.errors import RagError, Unavailable
 
 CANCEL_SECONDS = 10
@@ -28,23 +28,23 @@ _readers: set[asyncio.Task[None]] = set()
 
 
 class Transport(Protocol):
-    def receive(self, call: Call) -> Iterator[Outputs]: ...
+    def receive(self, call: RouteCall) -> Iterator[Outputs]: ...
 
-    def cancel(self, call: Call) -> bool:
+    def cancel(self, call: RouteCall) -> bool:
         """False if the call was not found in progress."""
 
     def close(self) -> None: ...
 
 
 class AsyncTransport(Protocol):
-    def receive(self, call: Call) -> AsyncIterator[Outputs]: ...
+    def receive(self, call: RouteCall) -> AsyncIterator[Outputs]: ...
 
-    async def cancel(self, call: Call) -> bool: ...
+    async def cancel(self, call: RouteCall) -> bool: ...
 
     async def close(self) -> None: ...
 
 
-def relay(transport: Transport, call: Call) -> Generator[Outputs, None, None]:
+def relay(transport: Transport, call: RouteCall) -> Generator[Outputs, None, None]:
     inbox: queue.SimpleQueue[Outputs | Exception] = queue.SimpleQueue()
     reader, deadline, finished = _start_reader(transport, call, inbox.put), _deadline(call), False
     try:
@@ -65,7 +65,7 @@ def relay(transport: Transport, call: Call) -> Generator[Outputs, None, None]:
                 reader.join(_RETRY_SECONDS)
 
 
-async def relay_async(transport: AsyncTransport, call: Call) -> AsyncGenerator[Outputs, None]:
+async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenerator[Outputs, None]:
     inbox: asyncio.Queue[Outputs | Exception] = asyncio.Queue()
     reader = asyncio.create_task(_read_async(transport, call, inbox.put_nowait))
     _readers.add(reader)
@@ -98,7 +98,7 @@ class Threaded:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    async def receive(self, call: Call) -> AsyncIterator[Outputs]:
+    async def receive(self, call: RouteCall) -> AsyncIterator[Outputs]:
         inbox: asyncio.Queue[Outputs | Exception] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -111,7 +111,7 @@ class Threaded:
             yield item
         raise item
 
-    async def cancel(self, call: Call) -> bool:
+    async def cancel(self, call: RouteCall) -> bool:
         return await asyncio.to_thread(self._transport.cancel, call)
 
     async def close(self) -> None:
@@ -119,7 +119,7 @@ class Threaded:
 
 
 def _start_reader(
-    transport: Transport, call: Call, deliver: Callable[[Outputs | Exception], None]
+    transport: Transport, call: RouteCall, deliver: Callable[[Outputs | Exception], None]
 ) -> threading.Thread:
     """The last thing delivered is always an exception. A caller who has its details never reads it."""
 
@@ -137,7 +137,7 @@ def _start_reader(
 
 
 async def _read_async(
-    transport: AsyncTransport, call: Call, deliver: Callable[[Outputs | Exception], None]
+    transport: AsyncTransport, call: RouteCall, deliver: Callable[[Outputs | Exception], None]
 ) -> None:
     ending: Exception = Unavailable(_CUT_SHORT)
     try:
@@ -157,5 +157,5 @@ def _attempts(deadline: float | None) -> Iterator[None]:
         yield
 
 
-def _deadline(call: Call) -> float | None:
+def _deadline(call: RouteCall) -> float | None:
     return call.timeout_ms and time.monotonic() + call.timeout_ms / 1000 + _GRACE_SECONDS

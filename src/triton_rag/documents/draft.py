@@ -17,7 +17,7 @@ _PLACEHOLDER_TITLE = re.compile(
 )
 
 
-class Draft:
+class DocumentDraft:
     """Blocks are paragraphs and table rows. A heading or a page starts a section."""
 
     def __init__(self, file_id: str, settings: DocumentSettings) -> None:

@@ -2,7 +2,7 @@
 
 import importlib
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 
 _EXTENSIONS = {
@@ -29,7 +29,7 @@ def extension(name: str) -> str:
     return suffix.strip().lower() if stem else ""
 
 
-def read_into(draft: Draft, data: bytes) -> None:
+def read_into(draft: DocumentDraft, data: bytes) -> None:
     """Readers are imported on first use, since most runs need few of them."""
     if not data:
         raise UnreadableFile("no text: the file is empty")

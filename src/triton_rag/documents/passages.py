@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 
 from triton_rag.documents.model import Document, Section
 from triton_rag.documents.pieces import Piece, break_up, count_tokens, least_tokens, trim
-from triton_rag.index.model import Passage, searchable_text
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.types import Passage, searchable_text
 
 # How far a passage may run over `passage_tokens`, to keep a paragraph whole or to take in an orphan.
 _STRETCH = 1.25

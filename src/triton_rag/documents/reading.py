@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import STREAMED, extension, read_into
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.readers.json_lines import read_records
@@ -26,7 +26,7 @@ def _read_whole(file: SourceFile, settings: DocumentSettings) -> list[Document |
         raise UnreadableFile(
             f"too large: over the limit of {settings.max_file_mb} MB; split it or raise documents.max_file_mb"
         )
-    draft = Draft(file.id, settings)
+    draft = DocumentDraft(file.id, settings)
     try:
         read_into(draft, file.path.read_bytes())
         return [*draft.problems, draft.finish()]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 
 # None continues the cell on its left. A cell merged downwards is repeated in each of its rows.
 Row = Sequence[str | None]
@@ -40,7 +40,7 @@ def spread(rows: Iterable[Iterable[Cell]]) -> Iterator[Row]:
         yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]
 
 
-def add_table(draft: Draft, rows: Iterable[Row], headed: bool | None = None) -> None:
+def add_table(draft: DocumentDraft, rows: Iterable[Row], headed: bool | None = None) -> None:
     """`headed` says whether there is a header row, for formats that tell."""
     table = [row for row in map(_tidy, rows) if any(row)]
     top = _title_rows(table)
@@ -56,7 +56,7 @@ def add_table(draft: Draft, rows: Iterable[Row], headed: bool | None = None) -> 
         draft.add(" | ".join(_labelled(row, headers)))
 
 
-def add_sheet(draft: Draft, rows: Iterable[Row]) -> None:
+def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
     """A sheet may hold several tables. Blank rows alone do not end one: a new header has to follow."""
     groups: list[list[Row]] = [[]]
     for row in map(_tidy, rows):

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 ADAPTERS = {
     "openvino": "triton_rag.engines.openvino_adapter:OpenVinoEngine",
     "vllm": "triton_rag.engines.vllm_adapter:VllmEngine",
-    "trtllm": "triton_rag.engines.trtllm_adapter:TrtLlmEngine",
+    "trtllm": "triton_rag.engines.trtllm.adapter:TrtLlmEngine",
     # Triton itself serves this one. With no server, as in `eval`, the adapter loads the same engine.
-    "trtllm-native": "triton_rag.engines.trtllm_adapter:TrtLlmEngine",
+    "trtllm-native": "triton_rag.engines.trtllm.adapter:TrtLlmEngine",
 }
 # Of a card's free memory, the most that TensorRT-LLM's cache may take when its size is also given in tokens.
 FREE_MEMORY_FRACTION = 0.95

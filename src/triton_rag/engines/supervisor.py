@@ -11,15 +11,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from triton_rag import paths
-from triton_rag.building.engine import loadable_folder
 from triton_rag.engines import wire
 from triton_rag.engines.environment import engine_python, engine_variables, install_hint
 from triton_rag.engines.fitness import check_fitness, is_compiled, quantizes_on_load
 from triton_rag.engines.interface import EngineConfig
+from triton_rag.engines.memory import planned_cache_tokens
+from triton_rag.engines.trtllm.build import loadable_folder
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.models.llm import describe_llm, download_weights
-from triton_rag.planning.llm import planned_cache_tokens
 from triton_rag.processes import KeptProcess
 from triton_rag.settings.llm import LlmSettings
 

@@ -1,1 +1,1 @@
-"""Measures answer quality with the code that serves requests, and guards releases with it."""
+"""Measures the product on datasets of questions with known answers."""

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from triton_rag.evaluation.model import Example, Outcome
-from triton_rag.index.model import Passage
-from triton_rag.retrieval.words import words
+from triton_rag.text.words import words
+from triton_rag.types import Passage
 
 _ARTICLES = {"a", "an", "the"}
 # A longer answer cannot match by chance, and is often marked from or to the middle of a word.

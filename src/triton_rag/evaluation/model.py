@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_rag.index.model import Passage
+from triton_rag.types import Passage
 
 
 @dataclass(frozen=True)

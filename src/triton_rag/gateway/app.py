@@ -10,13 +10,13 @@ from aiohttp.typedefs import Handler
 
 from triton_rag.client.address import GATEWAY_HEADER
 from triton_rag.errors import RagError
-from triton_rag.gateway import lookups
-from triton_rag.gateway.chat import chat_completions
-from triton_rag.gateway.embeddings import embeddings
-from triton_rag.gateway.errors import Refusal, as_refusal
+from triton_rag.gateway.errors import HttpError, as_http_error
 from triton_rag.gateway.exchange import Exchange, Services, json_response
-from triton_rag.gateway.infer import infer
 from triton_rag.gateway.observing import observed
+from triton_rag.gateway.routes import lookups
+from triton_rag.gateway.routes.chat import chat_completions
+from triton_rag.gateway.routes.embeddings import embeddings
+from triton_rag.gateway.routes.infer import infer
 
 Route = Callable[[Exchange], Awaitable[web.StreamResponse]]
 
@@ -89,7 +89,7 @@ def _file(name: str, content_type: str) -> Handler:
 
 async def _no_such_route(_: Exchange) -> web.Response:
     known = ", ".join(f"{method} {path}" for method, path, _ in _API)
-    raise Refusal(404, "unknown_route", f"there is no such route; the gateway has {known}")
+    raise HttpError(404, "unknown_route", f"there is no such route; the gateway has {known}")
 
 
 async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
@@ -97,22 +97,22 @@ async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
     try:
         return await route(exchange)
     except RagError as error:
-        refusal = as_refusal(error)
+        failure = as_http_error(error)
     except web.HTTPRequestEntityTooLarge:
-        refusal = Refusal(413, "request_too_large", f"the body is over the limit of {_MAX_BODY_MIB} MiB")
+        failure = HttpError(413, "request_too_large", f"the body is over the limit of {_MAX_BODY_MIB} MiB")
     except web.RequestPayloadError:
-        refusal = Refusal(400, "invalid_request", "the body does not match its length or encoding")
+        failure = HttpError(400, "invalid_request", "the body does not match its length or encoding")
     except ConnectionError:
-        refusal = Refusal(499, "client_left", "the client hung up")
+        failure = HttpError(499, "client_left", "the client hung up")
     except Exception as error:
         # The message may quote the request.
         trace = "".join(traceback.format_tb(error.__traceback__))
         _log.error("%s %s in\n%s", exchange.id, type(error).__name__, trace)
-        refusal = Refusal(500, "internal_error", f"the gateway failed; its log has request {exchange.id}")
-    exchange.refusal = refusal
+        failure = HttpError(500, "internal_error", f"the gateway failed; its log has request {exchange.id}")
+    exchange.error = failure
     # Triton's clients expect the error as text.
-    body = {"error": str(refusal)} if exchange.request.path.startswith("/v2") else refusal.openai_body()
-    return json_response(body, refusal.status, refusal.headers())
+    body = {"error": str(failure)} if exchange.request.path.startswith("/v2") else failure.openai_body()
+    return json_response(body, failure.status, failure.headers())
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

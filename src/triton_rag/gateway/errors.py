@@ -8,7 +8,7 @@ from triton_rag.errors import InvalidRequest, RagError, Unavailable
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class Refusal(RagError):
+class HttpError(RagError):
     def __init__(
         self, status: int, code: str, message: str, param: str | None = None, retry_after: int = 1
     ) -> None:
@@ -25,20 +25,20 @@ class Refusal(RagError):
         return {"Retry-After": str(self._retry_after)} if self.status in (429, 503) else {}
 
 
-def unsupported(param: str, advice: str = "leave it out") -> Refusal:
-    return Refusal(400, "unsupported_parameter", f"{param} is not supported; {advice}", param)
+def unsupported(param: str, advice: str = "leave it out") -> HttpError:
+    return HttpError(400, "unsupported_parameter", f"{param} is not supported; {advice}", param)
 
 
-def as_refusal(error: RagError) -> Refusal:
-    if isinstance(error, Refusal):
+def as_http_error(error: RagError) -> HttpError:
+    if isinstance(error, HttpError):
         return error
     if isinstance(error, Overloaded):
-        return Refusal(429, "overloaded", str(error))
+        return HttpError(429, "overloaded", str(error))
     if isinstance(error, Unavailable):
-        return Refusal(503, "unavailable", str(error))
+        return HttpError(503, "unavailable", str(error))
     if not isinstance(error, InvalidRequest):
-        return Refusal(500, "internal_error", str(error))
+        return HttpError(500, "internal_error", str(error))
     # We send only collections that are on disk, so Triton is about to load it. Its message lists all others.
     if "there is no collection" in str(error):
-        return Refusal(503, "unavailable", "this collection is not loaded yet; try again shortly")
-    return Refusal(400, "invalid_request", str(error))
+        return HttpError(503, "unavailable", "this collection is not loaded yet; try again shortly")
+    return HttpError(400, "invalid_request", str(error))

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import Call, Outputs, Tensor, text_rows
+from triton_rag.client.call import Outputs, RouteCall, Tensor, text_rows
 from triton_rag.client.grpc_transport import AsyncGrpcTransport
 from triton_rag.client.relay import relay_async
 from triton_rag.errors import InvalidRequest
-from triton_rag.gateway import audit
-from triton_rag.gateway.access import Caller, Door, RateLimiter
-from triton_rag.gateway.errors import Refusal
-from triton_rag.serving.tracing import Tracing
+from triton_rag.gateway.auth import audit
+from triton_rag.gateway.auth.access import Authenticator, Caller, RateLimiter
+from triton_rag.gateway.errors import HttpError
+from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 class Services:
     pipeline: Pipeline
     triton: AsyncGrpcTransport
-    door: Door
+    authenticator: Authenticator
     rates: RateLimiter
     tracing: Tracing
 
@@ -48,18 +48,18 @@ class Exchange:
         self.traceparent = offered if _TRACEPARENT.fullmatch(offered) else None
         self.key_name: str | None = None
         # Also set when a stream fails after its status has gone out.
-        self.refusal: Refusal | None = None
+        self.error: HttpError | None = None
 
     def authenticate(self) -> None:
-        self.caller = self.services.door.admit(self.request)
+        self.caller = self.services.authenticator.admit(self.request)
         self.key_name = self.caller.key.name if self.caller.key else None
         self.services.rates.admit(self.caller.key)
 
     async def body(self, shape: type[T]) -> T:
         return decode(await self.request.read(), shape)
 
-    def call(self, route: str, inputs: dict[str, Tensor], **parameters: Any) -> Call:
-        return Call(route, inputs, id=self.id, traceparent=self.traceparent, **parameters)
+    def call(self, route: str, inputs: dict[str, Tensor], **parameters: Any) -> RouteCall:
+        return RouteCall(route, inputs, id=self.id, traceparent=self.traceparent, **parameters)
 
     async def retrieve(
         self, route: str, inputs: dict[str, Tensor], collections: list[str], **parameters: Any

@@ -21,7 +21,7 @@ def observed(exchange: Exchange, route: str) -> Iterator[None]:
         exchange.traceparent = span.traceparent
         try:
             yield
-            status = exchange.refusal.status if exchange.refusal else 200
+            status = exchange.error.status if exchange.error else 200
         finally:
             span.status = status
             milliseconds = (time.monotonic() - began) * 1000

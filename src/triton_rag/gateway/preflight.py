@@ -3,9 +3,9 @@
 import ssl
 
 from triton_rag.errors import RagError
-from triton_rag.gateway.audit import open_log
-from triton_rag.gateway.keys import read_keys
-from triton_rag.serving.preflight import check_ports, is_loopback
+from triton_rag.gateway.auth.audit import open_log
+from triton_rag.gateway.auth.keys import read_keys
+from triton_rag.launch.preflight import check_ports, is_loopback
 from triton_rag.settings.gateway import GatewaySettings
 from triton_rag.settings.pipeline import Pipeline
 

@@ -10,11 +10,11 @@ from collections.abc import AsyncIterator, Iterator
 from aiohttp import web
 
 from triton_rag.client.grpc_transport import AsyncGrpcTransport
-from triton_rag.gateway.access import Door, RateLimiter
 from triton_rag.gateway.app import make_app
+from triton_rag.gateway.auth.access import Authenticator, RateLimiter
 from triton_rag.gateway.exchange import Services
 from triton_rag.gateway.preflight import tls_context
-from triton_rag.serving.tracing import Tracing
+from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 _BACKLOG = 2048
@@ -46,7 +46,7 @@ async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     settings = pipeline.gateway
     triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
     tracing = Tracing(pipeline.monitoring)
-    app = make_app(Services(pipeline, triton, Door(settings.host), RateLimiter(), tracing))
+    app = make_app(Services(pipeline, triton, Authenticator(settings.host), RateLimiter(), tracing))
     # `handler_cancellation` is how a handler learns that its client has left.
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_EXIT_SECONDS)
     await runner.setup()

@@ -1,1 +1,1 @@
-"""Collections, as series of immutable releases."""
+"""Opens a collection's releases, and searches them for a caller."""

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.collection import CollectionFolder, choose_collection, collection_folders
-from triton_rag.index.disk import Corrupt
-from triton_rag.index.manifest import Manifest, read_manifest
-from triton_rag.index.permissions import read_ledger
+from triton_rag.index.access.permissions import read_ledger
 from triton_rag.index.sharing.follower import Follower
+from triton_rag.index.storage.collection import CollectionFolder, choose_collection, collection_folders
+from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.manifest import Manifest, read_manifest
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
 
@@ -41,7 +41,7 @@ class Catalog:
     def __init__(
         self, settings: IndexSettings, encoder: EncoderIdentity, gpu: int | None, *, home: Path | None = None
     ) -> None:
-        from triton_rag.index.gpu import require_gpu
+        from triton_rag.index.search.gpu import require_gpu
 
         if gpu is not None:
             require_gpu(gpu)

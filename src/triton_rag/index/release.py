@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.index.approximate import read_index
-from triton_rag.index.arrays import Vectors, map_vectors
-from triton_rag.index.fields import Fields
-from triton_rag.index.filters import parse_filter
-from triton_rag.index.gpu import GpuProposer
-from triton_rag.index.keywords import KeywordIndex
-from triton_rag.index.manifest import verify
-from triton_rag.index.model import Hit, Passage
-from triton_rag.index.permissions import Ledger
-from triton_rag.index.search import CpuProposer, Proposer, VectorSearch
-from triton_rag.index.store import Store
-from triton_rag.index.visibility import Visibility
+from triton_rag.index.access.fields import Fields
+from triton_rag.index.access.filters import parse_filter
+from triton_rag.index.access.permissions import PermissionLedger
+from triton_rag.index.access.visibility import Visibility
+from triton_rag.index.search.approximate import read_index
+from triton_rag.index.search.gpu import GpuProposer
+from triton_rag.index.search.keywords import KeywordIndex
+from triton_rag.index.search.vectors import CpuProposer, Proposer, VectorSearch
+from triton_rag.index.storage.arrays import Vectors, map_vectors
+from triton_rag.index.storage.manifest import verify
+from triton_rag.index.storage.store import Store
 from triton_rag.settings.index import IndexSettings
+from triton_rag.types import Hit, Passage
 
 KEYWORDS_FOLDER = "keywords"
 _WARM_UP_DEPTH = 100
@@ -28,7 +28,9 @@ _WARM_UP_DEPTH = 100
 class Release:
     """Safe to use from several threads."""
 
-    def __init__(self, folder: Path, settings: IndexSettings, ledger: Ledger, gpu: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, settings: IndexSettings, ledger: PermissionLedger, gpu: int | None = None
+    ) -> None:
         self.manifest = verify(folder)
         self.id, self.collection = self.manifest.id, self.manifest.collection
         self._settings = settings
@@ -42,7 +44,7 @@ class Release:
             self._search.search(self._vectors[:1], _WARM_UP_DEPTH, None)
         self.bind(ledger)
 
-    def bind(self, ledger: Ledger) -> None:
+    def bind(self, ledger: PermissionLedger) -> None:
         """From now on, a caller also has to satisfy these permissions."""
         self._visibility = Visibility(self._store, self._fields, ledger, self._settings.unlabelled_groups)
 

@@ -1,1 +1,1 @@
-"""The Triton side: steps, the model repository and the launcher."""
+"""The code that runs inside Triton."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.serving.ledger import Ledger
-from triton_rag.serving.metrics import Metrics
+from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.request import Request, encode_request
 from triton_rag.serving.runtime import Runtime
+from triton_rag.serving.telemetry.metrics import Metrics
 from triton_rag.settings.pipeline import Pipeline
 
 Tensors = dict[str, NDArray[Any]]
@@ -31,14 +31,14 @@ class Expired(Unavailable):
 class StepContext:
     pipeline: Pipeline
     runtime: Runtime
-    ledger: Ledger
+    ledger: TicketLedger
     metrics: Metrics
     # The card that Triton gave this instance.
     gpu: int | None = None
 
 
 @dataclass(frozen=True)
-class Call:
+class StepCall:
     """One Triton request. The first axis of each input is its rows."""
 
     inputs: Tensors
@@ -60,7 +60,7 @@ class Step:
     def __init__(self, context: StepContext) -> None:
         self.context = context
 
-    def run(self, calls: Sequence[Call]) -> list[Tensors | Exception]:
+    def run(self, calls: Sequence[StepCall]) -> list[Tensors | Exception]:
         """An exception in the list fails that call alone."""
         results: list[Tensors | Exception] = []
         for call in calls:
@@ -70,7 +70,7 @@ class Step:
                 results.append(error)
         return results
 
-    def answer(self, call: Call) -> Tensors:
+    def answer(self, call: StepCall) -> Tensors:
         raise NotImplementedError
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from triton_rag.retrieval.model import Question, Retrieved
+from triton_rag.rag.model import Question, Retrieved
 
 Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text"]
 

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 import triton_python_backend_utils as pb_utils
 
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
-from triton_rag.serving.calls import Call, Cancelled, StepContext, Tensors
-from triton_rag.serving.ledger import Ledger
-from triton_rag.serving.metrics import Family, Metrics
-from triton_rag.serving.outcomes import Outcomes
+from triton_rag.serving.admission.ledger import TicketLedger
+from triton_rag.serving.calls import Cancelled, StepCall, StepContext, Tensors
 from triton_rag.serving.runtime import Runtime
+from triton_rag.serving.telemetry.metrics import Family, Metrics
+from triton_rag.serving.telemetry.outcomes import Outcomes
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline, load_pipeline
 
 # By name, because the stub fills in `pb_utils` only after it has imported the model.
@@ -38,7 +38,9 @@ class StepModel:
             self._metrics = Metrics(_create_family, instance if gpu is None else f"{instance}_gpu{gpu}")
             self._outcomes = Outcomes(args["model_name"], self._metrics, pipeline.monitoring.log_requests)
             self.step = self.step_class(
-                StepContext(pipeline, runtime, Ledger(runtime.ledger_file, pipeline), self._metrics, gpu)
+                StepContext(
+                    pipeline, runtime, TicketLedger(runtime.ledger_file, pipeline), self._metrics, gpu
+                )
             )
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
@@ -69,7 +71,7 @@ class DeferredStepModel(StepModel):
 
 
 class _SenderReply:
-    def __init__(self, sender: Any, call: Call, outcomes: Outcomes) -> None:
+    def __init__(self, sender: Any, call: StepCall, outcomes: Outcomes) -> None:
         self._sender, self._call, self._outcomes = sender, call, outcomes
 
     def send(self, outputs: Tensors, final: bool) -> None:
@@ -93,10 +95,10 @@ def _pipeline_beside(model_folder: Path) -> Pipeline:
     return Pipeline.model_validate_json(rendered.read_bytes()) if rendered.exists() else load_pipeline("cpu")
 
 
-def _call(request: Any) -> Call:
+def _call(request: Any) -> StepCall:
     # Copies, because the arrays point into shared memory that is freed with the request.
     inputs = {tensor.name(): tensor.as_numpy().copy() for tensor in request.inputs()}
-    return Call(inputs, _text(request.request_id), json.loads(_text(request.parameters) or "{}"))
+    return StepCall(inputs, _text(request.request_id), json.loads(_text(request.parameters) or "{}"))
 
 
 def _text(getter: Any) -> str:

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.filters import parse_filter
-from triton_rag.retrieval.model import Message, Question
+from triton_rag.index.access.filters import parse_filter
+from triton_rag.rag.model import Message, Question
 from triton_rag.serving.calls import Tensors
 from triton_rag.serving.request import Request, Route, Sampling
 from triton_rag.settings.pipeline import Pipeline

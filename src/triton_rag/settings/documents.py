@@ -1,9 +1,9 @@
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from triton_rag.settings.section import Section
+from triton_rag.settings.table import SettingsTable
 
 
-class DocumentSettings(Section):
+class DocumentSettings(SettingsTable):
     # Of a file, or of one record in a JSON Lines file.
     max_file_mb: PositiveInt = 512
     # Of the XML inside an Office file, and of the text extracted from any file.

@@ -1,9 +1,9 @@
 from pydantic import Field
 
-from triton_rag.settings.section import Gpus, Section
+from triton_rag.settings.table import Gpus, SettingsTable
 
 
-class EncoderSettings(Section):
+class EncoderSettings(SettingsTable):
     model: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     revision: str | None = None
     gpus: Gpus = ()

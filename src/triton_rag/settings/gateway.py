@@ -2,11 +2,11 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from triton_rag.settings.section import Section
 from triton_rag.settings.server import Port, ServerSettings
+from triton_rag.settings.table import SettingsTable
 
 
-class GatewaySettings(Section):
+class GatewaySettings(SettingsTable):
     enabled: bool = True
     # Apart from `server.host`, so that Triton can stay on loopback while the gateway is public.
     host: str = Field("127.0.0.1", min_length=1)

@@ -3,10 +3,10 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from triton_rag.settings.section import Gpus, Section
+from triton_rag.settings.table import Gpus, SettingsTable
 
 
-class IndexSettings(Section):
+class IndexSettings(SettingsTable):
     gpus: Gpus = ()
     kind: Literal["auto", "flat", "hnsw", "ivf"] = "auto"
     min_recall: float = Field(0.95, gt=0, le=1)

@@ -3,10 +3,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from triton_rag.engines.interface import ADAPTERS
 from triton_rag.settings.recipe import CachePrecision, Precision, Recipe, load_recipe
-from triton_rag.settings.section import Gpus, Section
+from triton_rag.settings.table import Gpus, SettingsTable
 
+ENGINES = ("openvino", "vllm", "trtllm", "trtllm-native")
 _FIXED_BY_RECIPE = ("model", "revision", "precision", "kv_cache_precision", "pipeline_parallel")
 _BOUNDED_BY_RECIPE = ("slots", "context_tokens", "max_batched_tokens")
 _NOT_FOR_OPENVINO = (
@@ -20,7 +20,7 @@ _NOT_FOR_OPENVINO = (
 )
 
 
-class Speculation(Section):
+class Speculation(SettingsTable):
     method: Literal["ngram", "eagle3"]
     draft_tokens: PositiveInt = 3
     # The longest run of tokens that `ngram` looks up in the text so far.
@@ -35,8 +35,8 @@ class Speculation(Section):
         return self
 
 
-class LlmSettings(Section):
-    # A name from ADAPTERS, or "module:Class" for an adapter of your own.
+class LlmSettings(SettingsTable):
+    # A name from ENGINES, or "module:Class" for an adapter of your own.
     engine: str = "openvino"
     model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     revision: str | None = None
@@ -88,8 +88,8 @@ class LlmSettings(Section):
 
     @model_validator(mode="after")
     def _engine_can_run(self) -> Self:
-        if self.engine not in ADAPTERS and ":" not in self.engine:
-            raise ValueError(f"unknown engine {self.engine!r}; choose from {', '.join(ADAPTERS)}")
+        if self.engine not in ENGINES and ":" not in self.engine:
+            raise ValueError(f"unknown engine {self.engine!r}; choose from {', '.join(ENGINES)}")
         if self.engine == "openvino" and (self.gpus or self.random_weights):
             raise ValueError(
                 "the openvino engine runs real weights on the CPU; remove gpus and random_weights"
@@ -127,7 +127,7 @@ class LlmSettings(Section):
             for name in _NOT_FOR_OPENVINO:
                 if getattr(self, name) != type(self).model_fields[name].default:
                     yield f"the openvino engine has no {name}; remove it"
-        elif self.engine in ADAPTERS:
+        elif self.engine in ENGINES:
             yield from self._gpu_conflicts()
             yield from self._engine_conflicts()
         if self.recipe:
@@ -164,7 +164,7 @@ class LlmSettings(Section):
             yield f"the recipe builds for {recipe.gpu_count} GPUs, but gpus gives a replica {cards}"
 
 
-class PromptSettings(Section):
+class PromptSettings(SettingsTable):
     # A name from pipelines/prompts, or a path.
     template: str = "default"
     default_max_tokens: PositiveInt = 256

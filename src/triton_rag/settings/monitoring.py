@@ -2,12 +2,12 @@ import re
 
 from pydantic import Field, field_validator
 
-from triton_rag.settings.section import Section
+from triton_rag.settings.table import SettingsTable
 
 _OTLP_URL = re.compile(r"https?://[^/\s]+/\S+")
 
 
-class MonitoringSettings(Section):
+class MonitoringSettings(SettingsTable):
     # An OTLP/HTTP endpoint. Without one, nothing is traced.
     trace_url: str | None = None
     # Of the gateway's requests that do not belong to a trace already.

@@ -17,14 +17,14 @@ from triton_rag.settings.index import IndexSettings
 from triton_rag.settings.llm import LlmSettings, PromptSettings
 from triton_rag.settings.monitoring import MonitoringSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
-from triton_rag.settings.section import Section
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
+from triton_rag.settings.table import SettingsTable
 
 # In a rendered model repository: the validated settings, for the steps to read.
 RENDERED_FILE = "pipeline.json"
 
 
-class Pipeline(Section):
+class Pipeline(SettingsTable):
     documents: DocumentSettings = DocumentSettings()
     encoder: EncoderSettings = EncoderSettings()
     index: IndexSettings = IndexSettings()

@@ -7,13 +7,13 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from triton_rag import paths
-from triton_rag.settings.section import Section
+from triton_rag.settings.table import SettingsTable
 
 Precision = Literal["bf16", "fp8", "nvfp4", "int4_awq", "int8_sq"]
 CachePrecision = Literal["auto", "fp8"]
 
 
-class Recipe(Section):
+class Recipe(SettingsTable):
     model: str = Field(min_length=1)
     revision: str | None = None
     precision: Precision = "bf16"

@@ -2,13 +2,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from triton_rag.settings.section import Gpus, Section
+from triton_rag.settings.table import Gpus, SettingsTable
 
 Share = Annotated[float, Field(ge=0, le=1)]
 LanguageCode = Annotated[str, Field(pattern="^[a-z]{2,3}$")]
 
 
-class RetrievalSettings(Section):
+class RetrievalSettings(SettingsTable):
     hybrid: bool = True
     # BM25's part of the fused score.
     keyword_weight: Share = 0.5
@@ -17,7 +17,7 @@ class RetrievalSettings(Section):
     gate_margin: Share = 0.02
 
 
-class RerankerSettings(Section):
+class RerankerSettings(SettingsTable):
     enabled: bool = True
     model: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
     revision: str | None = None
@@ -39,7 +39,7 @@ class RerankerSettings(Section):
         return self
 
 
-class ContextSettings(Section):
+class ContextSettings(SettingsTable):
     max_passages: PositiveInt = 5
     max_tokens: int = Field(1536, ge=16)
     # A passage is sent if its relevance is within this many logits of the best.

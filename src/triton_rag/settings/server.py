@@ -2,13 +2,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from triton_rag.settings.section import Section
+from triton_rag.settings.table import SettingsTable
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 BatchedStep = Literal["intake", "query_encoder", "retriever", "reranker", "prompt_builder", "postprocessor"]
 
 
-class ServerSettings(Section):
+class ServerSettings(SettingsTable):
     host: str = "127.0.0.1"
     http_port: Port = 8000
     grpc_port: Port = 8001
@@ -28,7 +28,7 @@ class ServerSettings(Section):
         return f"[{self.local_host}]:{port}" if ":" in self.local_host else f"{self.local_host}:{port}"
 
 
-class StepSettings(Section):
+class StepSettings(SettingsTable):
     """Unset values stay as they are in the step's config.pbtxt."""
 
     count: PositiveInt | None = None
@@ -37,7 +37,7 @@ class StepSettings(Section):
     batch_delay_us: NonNegativeInt | None = None
 
 
-class AdmissionSettings(Section):
+class AdmissionSettings(SettingsTable):
     # Requests that may wait at each priority level.
     queue_size: PositiveInt = 64
     queue_timeout_ms: PositiveInt = 300_000
@@ -50,7 +50,7 @@ class AdmissionSettings(Section):
     default_timeout_ms: PositiveInt = 600_000
 
 
-class Limits(Section):
+class Limits(SettingsTable):
     query_chars: PositiveInt = 4000
     text_input_chars: PositiveInt = 100_000
     history_chars: PositiveInt = 100_000

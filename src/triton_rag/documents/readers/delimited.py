@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from triton_rag.documents.cleaning import decode
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.tables import add_sheet
 
 # Ties go to the first: values often hold commas, and seldom tabs.
@@ -20,7 +20,7 @@ _SAMPLE_CHARS = 1 << 16
 csv.field_size_limit(sys.maxsize)
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     text = decode(data)
     if declared := _DECLARED_SEPARATOR.match(text):
         separator, text = declared[1], text[declared.end() :]

@@ -2,7 +2,7 @@
 
 import re
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.metadata import GROUPS, BadMetadata, parse_toml, parse_yaml
 
 _OPENING = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n")
@@ -11,7 +11,7 @@ _FIRST_KEY = re.compile(r"""(#.*\n)*+[ \t]*(["']?\w[\w .-]{0,40}["']? ?[:=]|[\[{
 _GROUPS_KEY = re.compile(rf"""^[ \t]*["']?{GROUPS}\b["']?[ \t]*[:=\[]""", re.M | re.I)
 
 
-def take_front_matter(text: str, draft: Draft) -> str:
+def take_front_matter(text: str, draft: DocumentDraft) -> str:
     """Moves it into the draft, and returns the rest."""
     if not (opening := _OPENING.match(text)):
         return text

@@ -7,7 +7,7 @@ from typing import Any
 from lxml import etree
 
 from triton_rag.documents.cleaning import decode
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.tables import Cell, add_table, spread
 
 Element = Any
@@ -32,13 +32,13 @@ _CONTAINERS = (
 _BLOCKS = {*_HEADINGS, *_CONTAINERS.split()}
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     page = _parse(decode(data))
     draft.suggest_title(page.findtext("head/title", ""))
     _add_page(draft, page)
 
 
-def add_html(draft: Draft, markup: str) -> None:
+def add_html(draft: DocumentDraft, markup: str) -> None:
     _add_page(draft, _parse(markup))
 
 
@@ -56,7 +56,7 @@ def _flattened(markup: str) -> str:
     return _OFTEN_UNCLOSED.sub(lambda tag: "<p>" if tag[1].lower() in _BLOCKS else "", markup)
 
 
-def _add_page(draft: Draft, page: Element) -> None:
+def _add_page(draft: DocumentDraft, page: Element) -> None:
     etree.strip_elements(page, *_NEVER_CONTENT.split(), with_tail=False)
     walk = etree.iterwalk(page, events=("start",))
     for _, element in walk:
@@ -89,7 +89,7 @@ def _is_mostly_links(element: Element) -> bool:
     return linked * 2 > sum(len(text.strip()) for text in element.itertext())
 
 
-def _add_content(draft: Draft, page: Element) -> None:
+def _add_content(draft: DocumentDraft, page: Element) -> None:
     """Walks without recursion, since unclosed tags can nest a page very deeply."""
     pending: list[str] = []
     walk = etree.iterwalk(page, events=("start", "end"))
@@ -106,7 +106,7 @@ def _add_content(draft: Draft, page: Element) -> None:
     draft.add(" ".join("".join(pending).split()))
 
 
-def _add_whole(draft: Draft, element: Element) -> bool:
+def _add_whole(draft: DocumentDraft, element: Element) -> bool:
     if element.tag == "pre":
         draft.add("".join(_strings(element)))
     elif element.tag in _HEADINGS and element.find(".//p") is None:
@@ -137,7 +137,7 @@ def _holds_data(table: Element) -> bool:
     return has_rows and not (arranges or loose_text or loose_tags or table.get("role") == "presentation")
 
 
-def _add_table(draft: Draft, table: Element) -> None:
+def _add_table(draft: DocumentDraft, table: Element) -> None:
     for caption in table.iter("caption"):
         draft.add(" ".join("".join(_strings(caption)).split()))
     rows = [list(row) for row in table.iter("tr")]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from email.message import Message
 
 from triton_rag.documents.cleaning import clean, decode, one_line, windows_superset
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import UnreadableFile
@@ -25,7 +25,7 @@ _ENCRYPTED = {
 }
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:2]:
         data = decode(data).encode()  # Saved again by an editor.
     sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
@@ -42,7 +42,7 @@ def refuse_encrypted(content_types: Iterable[str | None]) -> None:
         raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
 
 
-def add_headers(draft: Draft, headers: dict[str, str], *, alone: bool) -> None:
+def add_headers(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -> None:
     """A message that is `alone` in its file gives the document its title and metadata."""
     draft.add_heading(headers.get("Subject", ""), 1 if alone else 2)
     draft.add("\n".join(f"{name}: {headers[name]}" for name in _SHOWN_HEADERS if headers.get(name)))
@@ -54,11 +54,11 @@ def add_headers(draft: Draft, headers: dict[str, str], *, alone: bool) -> None:
         draft.metadata["date"] = email.utils.parsedate_to_datetime(headers.get("Date", "")).date().isoformat()
 
 
-def add_attachment(draft: Draft, name: str, data: bytes) -> None:
+def add_attachment(draft: DocumentDraft, name: str, data: bytes) -> None:
     """One that cannot be read costs only itself. Pictures and other unsupported types are passed over."""
     if extension(name) not in READERS or extension(name) in STREAMED:
         return
-    inner = Draft(name, draft.settings)
+    inner = DocumentDraft(name, draft.settings)
     try:
         read_into(inner, data)
         if GROUPS in inner.metadata:
@@ -86,7 +86,7 @@ def decode_header(header: str) -> str:
     return one_line(str(email.policy.default.header_factory("subject", text))) if "=?" in text else text
 
 
-def _add_part(draft: Draft, part: Message) -> None:
+def _add_part(draft: DocumentDraft, part: Message) -> None:
     kind = part.get_content_type()
     if kind == "multipart/alternative" and part.is_multipart():
         # The last is the fullest. The plain one is often only a note to open the other.

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from triton_rag.documents.cleaning import decode
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.front_matter import take_front_matter
 from triton_rag.documents.readers.html import add_html
 from triton_rag.documents.tables import add_table
@@ -17,7 +17,7 @@ _HTML_TO_CONVERT = re.compile(r"\s*<(!--|script|style|nav|table)", re.IGNORECASE
 _HEADING_MARKUP = re.compile(r"\]\([^()]*\)|\{#[\w-]*\}|<[^<>]*>|\*\*|[\[\]`]")
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     text = _EMBEDDED_DATA.sub("", take_front_matter(decode(data), draft))
     lines, tokens, done = text.split("\n"), _BLOCKS.parse(text), 0
     for position, token in enumerate(tokens):

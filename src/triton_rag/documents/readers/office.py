@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 
 Element = Any
@@ -46,7 +46,7 @@ def attribute(element: Element | None, name: str) -> str:
 
 
 class Package:
-    def __init__(self, data: bytes, draft: Draft) -> None:
+    def __init__(self, data: bytes, draft: DocumentDraft) -> None:
         refuse_locked(data)
         if data.startswith(OLE_SIGNATURE):
             raise UnreadableFile("in the Office 97-2003 format despite its name; save it in the current one")

@@ -5,12 +5,12 @@ import email.utils
 from oxmsg import Message
 
 from triton_rag.documents.cleaning import clean
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.html import add_html
 from triton_rag.documents.readers.mail import add_attachment, add_headers, decode_header, refuse_encrypted
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     message = Message.load(data)
     refuse_encrypted(attachment.mime_type for attachment in message.attachments)
     headers = {

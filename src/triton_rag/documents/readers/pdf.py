@@ -8,7 +8,7 @@ from contextlib import closing
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers.ocr import recognize
 from triton_rag.documents.readers.pdf_layout import Block, page_blocks
@@ -24,7 +24,7 @@ _MAX_ORNAMENTS = 20
 _OCR_CURE = "install triton-rag[ocr] and set documents.ocr = true"
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     with closing(_open(data)) as pdf:
         if pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM:
             pdf.init_forms()
@@ -52,7 +52,7 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         raise
 
 
-def _read_page(pdf: pdfium.PdfDocument, index: int, draft: Draft) -> tuple[list[Block], bool]:
+def _read_page(pdf: pdfium.PdfDocument, index: int, draft: DocumentDraft) -> tuple[list[Block], bool]:
     """The page's blocks, and whether it is a scan that was left unread."""
     try:
         if pdf.formenv:
@@ -94,7 +94,7 @@ def _outline(pdf: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:
 
 
 def _add_page(
-    draft: Draft, blocks: list[Block], headings: list[tuple[str, int]], compounds: set[str]
+    draft: DocumentDraft, blocks: list[Block], headings: list[tuple[str, int]], compounds: set[str]
 ) -> None:
     blocks = [_mend(block, compounds) if isinstance(block, str) else block for block in blocks]
     position = 0
@@ -111,7 +111,7 @@ def _add_page(
         _add_block(draft, block)
 
 
-def _add_block(draft: Draft, block: Block) -> None:
+def _add_block(draft: DocumentDraft, block: Block) -> None:
     if isinstance(block, str):
         draft.add(block)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.office import Element, Package, attribute, name_of
 from triton_rag.documents.tables import Row, add_table
 
@@ -10,7 +10,7 @@ _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     package = Package(data, draft)
     main = package.main_part()
     links = package.links(main)
@@ -21,7 +21,7 @@ def read(data: bytes, draft: Draft) -> None:
         draft.suggest_title(package.title())
 
 
-def _add_slide(draft: Draft, package: Package, part: str) -> None:
+def _add_slide(draft: DocumentDraft, package: Package, part: str) -> None:
     slide = package.xml(part)
     titles = [shape for shape in slide.iter("{*}sp") if _role(shape) in _TITLES]
     draft.enter("", 1)
@@ -36,7 +36,7 @@ def _add_slide(draft: Draft, package: Package, part: str) -> None:
             _add_chart(draft, package.xml(link.part))
 
 
-def _add_shapes(draft: Draft, slide: Element) -> None:
+def _add_shapes(draft: DocumentDraft, slide: Element) -> None:
     for shape in slide.iter("{*}sp", "{*}tbl"):
         if name_of(shape) == "tbl":
             add_table(draft, _rows(shape))
@@ -70,7 +70,7 @@ def _rows(table: Element) -> Iterator[Row]:
         yield row
 
 
-def _add_chart(draft: Draft, chart: Element) -> None:
+def _add_chart(draft: DocumentDraft, chart: Element) -> None:
     draft.add(_text(chart))
     for series in chart.iter("{*}ser"):
         labels, values = _points(series, "cat"), _points(series, "val")

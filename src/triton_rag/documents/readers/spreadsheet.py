@@ -7,7 +7,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum
 
 from triton_rag.documents.cleaning import decode
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers import delimited, html
@@ -15,7 +15,7 @@ from triton_rag.documents.readers.office import LOCKED, OLE_SIGNATURE, ZIP_SIGNA
 from triton_rag.documents.tables import add_sheet
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     if data.startswith(ZIP_SIGNATURE):
         Package(data, draft)  # For its check of the unpacked size.
     elif data.startswith(OLE_SIGNATURE):

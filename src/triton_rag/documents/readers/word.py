@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from triton_rag.documents.draft import Draft
+from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.office import Element, Package, attribute, name_of
 from triton_rag.documents.tables import Row, add_table
 
@@ -17,7 +17,7 @@ _BODY_LEVEL = 10
 _levels_by_checksum: dict[tuple[int, int], dict[str, int]] = {}
 
 
-def read(data: bytes, draft: Draft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> None:
     package = Package(data, draft)
     main = package.main_part()
     links = package.links(main).values()
@@ -49,7 +49,7 @@ def _children(parent: Element, *names: str) -> Iterator[Element]:
             yield from _children(child, *names)
 
 
-def _add_blocks(draft: Draft, parent: Element, levels: dict[str, int]) -> None:
+def _add_blocks(draft: DocumentDraft, parent: Element, levels: dict[str, int]) -> None:
     for block in _children(parent, "p", "tbl"):
         if name_of(block) == "p":
             _add_paragraph(draft, block, levels)
@@ -59,7 +59,7 @@ def _add_blocks(draft: Draft, parent: Element, levels: dict[str, int]) -> None:
             _add_blocks(draft, block, levels)
 
 
-def _add_paragraph(draft: Draft, paragraph: Element, levels: dict[str, int]) -> None:
+def _add_paragraph(draft: DocumentDraft, paragraph: Element, levels: dict[str, int]) -> None:
     boxes = list(_children(paragraph, "txbxContent"))
     for box in boxes:
         box.getparent().remove(box)

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from triton_rag.errors import RagError
-from triton_rag.index.collection import CollectionFolder, Origin
-from triton_rag.index.disk import Corrupt, write_stored
-from triton_rag.index.manifest import verify
-from triton_rag.index.permissions import NOBODY, Ledger, read_ledger
+from triton_rag.index.access.permissions import NOBODY, PermissionLedger, read_ledger
 from triton_rag.index.sharing.store import SharedStore, State
+from triton_rag.index.storage.collection import CollectionFolder, Origin
+from triton_rag.index.storage.disk import Corrupt, write_stored
+from triton_rag.index.storage.manifest import verify
 
 
 class NameTaken(RagError):
@@ -28,7 +28,7 @@ def mark_as_copy(folder: CollectionFolder, store: SharedStore) -> None:
 
 
 def copy_permissions(folder: CollectionFolder, state: State) -> None:
-    known = Ledger()
+    known = PermissionLedger()
     with suppress(Corrupt):
         if (known := read_ledger(folder.permissions)) == state.permissions:
             return

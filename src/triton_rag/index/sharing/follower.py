@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.index.collection import Busy, CollectionFolder
-from triton_rag.index.disk import Corrupt
-from triton_rag.index.manifest import verify
 from triton_rag.index.sharing import copying
 from triton_rag.index.sharing.store import SharedStore, State
+from triton_rag.index.storage.collection import Busy, CollectionFolder
+from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.manifest import verify
 from triton_rag.models.encoder import EncoderIdentity
 
 _POLL_SECONDS = 2

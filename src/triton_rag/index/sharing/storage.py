@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from triton_rag.errors import RagError
-from triton_rag.index.disk import sync
+from triton_rag.index.storage.disk import sync
 
 
 class Storage(Protocol):

@@ -13,11 +13,11 @@ from typing import Annotated
 import msgspec
 
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.index.collection import NAME, RELEASE_ID
-from triton_rag.index.disk import Corrupt, Stored, read_stored, sync, write_stored
-from triton_rag.index.manifest import MANIFEST_FILE, Manifest, read_manifest
-from triton_rag.index.permissions import Ledger
+from triton_rag.index.access.permissions import PermissionLedger
 from triton_rag.index.sharing.storage import open_storage
+from triton_rag.index.storage.collection import NAME, RELEASE_ID
+from triton_rag.index.storage.disk import Corrupt, Stored, read_stored, sync, write_stored
+from triton_rag.index.storage.manifest import MANIFEST_FILE, Manifest, read_manifest
 
 # A reader that has just listed the states must still find the one that it chose.
 _STATES_KEPT = 10
@@ -35,7 +35,7 @@ class State(Stored, kw_only=True):
     number: int
     # The live one first, then those that a rollback would pass through, then the rest.
     releases: Annotated[list[SharedRelease], msgspec.Meta(min_length=1)]
-    permissions: Ledger
+    permissions: PermissionLedger
     # To be deleted. They are recorded so that the next writer finishes the work of one that was killed.
     retired: list[_ReleaseId] = msgspec.field(default_factory=list)
 

@@ -5,13 +5,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.index.collection import CollectionFolder, release_number
-from triton_rag.index.disk import Corrupt
-from triton_rag.index.history import ListedRelease
-from triton_rag.index.manifest import read_manifest
-from triton_rag.index.permissions import Ledger, read_ledger
+from triton_rag.index.access.permissions import PermissionLedger, read_ledger
 from triton_rag.index.sharing import copying
 from triton_rag.index.sharing.store import Overtaken, SharedRelease, SharedStore, State
+from triton_rag.index.storage.collection import CollectionFolder, release_number
+from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.history import ListedRelease
+from triton_rag.index.storage.manifest import read_manifest
 
 
 class SharedCollection(CollectionFolder):
@@ -27,7 +27,7 @@ class SharedCollection(CollectionFolder):
             yield
             self._push(self.live_id_if_known())
 
-    def write_ledger(self, ledger: Ledger) -> None:
+    def write_ledger(self, ledger: PermissionLedger) -> None:
         super().write_ledger(ledger)
         self._push(self.live_id_if_known())
 
@@ -58,7 +58,7 @@ class SharedCollection(CollectionFolder):
         if live_id is None:
             return
         old = self._state
-        releases = [SharedRelease(each, self._encoder_of(each)) for each in self.by_worth(live_id)]
+        releases = [SharedRelease(each, self._encoder_of(each)) for each in self.rank_releases(live_id)]
         permissions = read_ledger(self.permissions)
         if old and (old.releases, old.permissions) == (releases, permissions):
             return

@@ -6,11 +6,11 @@ ordered, bounded and timed out before any retrieval has been spent on it.
 
 import time
 
-from triton_rag.serving.calls import Call, Step, StepContext, Tensors, stack
-from triton_rag.serving.queue_refusals import QueueRefusals
-from triton_rag.serving.queue_waker import QueueWaker
-from triton_rag.serving.readings import read_gate
-from triton_rag.serving.steps.stage import check_still_wanted, read_items
+from triton_rag.serving.admission.queue_refusals import QueueRefusals
+from triton_rag.serving.admission.queue_waker import QueueWaker
+from triton_rag.serving.calls import Step, StepCall, StepContext, Tensors, stack
+from triton_rag.serving.steps.batching import check_still_wanted, read_items
+from triton_rag.serving.telemetry.readings import read_admission
 
 _POLL_SECONDS = 0.003
 
@@ -22,9 +22,9 @@ class Admit(Step):
         # The instances share one gate, so only the first reports on it.
         if context.metrics.worker.endswith("_0"):
             refusals = QueueRefusals(context)
-            context.metrics.sample(lambda: read_gate(context, refusals))
+            context.metrics.sample(lambda: read_admission(context, refusals))
 
-    def answer(self, call: Call) -> Tensors:
+    def answer(self, call: StepCall) -> Tensors:
         with self._waker.busy():
             items, ledger = read_items(call), self.context.ledger
             first = items[0].request

@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator
 from triton_rag.engines.client import EngineClient, Generation
 from triton_rag.engines.interface import Job
 from triton_rag.engines.supervisor import engine_sockets
-from triton_rag.generation.chat import ChatFormat
-from triton_rag.serving.calls import Call, Reply, StepContext, Tensors
-from triton_rag.serving.steps.stage import Item, check_still_wanted, read_items
+from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
+from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 
 _CANCEL_POLL_SECONDS = 0.05
 
@@ -36,7 +36,7 @@ class GeneratingStep:
         """Generates for one call, and returns its last message."""
         raise NotImplementedError
 
-    def submit(self, call: Call, reply: Reply) -> None:
+    def submit(self, call: StepCall, reply: Reply) -> None:
         asyncio.run_coroutine_threadsafe(self._serve(call, reply), self._loop)
 
     def close(self) -> None:
@@ -63,7 +63,7 @@ class GeneratingStep:
                 (generation.first_token_time - request.received) * 1000, 2
             )
 
-    async def _serve(self, call: Call, reply: Reply) -> None:
+    async def _serve(self, call: StepCall, reply: Reply) -> None:
         if task := asyncio.current_task():
             self._calls.add(task)
             task.add_done_callback(self._calls.discard)

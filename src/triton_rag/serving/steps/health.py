@@ -4,11 +4,11 @@ import numpy as np
 
 from triton_rag.engines.supervisor import connect, engine_sockets
 from triton_rag.errors import Unavailable
-from triton_rag.serving.calls import Call, Step, Tensors
+from triton_rag.serving.calls import Step, StepCall, Tensors
 
 
 class Health(Step):
-    def answer(self, call: Call) -> Tensors:
+    def answer(self, call: StepCall) -> Tensors:
         runtime = self.context.runtime
         if dead := runtime.dead_steps():
             raise Unavailable(f"these steps have stopped: {', '.join(dead)}")

@@ -4,7 +4,7 @@ import time
 import uuid
 
 from triton_rag.errors import InvalidRequest, Unavailable
-from triton_rag.serving.calls import Call, Step, Tensors, naming_row, stack
+from triton_rag.serving.calls import Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Route
 from triton_rag.serving.validation import RowReader
 
@@ -20,7 +20,7 @@ _MAX_ID_CHARS = 256
 
 
 class Intake(Step):
-    def answer(self, call: Call) -> Tensors:
+    def answer(self, call: StepCall) -> Tensors:
         received = time.monotonic()
         if self.context.runtime.draining:
             raise Unavailable("the server is shutting down")
@@ -56,7 +56,7 @@ class Intake(Step):
         return stack([{"request": request} for request in requests])
 
 
-def _check_envelope(call: Call) -> None:
+def _check_envelope(call: StepCall) -> None:
     if len(call.id) > _MAX_ID_CHARS or not call.id.isprintable():
         raise InvalidRequest(f"the request's id must be at most {_MAX_ID_CHARS} printable characters")
     # On /generate, a key that is not an input arrives as a parameter, and would be ignored silently.

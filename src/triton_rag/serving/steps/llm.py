@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from triton_rag.engines.supervisor import Supervisor
-from triton_rag.generation.answer import Answer
+from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.serving.calls import Reply, Row, StepContext, Tensors, stack
-from triton_rag.serving.readings import read_engines
+from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
-from triton_rag.serving.steps.stage import Item
+from triton_rag.serving.telemetry.readings import read_engines
 
 
 class Llm(GeneratingStep):
@@ -37,7 +37,9 @@ class Llm(GeneratingStep):
         token_ids: list[int] = []
         if item.request.finish_reason != "no_answer":
             # Decoding is the postprocessor's job, unless we have to watch for a stop word.
-            answer = Answer(self.tokenizer, words) if (words := item.request.sampling.stop_words) else None
+            answer = (
+                AnswerDecoder(self.tokenizer, words) if (words := item.request.sampling.stop_words) else None
+            )
             async with self.generating(item) as generation:
                 async for tokens in generation:
                     token_ids += tokens

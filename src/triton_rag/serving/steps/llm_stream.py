@@ -1,17 +1,17 @@
 """Streams one answer from the engine that `llm` owns: sources, then text, then details."""
 
-from triton_rag.generation.answer import Answer
+from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.serving.calls import Reply, Tensors, stack
+from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
 from triton_rag.serving.steps.postprocessor import closing_details
-from triton_rag.serving.steps.stage import Item
 
 
 class LlmStream(GeneratingStep):
     async def respond(self, items: list[Item], reply: Reply) -> Tensors:
         (item,) = items
         request, settings = item.request, self.context.pipeline.context
-        answer = Answer(self.tokenizer, request.sampling.stop_words)
+        answer = AnswerDecoder(self.tokenizer, request.sampling.stop_words)
 
         def send(name: str, text: str) -> None:
             if text:

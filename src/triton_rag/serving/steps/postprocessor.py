@@ -2,13 +2,13 @@
 
 import time
 
-from triton_rag.generation.answer import Answer
-from triton_rag.generation.chat import ChatFormat
-from triton_rag.generation.citations import find_citations
-from triton_rag.serving.calls import Call, Row, Step, StepContext, Tensors, stack
+from triton_rag.rag.generation.answer import AnswerDecoder
+from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.rag.generation.citations import find_citations
+from triton_rag.serving.calls import Row, Step, StepCall, StepContext, Tensors, stack
 from triton_rag.serving.native.tensors import answer_tokens
 from triton_rag.serving.request import Request
-from triton_rag.serving.steps.stage import Item, read_items
+from triton_rag.serving.steps.batching import Item, read_items
 from triton_rag.settings.retrieval import ContextSettings
 
 
@@ -21,12 +21,12 @@ class Postprocessor(Step):
         self._tokenizer = chat.tokenizer
         self._end_ids = [] if context.pipeline.llm.ignore_end_tokens else chat.model.end_ids
 
-    def answer(self, call: Call) -> Tensors:
+    def answer(self, call: StepCall) -> Tensors:
         return stack([self._finish(item) for item in read_items(call)])
 
     def _finish(self, item: Item) -> Row:
         began, request, settings = time.monotonic(), item.request, self.context.pipeline.context
-        answer = Answer(self._tokenizer, request.sampling.stop_words)
+        answer = AnswerDecoder(self._tokenizer, request.sampling.stop_words)
         tokens = item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist()
         if self.context.pipeline.llm.is_native:
             self.context.ledger.leave(request.key)
@@ -41,7 +41,7 @@ class Postprocessor(Step):
         }
 
 
-def closing_details(request: Request, answer: Answer, settings: ContextSettings) -> str:
+def closing_details(request: Request, answer: AnswerDecoder, settings: ContextSettings) -> str:
     if answer.stopped:
         request.finish_reason = "stop"
     passages = [candidate.passage for candidate in request.retrieved.candidates]

@@ -3,16 +3,16 @@
 import msgspec
 import numpy as np
 
-from triton_rag.generation.prompt import Prompt, PromptBuilder
-from triton_rag.retrieval.context import select_context
+from triton_rag.rag.context.selection import select_context
+from triton_rag.rag.generation.prompt import Prompt, PromptBuilder
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
 from triton_rag.serving.native.tickets import NativeTickets
 from triton_rag.serving.request import Request
-from triton_rag.serving.steps.stage import Item, Stage
+from triton_rag.serving.steps.batching import BatchingStep, Item
 
 
-class PromptBuilderStep(Stage):
+class PromptBuilderStep(BatchingStep):
     name = "prompt_builder"
 
     def __init__(self, context: StepContext) -> None:

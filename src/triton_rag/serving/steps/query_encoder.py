@@ -2,15 +2,15 @@
 
 from triton_rag.errors import InvalidRequest
 from triton_rag.models.encoder import load_encoder
-from triton_rag.retrieval.followups import search_texts
+from triton_rag.rag.question.followups import search_texts
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
-from triton_rag.serving.steps.stage import Item, Stage
+from triton_rag.serving.steps.batching import BatchingStep, Item
 
 _WARM_UP_SHAPES = ((1, 6), (1, 14), (1, 30), (4, 14), (16, 22), (32, 30))
 
 
-class QueryEncoder(Stage):
+class QueryEncoder(BatchingStep):
     name = "query_encoder"
 
     def __init__(self, context: StepContext) -> None:

@@ -2,15 +2,15 @@
 
 import logging
 
-from triton_rag.retrieval.reranking import Reranker
+from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
-from triton_rag.serving.steps.stage import Item, Stage
+from triton_rag.serving.steps.batching import BatchingStep, Item
 
 log = logging.getLogger(__name__)
 
 
-class RerankerStep(Stage):
+class RerankerStep(BatchingStep):
     name = "reranker"
 
     def __init__(self, context: StepContext) -> None:

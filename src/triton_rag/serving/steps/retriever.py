@@ -3,14 +3,14 @@
 from triton_rag.errors import RagError
 from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import load_encoder
-from triton_rag.retrieval.followups import search_texts
-from triton_rag.retrieval.retriever import Retriever
+from triton_rag.rag.question.followups import search_texts
+from triton_rag.rag.retrieval.retriever import Retriever
 from triton_rag.serving.calls import Row, StepContext
-from triton_rag.serving.readings import read_index
-from triton_rag.serving.steps.stage import Item, Stage
+from triton_rag.serving.steps.batching import BatchingStep, Item
+from triton_rag.serving.telemetry.readings import read_index
 
 
-class RetrieverStep(Stage):
+class RetrieverStep(BatchingStep):
     name = "retriever"
 
     def __init__(self, context: StepContext) -> None:

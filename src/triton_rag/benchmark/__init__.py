@@ -1,1 +1,0 @@
-"""`triton-rag bench`: the served pipeline against three rivals, in one run."""

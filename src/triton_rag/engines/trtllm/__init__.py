@@ -1,0 +1,1 @@
+"""The TensorRT-LLM adapter, and the build that compiles a model into a TensorRT engine."""

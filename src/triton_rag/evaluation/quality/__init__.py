@@ -1,0 +1,1 @@
+"""`triton-rag eval` and the quality gate: whether the answer reaches the prompt."""

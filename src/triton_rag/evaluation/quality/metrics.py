@@ -1,0 +1,81 @@
+"""Turns one system's outcomes into figures. A figure that the dataset cannot give is None."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+import ir_measures
+
+from triton_rag.evaluation.matching import contains_answer, exact_match, f1, holds_answer, is_right
+from triton_rag.evaluation.model import Outcome
+from triton_rag.rag.generation.citations import find_citations, without_markers
+from triton_rag.text.words import UNSPACED
+
+Figures = dict[str, float | None]
+
+_RANKING_MEASURES = {
+    "ndcg_at_10": ir_measures.nDCG @ 10,
+    "recall_at_10": ir_measures.R @ 10,
+    "mrr_at_10": ir_measures.RR @ 10,
+}
+
+
+def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
+    answerable = [o for o in outcomes if o.example.answerable]
+    generated = [o for o in answerable if o.answer is not None]
+    return {
+        **_ranking([o for o in outcomes if o.example.relevant]),
+        "answer_in_context": _mean(holds_answer(o.context, o.example) for o in answerable),
+        "answer_in_context_with_refusal": _mean(map(is_right, answerable)),
+        "context_passages": _mean(len(o.context) for o in answerable),
+        "context_words": _mean(sum(count_words(p.text) for p in o.context) for o in answerable),
+        "prompt_tokens": _mean(len(o.prompt) for o in answerable),
+        "answerable_refused": _mean(o.refused for o in answerable),
+        "unanswerable_refused": _mean(o.refused for o in outcomes if not o.example.answerable),
+        **_answers([o for o in generated if o.example.answers]),
+        **_citations(generated if citations else []),
+    }
+
+
+def count_words(text: str) -> int:
+    """A character counts as a word where a script has no spaces."""
+    return len(UNSPACED.sub(lambda run: " x " * len(run[0]), text).split())
+
+
+def _ranking(outcomes: Sequence[Outcome]) -> Figures:
+    """Documents rank by their best passage."""
+    judgements = {o.example.id: o.example.relevant for o in outcomes}
+    run = {
+        o.example.id: {document: -float(rank) for rank, document in enumerate(dict.fromkeys(o.ranking))}
+        for o in outcomes
+    }
+    scores = ir_measures.calc_aggregate(_RANKING_MEASURES.values(), judgements, run) if outcomes else {}
+    return {
+        **{name: scores.get(measure) for name, measure in _RANKING_MEASURES.items()},
+        "relevant_in_top_5": _mean(any(d in o.example.relevant for d in o.ranking[:5]) for o in outcomes),
+    }
+
+
+def _answers(outcomes: Sequence[Outcome]) -> Figures:
+    pairs = [(without_markers(o.answer or ""), o.example.answers) for o in outcomes]
+    return {
+        "answer_contains_gold": _mean(contains_answer(*pair) for pair in pairs),
+        "answer_exact_match": _mean(exact_match(*pair) for pair in pairs),
+        "answer_f1": _mean(f1(*pair) for pair in pairs),
+    }
+
+
+def _citations(outcomes: Sequence[Outcome]) -> Figures:
+    """A cited source is right if it is from a relevant document or, where none is named, holds the answer."""
+    cited, right = [], []
+    for outcome in outcomes:
+        example, found = outcome.example, find_citations(outcome.answer or "", outcome.context)
+        cited.append(bool(found))
+        for passage in (outcome.context[n - 1] for citation in found for n in citation["sources"]):
+            known = example.relevant
+            right.append(passage.doc_id in known if known else holds_answer([passage], example))
+    return {"answers_cited": _mean(cited), "citation_accuracy": _mean(right)}
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fmean(listed) if listed else None

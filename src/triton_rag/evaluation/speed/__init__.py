@@ -1,0 +1,1 @@
+"""`triton-rag bench`: the served pipeline against its rivals, in one run."""

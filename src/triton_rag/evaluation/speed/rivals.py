@@ -1,0 +1,53 @@
+"""The rivals' prompts, and the run on transformers."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import msgspec
+
+from triton_rag.engines.supervisor import engine_python
+from triton_rag.errors import RagError
+from triton_rag.evaluation.speed.load import Result
+from triton_rag.models import hub
+from triton_rag.models.llm import text_folder
+from triton_rag.settings.llm import LlmSettings
+from triton_rag.types import Passage
+
+
+def passages_sent(result: Result) -> list[Passage]:
+    return msgspec.convert(result.sources, list[Passage])
+
+
+def run_transformers(settings: LlmSettings, prompts: Sequence[list[int]], max_tokens: int) -> dict[str, Any]:
+    model = (
+        text_folder(settings) if settings.random_weights else hub.download(settings.model, settings.revision)
+    )
+    task = {
+        "model": str(model),
+        "random_weights": settings.random_weights,
+        "gpu": next(iter(settings.gpus), None),
+        "prompts": prompts,
+        "max_tokens": max_tokens,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        task_file, result_file = Path(folder, "task.json"), Path(folder, "result.json")
+        task_file.write_text(json.dumps(task))
+        script = Path(__file__).with_name("transformers_rival.py")
+        done = subprocess.run(
+            [engine_python(settings), "-P", script, task_file, result_file], capture_output=True
+        )
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise RagError(f"the run on transformers failed: {cause}; pass --no-transformers to leave it out")
+        seconds = json.loads(result_file.read_bytes())
+    return {
+        "requests": len(seconds),
+        "requests_per_s": 1 / mean(seconds),
+        "tokens_per_s": max_tokens / mean(seconds),
+        "mean_prompt_tokens": mean(map(len, prompts)),
+    }

@@ -1,0 +1,127 @@
+"""The API keys in `$TRITON_RAG_HOME/keys.json`. Only their hashes are stored."""
+
+import contextlib
+import hashlib
+import re
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from filelock import FileLock
+
+from triton_rag import paths
+from triton_rag.errors import RagError
+from triton_rag.index.storage.disk import Corrupt, Stored, read_stored, write_stored
+
+DEFAULT_PRIORITY = 2
+
+_NAME = re.compile(r"\w[\w.@-]{0,63}")
+
+
+class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """No field has a default, so a damaged entry cannot come to allow more."""
+
+    name: str
+    sha256: str
+    # None is all of them.
+    collections: tuple[str, ...] | None
+    groups: tuple[str, ...]
+    # The highest that it may ask for.
+    priority: Annotated[int, msgspec.Meta(ge=1, le=3)]
+    # Requests a minute. None is no limit.
+    rate_limit: Annotated[int, msgspec.Meta(ge=1)] | None
+    created: str
+    revoked: str | None
+
+
+class _KeyFile(Stored, kw_only=True):
+    keys: list[Key]
+
+
+def key_file() -> Path:
+    return paths.home() / "keys.json"
+
+
+def hash_of(secret: str) -> str:
+    """A key is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+
+
+def read_keys() -> list[Key]:
+    """Revoked keys stay, so that the gateway knows that it has had keys."""
+    if file_stamp() is None:
+        return []
+    try:
+        return read_stored(key_file(), _KeyFile).keys
+    except Corrupt as error:
+        raise Corrupt(f"{error}; restore it, or delete it and create the keys again") from None
+
+
+def file_stamp() -> tuple[int, int, int] | None:
+    """Changes whenever the keys do. None if there have never been any."""
+    try:
+        status = key_file().stat()
+    except FileNotFoundError:
+        if key_file().is_symlink():
+            raise
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def create_key(
+    name: str,
+    collections: tuple[str, ...] | None = None,
+    groups: tuple[str, ...] = (),
+    priority: int = DEFAULT_PRIORITY,
+    rate_limit: int | None = None,
+) -> tuple[str, Key]:
+    """Returns the secret, which cannot be recovered later."""
+    if not _NAME.fullmatch(name):
+        raise RagError(f"{name[:80]!r} cannot name a key; use up to 64 letters, digits and the signs . @ _ -")
+    if not all(group.strip() and group.isprintable() for group in groups):
+        raise RagError("a group's name must be printable and not empty")
+    if rate_limit is not None and not 1 <= rate_limit < 2**31:
+        raise RagError("the rate limit is in requests a minute, from 1; leave it out for no limit")
+    secret = f"trag_{secrets.token_hex(32)}"
+    key = Key(
+        name=name,
+        sha256=hash_of(secret),
+        collections=collections,
+        groups=groups,
+        priority=priority,
+        rate_limit=rate_limit,
+        created=timestamp(),
+        revoked=None,
+    )
+    with _editing() as keys:
+        if any(other.name == name and not other.revoked for other in keys):
+            raise RagError(f"there is a key named {name!r}; revoke it first, or choose another name")
+        keys.append(key)
+    return secret, key
+
+
+def revoke_key(name: str) -> Key:
+    with _editing() as keys:
+        at = next((i for i, key in enumerate(keys) if key.name == name and not key.revoked), None)
+        if at is None:
+            raise RagError("no active key has that name; `triton-rag keys list` shows them")
+        keys[at] = msgspec.structs.replace(keys[at], revoked=timestamp())
+    return keys[at]
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@contextlib.contextmanager
+def _editing() -> Iterator[list[Key]]:
+    file = key_file()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):
+        yield (keys := read_keys())
+        # `write_stored` fills this file and renames it.
+        file.with_suffix(".tmp").touch(mode=0o600)
+        write_stored(file, _KeyFile(keys=keys))

@@ -1,0 +1,71 @@
+"""`/v1/embeddings`, from the encoder that questions go through."""
+
+import base64
+import re
+import struct
+from typing import Any, Literal
+
+import msgspec
+from aiohttp import web
+
+from triton_rag.client.call import Outputs, text_rows
+from triton_rag.client.relay import relay_async
+from triton_rag.errors import InvalidRequest
+from triton_rag.gateway.errors import HttpError, unsupported
+from triton_rag.gateway.exchange import MAX_ROWS, Exchange, json_response, only
+
+_MAX_TEXTS = 2048
+_ROW = re.compile(r"^row (\d+): ")
+
+
+class _EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
+    input: str | list[Any]
+    model: str | None = None
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: int | None = None
+    user: str | None = None
+
+
+async def embeddings(exchange: Exchange) -> web.Response:
+    request, encoder = await exchange.body(_EmbeddingRequest), exchange.services.pipeline.encoder.model
+    if request.model and request.model not in (encoder, *exchange.caller.collections()):
+        message = f"there is no such embedding model; use {encoder!r}, or a collection's name"
+        raise HttpError(404, "model_not_found", message, "model")
+    texts, tokens = _texts(request.input), 0
+    data: list[dict[str, Any]] = []
+    # One batch at a time, so that questions get their turn at the encoder.
+    for start in range(0, len(texts), MAX_ROWS):
+        outputs = await _embed(exchange, texts[start : start + MAX_ROWS], start)
+        tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])
+        for vector in outputs["embedding"]:
+            data.append({"object": "embedding", "index": len(data), "embedding": _encoded(vector, request)})
+    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+    return json_response({"object": "list", "data": data, "model": encoder, "usage": usage})
+
+
+def _texts(given: str | list[Any]) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    if not all(isinstance(text, str) for text in texts):
+        advice = "send text, since tokens belong to one model (LangChain: check_embedding_ctx_length=False)"
+        raise unsupported("input that is not text", advice)
+    if not 1 <= len(texts) <= _MAX_TEXTS:
+        raise InvalidRequest(f"input must have from 1 to {_MAX_TEXTS} texts, not {len(texts)}")
+    return texts
+
+
+async def _embed(exchange: Exchange, texts: list[str], start: int) -> Outputs:
+    call = exchange.call("rag_embed", {"query": text_rows(texts)})
+    try:
+        return await only(relay_async(exchange.services.triton, call))
+    except InvalidRequest as error:
+        row = _ROW.match(str(error))
+        problem = _ROW.sub("", str(error)).replace("query", "the text", 1)
+        raise InvalidRequest(f"input[{start + (int(row[1]) if row else 0)}]: {problem}") from None
+
+
+def _encoded(vector: list[float], request: _EmbeddingRequest) -> list[float] | str:
+    if request.dimensions not in (None, len(vector)):
+        raise unsupported("dimensions", f"this encoder's vectors have {len(vector)}")
+    if request.encoding_format == "base64":
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+    return vector

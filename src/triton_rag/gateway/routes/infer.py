@@ -1,0 +1,150 @@
+"""`/v2/models/rag_pipeline/infer`, in Triton's own format, with JSON or binary tensors.
+
+The request is read and rebuilt, so nothing reaches Triton that was not checked here.
+"""
+
+import io
+import struct
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+
+from triton_rag.client.call import Outputs, Tensor
+from triton_rag.errors import InvalidRequest
+from triton_rag.gateway.errors import HttpError
+from triton_rag.gateway.exchange import MAX_ROWS, Exchange, decode, json_response, only
+
+_JSON_LENGTH = "Inference-Header-Content-Length"
+_NUMBERS = {"INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
+_LENGTH = struct.Struct("<I")
+_MAX_INPUTS = 32
+# Far above what any input takes. It bounds the time spent on one that will be refused.
+_MAX_VALUES = 4096
+
+
+class _Strict(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class _InputParameters(_Strict, frozen=True):
+    binary_data_size: int | None = None
+
+
+class _Input(_Strict, frozen=True):
+    name: str
+    shape: list[int]
+    datatype: Literal["BYTES", "INT32", "UINT64", "FP32"]
+    data: list[Any] = []
+    parameters: _InputParameters = _InputParameters()
+
+
+class _OutputParameters(_Strict, frozen=True):
+    binary_data: bool | None = None
+
+
+class _Output(_Strict, frozen=True):
+    name: Literal["response", "sources", "details"]
+    parameters: _OutputParameters = _OutputParameters()
+
+
+class _Parameters(_Strict, frozen=True):
+    priority: int = 0
+    # In microseconds.
+    timeout: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
+    binary_data_output: bool = False
+
+
+class _InferRequest(_Strict, frozen=True):
+    inputs: list[_Input]
+    outputs: list[_Output] = []
+    parameters: _Parameters = _Parameters()
+    id: str = ""
+
+
+async def infer(exchange: Exchange) -> web.Response:
+    request, inputs = _read(await exchange.request.read(), exchange.request.headers.get(_JSON_LENGTH))
+    if "groups" in inputs:
+        raise HttpError(403, "groups_denied", "at the gateway, the key decides the groups; leave out groups")
+    if "query" not in inputs or not 1 <= (rows := len(inputs["query"].data)) <= MAX_ROWS:
+        raise InvalidRequest(f"the input query is required, with from 1 to {MAX_ROWS} rows")
+    collections = exchange.caller.choose(_collections(inputs.get("collection"), rows), "collection")
+    priority = exchange.caller.priority(request.parameters.priority or None)
+    exchange.services.rates.charge(exchange.caller.key, rows - 1)
+    messages = exchange.retrieve(
+        "rag_pipeline", inputs, collections, priority=priority, queue_timeout_us=request.parameters.timeout
+    )
+    return _respond(request, await only(messages), request.id or exchange.id)
+
+
+def _read(body: bytes, json_length: str | None) -> tuple[_InferRequest, dict[str, Tensor]]:
+    if json_length is not None and not (json_length.isdecimal() and len(json_length) < 12):
+        raise InvalidRequest(f"{_JSON_LENGTH} must be a number of bytes")
+    stream = io.BytesIO(body)
+    request = decode(stream.read(int(json_length or -1)), _InferRequest)
+    if not len({each.name for each in request.inputs}) == len(request.inputs) <= _MAX_INPUTS:
+        raise InvalidRequest("give each of the route's inputs at most once")
+    inputs = {each.name: Tensor(each.datatype, each.shape, _values(each, stream)) for each in request.inputs}
+    if stream.read(1):
+        raise InvalidRequest("the body has more binary data than its inputs declare")
+    return request, inputs
+
+
+def _values(tensor: _Input, binary: io.BytesIO) -> list[Any]:
+    if (size := tensor.parameters.binary_data_size) is None:
+        values = [value for row in tensor.data for value in (row if isinstance(row, list) else [row])]
+    else:
+        try:
+            values = _unpack(_exactly(binary, size), tensor.datatype)
+        except (struct.error, EOFError, OverflowError):
+            raise InvalidRequest(f"the binary data of {tensor.name[:80]} does not fit its size") from None
+    if len(tensor.shape) != 2 or min(tensor.shape) < 1 or tensor.shape[0] * tensor.shape[1] != len(values):
+        raise InvalidRequest(f"{tensor.name[:80]} must have a shape [rows, n] that fits its values")
+    if len(values) > _MAX_VALUES:
+        raise InvalidRequest(f"{tensor.name[:80]} has more than {_MAX_VALUES} values")
+    return values
+
+
+def _unpack(content: bytes, datatype: str) -> list[Any]:
+    stream = io.BytesIO(content)
+    values: list[Any] = []
+    while stream.tell() < len(content) and len(values) <= _MAX_VALUES:
+        layout = _NUMBERS.get(datatype, _LENGTH.format)
+        (number,) = struct.unpack(layout, stream.read(struct.calcsize(layout)))
+        values.append(_exactly(stream, number) if datatype == "BYTES" else number)
+    return values
+
+
+def _exactly(stream: io.BytesIO, size: int) -> bytes:
+    if len(content := stream.read(size)) != size:
+        raise EOFError
+    return content
+
+
+def _collections(tensor: Tensor | None, rows: int) -> list[str | None]:
+    if tensor is None:
+        return [None] * rows
+    if tensor.shape != [rows, 1] or not all(isinstance(name, str | bytes) for name in tensor.data):
+        raise InvalidRequest("collection must have one string for each row of query")
+    return [name.decode(errors="replace") if isinstance(name, bytes) else name for name in tensor.data]
+
+
+def _respond(request: _InferRequest, outputs: Outputs, reply_id: str) -> web.Response:
+    wanted: dict[str, bool | None] = {
+        output.name: output.parameters.binary_data for output in request.outputs
+    }
+    tensors, binary = [], b""
+    for name in wanted or outputs:
+        rows = outputs[name]
+        tensor: dict[str, Any] = {"name": name, "datatype": "BYTES", "shape": [len(rows), 1]}
+        if request.parameters.binary_data_output if wanted.get(name) is None else wanted[name]:
+            packed = b"".join(_LENGTH.pack(len(row)) + row for row in map(str.encode, rows))
+            tensors.append(tensor | {"parameters": {"binary_data_size": len(packed)}})
+            binary += packed
+        else:
+            tensors.append(tensor | {"data": rows})
+    reply = {"id": reply_id, "model_name": "rag_pipeline", "model_version": "1", "outputs": tensors}
+    if not binary:
+        return json_response(reply)
+    head = msgspec.json.encode(reply)
+    return web.Response(body=head + binary, headers={_JSON_LENGTH: str(len(head))})

@@ -1,1 +1,0 @@
-"""From passages to a prompt, and from tokens to an answer."""

@@ -1,0 +1,1 @@
+"""Vector search with FAISS, and keyword search with tantivy."""

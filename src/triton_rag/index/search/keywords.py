@@ -1,0 +1,172 @@
+"""BM25 over a release's passages, by tantivy."""
+
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import tantivy
+from numpy.typing import NDArray
+from tantivy import Filter, Occur, Query
+
+from triton_rag.errors import RagError
+from triton_rag.text.words import UNSPACED
+from triton_rag.types import Hit
+
+# The name is stored in the schema, so it is the format's version too. Raise it when the terms change.
+_ANALYZER = "terms-1"
+# Rows are also indexed in blocks, so that a filter on a whole folder needs few terms.
+_BLOCK_ROWS = 256
+# One term in a filter costs about as much as fetching this many hits.
+_SIEVED_HITS_A_TERM = 8
+_MAX_QUERY_TERMS = 256
+_WRITER_BYTES = 64_000_000
+
+_COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[-_./:\u2010-\u2013][^\W_]++)+")
+_SEPARATOR = re.compile(r"[\W_]")
+_SEPARATOR_IN_NUMBER = re.compile(r"(?<=\d)[\W_](?=\d)")
+_DIGIT = re.compile(r"\d")
+# Rare in documents, so BM25 would take them for the point of a question.
+_QUESTION_WORDS = ["what", "which", "when", "where", "why", "how", "do", "does", "did"]
+
+
+def write_keyword_index(folder: Path, texts: Iterable[str]) -> None:
+    """Indexes the texts as rows 0, 1, 2…, in bounded memory."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        index = tantivy.Index(_schema(), str(folder), reuse=False)
+        index.register_tokenizer(_ANALYZER, _analyzer())
+        writer = index.writer(_WRITER_BYTES, num_threads=1)
+        for row, text in enumerate(texts):
+            document = tantivy.Document()
+            document.add_text("text", _spell_out(text))
+            document.add_integer("row", row)
+            document.add_integer("block", row // _BLOCK_ROWS)
+            writer.add_document(document)
+        writer.commit()
+        writer.wait_merging_threads()
+    except ValueError as error:
+        raise RagError(f"cannot write the keyword index in {folder}: {error}") from error
+    for lock in folder.glob(".tantivy-*.lock"):
+        lock.unlink()
+
+
+class KeywordIndex:
+    """Maps its files when opened, so it outlives its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        # Tantivy creates a lock file wherever it opens an index, and a release must stay untouched.
+        with tempfile.TemporaryDirectory(
+            prefix="triton-rag-keywords-", ignore_cleanup_errors=True
+        ) as scratch:
+            Path(links := f"{scratch}/links").mkdir()
+            for file in folder.absolute().iterdir():
+                Path(links, file.name).symlink_to(file)
+            try:
+                index = tantivy.Index(_schema(), links, reuse=True) if tantivy.Index.exists(links) else None
+            except ValueError as error:
+                raise RagError(f"cannot open the keyword index in {folder} ({error}); index again") from None
+            if index is None:
+                raise RagError(f"{folder} holds no keyword index; index again")
+            index.config_reader("manual")
+            self._schema, self._searcher = index.schema, index.searcher()
+            # The watcher of tantivy's first reader may still be about to make that lock file.
+            Path(links).rename(f"{links}-done")
+        self._analyzer = _analyzer()
+
+    def search(self, text: str, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Hit]:
+        """The best `k` allowed rows that share a term with `text`, best first."""
+        query = self._any_term(text)
+        if allowed is None:
+            return _hits(self._best(query, k))
+        if not (count := int(np.count_nonzero(allowed))):
+            return []
+        # Search wide and sieve, if that is cheaper than handing the filter to tantivy and finds enough.
+        blocks, rows = _blocks_and_rows(allowed)
+        width = 2 * k * len(allowed) // count
+        if width <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows)):
+            found = self._best(query, width)
+            kept = found[allowed[found["row"]]]
+            if len(kept) >= k or len(found) < width:
+                return _hits(kept[:k])
+        members = [
+            Query.term_set_query(self._schema, "block", blocks.tolist()),
+            Query.term_set_query(self._schema, "row", rows.tolist()),
+        ]
+        only = Query.const_score_query(_any_of(members), 0.0)
+        return _hits(self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k))
+
+    def _any_term(self, text: str) -> Query:
+        terms = list(dict.fromkeys(self._analyzer.analyze(_spell_out(text))))
+        if len(terms) > _MAX_QUERY_TERMS:
+            counts = {term: self._searcher.doc_freq("text", term) for term in terms}
+            terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]
+        return _any_of([Query.term_query(self._schema, "text", term, "freq") for term in terms])
+
+    def _best(self, query: Query, k: int) -> NDArray[np.void]:
+        limit = min(k, self._searcher.num_docs)
+        found = self._searcher.search(query, limit, count=False).hits if limit else []
+        best = np.empty(len(found), [("row", np.int64), ("score", np.float32)])
+        best["row"] = self._searcher.fast_field_values("row", [address for _, address in found])
+        best["score"] = [score for score, _ in found]
+        return best
+
+
+def _hits(found: NDArray[np.void]) -> list[Hit]:
+    return [Hit(row, score) for row, score in found.tolist()]
+
+
+def _blocks_and_rows(allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The blocks that are allowed whole, and the allowed rows outside them."""
+    table = np.pad(allowed, (0, -len(allowed) % _BLOCK_ROWS)).reshape(-1, _BLOCK_ROWS)
+    whole = table.all(axis=1)
+    table[whole] = False
+    return np.flatnonzero(whole), np.flatnonzero(table)
+
+
+def _any_of(queries: list[Query]) -> Query:
+    return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
+    builder.add_integer_field("row", indexed=True, fast=True)
+    builder.add_integer_field("block", indexed=True)
+    return builder.build()
+
+
+def _analyzer() -> tantivy.TextAnalyzer:
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(r"[\p{L}\p{N}\p{M}]+"))
+    for step in (
+        Filter.remove_long(130),
+        Filter.lowercase(),
+        Filter.stopword("english"),
+        Filter.custom_stopword(_QUESTION_WORDS),
+        Filter.ascii_fold(),
+        Filter.stemmer("english"),
+    ):
+        builder = builder.filter(step)
+    return builder.build()
+
+
+def _spell_out(text: str) -> str:
+    """Adds the terms that splitting at spaces and punctuation would miss."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+        text = UNSPACED.sub(_characters_and_pairs, text)
+    if not _DIGIT.search(text):
+        return text
+    return " ".join([text, *(_as_one_term(code) for code in _COMPOUND.findall(text) if _DIGIT.search(code))])
+
+
+def _characters_and_pairs(match: re.Match[str]) -> str:
+    run = match[0]
+    return " ".join(["", *run, *(run[i : i + 2] for i in range(len(run) - 1)), ""])
+
+
+def _as_one_term(code: str) -> str:
+    """`ERR-4012` equals `err4012`, but `1.23` differs from `12.3`."""
+    return _SEPARATOR.sub("", _SEPARATOR_IN_NUMBER.sub("x", code))

@@ -1,0 +1,1 @@
+"""How collections and releases lie on disk."""

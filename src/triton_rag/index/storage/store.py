@@ -1,0 +1,131 @@
+"""A release's SQLite file: the files that were read, their documents, and the passages."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from triton_rag.types import Passage
+
+STORE_FILE = "passages.sqlite"
+
+SCHEMA = """
+CREATE TABLE files (
+    number INTEGER PRIMARY KEY, path BLOB, id TEXT, stamp TEXT, checksum TEXT, metadata BLOB, problems BLOB
+);
+CREATE TABLE documents (
+    number INTEGER PRIMARY KEY, file INTEGER, key TEXT UNIQUE, id TEXT, title TEXT,
+    own_metadata BLOB, metadata BLOB, access BLOB, digest BLOB, first_row INTEGER, row_count INTEGER
+);
+CREATE TABLE passages (
+    row INTEGER PRIMARY KEY, document INTEGER, heading TEXT, text TEXT,
+    start INTEGER, stop INTEGER, page INTEGER, digest BLOB
+);
+CREATE TABLE terms (
+    key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
+) WITHOUT ROWID;
+CREATE INDEX files_by_path ON files (path);
+CREATE INDEX files_by_id ON files (id);
+CREATE INDEX documents_by_file ON documents (file);
+"""
+# What shows that a document is the same under another id, given a schema's name. A new name may change
+# the title and so the digest, but not the checksum of a file that is one document.
+MARKS = """
+SELECT key, id, digest, access, digest AS mark FROM {0}.documents UNION ALL
+SELECT key, d.id, digest, access, checksum FROM {0}.documents d JOIN {0}.files f ON f.number = d.file
+WHERE d.id = f.id AND checksum IS NOT NULL
+"""
+
+
+class FileRecord(NamedTuple):
+    number: int
+    path: bytes
+    id: str
+    # Size and times. While it stays the same, the file is not opened.
+    stamp: str | None
+    # Of the file's bytes, or the stamp of a huge file. None makes the next build read the file again.
+    checksum: str | None
+    # JSON: what the path and the sidecars say.
+    metadata: bytes
+    # JSON: the records that were left out.
+    problems: bytes
+
+
+class DocumentRecord(NamedTuple):
+    number: int
+    file: int
+    key: str
+    id: str
+    title: str
+    # These three are JSON.
+    own_metadata: bytes
+    metadata: bytes
+    access: bytes
+    # Of the title and the passages.
+    digest: bytes
+    first_row: int
+    row_count: int
+
+
+def read_only_uri(folder: Path) -> str:
+    return f"{(folder / STORE_FILE).absolute().as_uri()}?mode=ro&immutable=1"
+
+
+class Store:
+    """Holds the file open, so it outlives its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._db = sqlite3.connect(read_only_uri(folder), uri=True, check_same_thread=False)
+        self._lock = threading.Lock()
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Safe from any thread."""
+        with self._lock:
+            return self._db.execute(sql, parameters).fetchall()
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Any]:
+        """For a store that only one thread uses."""
+        return self._db.execute(sql, parameters)
+
+    def passage(self, row: int) -> Passage:
+        [(doc_id, title, heading, text, start, end, page, metadata)] = self.query(
+            "SELECT id, title, heading, text, start, stop, page, metadata "
+            "FROM passages JOIN documents ON number = document WHERE row = ?",
+            [row],
+        )
+        return Passage(
+            doc_id=doc_id,
+            title=title,
+            heading=heading,
+            text=text,
+            start=start,
+            end=end,
+            page=page,
+            metadata=msgspec.json.decode(metadata),
+        )
+
+    def files(self) -> Iterator[FileRecord]:
+        return map(FileRecord._make, self.stream("SELECT * FROM files"))
+
+    def file(self, path: bytes, file_id: str) -> FileRecord | None:
+        found = self.query("SELECT * FROM files WHERE path = ? AND id = ? ORDER BY number", [path, file_id])
+        return FileRecord._make(found[0]) if found else None
+
+    def files_with_id(self, file_id: str) -> list[FileRecord]:
+        rows = self.query("SELECT * FROM files WHERE id = ? ORDER BY number", [file_id])
+        return [FileRecord._make(row) for row in rows]
+
+    def documents(self, file: FileRecord) -> Iterator[DocumentRecord]:
+        rows = self.stream("SELECT * FROM documents WHERE file = ? ORDER BY number", [file.number])
+        return map(DocumentRecord._make, rows)
+
+    def document(self, key: str) -> DocumentRecord | None:
+        found = self.query("SELECT * FROM documents WHERE key = ?", [key])
+        return DocumentRecord._make(found[0]) if found else None
+
+    def close(self) -> None:
+        self._db.close()

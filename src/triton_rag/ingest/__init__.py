@@ -1,0 +1,1 @@
+"""Turns source files into a new release of a collection."""

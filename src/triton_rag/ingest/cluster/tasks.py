@@ -1,0 +1,64 @@
+"""What runs in Ray's worker processes. Each keeps its encoder and its parser from task to task."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
+from triton_rag.documents.worker import Worker
+from triton_rag.errors import RagError
+from triton_rag.index.storage.arrays import Vectors
+from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.settings.documents import DocumentSettings
+from triton_rag.settings.encoder import EncoderSettings
+
+Split = list[SplitDocument | Problem] | UnreadableFile
+
+
+@dataclass(frozen=True)
+class Setup:
+    documents: DocumentSettings
+    encoder: EncoderSettings
+    # The fingerprint of the build's own reader, which covers the encoder's.
+    reading: str
+
+
+def parse(setup: Setup, file: SourceFile, content: bytes) -> Split:
+    if not _parser(setup.documents).alive:
+        _parser(setup.documents).close()
+        _parser.cache_clear()
+    # With no name, the copy cannot outlive a worker that is killed.
+    with tempfile.TemporaryFile(buffering=0) as copy:
+        path = Path("/proc/self").resolve() / "fd" / str(copy.fileno())
+        path.write_bytes(content)
+        try:
+            return split(setup, _parser(setup.documents).read(replace(file, path=path)))
+        except UnreadableFile as refusal:
+            return refusal
+
+
+def split(setup: Setup, items: list[Document | Problem]) -> Split:
+    return list(Reader(setup.documents, _encoder(setup)).split(items))
+
+
+def embed(setup: Setup, texts: list[str]) -> Vectors:
+    return _encoder(setup).encode_passages(texts)
+
+
+@cache
+def _parser(settings: DocumentSettings) -> Worker:
+    return Worker(settings)
+
+
+@cache
+def _encoder(setup: Setup) -> Encoder:
+    # Ray shows a task only the card that it was given.
+    encoder = load_encoder(setup.encoder, 0 if setup.encoder.gpus else None)
+    if Reader(setup.documents, encoder).fingerprint != setup.reading:
+        raise RagError(
+            f"a Ray node has other readers, or other weights for {setup.encoder.model}; "
+            "give every node this version of triton-rag, and set encoder.revision"
+        )
+    return encoder

@@ -1,0 +1,95 @@
+"""Gets each passage's vector, embedding only text that has never been embedded."""
+
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_rag.index.storage.arrays import Vectors, blocks, map_vectors
+from triton_rag.index.storage.store import Store
+from triton_rag.models.encoder import Encoder
+
+# From blocks of texts to their vectors, in order. It may take blocks ahead of those that it gives.
+EncodeBlocks = Callable[[Iterable[list[str]]], Iterator[Vectors]]
+
+
+class _Block(NamedTuple):
+    digests: list[bytes]
+    known: dict[bytes, Vectors]
+    # Those whose texts this block is the first to have.
+    new: list[bytes]
+
+
+class ReleasedVectors:
+    """A release's vectors, by the digest of their text."""
+
+    def __init__(self, store: Store, dimensions: int) -> None:
+        self._store, self._vectors = store, map_vectors(store.folder, dimensions)
+
+    def find(self, digest: bytes) -> Vectors | None:
+        found = self._store.query("SELECT row FROM passages WHERE digest = ? LIMIT 1", [digest])
+        return self._vectors[found[0][0]] if found else None
+
+
+class Embedder:
+    """Saves new vectors as it goes, so that a build that is killed or held back wastes none."""
+
+    def __init__(self, encoder: Encoder, folder: Path, released: ReleasedVectors | None) -> None:
+        self.embedded = 0
+        self._encoder, self._released = encoder, released
+        folder.mkdir(exist_ok=True)
+        self._saved = sqlite3.connect(folder / f"v1-{encoder.identity.fingerprint}.sqlite")
+        self._saved.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "CREATE TABLE IF NOT EXISTS vectors (digest BLOB UNIQUE, vector BLOB)"
+        )
+
+    def vectors(
+        self, texts: Iterable[tuple[bytes, str]], encode: EncodeBlocks | None = None
+    ) -> Iterator[Vectors]:
+        """Takes digests with their texts, and gives their vectors in blocks."""
+        encode = encode or partial(map, self._encoder.encode_passages)
+        waiting: deque[_Block] = deque()
+        unsaved: set[bytes] = set()
+        for vectors in encode(self._new_texts(texts, waiting, unsaved)):
+            block = waiting.popleft()
+            self._save(block.new, vectors)
+            unsaved.difference_update(block.new)
+            known = block.known | dict(zip(block.new, vectors, strict=True))
+            # The rest were still with an earlier block when this one set out.
+            yield np.stack([known[key] if key in known else self._saved_vector(key) for key in block.digests])
+
+    def close(self) -> None:
+        self._saved.close()
+
+    def _new_texts(
+        self, texts: Iterable[tuple[bytes, str]], waiting: deque[_Block], unsaved: set[bytes]
+    ) -> Iterator[list[str]]:
+        # Enough to batch by length, and only seconds of work to lose.
+        for block in blocks(texts, 256 if self._encoder.gpu is None else 4096):
+            known = {digest: vector for digest, _ in block if (vector := self._find(digest)) is not None}
+            new = {digest: text for digest, text in block if digest not in known and digest not in unsaved}
+            unsaved.update(new)
+            waiting.append(_Block([digest for digest, _ in block], known, list(new)))
+            yield list(new.values())
+
+    def _find(self, digest: bytes) -> Vectors | None:
+        if self._released and (vector := self._released.find(digest)) is not None:
+            return vector
+        found = self._saved.execute("SELECT vector FROM vectors WHERE digest = ?", [digest]).fetchone()
+        return np.frombuffer(found[0], "<f4") if found else None
+
+    def _saved_vector(self, digest: bytes) -> Vectors:
+        vector = self._find(digest)
+        assert vector is not None
+        return vector
+
+    def _save(self, digests: Sequence[bytes], vectors: Vectors) -> None:
+        with self._saved:
+            rows = zip(digests, (vector.tobytes() for vector in vectors), strict=True)
+            self._saved.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
+        self.embedded += len(digests)

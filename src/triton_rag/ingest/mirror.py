@@ -1,0 +1,228 @@
+"""Fills a draft with what the sources hold now, reading only the files that the base release lacks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from triton_rag.documents.metadata import GROUPS, merge_metadata
+from triton_rag.documents.model import LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
+from triton_rag.documents.scan import Scan
+from triton_rag.index.access.permissions import (
+    Label,
+    PermissionLedger,
+    document_key,
+    intersect,
+    label_of,
+    version_key,
+    with_label,
+)
+from triton_rag.index.storage.disk import checksum
+from triton_rag.index.storage.store import DocumentRecord, FileRecord
+from triton_rag.ingest.draft import ReleaseDraft, encode
+from triton_rag.ingest.progress import ProgressBars
+from triton_rag.ingest.reading import Reader, SplitDocument
+
+_KEPT = "; its earlier text stays in the index"
+
+
+class _Examined(NamedTuple):
+    file: SourceFile
+    stamp: str | None
+    checksum: str | None
+    unchanged: bool
+
+
+class Mirror:
+    """`same_reading` says that the base release's files would give the same passages today."""
+
+    def __init__(
+        self,
+        draft: ReleaseDraft,
+        reader: Reader,
+        ledger: PermissionLedger,
+        unlabelled_groups: Label,
+        *,
+        same_reading: bool,
+    ) -> None:
+        self.problems: list[Problem] = []
+        self.files_read = 0
+        self._draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
+        self._unlabelled_groups = unlabelled_groups
+        self._paths: set[Path] = set()
+        self._unseen: list[tuple[SourceFile, list[DocumentRecord]]] = []
+        self._file_problems: list[Problem] = []
+        self._outranked = False
+
+    def fill(self, found: Scan, stages: ProgressBars) -> None:
+        self._paths = {file.path for file in found.files}
+        self.problems += found.problems
+        count = len(found.files)
+        examined = [self._examine(file) for file in stages.counting("Checking files", found.files, count)]
+        readings = self._reader.read(entry.file for entry in examined if not entry.unchanged)
+        for entry in stages.counting("Reading files", examined, count):
+            if entry.unchanged:
+                self._reuse(entry)
+            else:
+                self._read(entry, next(readings))
+        next(readings, None)  # Lets the parsers end.
+        for file, documents in self._unseen:
+            self._keep_unseen(file, documents)
+        self._keep_unreached(found)
+
+    def _examine(self, file: SourceFile) -> _Examined:
+        earlier = self._earlier(file) if self._same_reading else None
+        # The reader says what is wrong with a file that cannot be opened.
+        with suppress(OSError):
+            # Copying tools restore the time of modification, but never that of the last change.
+            stamp = f"{file.size} {file.mtime_ns} {file.path.stat().st_ctime_ns}"
+            if earlier and earlier.checksum and earlier.stamp == stamp:
+                return _Examined(file, stamp, earlier.checksum, unchanged=True)
+            # A huge file will most likely be refused, so it is not read just for this.
+            huge = file.size > self._reader.settings.max_file_mb << 20
+            current = stamp if huge else checksum(file.path)
+            return _Examined(file, stamp, current, earlier is not None and earlier.checksum == current)
+        return _Examined(file, None, None, unchanged=False)
+
+    def _earlier(self, file: SourceFile) -> FileRecord | None:
+        return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
+
+    def _earlier_documents(self, file: SourceFile) -> Iterator[DocumentRecord]:
+        """The folder may have been mounted elsewhere. A namesake that is still in place is another file."""
+        namesakes = self._draft.base.files_with_id(file.id) if self._draft.base else []
+        in_place = [earlier for earlier in namesakes if _path(earlier) == file.path]
+        for earlier in in_place or [other for other in namesakes if _path(other) not in self._paths]:
+            yield from self._documents(earlier)
+
+    def _documents(self, earlier: FileRecord) -> Iterator[DocumentRecord]:
+        assert self._draft.base is not None
+        return self._draft.base.documents(earlier)
+
+    def _is_missing(self, document: DocumentRecord) -> bool:
+        return self._draft.owner(document.key) is None
+
+    def _reuse(self, entry: _Examined) -> None:
+        earlier = self._earlier(entry.file)
+        assert earlier is not None
+        self._file_problems = msgspec.json.decode(earlier.problems, type=list[Problem])
+        for document in self._documents(earlier):
+            if self._claim(document.id, entry.file):
+                own = msgspec.json.decode(document.own_metadata)
+                self._draft.copy(document, own, merge_metadata(entry.file, own))
+        self._end_file(entry)
+
+    def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem]) -> None:
+        file = entry.file
+        self.files_read += 1
+        # By id, the metadata of documents that came with no text.
+        textless: dict[str, dict[str, Any]] = {}
+        lost_lines = False
+        try:
+            for item in items:
+                if isinstance(item, Problem):
+                    self._file_problems.append(Problem(item.id, item.cause))
+                    lost_lines |= isinstance(item, LostLine)
+                    if isinstance(item, TextlessRecord):
+                        textless[item.record_id] = item.metadata
+                elif self._claim(item.id, file):
+                    self._draft.add(item.passages, item.metadata, merge_metadata(file, item.metadata))
+        except UnreadableFile as error:
+            self._keep_unreadable(file, str(error), {file.id: error.metadata} | textless)
+            entry = entry._replace(checksum=None)
+        else:
+            earlier = self._earlier_documents(file) if lost_lines else ()
+            if unseen := [each for each in earlier if each.id not in textless and self._is_missing(each)]:
+                self._unseen.append((file, unseen))
+                entry = entry._replace(checksum=None)
+        self._end_file(entry)
+
+    def _keep_unreadable(self, file: SourceFile, cause: str, textless: dict[str, dict[str, Any]]) -> None:
+        self._draft.undo_file()
+        self._file_problems = []
+        documents = self._earlier_documents(file)
+        kept = sum(self._keep(document, file, textless.get(document.id, {})) for document in documents)
+        self._file_problems.append(Problem(file.id, f"{cause}{_KEPT if kept else ''}"))
+
+    def _keep_unseen(self, file: SourceFile, documents: list[DocumentRecord]) -> None:
+        """A file that was cut short has not removed the records after the cut.
+
+        They come last, as a second entry for the file, so that a record that moved to another file wins.
+        """
+        if kept := sum(
+            self._keep(document, file, {}) for document in documents if self._is_missing(document)
+        ):
+            cause = f"may be cut short; {kept} of its earlier records stay until every line can be read"
+            self._file_problems.append(Problem(file.id, cause))
+            self._end_file(_Examined(file, None, None, unchanged=False))
+
+    def _keep_unreached(self, found: Scan) -> None:
+        """What lay in a folder that cannot be listed, or behind a broken link, has not been removed."""
+        if not (self._draft.base and found.problems):
+            return
+        names = {problem.id for problem in found.problems}
+        folders = tuple(name for name in names if name.endswith("/"))
+        below = (each for each in self._draft.base.files() if each.id in names or each.id.startswith(folders))
+        for earlier in [each for each in below if not self._draft.has_file(each)]:
+            metadata = msgspec.json.decode(earlier.metadata)
+            # A nearer sidecar may be out of reach too, so those above can only take access away.
+            for name, groups in found.groups_above.items():
+                if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
+                    metadata[GROUPS] = [group for group in metadata.get(GROUPS, groups) if group in groups]
+            file = SourceFile(_path(earlier), earlier.id, 0, 0, metadata)
+            for document in self._documents(earlier):
+                self._keep(document, file, {})
+            self._end_file(_Examined(file, None, None, unchanged=False))
+
+    def _keep(self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]) -> bool:
+        """Copies text that could not be read again, so its access can only narrow."""
+        if not self._claim(document.id, file):
+            return False
+        own, stored = map(msgspec.json.decode, (document.own_metadata, document.metadata))
+        entries = self._ledger.documents
+        if GROUPS in parsed:
+            own = with_label(own, label_of(parsed))
+        elif document.key in entries:
+            # After a rollback, the base is older than the last version that could be read.
+            own = with_label(own, entries[document.key].own_label)
+        metadata = merge_metadata(file, own)
+        keys = (document.key, version_key(document.key, document.digest))
+        labels = [
+            label_of(stored),
+            label_of(metadata),
+            *(entries[key].label for key in keys if key in entries),
+        ]
+        self._draft.copy(document, own, with_label(metadata, intersect(labels, self._unlabelled_groups)))
+        return True
+
+    def _claim(self, doc_id: str, file: SourceFile) -> bool:
+        """The first document with an id keeps it."""
+        owner = self._draft.owner(document_key(doc_id))
+        if owner is None:
+            return True
+        first = "an earlier record"
+        if owner != self._draft.files:
+            self._outranked = True
+            first = _printable(self._draft.file_path(owner))
+        cause = f"duplicate id in {_printable(os.fsencode(file.path))}; the one from {first} is indexed"
+        self._file_problems.append(Problem(doc_id, cause))
+        return False
+
+    def _end_file(self, entry: _Examined) -> None:
+        file = entry.file
+        # A file that lost an id to another is read every time, since the other may let go of it.
+        reusable = None if self._outranked else entry.checksum
+        stored = (encode(file.metadata), encode(self._file_problems if reusable else []))
+        self._draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
+        self.problems += self._file_problems
+        self._file_problems, self._outranked = [], False
+
+
+def _path(file: FileRecord) -> Path:
+    return Path(os.fsdecode(file.path))
+
+
+def _printable(path: bytes) -> str:
+    return path.decode(errors="backslashreplace")

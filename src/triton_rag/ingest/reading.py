@@ -1,0 +1,42 @@
+"""From files to passages. This needs no index, so it can run wherever the files are."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from triton_rag.documents import parsing
+from triton_rag.documents.model import Document, Problem, SourceFile
+from triton_rag.documents.passages import split_passages
+from triton_rag.index.storage.disk import digest
+from triton_rag.models.encoder import Encoder
+from triton_rag.settings.documents import DocumentSettings
+from triton_rag.types import Passage
+
+
+class SplitDocument(NamedTuple):
+    id: str
+    metadata: dict[str, Any]
+    passages: list[Passage]
+
+
+class Reader:
+    def __init__(self, settings: DocumentSettings, encoder: Encoder) -> None:
+        self.settings, self._encoder = settings, encoder
+        shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
+        # While this stays the same, so do the passages of an unchanged file.
+        self.fingerprint = digest(msgspec.json.encode(shapes_passages, order="sorted")).hex()
+
+    def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
+        """One iterator for each file, in order. It may raise UnreadableFile at any point."""
+        for _, items in parsing.parse_files(files, self.settings):
+            yield self.split(items)
+
+    def split(self, items: Iterable[Document | Problem]) -> Iterator[SplitDocument | Problem]:
+        return (self._split_one(item) if isinstance(item, Document) else item for item in items)
+
+    def _split_one(self, document: Document) -> SplitDocument | Problem:
+        tokenizer, limit = self._encoder.tokenizer, self._encoder.passage_token_limit
+        if passages := split_passages(document, tokenizer, limit, self.settings):
+            return SplitDocument(document.id, document.metadata, passages)
+        return Problem(document.id, "has no text")

@@ -1,0 +1,1 @@
+"""Checks the machine, writes the model repository, and starts and stops Triton."""

@@ -1,0 +1,55 @@
+"""What the encoder, FAISS and the reranker take on each of their cards."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from triton_rag.gpus import GIB, MIB
+from triton_rag.index.catalog import live_manifests
+from triton_rag.index.storage.manifest import Manifest
+from triton_rag.launch.planning.model import Use, cuda_process
+from triton_rag.models.encoder import encoder_export
+from triton_rag.models.onnx_session import graph_file
+from triton_rag.models.reranker import reranker_export
+from triton_rag.settings.pipeline import Pipeline
+from triton_rag.settings.server import BatchedStep, StepSettings
+
+# What `index.gpu` lets FAISS keep for each release.
+_FAISS_SCRATCH = 128 * MIB
+
+
+def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[Use]:
+    def each(step: BatchedStep, use: Use) -> Use:
+        count = pipeline.steps.get(step, StepSettings()).count or 1
+        name = use.name if count == 1 else f"{use.name}, {count} instances"
+        return replace(use, name=name, bytes=use.bytes * count, least_bytes=use.least_bytes * count)
+
+    if gpu in pipeline.encoder.gpus:
+        weights = _size(encoder_export(pipeline.encoder).folder / "model.onnx")
+        yield each("query_encoder", cuda_process("encoder", weights, 128 * MIB))
+        if gpu == pipeline.encoder.gpus[0]:
+            # Indexing can also be done while the server is down, so this alone refuses nothing.
+            yield replace(cuda_process("room for indexing", weights, GIB), least_bytes=0, reserve=True)
+    if pipeline.reranker.enabled and gpu in pipeline.reranker.gpus:
+        graph = graph_file(reranker_export(pipeline.reranker).folder, pipeline.reranker.precision or "fp16")
+        yield each("reranker", cuda_process("reranker", _size(graph), 512 * MIB))
+    if gpu in pipeline.index.gpus:
+        releases = [_release_bytes(manifest) for manifest in live_manifests(home).values()]
+        yield each("retriever", cuda_process("FAISS", sum(releases)))
+        # Collections are swapped one at a time.
+        largest = max(releases, default=0)
+        yield each("retriever", Use("room for a second release", largest, largest, reserve=True))
+
+
+def _release_bytes(manifest: Manifest) -> int:
+    count, dimensions = manifest.passages, manifest.encoder.dimensions
+    if manifest.index.kind == "flat":
+        return _FAISS_SCRATCH + 2 * count * dimensions
+    # A byte a dimension and an id for each passage, and the lists' FP32 centroids.
+    return _FAISS_SCRATCH + count * (dimensions + 8) + 4 * 2 * math.isqrt(count) * dimensions
+
+
+def _size(file: Path) -> int:
+    """Nothing until the model has been exported."""
+    return file.stat().st_size if file.is_file() else 0

@@ -1,0 +1,1 @@
+"""Chooses the passages that go into the prompt."""

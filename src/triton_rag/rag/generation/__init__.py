@@ -1,0 +1,1 @@
+"""Writes the prompt, and reads the LLM's answer."""

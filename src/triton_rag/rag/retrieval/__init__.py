@@ -1,0 +1,1 @@
+"""Finds a question's candidate passages, and ranks them."""

@@ -1,0 +1,48 @@
+"""Puts scores from different sources on one scale, and mixes them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from triton_rag.rag.model import Candidate
+from triton_rag.types import Hit
+
+# Logits that lie closer together than this are not stretched, so a near tie stays one.
+_LEAST_LOGIT_SPREAD = 8.0
+
+# A row and its score. Hundreds are made for each question, and a `Hit` is slower to make.
+Scored = tuple[int, float]
+
+
+def rescale(hits: Sequence[Hit], floor: float | None = None) -> list[Scored]:
+    """Maps the best hit to 1, and `floor` (by default the worst hit) to 0."""
+    if not hits:
+        return []
+    low = hits[-1].score if floor is None else floor
+    spread = hits[0].score - low
+    return [(row, (score - low) / spread if spread > 0 else 1.0) for row, score in hits]
+
+
+def fuse(rankings: Iterable[tuple[float, Sequence[Scored]]], count: int) -> list[Hit]:
+    """The best by weighted sum of rescaled rankings. A row that a ranking lacks gets 0 from it."""
+    totals: defaultdict[int, float] = defaultdict(float)
+    for weight, hits in rankings:
+        for row, score in hits:
+            totals[row] += weight * score
+    best = sorted([(-total, row) for row, total in totals.items()])[:count]
+    return [Hit(row, -negated) for negated, row in best]
+
+
+def blend(candidates: Sequence[Candidate], relevances: Sequence[float], weight: float) -> list[Candidate]:
+    """Mixes the reranker's logits for the first candidates into their fused scores. The rest stay behind."""
+    low = min(relevances)
+    spread = max(max(relevances) - low, _LEAST_LOGIT_SPREAD)
+    padded = [*relevances, *[None] * (len(candidates) - len(relevances))]
+    blended = [
+        Candidate(
+            passage=candidate.passage,
+            score=(1 - weight) * candidate.score + (0 if logit is None else weight * (logit - low) / spread),
+            relevance=logit,
+        )
+        for candidate, logit in zip(candidates, padded, strict=True)
+    ]
+    return sorted(blended, key=lambda candidate: -candidate.score)

@@ -1,0 +1,1 @@
+"""Limits how many requests are in progress at once."""

@@ -1,0 +1,111 @@
+"""What the steps between `admit` and the answer share: deadlines, cancellation, timing and tickets."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import msgspec
+
+from triton_rag.errors import InvalidRequest
+from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
+from triton_rag.serving.request import Request, decode_request
+
+_YOUNG_SHARE = 0.05
+
+
+@dataclass
+class Item:
+    """One row of one call."""
+
+    request: Request
+    inputs: Tensors
+
+
+def read_items(call: StepCall) -> list[Item]:
+    try:
+        requests = [decode_request(row[0]) for row in call.inputs["request"]]
+    except msgspec.DecodeError:
+        raise InvalidRequest("this model is a step of the ensembles; call rag_pipeline instead") from None
+    return [
+        Item(request, {name: rows[i] for name, rows in call.inputs.items()})
+        for i, request in enumerate(requests)
+    ]
+
+
+def check_still_wanted(items: Sequence[Item], cancelled: Collection[int], stage: str) -> None:
+    if items[0].request.key in cancelled:
+        raise Cancelled(f"the request was cancelled before {stage}")
+    for row, item in enumerate(items):
+        if time.monotonic() >= item.request.deadline:
+            expired = Expired(f"the request's timeout_ms expired before {stage}")
+            raise naming_row(expired, row, len(items))
+
+
+class BatchingStep(Step):
+    """Processes the rows of all waiting calls as one batch."""
+
+    name: ClassVar[str]
+
+    def process(self, items: list[Item]) -> list[Row]:
+        """Updates each request, and returns its other outputs. It may be called again on the same items."""
+        raise NotImplementedError
+
+    def finish(self, request: Request) -> Row:
+        """Outputs that must include this stage's own timing."""
+        return {"request": request}
+
+    def run(self, calls: Sequence[StepCall]) -> list[Tensors | Exception]:
+        began = time.monotonic()
+        try:
+            groups = [read_items(call) for call in calls]
+        except InvalidRequest as error:
+            return [error] if len(calls) == 1 else [self.run([call])[0] for call in calls]
+        keys = [items[0].request.key for items in groups]
+        # Renewing is a write that other processes wait for, and a young request's lease is nearly whole.
+        oldest = min(items[0].request.received for items in groups)
+        if began - oldest > _YOUNG_SHARE * self.context.pipeline.admission.claim_seconds:
+            self.context.ledger.renew(keys)
+        errors = self._unwanted(groups, self.context.ledger.cancelled(keys))
+        outputs = self._process_groups({i: items for i, items in enumerate(groups) if i not in errors})
+        results: list[Tensors | Exception] = []
+        for i, items in enumerate(groups):
+            result = errors[i] if i in errors else outputs[i]
+            if isinstance(result, Exception):
+                self.context.ledger.leave(keys[i])
+                results.append(result)
+                continue
+            for item, row in zip(items, result, strict=True):
+                item.request.record(self.name, began)
+                row.update(self.finish(item.request))
+            results.append(stack(result))
+        return results
+
+    def _unwanted(self, groups: list[list[Item]], cancelled: set[int]) -> dict[int, Exception]:
+        errors: dict[int, Exception] = {}
+        for i, items in enumerate(groups):
+            try:
+                check_still_wanted(items, cancelled, self.name)
+            except (Cancelled, Expired) as error:
+                errors[i] = error
+        return errors
+
+    def _process_groups(self, groups: dict[int, list[Item]]) -> dict[int, list[Row] | Exception]:
+        batch = [item for items in groups.values() for item in items]
+        try:
+            rows = iter(self.process(batch) if batch else [])
+        except Exception as error:
+            # Find out which row it was, so that the other calls do not fail with it.
+            return {
+                i: error if len(batch) == 1 else self._process_singly(items) for i, items in groups.items()
+            }
+        return {i: [next(rows) for _ in items] for i, items in groups.items()}
+
+    def _process_singly(self, items: list[Item]) -> list[Row] | Exception:
+        rows: list[Row] = []
+        for item in items:
+            try:
+                rows += self.process([item])
+            except Exception as error:
+                return naming_row(error, len(rows), len(items))
+        return rows

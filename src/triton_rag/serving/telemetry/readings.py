@@ -1,0 +1,52 @@
+"""The state of the gate, the engines and the index, as metric readings."""
+
+from collections.abc import Iterator, Sequence
+
+from triton_rag.engines.supervisor import Supervisor
+from triton_rag.index.catalog import Catalog
+from triton_rag.index.storage.collection import collection_folders
+from triton_rag.serving.admission.queue_refusals import QueueRefusals
+from triton_rag.serving.calls import StepContext
+from triton_rag.serving.telemetry import metrics
+from triton_rag.serving.telemetry.metrics import Reading
+
+_ENGINE_STATS = {
+    "kv_cache_used": metrics.KV_CACHE,
+    "prefix_query_tokens": metrics.PREFIX_QUERIES,
+    "prefix_hit_tokens": metrics.PREFIX_HITS,
+}
+
+
+def read_admission(context: StepContext, refusals: QueueRefusals) -> Iterator[Reading]:
+    yield from refusals.read()
+    yield metrics.WAITING, {}, context.ledger.waiting()
+    yield metrics.TICKETS, {}, context.ledger.capacity
+    yield metrics.TICKETS_USED, {}, context.ledger.tickets_out()
+    yield metrics.DEAD_STEPS, {}, len(context.runtime.dead_steps())
+
+
+def read_engines(supervisors: Sequence[Supervisor], slots: int) -> Iterator[Reading]:
+    for replica, supervisor in enumerate(supervisors):
+        labels, status = {"replica": str(replica)}, supervisor.status
+        yield metrics.ENGINE_UP, labels, status is not None
+        yield metrics.ENGINE_RESTARTS, labels, supervisor.restarts
+        yield metrics.SLOTS, labels, slots
+        yield metrics.SLOTS_USED, labels, status.running if status else 0
+        yield metrics.ENGINE_WAITING, labels, status.waiting if status else 0
+        for name, family in _ENGINE_STATS.items():
+            # A figure that the engine does not report is absent, not zero.
+            if status and (value := status.stats.get(name)) is not None:
+                yield family, labels, value
+
+
+def read_index(catalog: Catalog) -> Iterator[Reading]:
+    served = {release.collection: release.manifest for release in catalog.releases()}
+    for collection, manifest in served.items():
+        labels = {"collection": collection}
+        yield metrics.RELEASE, {**labels, "release": manifest.id}, 1
+        yield metrics.RELEASE_CREATED, labels, manifest.created
+        yield metrics.DOCUMENTS, labels, manifest.documents
+        yield metrics.PASSAGES, labels, manifest.passages
+    for collection, folder in collection_folders().items():
+        behind = collection not in served or folder.live_id_if_known() != served[collection].id
+        yield metrics.RELEASE_BEHIND, {"collection": collection}, behind or catalog.behind_shared_store

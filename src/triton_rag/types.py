@@ -1,0 +1,29 @@
+"""Passages and search hits, which every layer passes around."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+
+class Hit(NamedTuple):
+    """`row` numbers a release's passages from 0, and means nothing in another release."""
+
+    row: int
+    score: float
+
+
+class Passage(msgspec.Struct, kw_only=True):
+    doc_id: str
+    title: str
+    heading: str
+    # Exactly the document's extracted text from `start` to `end`.
+    text: str
+    start: int
+    end: int
+    page: int | None
+    metadata: dict[str, Any]
+
+
+def searchable_text(title: str, heading: str, text: str) -> str:
+    """What the encoder, the keyword index and the reranker read for a passage."""
+    return "\n".join(part for part in (title, "" if heading == title else heading, text) if part)
