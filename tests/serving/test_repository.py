@@ -2,6 +2,7 @@ import pytest
 from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
+from triton_rag.client.options import OPTIONS, AskOptions, SearchOptions
 from triton_rag.errors import RagError
 from triton_rag.launch.repository import read_configs, render
 from triton_rag.settings.pipeline import load_pipeline
@@ -21,6 +22,37 @@ def test_every_ensemble_is_a_chain(name):
     assert available == {tensor.name for tensor in COMMITTED[name].output}
 
 
+ASKING, SEARCHING = AskOptions.__optional_keys__, SearchOptions.__optional_keys__
+OPTIONS_OF = {
+    "intake": ASKING,
+    "rag_pipeline": ASKING,
+    "rag_stream": ASKING,
+    "rag_search": SEARCHING,
+    "llm_text": ASKING - SEARCHING - {"history"} | {"timeout_ms"},
+}
+
+
+@pytest.mark.parametrize("model", OPTIONS_OF)
+def test_the_configs_have_exactly_the_declared_options(model):
+    file = paths.bundled("model_repository") / model / "config.pbtxt"
+    lines = {line.strip().rstrip(",") for line in file.read_text("utf-8").splitlines()}
+    missing = []
+    for name, option in OPTIONS.items():
+        if name in OPTIONS_OF[model]:
+            kind = option.datatype.replace("BYTES", "STRING")
+            ragged = ", allow_ragged_batch: true" if option.repeated and model == "intake" else ""
+            shape = f"dims: [{-1 if option.repeated else 1}], optional: true{ragged}"
+            wanted = {"`input`": f'{{ name: "{name}", data_type: TYPE_{kind}, {shape} }}'}
+            if model != "intake":
+                wanted["the intake step"] = f'input_map {{ key: "{name}", value: "{name}" }}'
+            missing += [f"  to {place}: {line}" for place, line in wanted.items() if line not in lines]
+    assert not missing, "\n".join([f"In {file}, add", *missing])
+
+    optional = {tensor.name for tensor in COMMITTED[model].input if tensor.optional}
+    undeclared = {name for name in optional - OPTIONS_OF[model] if not name.endswith(("query", "text_input"))}
+    assert not undeclared, f"Declare {undeclared} in client/options.py, or remove them from {file}"
+
+
 def test_the_gpu_pipeline_shares_one_card_and_sets_the_queue(tmp_path):
     steps = {"reranker": {"count": 3, "batch_size": 8, "batch_delay_us": 700}}
     render(load_pipeline("gpu-vllm", {"steps": steps}), tmp_path)
@@ -32,9 +64,9 @@ def test_the_gpu_pipeline_shares_one_card_and_sets_the_queue(tmp_path):
     batching = configs["reranker"].dynamic_batching
     assert configs["reranker"].instance_group[0].count == 3
     assert (batching.preferred_batch_size, batching.max_queue_delay_microseconds) == ([8], 700)
-    gate = configs["admit"].dynamic_batching
-    assert (gate.priority_levels, gate.default_priority_level) == (3, 2)
-    policy = gate.default_queue_policy
+    queue = configs["admit"].dynamic_batching
+    assert (queue.priority_levels, queue.default_priority_level) == (3, 2)
+    policy = queue.default_queue_policy
     assert (policy.timeout_action, policy.allow_timeout_override) == (policy.REJECT, True)
     assert policy.default_timeout_microseconds == 30_000_000
 

@@ -5,20 +5,11 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from triton_rag.client.options import option_named
 from triton_rag.errors import InvalidRequest
 
 # Each output's value for each row.
 Outputs = dict[str, list[Any]]
-
-JSON_INPUTS = ("filter", "groups", "history")
-_DATATYPES = {
-    "max_passages": "INT32",
-    "max_tokens": "INT32",
-    "timeout_ms": "INT32",
-    "temperature": "FP32",
-    "top_p": "FP32",
-    "seed": "UINT64",
-}
 
 
 class Tensor(NamedTuple):
@@ -55,8 +46,8 @@ class RouteCall:
         return {name: value for name, value in named.items() if value is not None}
 
     def values(self) -> dict[str, Any]:
-        """The inputs of a call that has one row."""
-        return {name: data if name == "stop_words" else data[0] for name, (_, _, data) in self.inputs.items()}
+        """Returns the inputs of a one-row call as plain values."""
+        return {name: t.data if option_named(name).repeated else t.data[0] for name, t in self.inputs.items()}
 
 
 def one_row(**values: Any) -> dict[str, Tensor]:
@@ -78,13 +69,13 @@ def check_priority(priority: object) -> None:
 
 
 def _tensor(name: str, value: Any) -> Tensor:
-    if name == "stop_words":
+    if (option := option_named(name)).repeated:
         # A tensor cannot be empty, and the server skips an empty word.
         words = [value] if isinstance(value, str) else list(value) or [""]
-        return Tensor("BYTES", [1, len(words)], words)
-    if name in JSON_INPUTS:
+        return Tensor(option.datatype, [1, len(words)], words)
+    if option.json:
         try:
             value = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequest(f"{name} cannot be written as JSON: {error}") from None
-    return Tensor(_DATATYPES.get(name, "BYTES"), [1, 1], [value])
+    return Tensor(option.datatype, [1, 1], [value])

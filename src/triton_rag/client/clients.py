@@ -6,38 +6,19 @@ import contextlib
 import json
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
-from typing import Any, Self, TypedDict, Unpack
+from collections.abc import AsyncGenerator, Generator, Mapping
+from typing import Any, Self, Unpack
 
 from triton_rag.client.address import Address, Kind, identify, parse_address
 from triton_rag.client.call import Outputs, RouteCall, check_priority, one_row
 from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
 from triton_rag.client.http_transport import GatewayTransport, TritonHttpTransport
+from triton_rag.client.options import AskOptions, SearchOptions
 from triton_rag.client.relay import AsyncTransport, Threaded, Transport, relay, relay_async
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
 
 _DEFAULT_URL = "grpc://127.0.0.1:8001"
-
-
-class SearchOptions(TypedDict, total=False):
-    collection: str | None
-    filter: dict[str, Any] | None
-    # The caller's groups, on Triton's own ports. At the gateway the key has them.
-    groups: Sequence[str] | None
-    max_passages: int | None
-    timeout_ms: int | None
-
-
-class AskOptions(SearchOptions, total=False):
-    # Earlier messages, each with `role` and `content`.
-    history: Sequence[Mapping[str, str]] | None
-    max_tokens: int | None
-    temperature: float | None
-    top_p: float | None
-    seed: int | None
-    stop_words: Sequence[str] | None
-    priority: int | None
 
 
 class Client:

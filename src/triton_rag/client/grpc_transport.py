@@ -18,6 +18,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
 _CONTENTS = {
+    "BOOL": "bool_contents",
     "BYTES": "bytes_contents",
     "INT32": "int_contents",
     "UINT64": "uint64_contents",

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from triton_rag.client.address import Address
-from triton_rag.client.call import JSON_INPUTS, Outputs, RouteCall, cancellation
+from triton_rag.client.call import Outputs, RouteCall, cancellation
 from triton_rag.client.errors import Overloaded, error_for, streamed_error, unreachable
+from triton_rag.client.options import option_named
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
 
@@ -63,7 +64,7 @@ class TritonHttpTransport(_HttpTransport):
 
 class GatewayTransport(_HttpTransport):
     def receive(self, call: RouteCall) -> Iterator[Outputs]:
-        body = {name: json.loads(v) if name in JSON_INPUTS else v for name, v in call.values().items()}
+        body = {name: json.loads(v) if option_named(name).json else v for name, v in call.values().items()}
         if "groups" in body:
             raise InvalidRequest("at the gateway, the key decides the groups; leave out groups")
         if call.route == "rag_search":

@@ -1,121 +1,98 @@
 """Reads one row of a caller's inputs, and refuses what is malformed or over a limit."""
 
 import secrets
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import msgspec
 
+from triton_rag.client.options import OPTIONS, Option
 from triton_rag.errors import InvalidRequest
 from triton_rag.index.access.filters import parse_filter
 from triton_rag.rag.model import Message, Question
 from triton_rag.serving.calls import Tensors
 from triton_rag.serving.request import Request, Route, Sampling
 from triton_rag.settings.pipeline import Pipeline
-
-T = TypeVar("T")
+from triton_rag.settings.server import Limits
 
 _SEARCH_PASSAGES = 10
-_NAME_CHARS = 200
-_MAX_TEMPERATURE = 2
 # Dividing logits by less than this overflows, and the result would be greedy anyway.
 _MIN_TEMPERATURE = 0.01
 
 
-class _Turn(msgspec.Struct):
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-
-class RowReader:
-    """An empty string counts as an input left out, since the rows of a call all have the same inputs."""
-
-    def __init__(self, inputs: Tensors, pipeline: Pipeline) -> None:
-        self._inputs, self._pipeline, self._limits = inputs, pipeline, pipeline.limits
-
-    def request(self, text_input: str, route: Route, request_id: str, received: float) -> Request:
-        if route == "llm_text":
-            name, limit = "text_input", self._limits.text_input_chars
-        else:
-            name, limit = "query", self._limits.query_chars
-        if not (text := _decode(self._inputs[text_input][0], name, limit)).strip():
-            raise InvalidRequest(f"{name} is empty")
-        turns = self._history()
-        timeout_ms = self._whole_number("timeout_ms", self._limits.timeout_ms)
-        max_passages = self._whole_number("max_passages", self._limits.max_passages)
-        question = Question(
-            text=text,
-            history=[Message(turn.role, turn.content) for turn in turns if turn.role != "system"],
-            collection=self._text("collection", _NAME_CHARS) or None,
-            filter=self._filter(),
-            groups=self._json("groups", list[str], self._limits.filter_chars, '["team"]') or [],
-            max_passages=max_passages or (_SEARCH_PASSAGES if route == "rag_search" else None),
-        )
-        return Request(
-            id=request_id,
-            route=route,
-            received=received,
-            deadline=received + (timeout_ms or self._pipeline.admission.default_timeout_ms) / 1000,
-            question=question,
-            instructions="\n\n".join(turn.content for turn in turns if turn.role == "system"),
-            sampling=self._sampling(),
-        )
-
-    def _sampling(self) -> Sampling:
-        temperature, top_p = self._value("temperature", 0.0), self._value("top_p", 1.0)
-        if not 0 <= temperature <= _MAX_TEMPERATURE:
-            raise InvalidRequest(f"temperature must be from 0 to {_MAX_TEMPERATURE}, not {temperature:g}")
-        if not 0 < top_p <= 1:
-            raise InvalidRequest(f"top_p must be above 0 and at most 1, not {top_p:g}")
-        return Sampling(
-            max_tokens=self._whole_number("max_tokens", self._limits.max_tokens),
+def read_request(
+    inputs: Tensors, text_input: str, route: Route, request_id: str, received: float, pipeline: Pipeline
+) -> Request:
+    """Builds the request from one row. `text_input` names the input that holds the question."""
+    limits = pipeline.limits
+    name = "text_input" if route == "llm_text" else "query"
+    if not (text := _decode(inputs[text_input][0], name, getattr(limits, f"{name}_chars"))).strip():
+        raise InvalidRequest(f"{name} is empty")
+    options = read_options(inputs, limits)
+    turns, temperature = options.get("history", []), options.get("temperature", 0.0)
+    question = Question(
+        text=text,
+        history=[Message(**turn) for turn in turns if turn["role"] != "system"],
+        collection=options.get("collection"),
+        filter=options.get("filter", {}),
+        groups=options.get("groups", []),
+        max_passages=options.get("max_passages", _SEARCH_PASSAGES if route == "rag_search" else None),
+    )
+    parse_filter(question.filter)
+    return Request(
+        id=request_id,
+        route=route,
+        received=received,
+        deadline=received + options.get("timeout_ms", pipeline.admission.default_timeout_ms) / 1000,
+        question=question,
+        instructions="\n\n".join(turn["content"] for turn in turns if turn["role"] == "system"),
+        sampling=Sampling(
+            max_tokens=options.get("max_tokens"),
             temperature=temperature if round(temperature, 4) >= _MIN_TEMPERATURE else 0.0,
-            top_p=top_p,
-            seed=self._value("seed", secrets.randbits(32)),
-            stop_words=self._stop_words(),
-        )
+            top_p=options.get("top_p", 1.0),
+            seed=options.get("seed", secrets.randbits(32)),
+            stop_words=options.get("stop_words", []),
+        ),
+    )
 
-    def _stop_words(self) -> list[str]:
-        words: Any = self._inputs.get("stop_words", ())
-        if len(words) > self._limits.stop_words:
-            raise InvalidRequest(
-                f"stop_words has {len(words)} entries; the limit is {self._limits.stop_words}"
-            )
-        return [
-            _decode(word, "an entry of stop_words", self._limits.stop_word_chars) for word in words if word
-        ]
 
-    def _history(self) -> list[_Turn]:
-        example = '[{"role": "user", "content": "…"}, {"role": "assistant", "content": "…"}]'
-        turns = self._json("history", list[_Turn], self._limits.history_chars, example) or []
-        if len(turns) > self._limits.history_messages:
-            raise InvalidRequest(
-                f"history has {len(turns)} messages; the limit is {self._limits.history_messages}"
-            )
-        return turns
+def read_options(inputs: Tensors, limits: Limits) -> dict[str, Any]:
+    """Returns the options that the row gives, each checked against its declaration.
 
-    def _filter(self) -> dict[str, Any]:
-        value = self._json("filter", dict[str, Any], self._limits.filter_chars, '{"team": "storage"}') or {}
-        parse_filter(value)
-        return value
+    An empty string counts as an option left out, because all rows of a call must have the same inputs.
+    """
+    given = {name: _read(name, OPTIONS[name], row, limits) for name, row in inputs.items() if name in OPTIONS}
+    return {name: value for name, value in given.items() if value is not None}
 
-    def _json(self, name: str, kind: type[T], limit: int, example: str) -> T | None:
-        if not (text := self._text(name, limit)).strip():
-            return None
-        try:
-            return msgspec.json.decode(text, type=kind)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InvalidRequest(f"{name} must be JSON like {example}: {error}") from None
 
-    def _text(self, name: str, limit: int) -> str:
-        return _decode(self._inputs[name][0], name, limit) if name in self._inputs else ""
+def _read(name: str, option: Option, row: Any, limits: Limits) -> Any:
+    limit: Any = getattr(limits, option.limit) if isinstance(option.limit, str) else option.limit
+    if option.repeated:
+        _check_count(name, option, len(row), limits)
+        return [_decode(entry, f"an entry of {name}", limit) for entry in row if entry]
+    if option.datatype != "BYTES":
+        return _check_number(name, option, row[0].item(), limit)
+    text = _decode(row[0], name, limit)
+    if not option.json:
+        return text or None
+    try:
+        value = msgspec.json.decode(text, type=option.json[0]) if text.strip() else None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidRequest(f"{name} must be JSON like {option.json[1]}: {error}") from None
+    _check_count(name, option, len(value or ()), limits)
+    return value
 
-    def _whole_number(self, name: str, limit: int) -> int | None:
-        if (value := self._value(name, None)) is not None and not 1 <= value <= limit:
-            raise InvalidRequest(f"{name} must be from 1 to {limit}, not {value}")
-        return value
 
-    def _value(self, name: str, default: Any) -> Any:
-        return self._inputs[name][0].item() if name in self._inputs else default
+def _check_number(name: str, option: Option, value: float, limit: int | None) -> float:
+    if limit and not 1 <= value <= limit:
+        raise InvalidRequest(f"{name} must be from 1 to {limit}, not {value}")
+    if option.rule and not option.rule[1](value):
+        raise InvalidRequest(f"{name} must be {option.rule[0]}, not {value:g}")
+    return value
+
+
+def _check_count(name: str, option: Option, count: int, limits: Limits) -> None:
+    if option.items and count > (limit := getattr(limits, option.items[1])):
+        raise InvalidRequest(f"{name} has {count} {option.items[0]}; the limit is {limit}")
 
 
 def _decode(raw: bytes, name: str, limit: int) -> str:

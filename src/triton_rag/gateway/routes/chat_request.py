@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from triton_rag.client.call import Tensor, one_row
+from triton_rag.client.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 
@@ -34,6 +35,9 @@ _NEUTRAL: dict[str, list[Any]] = {
     "tools": [[]],
     "top_logprobs": [0],
 }
+# Each option is a field, except those that come from `model`, the key, `messages` and `stop`.
+_OPTION_FIELDS = optional_fields(AskOptions, "collection", "groups", "history", "stop_words")
+_Options: Any = msgspec.defstruct("Options", _OPTION_FIELDS, kw_only=True)
 
 
 class _Part(msgspec.Struct):
@@ -61,41 +65,27 @@ class _StreamOptions(msgspec.Struct):
     include_usage: bool | None = None
 
 
-class ChatRequest(msgspec.Struct):
+class ChatRequest(_Options):
     messages: list[_Message]
     model: str | None = None
     stream: bool = False
     stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
-    max_tokens: int | None = None
     max_completion_tokens: int | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    seed: int | None = None
     stop: str | list[str] | None = None
-    # Ours.
-    filter: dict[str, Any] | None = None
-    priority: int | None = None
-    max_passages: int | None = None
-    timeout_ms: int | None = None
 
     def inputs(self) -> dict[str, Tensor]:
         turns = [message.turn() for message in self.messages]
         last = max((i for i, turn in enumerate(turns) if turn["role"] != "system"), default=None)
         if last is None or turns[last]["role"] != "user":
             raise InvalidRequest("messages must end with the user's question")
-        return one_row(
-            query=turns.pop(last)["content"],
-            history=turns or None,
-            filter=self.filter,
-            max_passages=self.max_passages,
-            max_tokens=self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens,
-            timeout_ms=self.timeout_ms,
-            temperature=self.temperature,
-            top_p=self.top_p,
+        values = {name: getattr(self, name, None) for name in OPTIONS}
+        if self.max_completion_tokens is not None:
+            values["max_tokens"] = self.max_completion_tokens
+        if self.seed:
             # OpenAI's seeds may be negative.
-            seed=None if self.seed is None else self.seed % 2**64,
-            stop_words=self.stop,
-        )
+            values["seed"] = self.seed % 2**64
+        query = turns.pop(last)["content"]
+        return one_row(query=query, **values | {"history": turns or None, "stop_words": self.stop})
 
 
 def read_chat_request(body: dict[str, Any]) -> ChatRequest:

@@ -11,12 +11,13 @@ import msgspec
 from aiohttp import web
 
 from triton_rag.client.call import Outputs, Tensor
+from triton_rag.client.options import Datatype
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.exchange import MAX_ROWS, Exchange, decode, json_response, only
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
-_NUMBERS = {"INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
+_NUMBERS = {"BOOL": "<?", "INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
 _LENGTH = struct.Struct("<I")
 _MAX_INPUTS = 32
 # Far above what any input takes. It bounds the time spent on one that will be refused.
@@ -34,7 +35,7 @@ class _InputParameters(_Strict, frozen=True):
 class _Input(_Strict, frozen=True):
     name: str
     shape: list[int]
-    datatype: Literal["BYTES", "INT32", "UINT64", "FP32"]
+    datatype: Datatype
     data: list[Any] = []
     parameters: _InputParameters = _InputParameters()
 

@@ -6,18 +6,14 @@ import msgspec
 from aiohttp import web
 
 from triton_rag.client.call import one_row
+from triton_rag.client.options import SearchOptions, optional_fields
 from triton_rag.gateway.exchange import Exchange, json_response, only
 from triton_rag.index.catalog import live_manifests
 
 _HEALTH_SECONDS = 5
-
-
-class _SearchRequest(msgspec.Struct, forbid_unknown_fields=True):
-    query: str
-    collection: str | None = None
-    filter: dict[str, Any] | None = None
-    max_passages: int | None = None
-    timeout_ms: int | None = None
+_SearchRequest: Any = msgspec.defstruct(
+    "SearchRequest", [("query", str), *optional_fields(SearchOptions, "groups")], forbid_unknown_fields=True
+)
 
 
 async def search(exchange: Exchange) -> web.Response:

@@ -6,7 +6,7 @@ import uuid
 from triton_rag.errors import InvalidRequest, Unavailable
 from triton_rag.serving.calls import Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Route
-from triton_rag.serving.validation import RowReader
+from triton_rag.serving.validation import read_request
 
 # Each ensemble maps its text to its own input, which is how we know the route.
 _ROUTE_INPUTS: dict[str, Route] = {
@@ -28,21 +28,16 @@ class Intake(Step):
         if len(text_inputs := _ROUTE_INPUTS.keys() & call.inputs.keys()) != 1:
             raise InvalidRequest("this model is a step of the ensembles; call rag_pipeline instead")
         text_input = text_inputs.pop()
-        route, request_id, rows = (
-            _ROUTE_INPUTS[text_input],
-            call.id or uuid.uuid4().hex,
-            len(call.inputs[text_input]),
-        )
+        route, rows = _ROUTE_INPUTS[text_input], len(call.inputs[text_input])
+        request_id, pipeline = call.id or uuid.uuid4().hex, self.context.pipeline
         if route == "rag_stream" and rows > 1:
             raise InvalidRequest(f"rag_stream takes one row, not {rows}; send a request for each question")
 
         requests = []
         for row in range(rows):
-            reader = RowReader(
-                {name: values[row] for name, values in call.inputs.items()}, self.context.pipeline
-            )
+            inputs = {name: values[row] for name, values in call.inputs.items()}
             try:
-                requests.append(reader.request(text_input, route, request_id, received))
+                requests.append(read_request(inputs, text_input, route, request_id, received, pipeline))
             except InvalidRequest as error:
                 raise naming_row(error, row, rows) from None
 

@@ -1,0 +1,85 @@
+"""Declares each request option once.
+
+The client's arguments, the tensors' datatypes, the gateway's fields and the checks in `intake` all follow
+from the two classes below. To add an option, declare it here and read it in `serving/validation.py`.
+`tests/serving/test_repository.py` then prints the lines that each config.pbtxt needs.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypedDict, get_type_hints
+
+Datatype = Literal["BOOL", "BYTES", "FP32", "INT32", "UINT64"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """How an option travels to Triton, and which values the server accepts."""
+
+    datatype: Datatype
+    # The longest text, or the highest whole number (the lowest is 1). A string names a setting in `[limits]`.
+    limit: int | str | None = None
+    # For a list: what errors call its items, and the setting in `[limits]` that bounds their number.
+    items: tuple[str, str] | None = None
+    # For a value that travels as JSON text: the type that it must have, and an example for errors.
+    json: tuple[Any, str] | None = None
+    # Any other condition on a number: its wording in errors, and its test.
+    rule: tuple[str, Callable[[Any], bool]] | None = None
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the tensor has the shape [rows, n] instead of [rows, 1]."""
+        return bool(self.items and not self.json)
+
+
+class Turn(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+_TURNS = list[Turn], '[{"role": "user", "content": "…"}, {"role": "assistant", "content": "…"}]'
+_CONDITIONS = dict[str, Any], '{"team": "storage"}'
+
+
+class SearchOptions(TypedDict, total=False):
+    """The options of `rag_search`, which `rag_pipeline` and `rag_stream` take too."""
+
+    collection: Annotated[str | None, Option("BYTES", 200)]
+    filter: Annotated[dict[str, Any] | None, Option("BYTES", "filter_chars", json=_CONDITIONS)]
+    # Only on Triton's own ports. At the gateway, the key decides the groups.
+    groups: Annotated[Sequence[str] | None, Option("BYTES", "filter_chars", json=(list[str], '["team"]'))]
+    max_passages: Annotated[int | None, Option("INT32", "max_passages")]
+    timeout_ms: Annotated[int | None, Option("INT32", "timeout_ms")]
+
+
+class AskOptions(SearchOptions, total=False):
+    """The options of `rag_pipeline` and `rag_stream`."""
+
+    history: Annotated[
+        Sequence[Mapping[str, str]] | None,
+        Option("BYTES", "history_chars", items=("messages", "history_messages"), json=_TURNS),
+    ]
+    max_tokens: Annotated[int | None, Option("INT32", "max_tokens")]
+    temperature: Annotated[float | None, Option("FP32", rule=("from 0 to 2", lambda t: 0 <= t <= 2))]
+    top_p: Annotated[float | None, Option("FP32", rule=("above 0 and at most 1", lambda p: 0 < p <= 1))]
+    seed: Annotated[int | None, Option("UINT64")]
+    stop_words: Annotated[Sequence[str] | None, Option("BYTES", "stop_word_chars", ("entries", "stop_words"))]
+    # This is one of Triton's own request parameters, so it has no tensor.
+    priority: int | None
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(AskOptions, include_extras=True).items()
+    if name != "priority"
+}
+
+
+def option_named(name: str) -> Option:
+    """Returns an input's declaration. Inputs that are not options, such as `query`, are plain text."""
+    return OPTIONS.get(name, Option("BYTES"))
+
+
+def optional_fields(options: type, *left_out: str) -> list[tuple[str, Any, None]]:
+    """Returns the name, type and default of each option, from which the gateway builds its request bodies."""
+    return [(name, kind, None) for name, kind in get_type_hints(options).items() if name not in left_out]
