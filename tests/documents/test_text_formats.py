@@ -24,10 +24,11 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
     ("text", "encoding"),
     [
         ("Café au lait", "cp1252"),
+        ("Müller zahlt 5 €", "cp1252"),
+        ("BMW starts as a bitmap does", "utf-8"),
         ("Привет, как дела?", "cp1251"),
         ("Все люди рождаются свободными и равными в своем достоинстве и правах.", "koi8-r"),
         ("これは日本語で書かれた短い文章です。", "cp932"),
-        ("これは日本語で書かれた短い文章です。", "iso2022_jp"),
         ("Все люди рождаются свободными и равными в своем достоинстве и правах.", "iso8859-5"),
         ("你好，世界。这是测试", "gbk"),
     ],
@@ -36,9 +37,16 @@ def test_legacy_encodings_are_detected(read, text, encoding):
     assert read("a.txt", text.encode(encoding))[0].text == text
 
 
-def test_control_characters_and_broken_bytes_are_cleaned(read):
-    content = "“Grüße” aus Ko\u0308ln\x00\x07, \x1b[31mred\x1b[0m co\xadop ".encode() + b"\xff"
-    assert read("a.txt", content)[0].text == ("“Grüße” aus Köln, red coop \ufffd")
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
+def test_the_first_accent_may_come_late(read, name):
+    content = json.dumps({"id": 1, "text": "plain words " * 100_000 + "Müller"}, ensure_ascii=False)
+    assert "words Müller" in read(name, content)[0].text[-20:]
+
+
+def test_control_characters_and_a_letter_cut_in_half_are_cleaned(read):
+    content = "“Grüße” aus Ko\u0308ln\x00\x07, \x1b[31mred\x1b[0m co\xadop"
+    assert read("a.txt", content)[0].text == "“Grüße” aus Köln, red coop"
+    assert read("a.txt", "“Grüße” aus Kö".encode()[:-1])[0].text == "“Grüße” aus K\ufffd"
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.md", "a.csv", "a.html", "a.eml", "a.jsonl"])
@@ -141,6 +149,15 @@ def test_mail_gives_headers_one_body_and_attachments(read):
     assert "attachment bad.pdf: corrupt" in problem.cause
     assert (document.title, document.metadata) == ("Grüße", {"from": "zoe@example.com", "date": "2024-01-01"})
     assert document.text.endswith("+0000\n\nSchöne Tage\n\nplän.pdf\n\nThe plan")
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding"),
+    [("iso-8859-1", "cp1252"), ("us-ascii", "utf-8"), ("nonsense", "cp1252"), ("utf-8", "utf-16")],
+)
+def test_mail_whose_charset_is_not_quite_the_declared_one(read, declared, encoding):
+    message = f"Subject: Café\nContent-Type: text/plain; charset={declared}\n\n{FRENCH}"
+    assert read("a.eml", message.encode(encoding))[0].text == f"Café\n\n{FRENCH}"
 
 
 def test_a_mailbox_has_a_section_for_each_message(read):

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from triton_rag.documents.cleaning import clean, detect_encoding, one_line
+import chardet
+
+from triton_rag.documents.cleaning import clean, one_line
 from triton_rag.documents.metadata import GROUPS, BadMetadata, checked, may_hold_groups
 from triton_rag.documents.model import Document, LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
@@ -21,7 +23,11 @@ class _BadRecord(Exception):
 def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
     """A problem's id is `file:line`."""
     with file.path.open("rb") as raw:
-        encoding = detect_encoding(raw.read(_SAMPLE_BYTES))
+        found = chardet.detect(
+            raw.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
+        )
+    # Only the start is looked at, and the first accent may come after it.
+    encoding = "utf-8" if found["encoding"] in ("ascii", None) else found["encoding"]
     usable = False
     with file.path.open(encoding=encoding, errors="replace") as stream:
         for number, line in enumerate(_lines(stream, settings.max_file_mb << 20), 1):

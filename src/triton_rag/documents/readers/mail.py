@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.message import Message
 
-from triton_rag.documents.cleaning import clean, decode, one_line, windows_superset
+import webencodings
+
+from triton_rag.documents.cleaning import clean, decode, one_line
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
@@ -26,8 +28,8 @@ _ENCRYPTED = {
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
-    if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:2]:
-        data = decode(data).encode()  # Saved again by an editor.
+    # An editor may have saved it again with a byte order mark. Without one, every byte stays as it is.
+    data = webencodings.decode(data, "utf-8", "surrogateescape")[0].encode("utf-8", "surrogateescape")
     sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
     messages = [email.message_from_bytes(source.lstrip()) for source in sources if source.strip()]
     for message in messages:
@@ -123,8 +125,7 @@ def _bytes(part: Message) -> bytes:
 
 
 def _text(part: Message) -> str:
-    data, charset = _bytes(part), part.get_content_charset("ascii")
-    try:
-        return clean(data.decode(windows_superset(charset)))
-    except (LookupError, ValueError):  # The declared charset is unknown or wrong.
-        return decode(data)
+    charset = part.get_content_charset("us-ascii")
+    # ASCII is MIME's default, so it says nothing of the other bytes.
+    declared = charset != "us-ascii" and webencodings.lookup(charset)
+    return clean(webencodings.decode(_bytes(part), declared)[0]) if declared else decode(_bytes(part))
