@@ -48,7 +48,11 @@ def test_control_tokens_and_braces_stay_text_everywhere(chat):
         history = [Message("user", content), Message("assistant", content)]
         return (
             builder()
-            .build(Question(text=content, history=history), [candidate(content, content)], 8, content)
+            .build(
+                Question(text=content, history=history, instructions=content),
+                [candidate(content, content)],
+                8,
+            )
             .ids
         )
 
@@ -60,7 +64,7 @@ def test_control_tokens_and_braces_stay_text_everywhere(chat):
 def test_every_prompt_starts_with_the_whole_fixed_part(chat):
     first = builder().build(Question(text="One?"), [candidate("Alpha")], 8)
     second = builder().build(
-        Question(text="Two?", history=[Message("user", "Hi")]), [candidate("B")], 8, "Be kind."
+        Question(text="Two?", history=[Message("user", "Hi")], instructions="Be kind."), [candidate("B")], 8
     )
 
     common = next(

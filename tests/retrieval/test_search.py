@@ -12,9 +12,9 @@ from triton_rag.ingest.build import build_index
 from triton_rag.models.reranker import CrossEncoder, reranker_export
 from triton_rag.rag.context.selection import select_context
 from triton_rag.rag.model import Candidate, Message, Question, Retrieved
+from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.question.followups import combine_readings, search_texts
 from triton_rag.rag.retrieval.reranking import Reranker
-from triton_rag.rag.retrieval.retriever import Retriever
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage
 
@@ -30,16 +30,10 @@ def search(tmp_path_factory, encoder):
     build_index(pipeline, "default", [english], home=folder / "home")
     build_index(pipeline, "de", [write_corpus(folder / "de.jsonl", GERMAN)], home=folder / "home")
     catalog = Catalog(pipeline.index, encoder.identity, None, home=folder / "home")
-    default_reranker = Reranker(pipeline, None)
+    default = Rag(pipeline)
 
     def run(*questions, **overrides):
-        changed = load_pipeline("cpu", overrides)
-        vectors = [encoder.encode_queries(search_texts(q, changed.retrieval)) for q in questions]
-        results = Retriever(catalog, changed).retrieve(questions, vectors)
-        if any(isinstance(result, RagError) for result in results):
-            return results
-        reranker = Reranker(changed, None) if "reranker" in overrides else default_reranker
-        return reranker.rerank(questions, results)
+        return (Rag(pipeline.changed(**overrides)) if overrides else default).search(catalog.get, questions)
 
     return run
 
@@ -109,9 +103,10 @@ def test_a_batch_gives_what_each_question_gets_alone(search):
     assert [documents(together[n].candidates) for n in (1, 3)] == [["travel"], []]
 
 
-def test_a_bad_question_fails_alone(search):
-    results = search(ask("x", collection="nope"), ask("lunch"), ask("x", filter={"name": {"near": 1}}))
-    assert [isinstance(result, RagError) for result in results] == [True, False, True]
+@pytest.mark.parametrize("fields", [{"collection": "nope"}, {"filter": {"name": {"near": 1}}}])
+def test_a_bad_question_names_its_fault(search, fields):
+    with pytest.raises(RagError, match=r"nope|name"):
+        search(ask("x", **fields))
 
 
 def test_callers_in_one_batch_keep_their_own_permissions(search):

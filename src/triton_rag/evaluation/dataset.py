@@ -15,6 +15,7 @@ from triton_rag.documents.cleaning import clean, decode
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Dataset, Example
 from triton_rag.evaluation.question_table import read_question_table
+from triton_rag.rag.model import Message
 
 _LAYOUT = "a dataset is a CSV file, or a folder with corpus.jsonl, queries.jsonl and qrels/test.tsv"
 
@@ -35,6 +36,7 @@ class _Record(msgspec.Struct):
 class _Query(_Record, kw_only=True):
     text: str
     answers: list[str | int | float] | None = None
+    history: tuple[Message, ...] = ()
 
 
 class _Document(_Record):
@@ -93,7 +95,7 @@ def _read_beir(folder: Path) -> list[Example]:
         if query.key in judgements or query.answers is not None:
             answers = tuple(filter(None, (str(answer).strip() for answer in query.answers or ())))
             examples[query.key] = Example(
-                query.key, clean(query.text), answers, judgements.get(query.key, {})
+                query.key, clean(query.text), answers, judgements.get(query.key, {}), query.history
             )
     return list(examples.values())
 

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from triton_rag.rag.model import Message, Question
 from triton_rag.types import Passage
 
 
@@ -15,11 +16,16 @@ class Example:
     answers: tuple[str, ...] = ()
     # The documents that answer it, with their grades of relevance.
     relevant: dict[str, int] = field(default_factory=dict)
+    history: tuple[Message, ...] = ()
 
     @property
     def answerable(self) -> bool:
         """With neither answers nor documents, the right result is a refusal."""
         return bool(self.answers or self.relevant)
+
+    def question(self, max_passages: int | None = None) -> Question:
+        """Evaluation sees every document, whatever its groups."""
+        return Question(text=self.text, history=list(self.history), groups=None, max_passages=max_passages)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ class Message(msgspec.Struct, frozen=True):
 class Question(msgspec.Struct, kw_only=True):
     text: str
     history: list[Message] = []
+    # The history's system messages.
+    instructions: str = ""
     collection: str | None = None
     filter: dict[str, Any] = {}
     # The caller's groups. A document that names groups is shown only to those. None sees all.

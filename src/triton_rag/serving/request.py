@@ -29,8 +29,6 @@ class Request(msgspec.Struct, kw_only=True):
     received: float
     deadline: float
     question: Question
-    # The history's system messages.
-    instructions: str = ""
     sampling: Sampling
     # Empty until the retriever has run, which it never does for `llm_text`.
     retrieved: Retrieved = msgspec.field(

@@ -32,6 +32,7 @@ def read_request(
     question = Question(
         text=text,
         history=[Message(**turn) for turn in turns if turn["role"] != "system"],
+        instructions="\n\n".join(turn["content"] for turn in turns if turn["role"] == "system"),
         collection=options.get("collection"),
         filter=options.get("filter", {}),
         groups=options.get("groups", []),
@@ -44,7 +45,6 @@ def read_request(
         received=received,
         deadline=received + options.get("timeout_ms", pipeline.admission.default_timeout_ms) / 1000,
         question=question,
-        instructions="\n\n".join(turn["content"] for turn in turns if turn["role"] == "system"),
         sampling=Sampling(
             max_tokens=options.get("max_tokens"),
             temperature=temperature if round(temperature, 4) >= _MIN_TEMPERATURE else 0.0,

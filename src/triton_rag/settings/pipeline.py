@@ -40,6 +40,10 @@ class Pipeline(SettingsTable):
     gateway: GatewaySettings = GatewaySettings()
     monitoring: MonitoringSettings = MonitoringSettings()
 
+    def changed(self, **tables: dict[str, Any]) -> "Pipeline":
+        """Returns a copy with some settings of these tables replaced."""
+        return Pipeline.model_validate(merge_tables(self.model_dump(exclude_unset=True), tables))
+
 
 def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) -> Pipeline:
     """Reads a bundled pipeline or a file. `overrides` has the file's shape, and wins over it."""

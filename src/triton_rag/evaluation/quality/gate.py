@@ -22,7 +22,7 @@ def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Rele
 
     @cache
     def systems() -> Systems:
-        return Systems(pipeline, pipeline.prompt.default_max_tokens)
+        return Systems(pipeline, max_tokens=None)
 
     def run(release: Release) -> list[Outcome]:
         return [outcome for batch in batches(examples) for outcome in systems().served(release, batch)]

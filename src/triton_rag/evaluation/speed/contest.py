@@ -21,8 +21,8 @@ from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
 from triton_rag.evaluation.speed.rivals import passages_sent
 from triton_rag.evaluation.speed.senders import EngineSender, RouteSender
 from triton_rag.evaluation.speed.workload import Round, Workload
-from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.model import Candidate, Question
+from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.types import Passage
 
@@ -34,7 +34,7 @@ class Contest:
         self, pipeline: Pipeline, work: Workload, session: aiohttp.ClientSession, sockets: list[Path]
     ) -> None:
         self._work, self._session, self._sockets = work, session, sockets
-        self._builder, self._engines = PromptBuilder(pipeline), EngineClient(sockets)
+        self._rag, self._engines = Rag(pipeline), EngineClient(sockets)
         self._caches_prefixes = pipeline.llm.prefix_caching
         self._runs = itertools.count(1)
         self.final_prompts: list[list[int]] = []
@@ -68,9 +68,8 @@ class Contest:
         salt, prompts = self._salt(), []
         for example, passages in zip(examples, contexts, strict=True):
             candidates = [Candidate(passage=passage, score=0) for passage in passages]
-            prompts.append(
-                self._builder.build(Question(text=example.text), candidates, self._work.max_tokens, salt).ids
-            )
+            question = Question(text=example.text, instructions=salt)
+            prompts.append(self._rag.prompts.build(question, candidates, self._work.max_tokens).ids)
         return prompts
 
     def _salt(self) -> str:

@@ -21,7 +21,7 @@ from triton_rag.evaluation.speed.rivals import run_transformers
 from triton_rag.evaluation.speed.workload import Questions, Round, Workload, plan_rounds
 from triton_rag.gpus import visible_gpus
 from triton_rag.launch.server import Server, free_ports
-from triton_rag.settings.pipeline import Pipeline, merge_tables
+from triton_rag.settings.pipeline import Pipeline
 
 # Arrival rates to try, as shares of the rate that the fixed clients reached.
 _RATE_SHARES = (0.2, 0.4, 0.6, 0.8, 0.95)
@@ -92,13 +92,12 @@ def run_benchmark(pipeline: Pipeline, dataset: Dataset, options: Options, out: P
 def _for_benchmark(pipeline: Pipeline) -> Pipeline:
     """Every side writes the same number of tokens for every question, on ports that nothing else uses."""
     ports = dict(zip(("http_port", "grpc_port", "metrics_port"), free_ports(3), strict=True))
-    fixed = {
-        "index": {"shared": None},
-        "context": {"refuse": False},
-        "llm": {"ignore_end_tokens": True},
-        "server": {"host": "127.0.0.1", **ports},
-    }
-    return Pipeline.model_validate(merge_tables(pipeline.model_dump(exclude_unset=True), fixed))
+    return pipeline.changed(
+        index={"shared": None},
+        context={"refuse": False},
+        llm={"ignore_end_tokens": True},
+        server={"host": "127.0.0.1", **ports},
+    )
 
 
 def _workload(pipeline: Pipeline, dataset: Dataset, options: Options) -> Workload:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.rag.generation.chat import Chat, ChatFormat
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.template import load_template
 from triton_rag.rag.model import Candidate, Message, Question
 from triton_rag.settings.pipeline import Pipeline
@@ -17,6 +17,8 @@ class Prompt:
     ids: list[int]
     # Exactly those in the prompt, numbered from 1 in this order.
     candidates: list[Candidate]
+    # The answer's limit, for which the prompt leaves room.
+    max_tokens: int
 
 
 class PromptBuilder:
@@ -24,22 +26,25 @@ class PromptBuilder:
         self.chat = ChatFormat(pipeline.llm)
         self._template = load_template(pipeline.prompt.template)
         self._history_tokens = pipeline.prompt.history_tokens
+        # The default must not crowd the passages out of a small context.
+        self._default_max_tokens = min(
+            pipeline.prompt.default_max_tokens, self.chat.model.context_tokens // 4
+        )
 
     def count_tokens(self, text: str) -> int:
         return self.chat.count_tokens(text)
 
-    def build(
-        self, question: Question, candidates: list[Candidate], max_tokens: int, instructions: str = ""
-    ) -> Prompt:
+    def build(self, question: Question, candidates: list[Candidate], max_tokens: int | None) -> Prompt:
         """Leaves room for `max_tokens` by dropping the oldest turns, then the weakest passages."""
-        system = "\n\n".join(filter(None, [self._template.system, instructions]))
+        max_tokens = max_tokens or self._default_max_tokens
+        system = "\n\n".join(filter(None, [self._template.system, question.instructions]))
         history = self._recent(question.history)
         while True:
             turns = [(message.role, message.content) for message in history]
             user = self._user_message(question.text, candidates)
             ids = self.chat.encode([("system", system), *turns, ("user", user)])
             if len(ids) + max_tokens <= self.chat.model.context_tokens:
-                return Prompt(ids, candidates)
+                return Prompt(ids, candidates, max_tokens)
             if history:
                 history = _from_a_user_turn(history[1:])
             elif len(candidates) > 1:
@@ -47,13 +52,12 @@ class PromptBuilder:
             else:
                 raise self._too_long("the question and its best passage take", ids, max_tokens)
 
-    def build_plain(self, text: str, max_tokens: int) -> Prompt:
+    def build_plain(self, text: str, max_tokens: int | None) -> Prompt:
         """The text alone as the user's turn, with no passages and none of our wording."""
-        chat: Chat = [("user", text)]
-        ids = self.chat.encode(chat)
+        ids, max_tokens = self.chat.encode([("user", text)]), max_tokens or self._default_max_tokens
         if len(ids) + max_tokens > self.chat.model.context_tokens:
             raise self._too_long("the prompt takes", ids, max_tokens)
-        return Prompt(ids, [])
+        return Prompt(ids, [], max_tokens)
 
     def _user_message(self, question: str, candidates: list[Candidate]) -> str:
         passages = []

@@ -1,21 +1,23 @@
 """Finds each question's candidates: FAISS and BM25, fused."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from triton_rag.errors import RagError
-from triton_rag.index.release import Release
+from triton_rag.index.storage.arrays import Vectors
 from triton_rag.rag.model import Candidate, Question, Retrieved
 from triton_rag.rag.question.followups import search_texts
 from triton_rag.rag.retrieval.fusion import fuse, rescale
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.types import Hit
+
+# Importing it loads FAISS, which only one of Triton's steps needs.
+if TYPE_CHECKING:
+    from triton_rag.index.release import Release
 
 # Hits taken from each index. It is fixed, so that asking for more passages does not reorder the first.
 _DEPTH = 100
@@ -23,8 +25,8 @@ _DEPTH = 100
 _KEYWORD_THREADS = 4
 
 
-class Releases(Protocol):
-    def get(self, collection: str | None) -> Release: ...
+# From a collection's name to its release.
+Releases = Callable[[str | None], "Release"]
 
 
 class _Scope(NamedTuple):
@@ -36,41 +38,36 @@ class _Scope(NamedTuple):
 
 
 class Retriever:
-    def __init__(self, catalog: Releases, pipeline: Pipeline) -> None:
-        self._catalog, self._settings = catalog, pipeline.retrieval
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._settings = pipeline.retrieval
         reranked = pipeline.reranker.candidates if pipeline.reranker.enabled else 0
         # Twice the context, since some candidates may prove to be duplicates.
         self._least_candidates = max(reranked, 2 * pipeline.context.max_passages)
         self._keyword_threads = ThreadPoolExecutor(_KEYWORD_THREADS, "keywords")
 
     def retrieve(
-        self, questions: Sequence[Question], vectors: Sequence[NDArray[np.float32]]
-    ) -> list[Retrieved | RagError]:
-        """`vectors[i]` has a row for each of the question's `search_texts`. A bad question fails alone."""
+        self, releases: Releases, questions: Sequence[Question], vectors: Sequence[Vectors]
+    ) -> list[Retrieved]:
+        """`vectors[i]` has a row for each of the question's `search_texts`, and may be padded with more."""
         scopes: defaultdict[_Scope, list[int]] = defaultdict(list)
         for position, question in enumerate(questions):
             restrictions = msgspec.json.encode([question.filter, question.groups], order="sorted")
             depth = max(_DEPTH, self._wanted(question))
             scopes[_Scope(question.collection, restrictions, depth)].append(position)
 
-        results: dict[int, Retrieved | RagError] = {}
+        results: dict[int, Retrieved] = {}
         for scope, positions in scopes.items():
-            try:
-                found = self._search(
-                    [questions[i] for i in positions], [vectors[i] for i in positions], scope
-                )
-                results.update(zip(positions, found, strict=True))
-            except RagError as error:
-                results.update(dict.fromkeys(positions, error))
+            asked, encoded = [questions[i] for i in positions], [vectors[i] for i in positions]
+            found = self._search(releases(scope.collection), asked, encoded, scope)
+            results.update(zip(positions, found, strict=True))
         return [results[position] for position in range(len(questions))]
 
     def _wanted(self, question: Question) -> int:
         return max(question.max_passages or 0, self._least_candidates)
 
     def _search(
-        self, questions: list[Question], vectors: list[NDArray[np.float32]], scope: _Scope
+        self, release: "Release", questions: list[Question], vectors: list[Vectors], scope: _Scope
     ) -> list[Retrieved]:
-        release = self._catalog.get(scope.collection)
         allowed = release.allowed_rows(questions[0].filter, questions[0].groups)
         keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
         searched = [search_texts(question, self._settings) for question in questions]
@@ -78,7 +75,8 @@ class Retriever:
             lambda text: release.search_keywords(text, scope.depth, allowed),
             [text for texts in searched for text in texts if keyword_weight],
         )
-        dense = iter(release.search_vectors(np.concatenate(vectors), scope.depth, allowed))
+        unpadded = [rows[: len(texts)] for rows, texts in zip(vectors, searched, strict=True)]
+        dense = iter(release.search_vectors(np.concatenate(unpadded), scope.depth, allowed))
         results = []
         for question, texts in zip(questions, searched, strict=True):
             rankings = []
@@ -93,7 +91,7 @@ class Retriever:
         return results
 
 
-def _with_passages(release: Release, hits: list[Hit]) -> Retrieved:
+def _with_passages(release: "Release", hits: list[Hit]) -> Retrieved:
     passages = release.passages([hit.row for hit in hits])
     candidates = [
         Candidate(passage=passage, score=float(hit.score))

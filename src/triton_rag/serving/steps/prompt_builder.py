@@ -3,8 +3,8 @@
 import msgspec
 import numpy as np
 
-from triton_rag.rag.context.selection import select_context
-from triton_rag.rag.generation.prompt import Prompt, PromptBuilder
+from triton_rag.rag.generation.prompt import Prompt
+from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
 from triton_rag.serving.native.tickets import NativeTickets
@@ -17,12 +17,8 @@ class PromptBuilderStep(BatchingStep):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self._builder = PromptBuilder(context.pipeline)
-        self._model = self._builder.chat.model
-        # The default must not crowd the passages out of a small context.
-        self._default_max_tokens = min(
-            context.pipeline.prompt.default_max_tokens, self._model.context_tokens // 4
-        )
+        self._rag = Rag(context.pipeline)
+        self._model = self._rag.prompts.chat.model
         self._tickets = NativeTickets(context) if context.pipeline.llm.is_native else None
 
     def process(self, items: list[Item]) -> list[Row]:
@@ -42,17 +38,9 @@ class PromptBuilderStep(BatchingStep):
             self._tickets.close()
 
     def _prompt(self, request: Request) -> Prompt | None:
-        """None when the documents hold no answer."""
-        max_tokens = request.sampling.max_tokens or self._default_max_tokens
         if request.route == "llm_text":
-            return self._builder.build_plain(request.question.text, max_tokens)
-        settings = self.context.pipeline.context
-        chosen = select_context(request.question, request.retrieved, settings, self._builder.count_tokens)
-        return (
-            self._builder.build(request.question, chosen, max_tokens, request.instructions)
-            if chosen
-            else None
-        )
+            return self._rag.prompts.build_plain(request.question.text, request.sampling.max_tokens)
+        return self._rag.build_prompt(request.question, request.retrieved, request.sampling.max_tokens)
 
     def _tensors(self, request: Request, prompt: Prompt | None) -> Row:
         sampling, end_id = request.sampling, self._model.end_ids[0]
@@ -60,10 +48,10 @@ class PromptBuilderStep(BatchingStep):
             request.retrieved, candidates=prompt.candidates if prompt else []
         )
         # Later steps have no use for these, and they can be large.
-        request.question.history, request.instructions = [], ""
+        request.question.history, request.question.instructions = [], ""
         if prompt:
             request.prompt_tokens = len(prompt.ids)
-            ids, max_tokens = prompt.ids, sampling.max_tokens or self._default_max_tokens
+            ids, max_tokens = prompt.ids, prompt.max_tokens
             sampling.max_tokens = max_tokens
         else:
             # Our `llm` skips this request. A native backend cannot, so it gets the least possible work.

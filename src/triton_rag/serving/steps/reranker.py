@@ -2,7 +2,7 @@
 
 import logging
 
-from triton_rag.rag.retrieval.reranking import Reranker
+from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import BatchingStep, Item
@@ -15,13 +15,13 @@ class RerankerStep(BatchingStep):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self._reranker = Reranker(context.pipeline, context.gpu)
-        self._reranker.warm_up()
+        self._rag = Rag(context.pipeline, context.gpu)
+        self._rag.reranker.warm_up()
         self._warned: set[str] = set()
 
     def process(self, items: list[Item]) -> list[Row]:
         requests = [item.request for item in items]
-        reranked = self._reranker.rerank(
+        reranked = self._rag.rerank(
             [each.question for each in requests], [each.retrieved for each in requests]
         )
         for request, retrieved in zip(requests, reranked, strict=True):
