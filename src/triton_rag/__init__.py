@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from triton_rag.client.clients import AsyncClient, Client
-    from triton_rag.client.errors import AccessDenied, Overloaded
     from triton_rag.client.results import Answer, Chunk, Citation, Details, SearchResult, Source
-    from triton_rag.errors import InvalidRequest, RagError, Unavailable
+    from triton_rag.errors import AccessDenied, InvalidRequest, Overloaded, RagError, Unavailable
 
 # These libraries report usage unless told otherwise before their import. Child processes inherit this.
 os.environ.update(
@@ -38,9 +37,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """Imports on first use, since an engine's environment has none of the client's dependencies."""
+    """Imports a public name on first use, because an engine's environment lacks the client's packages."""
     if name in __all__:
-        for module in ("errors", "client.errors", "client.results", "client.clients"):
+        for module in ("errors", "client.results", "client.clients"):
             if found := getattr(importlib.import_module(f"triton_rag.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,7 +5,10 @@ import json
 import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.doubles.scripted_engine import script
@@ -44,14 +47,17 @@ def test_ask_stream_and_search(where):
 def test_errors_are_typed(where):
     with Client(**where) as client:
         for send in (client.ask, lambda *given, **options: list(client.stream(*given, **options))):
-            with pytest.raises(InvalidRequest, match=r"^max_tokens must be"):
+            with pytest.raises(InvalidRequest, match=r"^max_tokens must be from 1 to 2048, not 0$") as bad:
                 send(BACKUPS, max_tokens=0)
-            with pytest.raises(InvalidRequest, match="no collection"):
+            assert bad.value.code == "invalid_request"
+            with pytest.raises(InvalidRequest, match="no collection") as bad:
                 send(BACKUPS, collection="missing")
+            assert bad.value.code == ("model_not_found" if where["key"] else "unknown_collection")
             with pytest.raises(InvalidRequest):
                 send("\ud800")
-            with pytest.raises(RagError, match="scripted failure"):
+            with pytest.raises(RagError, match=r"scripted failure$") as bad:
                 send(script(fault="raise"))
+            assert (type(bad.value), bad.value.code) == (RagError, "internal_error")
 
 
 def test_a_dropped_stream_is_cancelled(server, where):
@@ -94,6 +100,67 @@ def test_the_async_client_answers_and_cancels(server, where):
     asyncio.run(use())
 
 
+def test_closing_the_client_cancels_another_threads_call(server, where):
+    with ThreadPoolExecutor() as pool:
+        with Client(**where) as client:
+            asking = pool.submit(client.ask, ENDLESS)
+            wait_for(lambda: server.journal("start"))
+        wait_until_ended(server, 1)
+        assert isinstance(asking.exception(15), RagError | None)
+
+
+over_http = pytest.mark.parametrize("where", ["http", "gateway"], indirect=True)
+
+
+def connections_to(where):
+    port = int(where["url"].rpartition(":")[2])
+    return {each.laddr for each in psutil.Process().net_connections() if port in each.raddr[1:]}
+
+
+@over_http
+def test_http_calls_share_a_connection_and_use_no_proxy(where, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "unusable://")
+    before = connections_to(where)
+    with Client(**where) as client:
+        client.search(BACKUPS)
+        (first,) = connections_to(where) - before
+        with pytest.raises(InvalidRequest):
+            client.ask("")
+        assert client.ask(BACKUPS).response == BACKUPS
+        assert connections_to(where) - before == {first}
+        # Some readers of event streams would split a line at these.
+        text = "a\u2028b\x85c"
+        assert "".join(chunk.response for chunk in client.stream(script(say=text))) == text
+    wait_for(lambda: not connections_to(where) - before, seconds=15)
+
+
+@over_http
+def test_async_http_calls_take_no_thread_and_outlive_an_event_loop(server, where):
+    async def hold_every_slot():
+        threads, streams = set(threading.enumerate()), [client.stream(ENDLESS) for _ in range(SLOTS)]
+        await asyncio.gather(*map(anext, streams))
+        started = set(threading.enumerate()) - threads
+        await asyncio.gather(*(stream.aclose() for stream in streams))
+        await client.close()
+        return started
+
+    client = AsyncClient(**where)
+    assert asyncio.run(client.search(BACKUPS)).sources
+    assert not asyncio.run(hold_every_slot())
+
+
+@over_http
+def test_an_http_client_works_on_both_sides_of_a_fork(where):
+    # In a program of its own, because forking a process that has used gRPC is not safe.
+    code = (
+        "import os, sys, triton_rag; client = triton_rag.Client(*sys.argv[1:]); client.search('a');"
+        "child = os.fork(); client.search('b'); child and sys.exit(os.wait()[1] or not client.search('c'))"
+    )
+    command = [sys.executable, "-W", "ignore", "-c", code, where["url"], where["key"] or ""]
+    done = subprocess.run(command, capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_wrong_addresses_and_keys_are_explained(server):
     for port, key, error, named in (
         (server.gateway_port, None, AccessDenied, "needs a key"),
@@ -126,11 +193,12 @@ def test_the_terminal_gets_no_control_characters(server, front, capsys, monkeypa
         assert "onerror" in printed and printed.replace("\n", "").isprintable()
 
 
-def test_a_program_that_ends_in_a_stream_cancels_it(server):
-    code = "import sys, triton_rag; s = triton_rag.Client(sys.argv[1]).stream(sys.argv[2]); next(s), next(s)"
-    done = subprocess.run(
-        [sys.executable, "-c", code, f"127.0.0.1:{server.grpc_port}", ENDLESS], capture_output=True
+def test_a_program_that_ends_in_a_stream_cancels_it(server, where):
+    code = (
+        "import sys, triton_rag; s = triton_rag.Client(*sys.argv[2:]).stream(sys.argv[1]); next(s), next(s)"
     )
+    command = [sys.executable, "-c", code, ENDLESS, where["url"], where["key"] or ""]
+    done = subprocess.run(command, capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, b"")
     wait_until_ended(server, 1)
 

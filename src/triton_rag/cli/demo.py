@@ -1,13 +1,13 @@
 """The first run: from nothing to an answered question."""
 
-import contextlib
-import http.client
 import json
 import shlex
 import threading
 
 from triton_rag import paths
 from triton_rag.cli.foreground import say, serve
+from triton_rag.client.clients import Client
+from triton_rag.errors import RagError
 from triton_rag.gateway.preflight import check_gateway
 from triton_rag.index.catalog import live_manifests
 from triton_rag.ingest.build import build_index
@@ -37,19 +37,15 @@ def _ask(pipeline: Pipeline) -> None:
     ]
     body = json.dumps({"inputs": tensors})
     print(f"\nQ: {_QUESTION}", flush=True)
-    with contextlib.closing(http.client.HTTPConnection(server.local_host, server.http_port)) as connection:
-        try:
-            connection.request("POST", _ROUTE, body)
-            reply = json.load(connection.getresponse())
-        except (OSError, http.client.HTTPException) as error:
-            reply = {"error": str(error)}
-    if "error" in reply:
-        say(f"The question failed: {reply['error']}")
+    try:
+        with Client(f"grpc://{server.address(server.grpc_port)}") as client:
+            answer = client.ask(_QUESTION, collection=inputs.get("collection"))
+    except RagError as error:
+        say(f"The question failed: {error}")
         return
-    outputs = {output["name"]: output["data"][0] for output in reply["outputs"]}
-    print(f"A: {outputs['response']}")
-    for source in json.loads(outputs["sources"]):
-        print(f"   [{source['n']}] {source['title']} ({source['doc_id']})")
+    print(f"A: {answer.response}")
+    for source in answer.sources:
+        print(f"   [{source.n}] {source.title} ({source.doc_id})")
     command = shlex.join(["curl", "-s", f"http://{server.address(server.http_port)}{_ROUTE}", "-d", body])
     page = f" on the web page at {pipeline.gateway.url}, or" if pipeline.gateway.enabled else ""
     print(f"\nAsk your own{page} with:\n\n{command}\n\nCtrl-C stops the server.", flush=True)

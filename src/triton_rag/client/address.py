@@ -5,7 +5,7 @@ import functools
 import http.client
 import ssl
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from triton_rag.client.errors import unreachable
@@ -32,15 +32,9 @@ class Address:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def connection(self) -> http.client.HTTPConnection:
-        if self.scheme == "https":
-            return http.client.HTTPSConnection(
-                self.host, self.port, timeout=CONNECT_SECONDS, context=self._tls
-            )
-        return http.client.HTTPConnection(self.host, self.port, timeout=CONNECT_SECONDS)
-
     @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
+        """Trusts the system's authorities, or those in `SSL_CERT_FILE`."""
         return ssl.create_default_context()
 
 
@@ -55,11 +49,17 @@ def parse_address(url: str) -> Address:
 
 
 def identify(address: Address) -> tuple[Kind, Address]:
-    """Asks for Triton's metadata, which each port answers in its own way. No key is sent."""
+    """Asks for Triton's metadata, which each kind of port answers in its own way. No key is sent.
+
+    This uses `http.client`, because it shows the bytes of a reply that is not HTTP/1.
+    """
     if address.scheme == "grpc":
         return "grpc", address
+    connect: Any = http.client.HTTPConnection
+    if address.scheme == "https":
+        connect = functools.partial(http.client.HTTPSConnection, context=address.tls)
     try:
-        with contextlib.closing(address.connection()) as connection:
+        with contextlib.closing(connect(address.host, address.port, timeout=CONNECT_SECONDS)) as connection:
             connection.request("GET", f"{address.prefix}/v2")
             response = connection.getresponse()
             if response.getheader(GATEWAY_HEADER):
@@ -77,7 +77,7 @@ def identify(address: Address) -> tuple[Kind, Address]:
             return "grpc", address
         if not address.scheme:
             return identify(replace(address, scheme="https"))
-        raise unreachable(str(address), f"it does not speak {address.scheme}") from None
+        raise unreachable(address, f"it does not speak {address.scheme}") from None
     except (OSError, UnicodeError, http.client.HTTPException) as error:
-        raise unreachable(str(address), getattr(error, "strerror", None) or error) from None
+        raise unreachable(address, getattr(error, "strerror", None) or error) from None
     raise RagError(f"{address} is not Triton's HTTP or gRPC port, nor the gateway; check the address")

@@ -9,12 +9,11 @@ import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
 from typing import Any, Self, Unpack
 
-from triton_rag.client.address import Address, Kind, identify, parse_address
+from triton_rag.client.address import Address, identify, parse_address
 from triton_rag.client.call import Outputs, RouteCall, check_priority, one_row
 from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
-from triton_rag.client.http_transport import GatewayTransport, TritonHttpTransport
 from triton_rag.client.options import AskOptions, SearchOptions
-from triton_rag.client.relay import AsyncTransport, Threaded, Transport, relay, relay_async
+from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
 
@@ -63,10 +62,8 @@ class Client:
     def _send(self, call: RouteCall) -> Generator[dict[str, Any], None, None]:
         with self._connecting:
             if not self._transport:
-                kind, address = _identify(self._address, self._key)
-                self._transport = (
-                    GrpcTransport(str(address)) if kind == "grpc" else _over_http(kind, address, self._key)
-                )
+                http = _http_transport(self._address, self._key)
+                self._transport = Blocking(http) if http else GrpcTransport(str(self._address))
         self._in_progress[call.id] = call
         try:
             with contextlib.closing(relay(self._transport, call)) as messages:
@@ -122,12 +119,8 @@ class AsyncClient:
     async def _send(self, call: RouteCall) -> AsyncGenerator[dict[str, Any], None]:
         async with self._connecting:
             if not self._transport:
-                kind, address = await asyncio.to_thread(_identify, self._address, self._key)
-                self._transport = (
-                    AsyncGrpcTransport(str(address))
-                    if kind == "grpc"
-                    else Threaded(_over_http(kind, address, self._key))
-                )
+                http = await asyncio.to_thread(_http_transport, self._address, self._key)
+                self._transport = http or AsyncGrpcTransport(str(self._address))
         self._in_progress[call.id] = call
         try:
             async with contextlib.aclosing(relay_async(self._transport, call)) as messages:
@@ -145,15 +138,17 @@ def _checked_key(key: str | None) -> str | None:
     return key or None
 
 
-def _identify(address: Address, key: str | None) -> tuple[Kind, Address]:
+def _http_transport(address: Address, key: str | None) -> AsyncTransport | None:
+    """Asks the address what it is, and returns a transport for it, or None if it is a gRPC port."""
     kind, address = identify(address)
     if key and kind != "gateway":
         raise InvalidRequest(f"{address} is Triton's own port, which takes no key; use the gateway's address")
-    return kind, address
+    if kind == "grpc":
+        return None
+    # Imported late, so that a program that uses gRPC does not wait for the HTTP library.
+    from triton_rag.client.http_transport import GatewayTransport, TritonHttpTransport
 
-
-def _over_http(kind: Kind, address: Address, key: str | None) -> Transport:
-    return GatewayTransport(address, key) if kind == "gateway" else TritonHttpTransport(address)
+    return (GatewayTransport if kind == "gateway" else TritonHttpTransport)(address, key)
 
 
 def _call(route: str, query: str, options: Mapping[str, Any]) -> RouteCall:

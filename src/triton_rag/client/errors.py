@@ -1,57 +1,51 @@
-"""Turns the failures that Triton and the gateway report into typed errors."""
+"""Carries an error's code through Triton, and turns what a server reports back into a typed error.
+
+An error inside a stream is only text: the `triton_grpc_error` header would add a status, but it aborts
+Triton 2.51 after a few thousand errors. So our messages end in a tag, such as `[400 invalid_request row=1]`.
+The tag must come last, because version 0.1.0 of the client tells errors apart by their first words.
+"""
 
 import re
 
-from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.errors import AccessDenied, InvalidRequest, Overloaded, RagError, Unavailable
 
-_ENSEMBLE_PREFIX = re.compile(r"^(in ensemble '\w+', )?(\[request id: [^\]]*\] )?")
-# Triton has one status for these and for a server that is down, so only the text tells them apart.
-_OVERLOAD = re.compile(
-    r"Exceeds maximum queue size|Request timeout expired|admission\.search_size|before it was admitted"
-)
-# The starts of the messages that Triton gives as UNAVAILABLE and as INTERNAL.
-_UNAVAILABLE = re.compile(
-    r"the server is shutting down|the engine (is|stopped)|the request(?:'s timeout_ms expired| was cancelled)"
-    r"|Exceeds maximum queue size|Request timeout expired|Server (is stopping|not ready)"
-    r"|Request for unknown model"
-)
-_INTERNAL = re.compile(
-    r"internal error|the engine failed|Failed to process|Stub process|.* is corrupt|.* was indexed with"
-)
+_TAG = re.compile(r" \[(\d{3}) (\w+)(?: row=(\d+))?\]\Z")
+
+# Triton's core and gRPC word some errors themselves. They have no tag, so only here do we match on text.
+_TRITON_PREFIX = re.compile(r"^(in ensemble '\w+', )?(\[request id: [^\]]*\] )?")
+QUEUE_TIMEOUT = "Request timeout expired"
+GRPC_CANNOT_CONNECT = "failed to connect"
+_OVERLOADED = ("Exceeds maximum queue size", QUEUE_TIMEOUT)
+_UNAVAILABLE = ("Server is stopping", "Server not ready", "Request for unknown model")
 
 
-class Overloaded(Unavailable):
-    """The server's queue is full, or the key is over its rate limit."""
-
-    def __init__(self, message: str, retry_after: int = 1) -> None:
-        super().__init__(message)
-        # In seconds.
-        self.retry_after = retry_after
+def tagged(error: RagError) -> str:
+    """Returns the message that a step gives to Triton."""
+    row = "" if error.row is None else f" row={error.row}"
+    return f"{error} [{error.status} {error.code}{row}]"
 
 
-class AccessDenied(RagError):
-    """The key is missing, unknown or revoked, or may not do this."""
+def triton_error(message: str, status: int | None = None) -> RagError:
+    """Reads an error from Triton. `status` is its HTTP status, which an error inside a stream lacks."""
+    message, code, row = _TRITON_PREFIX.sub("", message), None, None
+    if tag := _TAG.search(message):
+        message, status, code, row = message[: tag.start()], int(tag[1]), tag[2], tag[3]
+    elif message.startswith(_OVERLOADED):
+        status = Overloaded.status
+    status = status or (503 if message.startswith(_UNAVAILABLE) else 500)
+    prefix = "the server is overloaded: " if status == Overloaded.status else ""
+    error = error_for(status, prefix + message, code)
+    error.row = int(row) if row else None
+    return error
 
 
-def error_for(status: int, message: str) -> RagError:
-    """`status` is an HTTP status."""
-    message = _ENSEMBLE_PREFIX.sub("", message)
-    if status == 503:
-        overloaded = _OVERLOAD.search(message)
-        return Overloaded(f"the server is overloaded: {message}") if overloaded else Unavailable(message)
-    if status in (401, 403):
-        return AccessDenied(message)
-    return InvalidRequest(message) if 400 <= status < 500 else RagError(message)
+def error_for(status: int, message: str, code: str | None = None) -> RagError:
+    """Chooses the class by HTTP status, so that a code from a newer server still gets the right one."""
+    kinds = {401: AccessDenied, 403: AccessDenied, 429: Overloaded, 503: Unavailable}
+    error = kinds.get(status, InvalidRequest if 400 <= status < 500 else RagError)(message)
+    error.code = code or error.code
+    return error
 
 
-def streamed_error(message: str) -> RagError:
-    """An error inside a stream has no status.
-
-    The `triton_grpc_error` header would give it one, but aborts Triton 2.51 under a few thousand errors.
-    """
-    text = _ENSEMBLE_PREFIX.sub("", message)
-    return error_for(503 if _UNAVAILABLE.match(text) else 500 if _INTERNAL.match(text) else 400, text)
-
-
-def unreachable(address: str, cause: object) -> Unavailable:
+def unreachable(address: object, cause: object) -> Unavailable:
     return Unavailable(f"no answer from {address} ({cause}); check that `triton-rag serve` is running there")

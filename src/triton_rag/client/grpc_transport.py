@@ -7,7 +7,7 @@ import grpc
 from tritonclient.grpc import MAX_GRPC_MESSAGE_SIZE, InferResult, service_pb2, service_pb2_grpc
 
 from triton_rag.client.call import Outputs, RouteCall, Tensor, cancellation
-from triton_rag.client.errors import error_for, streamed_error, unreachable
+from triton_rag.client.errors import GRPC_CANNOT_CONNECT, triton_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
 
@@ -115,7 +115,7 @@ def _metadata(call: RouteCall) -> list[tuple[str, str]]:
 
 def _streamed_outputs(message: Any) -> Outputs:
     if message.error_message:
-        raise streamed_error(message.error_message)
+        raise triton_error(message.error_message)
     return _outputs(message.infer_response)
 
 
@@ -128,6 +128,6 @@ def _outputs(response: Any) -> Outputs:
 
 
 def _translate(error: Any, address: str) -> RagError:
-    if "failed to connect" in (message := error.details() or error.code().name):
+    if GRPC_CANNOT_CONNECT in (message := error.details() or error.code().name):
         return unreachable(address, "cannot connect")
-    return error_for(_HTTP_STATUS.get(error.code(), 500), message)
+    return triton_error(message, _HTTP_STATUS.get(error.code(), 500))

@@ -1,88 +1,105 @@
 """Calls over HTTP: to Triton's own port, or to the gateway."""
 
-import contextlib
-import http.client
+import asyncio
 import json
-import socket
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from typing import Any
 
-from triton_rag.client.address import Address
+import httpx2
+
+from triton_rag.client.address import CONNECT_SECONDS, Address
 from triton_rag.client.call import Outputs, RouteCall, cancellation
-from triton_rag.client.errors import Overloaded, error_for, streamed_error, unreachable
+from triton_rag.client.errors import error_for, triton_error, unreachable
 from triton_rag.client.options import option_named
 from triton_rag.client.relay import CANCEL_SECONDS
-from triton_rag.errors import InvalidRequest, RagError
-
-_OUTPUTS = ("response", "sources", "details")
+from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
 
 
 class _HttpTransport:
     def __init__(self, address: Address, key: str | None = None) -> None:
         self._address = address
-        self._headers = {"Content-Type": "application/json"}
-        if key:
-            self._headers["Authorization"] = f"Bearer {key}"
-        self._sockets: dict[str, socket.socket] = {}
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        # The task that reads each call in progress, by the call's id.
+        self._readers: dict[str, Any] = {}
 
-    def close(self) -> None:
-        """Each call has a connection of its own, so nothing is left open."""
+    async def close(self) -> None:
+        if self._loop is asyncio.get_running_loop():
+            self._loop = None
+            await self._pool.aclose()
 
-    def _post(self, call: RouteCall, path: str, body: Any, seconds: float | None = None) -> Iterator[Any]:
-        """The reply, or each event of a stream."""
-        content = _encode(body)
+    def _connections(self) -> httpx2.AsyncClient:
+        """Returns the pool of connections. A pool is tied to its event loop, so a new loop gets its own."""
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            scheme = self._address.scheme or "http"
+            self._pool = httpx2.AsyncClient(
+                base_url=f"{scheme}://{self._address}{self._address.prefix}",
+                headers={"Content-Type": "application/json", **self._headers},
+                verify=self._address.tls,
+                trust_env=False,
+                # The server bounds the waiting calls, and a cancellation must not queue behind them here.
+                limits=httpx2.Limits(max_connections=None),
+            )
+            self._loop = loop
+        return self._pool
+
+    async def _post(self, call: RouteCall, path: str, body: Any, seconds: float | None) -> AsyncIterator[Any]:
+        """Yields the reply, or each event of a stream."""
+        options: Any = {"content": _encode(body), "timeout": httpx2.Timeout(seconds, connect=CONNECT_SECONDS)}
+        self._readers[call.id] = asyncio.current_task()
         try:
-            with contextlib.closing(self._address.connection()) as connection:
-                connection.request("POST", self._address.prefix + path, content, self._headers)
-                connection.sock.settimeout(seconds)
-                self._sockets[call.id] = connection.sock
-                with connection.getresponse() as response:
-                    yield from _replies(response)
-        except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
-            raise unreachable(str(self._address), error) from None
+            async with self._connections().stream("POST", path, **options) as response:
+                if response.status_code == 200 and "event-stream" in response.headers.get("Content-Type", ""):
+                    async for event in httpx2.EventSource(response, max_event_size=None):
+                        if event.data.startswith("{"):
+                            yield _checked_event(json.loads(event.data))
+                    return
+                await response.aread()
+            if response.status_code != 200:
+                raise _http_error(response)
+            yield response.json()
+        except (OSError, httpx2.HTTPError, json.JSONDecodeError) as error:
+            raise unreachable(self._address, str(error) or type(error).__name__) from None
         finally:
-            self._sockets.pop(call.id, None)
+            self._readers.pop(call.id, None)
 
 
 class TritonHttpTransport(_HttpTransport):
-    def receive(self, call: RouteCall, seconds: float | None = None) -> Iterator[Outputs]:
+    async def receive(self, call: RouteCall, seconds: float | None = None) -> AsyncIterator[Outputs]:
         if call.streams:
-            # This route takes no Triton parameters. The server refuses a priority, and names the cure.
+            # This route ignores Triton's parameters. We send a priority anyway, so that the server says so.
             body = call.values() | {"id": call.id} | ({"priority": call.priority} if call.priority else {})
-            for event in self._post(call, f"/v2/models/{call.route}/generate_stream", body):
-                yield {name: [event[name]] for name in _OUTPUTS if name in event}
+            async for event in self._post(call, f"/v2/models/{call.route}/generate_stream", body, seconds):
+                yield {name: [event[name]] for name in ("response", "sources", "details") if name in event}
         else:
             inputs = [{"name": name, **tensor._asdict()} for name, tensor in call.inputs.items()]
             body = {"id": call.id, "parameters": call.parameters(), "inputs": inputs}
-            for reply in self._post(call, f"/v2/models/{call.route}/infer", body, seconds):
+            async for reply in self._post(call, f"/v2/models/{call.route}/infer", body, seconds):
                 yield {output["name"]: output["data"] for output in reply["outputs"]}
 
-    def cancel(self, call: RouteCall) -> bool:
-        (outputs,) = self.receive(cancellation(call), CANCEL_SECONDS)
-        return outputs["cancelled"][0]
+    async def cancel(self, call: RouteCall) -> bool:
+        return any(
+            [reply["cancelled"][0] async for reply in self.receive(cancellation(call), CANCEL_SECONDS)]
+        )
 
 
 class GatewayTransport(_HttpTransport):
-    def receive(self, call: RouteCall) -> Iterator[Outputs]:
+    async def receive(self, call: RouteCall) -> AsyncIterator[Outputs]:
         body = {name: json.loads(v) if option_named(name).json else v for name, v in call.values().items()}
         if "groups" in body:
             raise InvalidRequest("at the gateway, the key decides the groups; leave out groups")
-        if call.route == "rag_search":
-            replies = self._post(call, "/v1/search", body)
-        else:
-            replies = self._post(call, "/v1/chat/completions", _chat_body(call, body))
-        for reply in replies:
+        path = "/v1/search"
+        if call.route != "rag_search":
+            path, body = "/v1/chat/completions", _chat_body(call, body)
+        async for reply in self._post(call, path, body, None):
             outputs = {name: [json.dumps(reply[name])] for name in ("sources", "details") if name in reply}
             for choice in reply.get("choices", ()):
                 outputs["response"] = [choice["delta" if call.streams else "message"].get("content", "")]
             yield outputs
 
-    def cancel(self, call: RouteCall) -> bool:
-        """The gateway cancels a request whose client has hung up."""
-        if connected := self._sockets.get(call.id):
-            with contextlib.suppress(OSError):
-                connected.shutdown(socket.SHUT_RDWR)
-        return connected is not None
+    async def cancel(self, call: RouteCall) -> bool:
+        """Hangs up, which makes the gateway cancel the request."""
+        return call.id in self._readers and self._readers[call.id].cancel()
 
 
 def _chat_body(call: RouteCall, values: dict[str, Any]) -> dict[str, Any]:
@@ -98,29 +115,23 @@ def _encode(body: Any) -> bytes:
         raise InvalidRequest(f"the request cannot be written as JSON: {error}") from None
 
 
-def _replies(response: http.client.HTTPResponse) -> Iterator[Any]:
-    if response.status != 200:
-        raise _refusal(response)
-    if "event-stream" not in response.getheader("Content-Type", ""):
-        yield json.load(response)
-        return
-    for line in response:
-        if line.startswith(b"data: {"):
-            if error := (event := json.loads(line.removeprefix(b"data: "))).get("error"):
-                if isinstance(error, str):
-                    raise streamed_error(error)
-                raise error_for(503 if error["code"] == "unavailable" else 500, error["message"])
-            yield event
+def _checked_event(event: dict[str, Any]) -> dict[str, Any]:
+    """Raises the error that an event reports. Triton's errors are text, and the gateway's are objects."""
+    if isinstance(error := event.get("error"), str):
+        raise triton_error(error)
+    if error:
+        raise error_for(503 if error["code"] == Unavailable.code else 500, error["message"], error["code"])
+    return event
 
 
-def _refusal(response: http.client.HTTPResponse) -> RagError:
+def _http_error(response: httpx2.Response) -> RagError:
+    status = response.status_code
     try:
-        error = json.loads(response.read().removeprefix(b"data: "))["error"]
-        # Triton's errors are text, and OpenAI's are objects.
-        message = error if isinstance(error, str) else error["message"]
+        if isinstance(body := json.loads(response.content.removeprefix(b"data: "))["error"], str):
+            return triton_error(body, status)
+        error = error_for(status, body["message"], body.get("code"))
     except (ValueError, KeyError, TypeError):
-        message = f"HTTP {response.status} {response.reason}"
-    if response.status == 429:
-        wait = response.getheader("Retry-After", "")
-        return Overloaded(message, int(wait) if wait.isdecimal() else 1)
-    return error_for(response.status, message)
+        error = error_for(status, f"HTTP {status} {response.reason_phrase}")
+    if isinstance(error, Overloaded) and (wait := response.headers.get("Retry-After", "")).isdecimal():
+        error.retry_after = int(wait)
+    return error

@@ -1,17 +1,18 @@
 """Hands a call's messages to its caller, and cancels the call if the caller stops listening.
 
-A reader of its own follows each call to its end. That is how we know when to stop trying to cancel,
-since `rag_cancel` finds nothing until the request has passed `intake`.
+Each call has a reader, a thread or a task, that follows it to its end. `rag_cancel` finds nothing until the
+request has passed `intake`, so we repeat it until it succeeds or the reader has seen the call end.
 """
 
 import asyncio
 import contextlib
 import math
+import os
 import queue
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from typing import Protocol
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from typing import Any, Protocol
 
 from triton_rag.client.call import Outputs, RouteCall
 from triton_rag.errors import RagError, Unavailable
@@ -22,16 +23,19 @@ _RETRY_SECONDS = 0.05
 _GRACE_SECONDS = 5
 _CUT_SHORT = "the connection ended before the answer did"
 _TIMED_OUT = "the server did not answer within timeout_ms"
+_Deliver = Callable[[Outputs | Exception], None]
 
 # The event loop holds its tasks only weakly.
 _readers: set[asyncio.Task[None]] = set()
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_LOOP_THREAD = "triton-rag http"
 
 
 class Transport(Protocol):
     def receive(self, call: RouteCall) -> Iterator[Outputs]: ...
 
     def cancel(self, call: RouteCall) -> bool:
-        """False if the call was not found in progress."""
+        """Returns False if the call was not found in progress."""
 
     def close(self) -> None: ...
 
@@ -46,7 +50,9 @@ class AsyncTransport(Protocol):
 
 def relay(transport: Transport, call: RouteCall) -> Generator[Outputs, None, None]:
     inbox: queue.SimpleQueue[Outputs | Exception] = queue.SimpleQueue()
-    reader, deadline, finished = _start_reader(transport, call, inbox.put), _deadline(call), False
+    reader = threading.Thread(target=_read, args=(transport, call, inbox.put), daemon=True)
+    reader.start()
+    deadline, finished = _deadline(call), False
     try:
         while not finished:
             try:
@@ -92,53 +98,52 @@ async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenera
                 await asyncio.wait([reader], timeout=_RETRY_SECONDS)
 
 
-class Threaded:
-    """Lets an event loop use a blocking transport, at one thread for each call in progress."""
+class Blocking:
+    """Runs an async transport for `Client`. A read that blocks a thread could not be cancelled."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport, self._closed = transport, False
 
-    async def receive(self, call: RouteCall) -> AsyncIterator[Outputs]:
-        inbox: asyncio.Queue[Outputs | Exception] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-
-        def deliver(item: Outputs | Exception) -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(inbox.put_nowait, item)
-
-        _start_reader(self._transport, call, deliver)
-        while not isinstance(item := await inbox.get(), Exception):
+    def receive(self, call: RouteCall) -> Iterator[Outputs]:
+        inbox: queue.SimpleQueue[Outputs | Exception] = queue.SimpleQueue()
+        asyncio.run_coroutine_threadsafe(_read_async(self._transport, call, inbox.put), _loop())
+        while not isinstance(item := inbox.get(), Exception):
             yield item
         raise item
 
-    async def cancel(self, call: RouteCall) -> bool:
-        return await asyncio.to_thread(self._transport.cancel, call)
+    def cancel(self, call: RouteCall) -> bool:
+        # Closing ends every call. After it, Python may be exiting and the loop's thread may be gone.
+        return self._closed or self._run(self._transport.cancel(call))
 
-    async def close(self) -> None:
-        self._transport.close()
+    def close(self) -> None:
+        self._closed = True
+        self._run(self._transport.close())
 
-
-def _start_reader(
-    transport: Transport, call: RouteCall, deliver: Callable[[Outputs | Exception], None]
-) -> threading.Thread:
-    """The last thing delivered is always an exception. A caller who has its details never reads it."""
-
-    def read() -> None:
-        try:
-            for outputs in transport.receive(call):
-                deliver(outputs)
-            deliver(Unavailable(_CUT_SHORT))
-        except Exception as error:
-            deliver(error)
-
-    reader = threading.Thread(target=read, name="triton-rag call", daemon=True)
-    reader.start()
-    return reader
+    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        future = asyncio.run_coroutine_threadsafe(work, _loop())
+        # The garbage collector may close a stream on the loop's own thread, which must not wait for itself.
+        return threading.current_thread().name == _LOOP_THREAD or future.result()
 
 
-async def _read_async(
-    transport: AsyncTransport, call: RouteCall, deliver: Callable[[Outputs | Exception], None]
-) -> None:
+def _loop() -> asyncio.AbstractEventLoop:
+    """Returns the event loop that all of a process's clients share. A forked child needs its own."""
+    process = os.getpid()
+    if process not in _loops and _loops.setdefault(process, loop := asyncio.new_event_loop()) is loop:
+        threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+    return _loops[process]
+
+
+def _read(transport: Transport, call: RouteCall, deliver: _Deliver) -> None:
+    """Delivers each message and then an exception, which a caller who has had `details` never reads."""
+    try:
+        for outputs in transport.receive(call):
+            deliver(outputs)
+        deliver(Unavailable(_CUT_SHORT))
+    except Exception as error:
+        deliver(error)
+
+
+async def _read_async(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> None:
     ending: Exception = Unavailable(_CUT_SHORT)
     try:
         async for outputs in transport.receive(call):
@@ -150,7 +155,7 @@ async def _read_async(
 
 
 def _attempts(deadline: float | None) -> Iterator[None]:
-    """At least one. Past its deadline, the server drops a request by itself."""
+    """Yields once for each try at cancelling, and at least once. Past its deadline, a call ends by itself."""
     until = min(time.monotonic() + CANCEL_SECONDS, deadline or math.inf)
     yield
     while time.monotonic() < until:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from triton_rag.client.errors import Overloaded
-from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable, UnknownCollection
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -30,15 +29,12 @@ def unsupported(param: str, advice: str = "leave it out") -> HttpError:
 
 
 def as_http_error(error: RagError) -> HttpError:
+    """Returns the error as the gateway reports it. Of Triton's finer codes, only the class's is shown."""
     if isinstance(error, HttpError):
         return error
-    if isinstance(error, Overloaded):
-        return HttpError(429, "overloaded", str(error))
-    if isinstance(error, Unavailable):
-        return HttpError(503, "unavailable", str(error))
-    if not isinstance(error, InvalidRequest):
-        return HttpError(500, "internal_error", str(error))
-    # We send only collections that are on disk, so Triton is about to load it. Its message lists all others.
-    if "there is no collection" in str(error):
-        return HttpError(503, "unavailable", "this collection is not loaded yet; try again shortly")
-    return HttpError(400, "invalid_request", str(error))
+    if error.code == UnknownCollection.code:
+        # We ask only for collections that are on disk, so Triton is about to load this one.
+        # Its message lists the other collections, which the key may not be allowed to see.
+        error = Unavailable("this collection is not loaded yet; try again shortly")
+    kind = next(k for k in (Overloaded, Unavailable, InvalidRequest, RagError) if isinstance(error, k))
+    return HttpError(kind.status, kind.code, str(error))

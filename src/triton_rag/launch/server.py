@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import http.client
 import secrets
 import socket
 import tempfile
@@ -10,6 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
+
+import httpx2
 
 from triton_rag import paths
 from triton_rag.errors import RagError
@@ -115,14 +116,10 @@ class Server:
         # An engine that is slow to start reports that itself, sooner.
         if time.monotonic() - self._began > (limit := llm.start_seconds * llm.replicas + _LOAD_SECONDS):
             raise RagError(f"Triton was not ready after {limit:g} s; see above, or raise llm.start_seconds")
-        with contextlib.closing(
-            http.client.HTTPConnection(server.local_host, server.http_port, timeout=2)
-        ) as probe:
-            try:
-                probe.request("GET", "/v2/health/ready")
-                return probe.getresponse().status == 200
-            except (OSError, http.client.HTTPException):
-                return False
+        url = f"http://{server.address(server.http_port)}/v2/health/ready"
+        with contextlib.suppress(httpx2.HTTPError):
+            return httpx2.get(url, timeout=2, trust_env=False).status_code == 200
+        return False
 
     def check_running(self) -> None:
         if (status := self._process.exit_status) is not None:

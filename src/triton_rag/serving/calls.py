@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.errors import RagError, Unavailable
+from triton_rag.errors import Overloaded, RagError, Unavailable
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.request import Request, encode_request
 from triton_rag.serving.runtime import Runtime
@@ -22,9 +22,19 @@ Row = dict[str, Any]
 class Cancelled(RagError):
     """The request was named in `rag_cancel` before it reached the engine."""
 
+    code, status = "cancelled", 503
+
 
 class Expired(Unavailable):
     """The request's own `timeout_ms` ran out before it reached the engine."""
+
+    code = "timeout"
+
+
+class ExpiredInQueue(Expired):
+    """It ran out while the request waited for admission, which means that the server is overloaded."""
+
+    code, status = Overloaded.code, Overloaded.status
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,11 @@ class Step:
 
 
 def naming_row(error: Exception, row: int, rows: int) -> Exception:
-    return type(error)(f"row {row}: {error}") if rows > 1 and isinstance(error, RagError) else error
+    """Returns an error that says which row is at fault, if the call has several."""
+    if rows > 1 and isinstance(error, RagError):
+        error = type(error)(f"row {row}: {error}")
+        error.row = row
+    return error
 
 
 def stack(rows: Sequence[Row]) -> Tensors:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import triton_python_backend_utils as pb_utils
 
+from triton_rag.client.errors import tagged
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.calls import Cancelled, StepCall, StepContext, Tensors
@@ -112,11 +113,10 @@ def _text(getter: Any) -> str:
 def _response(result: Tensors | Exception) -> Any:
     if not isinstance(result, Exception):
         return pb_utils.InferenceResponse([pb_utils.Tensor(name, array) for name, array in result.items()])
-    message = str(result)
     if not isinstance(result, RagError):
-        message = f"internal error: {type(result).__name__}: {result}"
+        result = RagError(f"internal error: {type(result).__name__}: {result}")
     name = next((name for kind, name in _CODES.items() if isinstance(result, kind)), "INTERNAL")
-    code = getattr(pb_utils.TritonError, name)
+    message = tagged(result).encode(errors="replace").decode()
     return pb_utils.InferenceResponse(
-        error=pb_utils.TritonError(message.encode(errors="replace").decode(), code)
+        error=pb_utils.TritonError(message, getattr(pb_utils.TritonError, name))
     )

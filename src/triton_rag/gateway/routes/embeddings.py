@@ -1,7 +1,6 @@
 """`/v1/embeddings`, from the encoder that questions go through."""
 
 import base64
-import re
 import struct
 from typing import Any, Literal
 
@@ -15,7 +14,6 @@ from triton_rag.gateway.errors import HttpError, unsupported
 from triton_rag.gateway.exchange import MAX_ROWS, Exchange, json_response, only
 
 _MAX_TEXTS = 2048
-_ROW = re.compile(r"^row (\d+): ")
 
 
 class _EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -58,9 +56,9 @@ async def _embed(exchange: Exchange, texts: list[str], start: int) -> Outputs:
     try:
         return await only(relay_async(exchange.services.triton, call))
     except InvalidRequest as error:
-        row = _ROW.match(str(error))
-        problem = _ROW.sub("", str(error)).replace("query", "the text", 1)
-        raise InvalidRequest(f"input[{start + (int(row[1]) if row else 0)}]: {problem}") from None
+        # The caller knows nothing of our batches, or of a tensor named `query`.
+        problem = str(error).removeprefix(f"row {error.row}: ").replace("query", "the text", 1)
+        raise InvalidRequest(f"input[{start + (error.row or 0)}]: {problem}") from None
 
 
 def _encoded(vector: list[float], request: _EmbeddingRequest) -> list[float] | str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from triton_rag import paths
-from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.errors import InvalidRequest, RagError, UnknownCollection
 from triton_rag.index.access.permissions import PermissionLedger
 from triton_rag.index.storage.disk import Corrupt, Stored, read_stored, sync, write_stored
 from triton_rag.index.storage.manifest import read_manifest
@@ -186,7 +186,7 @@ def choose_collection(asked: str | None, existing: Iterable[str]) -> str:
         return names[0]
     if (name := DEFAULT if asked is None else asked) in names:
         return name
-    raise InvalidRequest(f"there is no collection {name[:80]!r}; name one of: {', '.join(names)}")
+    raise UnknownCollection(f"there is no collection {name[:80]!r}; name one of: {', '.join(names)}")
 
 
 def _root(home: Path | None) -> Path:

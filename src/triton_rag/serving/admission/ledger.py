@@ -13,7 +13,7 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from triton_rag.errors import Unavailable
+from triton_rag.errors import Overloaded
 from triton_rag.settings.pipeline import Pipeline
 
 # queued: in Triton's queue for `admit`, or refused by it.  waiting: held by `admit`, for a ticket.
@@ -40,7 +40,7 @@ _QUEUED_KEPT = 20_000
 _SWEEP_EVERY = 256
 
 
-class SearchFull(Unavailable):
+class SearchFull(Overloaded):
     """`admission.search_size` requests are in progress already."""
 
 

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 
+from triton_rag.client.errors import QUEUE_TIMEOUT
 from triton_rag.serving.calls import StepContext
 
 _WAKE_UP = json.dumps(
@@ -68,7 +69,7 @@ class QueueWaker:
         with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
             connection.request("POST", "/v2/models/admit/infer", _WAKE_UP)
             try:
-                return b"timeout expired" in connection.getresponse().read()
+                return QUEUE_TIMEOUT.encode() in connection.getresponse().read()
             except TimeoutError:
                 # It is still queued, and long past its time.
                 return True

@@ -8,7 +8,7 @@ import time
 
 from triton_rag.serving.admission.queue_refusals import QueueRefusals
 from triton_rag.serving.admission.queue_waker import QueueWaker
-from triton_rag.serving.calls import Step, StepCall, StepContext, Tensors, stack
+from triton_rag.serving.calls import ExpiredInQueue, Step, StepCall, StepContext, Tensors, stack
 from triton_rag.serving.steps.batching import check_still_wanted, read_items
 from triton_rag.serving.telemetry.readings import read_admission
 
@@ -31,7 +31,9 @@ class Admit(Step):
             try:
                 ledger.join_line(first.key, first.id, min(item.request.deadline for item in items))
                 while True:
-                    check_still_wanted(items, ledger.cancelled([first.key]), "it was admitted")
+                    check_still_wanted(
+                        items, ledger.cancelled([first.key]), "it was admitted", ExpiredInQueue
+                    )
                     if ledger.take_tickets(first.key, len(items)):
                         break
                     time.sleep(_POLL_SECONDS)

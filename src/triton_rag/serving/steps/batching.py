@@ -33,12 +33,14 @@ def read_items(call: StepCall) -> list[Item]:
     ]
 
 
-def check_still_wanted(items: Sequence[Item], cancelled: Collection[int], stage: str) -> None:
+def check_still_wanted(
+    items: Sequence[Item], cancelled: Collection[int], stage: str, expiry: type[Expired] = Expired
+) -> None:
     if items[0].request.key in cancelled:
         raise Cancelled(f"the request was cancelled before {stage}")
     for row, item in enumerate(items):
         if time.monotonic() >= item.request.deadline:
-            expired = Expired(f"the request's timeout_ms expired before {stage}")
+            expired = expiry(f"the request's timeout_ms expired before {stage}")
             raise naming_row(expired, row, len(items))
 
 
