@@ -22,11 +22,11 @@ _HTTP2_SETTINGS = "\x04"
 
 @dataclass(frozen=True)
 class Address:
-    # Empty if none was given.
+    # The scheme is empty if the address has none.
     scheme: str
     host: str
     port: int
-    # Where a reverse proxy has mounted the server.
+    # The path under which a reverse proxy serves the server, if any.
     prefix: str
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class Address:
 
 
 def parse_address(url: str) -> Address:
-    """An API path such as /v1 is dropped, so an OpenAI base URL works too."""
+    """Splits an address. An API path such as /v1 is dropped, so an OpenAI base URL works too."""
     with contextlib.suppress(ValueError):
         parts = urlsplit(url.strip() if "://" in url else f"//{url.strip()}")
         if parts.hostname and parts.scheme in _DEFAULT_PORTS and url.isascii() and " " not in url.strip():

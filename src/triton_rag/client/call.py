@@ -1,4 +1,4 @@
-"""One request to a Triton route, apart from how it travels."""
+"""Describes one request to a Triton route, in a form that every transport can send."""
 
 import json
 import uuid
@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from triton_rag.client.options import option_named
 from triton_rag.errors import InvalidRequest
 
-# Each output's value for each row.
+# Maps an output's name to its values, one for each row.
 Outputs = dict[str, list[Any]]
 
 
 class Tensor(NamedTuple):
     datatype: str
     shape: list[int]
-    # Flat.
+    # The values of all rows, in one flat list.
     data: list[Any]
 
 
@@ -26,7 +26,7 @@ class RouteCall:
     priority: int | None = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     traceparent: str | None = None
-    # Triton's `timeout`. None follows `timeout_ms`.
+    # Triton's `timeout` parameter. If it is None, `timeout_ms` is used.
     queue_timeout_us: int | None = None
 
     @property
@@ -35,12 +35,12 @@ class RouteCall:
 
     @property
     def timeout_ms(self) -> int | None:
-        """The longest of the rows'. One that is malformed is left for the server to refuse."""
+        """Returns the rows' longest timeout. A malformed one is skipped, for the server to reject."""
         values = self.inputs["timeout_ms"].data if "timeout_ms" in self.inputs else []
         return max((value for value in values if isinstance(value, int) and 0 < value < 2**31), default=None)
 
     def parameters(self) -> dict[str, int]:
-        """No step sees a request that is in Triton's queue, so only Triton's `timeout` can end it there."""
+        """Returns Triton's request parameters. Only its `timeout` can end a request that is still queued."""
         timeout_us = self.queue_timeout_us or (self.timeout_ms and self.timeout_ms * 1000)
         named = {"priority": self.priority, "timeout": timeout_us}
         return {name: value for name, value in named.items() if value is not None}
@@ -51,7 +51,7 @@ class RouteCall:
 
 
 def one_row(**values: Any) -> dict[str, Tensor]:
-    """Values that are None are left out."""
+    """Returns a one-row tensor for each value that is not None."""
     return {name: _tensor(name, value) for name, value in values.items() if value is not None}
 
 

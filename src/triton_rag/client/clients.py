@@ -1,4 +1,4 @@
-"""`Client` and `AsyncClient`."""
+"""The two public clients: `Client`, which blocks, and `AsyncClient`."""
 
 import asyncio
 import atexit
@@ -21,7 +21,7 @@ _DEFAULT_URL = "grpc://127.0.0.1:8001"
 
 
 class Client:
-    """`url` is Triton's gRPC or HTTP address, or the gateway's with its `key`. Threads may share it."""
+    """Calls Triton's gRPC or HTTP port, or the gateway with its `key`. Threads may share a client."""
 
     def __init__(self, url: str = _DEFAULT_URL, key: str | None = None) -> None:
         self._address, self._key = parse_address(url), _checked_key(key)
@@ -35,7 +35,7 @@ class Client:
         return Answer(**reply)
 
     def stream(self, query: str, **options: Unpack[AskOptions]) -> Generator[Chunk, None, None]:
-        """Closing or dropping the generator cancels the request."""
+        """Yields the answer in pieces. Closing or dropping the generator cancels the request."""
         with contextlib.closing(self._send(_call("rag_stream", query, options))) as replies:
             for reply in replies:
                 yield Chunk(**reply)
@@ -45,7 +45,7 @@ class Client:
         return SearchResult(**reply)
 
     def close(self) -> None:
-        """Cancels the requests in progress."""
+        """Cancels the requests in progress, and closes the connections."""
         if transport := self._transport:
             self._transport = None
             with contextlib.suppress(RagError):
@@ -77,7 +77,7 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 @atexit.register
 def _close_clients() -> None:
-    """A program that ends in the middle of a stream must not leave the engine writing it."""
+    """Cancels open streams when the program ends, so that the engine does not keep writing them."""
     for client in list(_clients):
         client.close()
 

@@ -14,7 +14,7 @@ from triton_rag.errors import InvalidRequest, RagError
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_GRPC_MESSAGE_SIZE),
     ("grpc.enable_http_proxy", 0),
-    # The default would stay away for up to two minutes from a server that has restarted.
+    # By default, gRPC waits up to two minutes before it reconnects to a server that has restarted.
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
 _CONTENTS = {
@@ -60,7 +60,7 @@ class GrpcTransport:
 
 
 class AsyncGrpcTransport:
-    """Belongs to the event loop that made it."""
+    """The transport for asyncio. It works only on the event loop that created it."""
 
     def __init__(self, address: str) -> None:
         self._address, self._closed = address, False
@@ -100,7 +100,7 @@ def _request(call: RouteCall) -> Any:
 def _add_input(request: Any, name: str, tensor: Tensor) -> None:
     try:
         added = request.inputs.add(name=name, datatype=tensor.datatype, shape=tensor.shape)
-        # Broken Unicode is sent as it is, and the server says where it is broken.
+        # Invalid Unicode is sent as it is, so that the server's error can say where it is invalid.
         data = [
             each.encode(errors="surrogatepass") if isinstance(each, str) else each for each in tensor.data
         ]

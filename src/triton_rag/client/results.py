@@ -10,7 +10,7 @@ class _Result(BaseModel):
 
 
 class Source(_Result):
-    # From 1, best first. Citations refer to it.
+    # The source's number, which citations use. The best source is 1.
     n: int
     doc_id: str
     title: str
@@ -43,7 +43,7 @@ class Details(_Result):
     completion_tokens: int
     citations: list[Citation]
     timings_ms: dict[str, float]
-    # Why these results may be worse than usual.
+    # Says why these results may be worse than usual, if there is a reason.
     warning: str | None = None
 
 

@@ -1,1 +1,1 @@
-"""The front door: the OpenAI API, keys and the web page. It holds no retrieval or prompt logic."""
+"""Serves the OpenAI API, API keys and the web page. It holds no retrieval or prompt logic."""

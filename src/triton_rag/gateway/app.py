@@ -1,4 +1,4 @@
-"""The routes, and what every response has in common."""
+"""Lists the gateway's routes, and adds the headers and error handling that they share."""
 
 import logging
 import traceback
@@ -105,7 +105,7 @@ async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
     except ConnectionError:
         failure = HttpError(499, "client_left", "the client hung up")
     except Exception as error:
-        # The message may quote the request.
+        # The exception's message is not logged, because it may quote the request.
         trace = "".join(traceback.format_tb(error.__traceback__))
         _log.error("%s %s in\n%s", exchange.id, type(error).__name__, trace)
         failure = HttpError(500, "internal_error", f"the gateway failed; its log has request {exchange.id}")

@@ -1,4 +1,4 @@
-"""Failures as HTTP responses."""
+"""Turns errors into HTTP responses in OpenAI's format."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def unsupported(param: str, advice: str = "leave it out") -> HttpError:
 
 
 def as_http_error(error: RagError) -> HttpError:
-    """Returns the error as the gateway reports it. Of Triton's finer codes, only the class's is shown."""
+    """Returns the error as the gateway reports it. Finer codes, such as `timeout`, are not passed on."""
     if isinstance(error, HttpError):
         return error
     if error.code == UnknownCollection.code:

@@ -1,4 +1,4 @@
-"""One HTTP request, and its only way to Triton."""
+"""Holds the state of one HTTP request, and makes its calls to Triton."""
 
 import contextlib
 import json
@@ -23,7 +23,7 @@ from triton_rag.settings.pipeline import Pipeline
 
 T = TypeVar("T")
 
-# Every route's `max_batch_size`.
+# This equals `max_batch_size` in every ensemble's config.pbtxt.
 MAX_ROWS = 32
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -42,12 +42,12 @@ class Exchange:
 
     def __init__(self, request: web.Request, services: Services) -> None:
         self.request, self.services = request, services
-        # Never the caller's choice, since `rag_cancel` ends every request that has an id.
+        # The caller cannot choose the id, because `rag_cancel` ends every request that shares it.
         self.id = uuid.uuid4().hex
         offered = request.headers.get("traceparent", "")
         self.traceparent = offered if _TRACEPARENT.fullmatch(offered) else None
         self.key_name: str | None = None
-        # Also set when a stream fails after its status has gone out.
+        # This is set even when a stream fails after its 200 status was sent.
         self.error: HttpError | None = None
 
     def authenticate(self) -> None:
@@ -64,7 +64,10 @@ class Exchange:
     async def retrieve(
         self, route: str, inputs: dict[str, Tensor], collections: list[str], **parameters: Any
     ) -> AsyncGenerator[Outputs, None]:
-        """Every route that shows documents passes here. `collections` comes from `caller.choose`."""
+        """Calls a route with the caller's groups, and writes the documents that it returns to the audit log.
+
+        Every route that shows documents must use this, with `collections` from `caller.choose`.
+        """
         groups = text_rows([json.dumps(self.caller.groups, ensure_ascii=False)] * len(collections))
         scope = {"collection": text_rows(collections), "groups": groups}
         call = self.call(route, inputs | scope, **parameters)
@@ -77,6 +80,7 @@ class Exchange:
 
 
 async def only(messages: AsyncGenerator[Outputs, None]) -> Outputs:
+    """Returns the single reply of a call that does not stream."""
     async with contextlib.aclosing(messages):
         return await anext(messages)
 

@@ -1,4 +1,4 @@
-"""What is recorded about each API request. Questions, answers and keys never are."""
+"""Logs and traces each API request. Questions, answers and secret keys are never recorded."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def observed(exchange: Exchange, route: str) -> Iterator[None]:
-    """Spans a whole request, stream included. Triton gets the `exchange.traceparent` that is set on entry."""
+    """Times a request to its last byte, and sets the `exchange.traceparent` that Triton is sent."""
     began, status = time.monotonic(), _CLIENT_LEFT
     tracing = exchange.services.tracing
     with tracing.span(exchange.request.method, route, exchange.id, exchange.traceparent) as span:

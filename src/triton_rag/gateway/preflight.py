@@ -1,4 +1,4 @@
-"""The gateway's checks that are cheap to make before anything loads."""
+"""Checks the gateway's settings before any model loads, so that a mistake shows at once."""
 
 import ssl
 

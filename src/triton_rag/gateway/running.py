@@ -18,7 +18,7 @@ from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 _BACKLOG = 2048
-# Triton has stopped by then, so this is only for the last bytes to reach their clients.
+# Triton stops before the gateway does, so this only lets the last bytes reach their clients.
 _EXIT_SECONDS = 0.5
 
 

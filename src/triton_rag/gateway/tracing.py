@@ -1,4 +1,4 @@
-"""The span at the top of a request's trace. Triton adds one for the ensemble and for each step."""
+"""Creates the top span of a request's trace. Triton adds one for the ensemble and for each step."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,16 +14,16 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from triton_rag.settings.monitoring import MonitoringSettings
 
-# Also how long a collector that is down can delay our exit.
+# The timeout of an export, and so the longest that a collector that is down can delay our exit.
 _EXPORT_SECONDS = 2
 _W3C = TraceContextTextMapPropagator()
 
 
 @dataclass
 class RequestSpan:
-    # For Triton, which traces every request that has one, sampled or not.
+    # The header for Triton. It is None for an unsampled request, since Triton traces any that has one.
     traceparent: str | None
-    # The HTTP status, for the caller to set.
+    # The caller sets this to the response's HTTP status.
     status: int = 0
 
 
@@ -44,12 +44,12 @@ class Tracing:
     def span(
         self, method: str, route: str, request_id: str, traceparent: str | None
     ) -> Iterator[RequestSpan]:
-        """Records no exception, since its message may quote the question."""
+        """Opens a request's span. Exceptions are not recorded, because they may quote the question."""
         if not self._enabled:
             yield RequestSpan(traceparent)
             return
         parent = _W3C.extract({"traceparent": traceparent} if traceparent else {})
-        # The id has the name that Triton's spans give it.
+        # The request's id has the same attribute name as in Triton's spans.
         attributes = {"http.request.method": method, "http.route": route, "triton.request_id": request_id}
         span = self._tracer.start_span(f"{method} {route}", parent, SpanKind.SERVER, attributes)
         headers: dict[str, str] = {}

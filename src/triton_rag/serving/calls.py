@@ -1,4 +1,4 @@
-"""What a step sees of Triton: named arrays in, named arrays out."""
+"""The interface between Triton and a step: a step takes named arrays, and returns named arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Expired(Unavailable):
 
 
 class ExpiredInQueue(Expired):
-    """It ran out while the request waited for admission, which means that the server is overloaded."""
+    """The timeout ran out during the wait for admission, which means that the server is overloaded."""
 
     code, status = Overloaded.code, Overloaded.status
 
@@ -43,7 +43,7 @@ class StepContext:
     runtime: Runtime
     ledger: TicketLedger
     metrics: Metrics
-    # The card that Triton gave this instance.
+    # The GPU that Triton gave this instance, or None on the CPU.
     gpu: int | None = None
 
 
@@ -71,7 +71,7 @@ class Step:
         self.context = context
 
     def run(self, calls: Sequence[StepCall]) -> list[Tensors | Exception]:
-        """An exception in the list fails that call alone."""
+        """Returns each call's outputs, or the exception that fails that call alone."""
         results: list[Tensors | Exception] = []
         for call in calls:
             try:

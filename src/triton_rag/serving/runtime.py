@@ -19,7 +19,7 @@ class Runtime:
 
     @classmethod
     def of_this_server(cls) -> Self:
-        """The folder that `serve` made or, under a stock tritonserver, one named after that process."""
+        """Returns the folder that `serve` made or, under a stock tritonserver, one named after it."""
         if named := os.environ.get(VARIABLE):
             return cls(Path(named))
         server = os.getppid()
@@ -55,7 +55,7 @@ class Runtime:
         return sorted(mark.stem for mark in self.folder.glob("*.step") if not _is_locked(mark))
 
     def report_failure(self, instance: str, cause: str) -> None:
-        """Lets the launcher show why a step did not load, which Triton would bury in its log."""
+        """Saves why a step did not load, so that the launcher can show it. Triton only logs it."""
         unlisted = self.folder / f"{instance}.failing"
         unlisted.write_text(cause, "utf-8")
         unlisted.rename(self.folder / f"{instance}.failure")

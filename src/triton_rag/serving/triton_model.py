@@ -1,6 +1,6 @@
 """The only code that touches Triton's Python API. Each model.py binds a step to one of these classes."""
 
-import asyncio  # noqa: F401 - or the stub imports it during the first request, which takes 25 ms
+import asyncio  # noqa: F401 - Triton's stub would otherwise import it in the first request, for 25 ms
 import json
 import logging
 import time
@@ -18,12 +18,12 @@ from triton_rag.serving.telemetry.metrics import Family, Metrics
 from triton_rag.serving.telemetry.outcomes import Outcomes
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline, load_pipeline
 
-# By name, because the stub fills in `pb_utils` only after it has imported the model.
+# These are names, because the stub fills in `pb_utils` only after it has imported the model.
 _CODES: dict[type, str] = {InvalidRequest: "INVALID_ARG", Unavailable: "UNAVAILABLE", Cancelled: "CANCELLED"}
 
 
 class StepModel:
-    """Answers before `execute` returns."""
+    """Runs a step that answers each batch before `execute` returns."""
 
     step_class: ClassVar[Any]
 
@@ -63,7 +63,7 @@ class StepModel:
 
 
 class DeferredStepModel(StepModel):
-    """Hands each request over and answers later, so that the engine batches in flight."""
+    """Runs a step that answers after `execute` returns, so that the engine can batch requests in flight."""
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
@@ -97,13 +97,13 @@ def _pipeline_beside(model_folder: Path) -> Pipeline:
 
 
 def _call(request: Any) -> StepCall:
-    # Copies, because the arrays point into shared memory that is freed with the request.
+    # The arrays are copied, because they point into shared memory that is freed with the request.
     inputs = {tensor.name(): tensor.as_numpy().copy() for tensor in request.inputs()}
     return StepCall(inputs, _text(request.request_id), json.loads(_text(request.parameters) or "{}"))
 
 
 def _text(getter: Any) -> str:
-    """Bytes that are not UTF-8 must not fail the other requests of a batch."""
+    """Reads a request's field. Invalid UTF-8 is replaced, so that it cannot fail the rest of the batch."""
     try:
         return str(getter())
     except UnicodeDecodeError as error:

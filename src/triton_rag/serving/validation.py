@@ -1,4 +1,4 @@
-"""Reads one row of a caller's inputs, and refuses what is malformed or over a limit."""
+"""Reads one row of a caller's inputs, and rejects what is malformed or over a limit."""
 
 import secrets
 from typing import Any

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do."""
+"""Finds out who is calling, and decides what they may do."""
 
 import ipaddress
 import logging
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Caller:
-    # None on a gateway that has no keys.
+    # The key is None on a gateway that has no keys.
     key: Key | None
 
     @property
@@ -32,7 +32,7 @@ class Caller:
         return [name for name in collection_folders() if allowed is None or name in allowed]
 
     def choose(self, asked: list[str | None], param: str) -> list[str]:
-        """A collection that the key cannot use looks exactly like one that does not exist."""
+        """Returns each row's collection. One that the key may not use is reported as not existing."""
         if not (usable := self.collections()):
             raise HttpError(404, "model_not_found", "there is no collection that this key can use", param)
         try:
@@ -49,7 +49,7 @@ class Caller:
 
 
 class Authenticator:
-    """Open only while the gateway is on loopback and has never seen a key file."""
+    """Checks a request's key. None is needed while the gateway is on loopback and has seen no key file."""
 
     def __init__(self, host: str) -> None:
         self._host, self._locked = host, not is_loopback(host) or file_stamp() is not None
@@ -81,7 +81,7 @@ class Authenticator:
             raise Unavailable("the gateway cannot read its keys; its log says why") from None
 
     def _check_not_foreign(self, request: web.Request) -> None:
-        """A web page can make a browser post to loopback, or point its own name there."""
+        """Rejects other sites' pages, which can post to loopback or point their own host name at it."""
         host, origin = request.headers.get("Host", "localhost").lower(), request.headers.get("Origin")
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         local = name in ("localhost", self._host.lower()) or _is_loopback_address(name)
@@ -95,10 +95,10 @@ class Authenticator:
 
 
 class RateLimiter:
-    """A bucket for each key, which holds a minute's requests and refills evenly."""
+    """Keeps a token bucket for each key, which holds a minute's requests and refills evenly."""
 
     def __init__(self) -> None:
-        # What was left, and when.
+        # For each key's hash: how many requests it had left, and when that was counted.
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def admit(self, key: Key | None) -> None:
@@ -109,7 +109,7 @@ class RateLimiter:
         self.charge(key, 1)
 
     def charge(self, key: Key | None, requests: int) -> None:
-        """A bucket may go into debt, so that a request with more rows than the limit still has a turn."""
+        """Counts requests. A bucket may go below zero, so that a call with more rows than the limit runs."""
         if key and key.rate_limit:
             self._buckets[key.sha256] = self._left(key, key.rate_limit) - requests, time.monotonic()
 

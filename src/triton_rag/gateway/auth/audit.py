@@ -1,4 +1,4 @@
-"""The record of which key was shown which documents."""
+"""Writes the audit log, which records the documents that each key was shown."""
 
 import logging
 import os
@@ -22,7 +22,10 @@ def open_log(file: str) -> IO[bytes]:
 
 
 def record(file: str, request_id: str, key: str | None, route: str, collection: str, sources: str) -> None:
-    """What cannot be recorded is not shown. The file is opened each time, so that it can be rotated."""
+    """Appends one entry, or raises so that the documents are not shown.
+
+    The file is opened for each entry, so that it can be rotated.
+    """
     shown = dict.fromkeys(source.doc_id for source in msgspec.json.decode(sources, type=list[_Source]))
     entry = {
         "format": _FORMAT,

@@ -22,16 +22,16 @@ _NAME = re.compile(r"\w[\w.@-]{0,63}")
 
 
 class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """No field has a default, so a damaged entry cannot come to allow more."""
+    """A stored key. No field has a default, so an entry that lacks one is an error, not a wider right."""
 
     name: str
     sha256: str
-    # None is all of them.
+    # None allows every collection.
     collections: tuple[str, ...] | None
     groups: tuple[str, ...]
-    # The highest that it may ask for.
+    # The highest priority that the key may ask for, where 1 is the highest.
     priority: Annotated[int, msgspec.Meta(ge=1, le=3)]
-    # Requests a minute. None is no limit.
+    # The limit is in requests a minute. None means no limit.
     rate_limit: Annotated[int, msgspec.Meta(ge=1)] | None
     created: str
     revoked: str | None
@@ -46,12 +46,12 @@ def key_file() -> Path:
 
 
 def hash_of(secret: str) -> str:
-    """A key is 256 random bits, so a slow hash would add nothing."""
+    """Returns the SHA-256 of a key. A key is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
 
 
 def read_keys() -> list[Key]:
-    """Revoked keys stay, so that the gateway knows that it has had keys."""
+    """Returns every key. Revoked ones are kept, so that revoking the last does not open the gateway."""
     if file_stamp() is None:
         return []
     try:
@@ -61,7 +61,7 @@ def read_keys() -> list[Key]:
 
 
 def file_stamp() -> tuple[int, int, int] | None:
-    """Changes whenever the keys do. None if there have never been any."""
+    """Returns a value that changes whenever the key file does, or None if there is no such file."""
     try:
         status = key_file().stat()
     except FileNotFoundError:
@@ -78,7 +78,7 @@ def create_key(
     priority: int = DEFAULT_PRIORITY,
     rate_limit: int | None = None,
 ) -> tuple[str, Key]:
-    """Returns the secret, which cannot be recovered later."""
+    """Stores a new key, and returns it with its secret, which cannot be recovered later."""
     if not _NAME.fullmatch(name):
         raise RagError(f"{name[:80]!r} cannot name a key; use up to 64 letters, digits and the signs . @ _ -")
     if not all(group.strip() and group.isprintable() for group in groups):
@@ -122,6 +122,6 @@ def _editing() -> Iterator[list[Key]]:
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
         yield (keys := read_keys())
-        # `write_stored` fills this file and renames it.
+        # `write_stored` fills this file and renames it, so creating it here keeps the keys private.
         file.with_suffix(".tmp").touch(mode=0o600)
         write_stored(file, _KeyFile(keys=keys))

@@ -1,4 +1,4 @@
-"""`/v1/chat/completions`. A model is a collection."""
+"""Serves `/v1/chat/completions`, where OpenAI's `model` names a collection."""
 
 import contextlib
 import time
@@ -45,7 +45,7 @@ def _completion(outputs: Outputs) -> dict[str, Any]:
 async def _stream(
     exchange: Exchange, messages: AsyncGenerator[Outputs, None], head: dict[str, Any], with_usage: bool
 ) -> web.StreamResponse:
-    # The status waits for the first message, so that a refusal is an HTTP error.
+    # The status is sent after Triton's first message, so that a rejected request gets an HTTP error.
     outputs: Outputs | None = await anext(messages)
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     await response.prepare(exchange.request)
@@ -87,7 +87,7 @@ def _choices(field: str, value: dict[str, Any], finish_reason: str | None = None
 
 
 def _finish_reason(details: dict[str, Any]) -> str:
-    """Strict clients know only OpenAI's reasons. Ours stays in `details`."""
+    """Returns OpenAI's nearest reason, since strict clients accept no other. Ours stays in `details`."""
     return "stop" if details["finish_reason"] in ("stop", "no_answer") else "length"
 
 

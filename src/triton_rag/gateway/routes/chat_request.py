@@ -9,7 +9,7 @@ from triton_rag.client.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 
-# These cannot change an answer.
+# These fields cannot change an answer, so they are accepted and ignored.
 _IGNORED = {
     "metadata",
     "parallel_tool_calls",
@@ -20,7 +20,7 @@ _IGNORED = {
     "store",
     "user",
 }
-# We lack these, but clients send them with values that ask for nothing.
+# These fields are not supported, but are accepted with the listed values, which ask for nothing.
 _NEUTRAL: dict[str, list[Any]] = {
     "frequency_penalty": [0],
     "function_call": ["none", "auto"],

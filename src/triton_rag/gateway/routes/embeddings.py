@@ -1,4 +1,4 @@
-"""`/v1/embeddings`, from the encoder that questions go through."""
+"""Serves `/v1/embeddings` with the same encoder that embeds questions."""
 
 import base64
 import struct
@@ -31,7 +31,7 @@ async def embeddings(exchange: Exchange) -> web.Response:
         raise HttpError(404, "model_not_found", message, "model")
     texts, tokens = _texts(request.input), 0
     data: list[dict[str, Any]] = []
-    # One batch at a time, so that questions get their turn at the encoder.
+    # Batches are sent one at a time, so that questions get their turn at the encoder.
     for start in range(0, len(texts), MAX_ROWS):
         outputs = await _embed(exchange, texts[start : start + MAX_ROWS], start)
         tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])

@@ -1,4 +1,4 @@
-"""`/v2/models/rag_pipeline/infer`, in Triton's own format, with JSON or binary tensors.
+"""Serves `/v2/models/rag_pipeline/infer` in Triton's own format, with JSON or binary tensors.
 
 The request is read and rebuilt, so nothing reaches Triton that was not checked here.
 """
@@ -20,7 +20,7 @@ _JSON_LENGTH = "Inference-Header-Content-Length"
 _NUMBERS = {"BOOL": "<?", "INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
 _LENGTH = struct.Struct("<I")
 _MAX_INPUTS = 32
-# Far above what any input takes. It bounds the time spent on one that will be refused.
+# No valid input comes near this. It bounds the time spent on parsing an invalid one.
 _MAX_VALUES = 4096
 
 

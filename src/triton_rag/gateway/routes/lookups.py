@@ -1,4 +1,4 @@
-"""The small routes: `/v1/search`, `/v1/models` and `/health`."""
+"""Serves the small routes: `/v1/search`, `/v1/models` and `/health`."""
 
 from typing import Any
 
