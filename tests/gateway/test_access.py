@@ -14,6 +14,8 @@ from tests.gateway.front import BACKUPS, CHAT, INFER, SEARCH, Front, chat
 from tests.harness import free_ports, infer_body
 from triton_rag import Client, RagError
 from triton_rag.cli.main import main
+from triton_rag.client.errors import tagged
+from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.auth.keys import create_key, key_file, read_keys, revoke_key
 from triton_rag.gateway.preflight import check_gateway
 from triton_rag.settings.pipeline import load_pipeline
@@ -121,7 +123,8 @@ class RecordingTriton(service_pb2_grpc.GRPCInferenceServiceServicer):
     def ModelInfer(self, request, context):
         self.parameters = {name: value.int64_param for name, value in request.parameters.items()}
         self.metadata = dict(context.invocation_metadata())
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, "there is no collection 'a'; name one of: hidden")
+        error = UnknownCollection("there is no collection 'a'; name one of: hidden")
+        context.abort(grpc.StatusCode.INVALID_ARGUMENT, tagged(error))
 
 
 def test_priority_timeout_and_trace_reach_triton(own_gateway):

@@ -131,7 +131,9 @@ def test_http_calls_share_a_connection_and_use_no_proxy(where, monkeypatch):
         # Some readers of event streams would split a line at these.
         text = "a\u2028b\x85c"
         assert "".join(chunk.response for chunk in client.stream(script(say=text))) == text
-    wait_for(lambda: not connections_to(where) - before, seconds=15)
+        # Triton would wait for an idle connection when it stops.
+        wait_for(lambda: not connections_to(where) - before, seconds=15)
+        assert client.search(BACKUPS).sources
 
 
 @over_http

@@ -28,6 +28,12 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
 
 
+def print_table(rows: list[list[str]]) -> None:
+    """Prints aligned columns. Unlike rich's tables, it never wraps or cuts a cell that a script may read."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
 def at_least(least: int) -> Callable[[str], int]:
     def count(text: str) -> int:
         if int(text) < least:

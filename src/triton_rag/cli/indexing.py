@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 if TYPE_CHECKING:
@@ -120,13 +120,8 @@ def _describe(release: "ListedRelease") -> dict[str, Any]:
 def _print_releases(rows: list[dict[str, Any]]) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     marked = [row | {"live": "live" if row["live"] else ""} for row in rows]
-    lines = [
-        [name.upper() for name in columns],
-        *([str(row.get(name, "")) for name in columns] for row in marked),
-    ]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    cells = [[str(row.get(name, "")) for name in columns] for row in marked]
+    print_table([[name.upper() for name in columns], *cells])
 
 
 def _rollback(arguments: argparse.Namespace) -> None:

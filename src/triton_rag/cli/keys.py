@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
 
 if TYPE_CHECKING:
     from triton_rag.gateway.auth.keys import Key
@@ -36,7 +36,7 @@ def _add_action(
 def _list(arguments: argparse.Namespace) -> None:
     from triton_rag.gateway.auth.keys import read_keys
 
-    print_json(list(map(_public, read_keys()))) if arguments.json else _print_table(read_keys())
+    print_json(list(map(_public, read_keys()))) if arguments.json else _print_keys(read_keys())
 
 
 def _revoke(arguments: argparse.Namespace) -> None:
@@ -72,7 +72,7 @@ def _public(key: "Key") -> dict[str, Any]:
     return {name: getattr(key, name) for name in key.__struct_fields__ if name != "sha256"}
 
 
-def _print_table(keys: "list[Key]") -> None:
+def _print_keys(keys: "list[Key]") -> None:
     if not keys:
         print("There are no keys; `triton-rag keys create NAME` makes one")
         return
@@ -82,6 +82,4 @@ def _print_table(keys: "list[Key]") -> None:
         rate = f"{key.rate_limit}/min" if key.rate_limit else ""
         cells = [key.name, collections, ", ".join(key.groups), key.priority, rate, key.created, key.revoked]
         rows.append([str(cell or "-") for cell in cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(rows)

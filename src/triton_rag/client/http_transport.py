@@ -14,12 +14,16 @@ from triton_rag.client.options import option_named
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
 
+# When Triton stops, it waits for open connections, and after 5 seconds it exits with an error.
+_IDLE_SECONDS = 2
+
 
 class _HttpTransport:
     def __init__(self, address: Address, key: str | None = None) -> None:
         self._address = address
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         # The task that reads each call in progress, by the call's id.
         self._readers: dict[str, Any] = {}
 
@@ -27,6 +31,18 @@ class _HttpTransport:
         if self._loop is asyncio.get_running_loop():
             self._loop = None
             await self._pool.aclose()
+
+    def _restart_idle_timer(self) -> None:
+        """Closes the connections once they are idle. httpx2 alone would do so only at the next call."""
+
+        async def close_if_idle() -> None:
+            if not self._readers:
+                await self.close()
+
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._idle_timer = loop.call_later(_IDLE_SECONDS, lambda: loop.create_task(close_if_idle()))
 
     def _connections(self) -> httpx2.AsyncClient:
         """Returns the pool of connections. A pool is tied to its event loop, so a new loop gets its own."""
@@ -62,6 +78,7 @@ class _HttpTransport:
             raise unreachable(self._address, str(error) or type(error).__name__) from None
         finally:
             self._readers.pop(call.id, None)
+            self._restart_idle_timer()
 
 
 class TritonHttpTransport(_HttpTransport):
