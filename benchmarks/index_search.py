@@ -85,7 +85,7 @@ def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Mani
             collection=folder.name,
             previous=None,
             encoder=ENCODER,
-            recipe=BuildInputs((), "", choose_kind(settings, count), settings.min_recall),
+            inputs=BuildInputs((), "", choose_kind(settings, count), settings.min_recall),
         )
         folder.add(draft.folder, manifest.id)
         folder.make_live(manifest.id)

@@ -66,7 +66,7 @@ def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
             blocks(),
             ProgressBars(),
             encoder=identity,
-            recipe=BuildInputs((), "", "flat", 0.95),
+            inputs=BuildInputs((), "", "flat", 0.95),
             **names,
         )
         collection.add(draft.folder, manifest.id)

@@ -36,7 +36,7 @@ def publish(vectors, kind, tags=None):
         release_id = folder.next_id()
         names = {"release_id": release_id, "collection": "default", "previous": None}
         assemble(
-            draft, [vectors], ProgressBars(), encoder=ENCODER, recipe=BuildInputs((), "", kind, 0.95), **names
+            draft, [vectors], ProgressBars(), encoder=ENCODER, inputs=BuildInputs((), "", kind, 0.95), **names
         )
         folder.add(draft.folder, release_id)
         folder.make_live(release_id)

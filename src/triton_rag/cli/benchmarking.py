@@ -1,4 +1,4 @@
-"""`bench`: speed, beside three rivals."""
+"""The `bench` command, which compares the pipeline's speed with three simpler systems."""
 
 import argparse
 import dataclasses

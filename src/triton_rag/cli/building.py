@@ -1,4 +1,4 @@
-"""`build`, and `doctor` beside it."""
+"""The `build` command. It registers `doctor` too."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""What every subcommand shares."""
+"""Helpers that every subcommand shares."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The first run: from nothing to an answered question."""
+"""The `demo` command, which goes from nothing to an answered question."""
 
 import json
 import shlex

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command, which checks this machine and plans its GPUs' memory."""
 
 import argparse
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""`extract`: shows what the index would read from a file."""
+"""The `extract` command, which shows what the index would read from a file."""
 
 import argparse
 import sys

@@ -19,7 +19,7 @@ def say(message: str) -> None:
 
 
 def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> None:
-    """The first signal drains, and a second one stops at once."""
+    """Runs the server. The first signal lets requests in progress finish, and a second stops at once."""
     check_gateway(pipeline)
     server = Server(pipeline)
     signals: list[int] = []
@@ -62,7 +62,7 @@ def _wait_until_ready(server: Server, interrupted: Callable[[], bool]) -> bool:
 def _gateway(pipeline: Pipeline) -> contextlib.AbstractContextManager[None]:
     if not pipeline.gateway.enabled:
         return contextlib.nullcontext()
-    # Imported while Triton loads its models.
+    # The gateway is imported late, so that the import overlaps with Triton loading its models.
     from triton_rag.gateway.running import running
 
     return running(pipeline)

@@ -1,4 +1,4 @@
-"""`index`, `releases`, `rollback` and `purge`."""
+"""The commands that manage an index: `index`, `releases`, `rollback` and `purge`."""
 
 import argparse
 from datetime import datetime
@@ -173,5 +173,5 @@ def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
 
 
 def _one_line(text: str) -> str:
-    """File names may hold line breaks, and codes that steer a terminal."""
+    """Escapes line breaks and terminal control codes, which file names may hold."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""`keys`."""
+"""The `keys` command, which creates, lists and revokes the gateway's API keys."""
 
 import argparse
 import sys

@@ -8,7 +8,7 @@ import sys
 
 from triton_rag.errors import RagError
 
-# Each has `register(subcommands)`.
+# Each of these modules has a function `register(subcommands)`.
 _COMMAND_MODULES = [
     "indexing",
     "extracting",

@@ -1,4 +1,4 @@
-"""`serve`, `demo` and `render`."""
+"""The commands that run or prepare a server: `serve`, `demo` and `render`."""
 
 import argparse
 from pathlib import Path

@@ -13,11 +13,11 @@ from triton_rag.errors import RagError, Unavailable
 
 
 class Generation:
-    """A job in flight. Iterating gives the tokens that have arrived since the last turn."""
+    """A job that the engine is working on. Each iteration gives the tokens that are new since the last."""
 
     def __init__(self, job: Job, connection: "_Connection") -> None:
         self.finish_reason: str | None = None
-        # By `time.monotonic()`.
+        # The time is from `time.monotonic()`.
         self.first_token_time: float | None = None
         self._job, self._connection = job, connection
         self._pending: list[int] = []
@@ -53,7 +53,7 @@ class Generation:
 class _Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.jobs: dict[str, Generation] = {}
-        # Includes the jobs of the engine's other callers, as of its last report.
+        # How many jobs the engine's other callers had, as of its last report.
         self._others_jobs = 0
         self._writer = writer
         self.reading = asyncio.create_task(self._read(reader))
@@ -92,7 +92,7 @@ class _Connection:
 
 
 class EngineClient:
-    """Connects on demand, so it follows engines through their restarts."""
+    """Sends jobs to the engines. It connects on demand, so it keeps working after an engine restarts."""
 
     def __init__(self, sockets: Sequence[Path]) -> None:
         self._sockets = sockets

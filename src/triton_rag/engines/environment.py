@@ -1,4 +1,4 @@
-"""The interpreter and the variables that an engine, or its build tools, run with."""
+"""Chooses the interpreter and the environment variables for an engine and its build tools."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from triton_rag.errors import RagError
 from triton_rag.processes import own_python
 from triton_rag.settings.llm import LlmSettings
 
-# Inherited from a job launcher, these would make TensorRT-LLM take itself for one rank of that job.
+# If inherited from a job launcher, these would make TensorRT-LLM act as one rank of that job.
 _MPI_JOB_VARIABLES = ("OMPI_COMM_WORLD_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_URI", "PMI_")
 _IMAGE_PYTHON = "/opt/venv-tritonserver/bin/python3"
 _PRINT_VERSIONS = (
@@ -21,7 +21,11 @@ _PRINT_VERSIONS = (
 
 
 def engine_python(settings: LlmSettings) -> str:
-    """`llm.python`, else the environment that `make install` or NVIDIA made for this engine, else our own."""
+    """Returns the interpreter that the engine runs in.
+
+    That is `llm.python` if set, or else the environment that `make install` or NVIDIA made for this engine,
+    or else our own.
+    """
     if settings.python:
         if not (found := shutil.which(settings.python)):
             raise RagError(
@@ -49,7 +53,10 @@ def engine_variables(settings: LlmSettings, replica: int = 0) -> dict[str, str]:
 
 
 def library_versions(settings: LlmSettings) -> dict[str, str]:
-    """The engine's library first, then those that it compiles with. Read without importing them."""
+    """Returns the versions of the engine's library, then of those that it compiles with.
+
+    They are read without importing the libraries.
+    """
     libraries = {"openvino": ["openvino-genai"], "vllm": ["vllm"]}.get(settings.engine, [])
     names = ["tensorrt-llm", "tensorrt"] if settings.is_trtllm else libraries
     python = engine_python(settings)

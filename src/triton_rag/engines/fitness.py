@@ -27,7 +27,10 @@ def quantizes_on_load(settings: LlmSettings) -> bool:
 
 
 def check_fitness(settings: LlmSettings, cards: list[Gpu]) -> None:
-    """Cards that are absent are not judged, so that a model can be prepared on another machine."""
+    """Raises if the settings cannot run.
+
+    Missing cards are not checked, so that a model can be prepared on another machine.
+    """
     if problem := next(_problems(settings, cards), None):
         raise RagError(problem)
 

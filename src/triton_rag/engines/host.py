@@ -18,7 +18,7 @@ _GPU_WARM_UP_TOKENS = (120, 250, 450, 900, 2000)
 
 
 class _Caller:
-    """One connection. Its events are sent together, once the engine's step has been handed out."""
+    """One client's connection. The events of one engine step are collected, and sent to it together."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
@@ -56,7 +56,10 @@ class Host:
         raise self._died
 
     async def _warm_up(self) -> None:
-        """Proves that the engine works. A GPU also loads other kernels for each range of prompt lengths."""
+        """Runs trial prompts to prove that the engine works.
+
+        On a GPU it tries several lengths, because each range of lengths loads kernels of its own.
+        """
         await self._try_prompt(16)
         config = self._config
         room = min(config.context_tokens, config.kv_cache_tokens or config.context_tokens)
@@ -82,7 +85,7 @@ class Host:
         for caller in self._callers:
             caller.writer.write(wire.encode({"status": asdict(status)}))
         await asyncio.sleep(_STATUS_SECONDS)
-        # Only a token resets this: jobs that time out one after another must not hide a hang.
+        # Only a token resets this timer, so that jobs that time out one after another cannot hide a hang.
         if self._running:
             self._stalled_seconds += _STATUS_SECONDS
 

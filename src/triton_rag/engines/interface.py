@@ -1,4 +1,4 @@
-"""What an engine adapter provides. Prompts and answers are token ids; adapters never see text."""
+"""Defines what an engine adapter provides. Prompts and answers are token ids; adapters never see text."""
 
 import importlib
 from collections.abc import AsyncIterator
@@ -13,7 +13,8 @@ ADAPTERS = {
     # Triton itself serves this one. With no server, as in `eval`, the adapter loads the same engine.
     "trtllm-native": "triton_rag.engines.trtllm.adapter:TrtLlmEngine",
 }
-# Of a card's free memory, the most that TensorRT-LLM's cache may take when its size is also given in tokens.
+# The largest share of a card's free memory that TensorRT-LLM's cache may take, when its size is also given in
+# tokens.
 FREE_MEMORY_FRACTION = 0.95
 
 
@@ -21,16 +22,16 @@ FREE_MEMORY_FRACTION = 0.95
 class EngineConfig:
     model_folder: str
     context_tokens: int
-    # Generation ends on any of these.
+    # Generation ends on any of these tokens.
     end_ids: list[int]
     gpu_count: int
     # The pipeline's [llm] table, as plain values.
     settings: dict[str, Any]
-    # The folder holds a TensorRT engine, not a checkpoint.
+    # Whether the folder holds a TensorRT engine, and not a checkpoint.
     compiled: bool = False
-    # The checkpoint has 16-bit weights, and `precision` asks for FP8.
+    # True if the checkpoint has 16-bit weights, and `precision` asks for FP8.
     quantize_on_load: bool = False
-    # What fits in `gpu_memory_share`, within `kv_cache_tokens`. None if neither is known.
+    # The tokens that fit in `gpu_memory_share`, capped by `llm.kv_cache_tokens`. None if neither is known.
     kv_cache_tokens: int | None = None
     # A local copy of `speculation.model`.
     draft_folder: str | None = None
@@ -41,7 +42,7 @@ class EngineConfig:
         return self.gpu_count // self.settings["pipeline_parallel"]
 
     def report_stage(self, stage: str) -> None:
-        """If the start hangs, the error names the last stage that was reported."""
+        """Records how far the start has come. If it hangs, the error names the last stage."""
         if self.stage_file:
             Path(self.stage_file).write_text(stage, encoding="utf-8")
 
@@ -51,7 +52,7 @@ class Job:
     id: str
     prompt_ids: list[int]
     max_tokens: int
-    # 0 is greedy.
+    # A temperature of 0 means greedy decoding.
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int | None = None
@@ -59,20 +60,23 @@ class Job:
 
 @dataclass(frozen=True)
 class EngineStats:
-    """None marks a figure that the engine does not report. Token counts run from its start."""
+    """An engine's own figures.
+
+    None means that it does not report that one. Token counts are totals since the engine started.
+    """
 
     kv_cache_used: float | None = None
     prefix_query_tokens: int | None = None
     prefix_hit_tokens: int | None = None
-    # The cache's size.
+    # The size of the KV cache.
     kv_cache_tokens: int | None = None
-    # Proposed by speculation, and kept.
+    # How many tokens speculation proposed, and how many of them were kept.
     draft_tokens: int | None = None
     accepted_draft_tokens: int | None = None
 
 
 class Engine(Protocol):
-    """Every method is called on one event loop."""
+    """The interface of an engine adapter. Every method is called on the same event loop."""
 
     def __init__(self, config: EngineConfig) -> None: ...
 
@@ -89,14 +93,14 @@ class Engine(Protocol):
         """Frees a job whose stream was abandoned. An unknown or finished job is ignored."""
 
     async def stats(self) -> EngineStats:
-        """Raises `EngineDied` if no job can run any more."""
+        """Returns the engine's current figures. Raises `EngineDied` if no job can run any more."""
         ...
 
     async def stop(self) -> None: ...
 
 
 class EngineDied(Exception):
-    """Only a new engine process can serve again."""
+    """The engine cannot run any more jobs, so its process has to be restarted."""
 
 
 def create_engine(config: EngineConfig) -> Engine:

@@ -1,4 +1,4 @@
-"""What one LLM replica takes on each of its cards."""
+"""Estimates the memory that one LLM replica takes on each of its cards."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from triton_rag.models.llm import weights_at_hand
 from triton_rag.models.shape import Shape, read_shape
 from triton_rag.settings.llm import LlmSettings
 
-# With their scales. Embeddings stay at 16 bits.
+# These sizes include the quantization scales. Embeddings stay at 16 bits.
 _BYTES_A_WEIGHT = {"bf16": 2, "fp8": 1, "int8_sq": 1, "nvfp4": 0.5625, "int4_awq": 0.52}
 # Sampling sorts the logits, and holds about this many FP32 copies of them.
 _LOGIT_COPIES = 9
@@ -21,7 +21,7 @@ class LlmMemory:
     cache_per_token: int
 
     def cache_tokens(self, settings: LlmSettings, card: Gpu) -> int:
-        """What the replica's share of the card has left for the cache, within the cap."""
+        """Returns how many tokens of KV cache fit in the rest of the replica's share, up to the cap."""
         room = settings.gpu_memory_share * card.total_bytes - self.weights - self.working
         tokens = max(0, int(room // self.cache_per_token))
         return min(tokens, settings.kv_cache_tokens or tokens)
@@ -44,7 +44,10 @@ def llm_memory(settings: LlmSettings, shape: Shape) -> LlmMemory:
 
 
 def planned_cache_tokens(settings: LlmSettings, cards: list[Gpu]) -> int | None:
-    """The cache to ask an engine for. Only the cap is known without the cards or the model's sizes."""
+    """Returns the KV cache size to ask an engine for.
+
+    Without the cards or the model's sizes, that is just `llm.kv_cache_tokens`.
+    """
     if not settings.gpus or max(settings.gpus) >= len(cards) or not (shape := read_shape(settings)):
         return settings.kv_cache_tokens
     smallest = min((cards[gpu] for gpu in settings.gpus), key=lambda card: card.total_bytes)
@@ -59,11 +62,11 @@ def _weight_bytes(settings: LlmSettings, shape: Shape) -> int:
     stored = sum(file.stat().st_size for file in files)
     if stored and precision == shape.precision != "bf16":
         return stored
-    # Another method's weights are at least 4 bits.
+    # For a quantization method that we do not know, we assume 4 bits a weight, which is the least.
     counted = (
         int(shape.layer_parameters * _BYTES_A_WEIGHT.get(precision, 0.5)) + 2 * shape.embedding_parameters
     )
-    # Our count is Llama's, and other architectures can have fewer matrices.
+    # Our count assumes Llama's architecture, and others can have fewer matrices.
     return min(counted, stored or counted)
 
 
@@ -73,6 +76,6 @@ def _working_bytes(settings: LlmSettings, shape: Shape) -> int:
     logits = 4 * _LOGIT_COPIES * settings.slots * shape.vocabulary
     graphs = 512 * MIB if settings.cuda_graphs else 0
     collectives = GIB if len(settings.replica_gpus(0)) > 1 else 0
-    # TensorRT-LLM keeps its workspaces for good, where vLLM counts only its peak.
+    # TensorRT-LLM never frees its workspaces, so they add up. vLLM needs only the larger one.
     peak = activations + logits if settings.is_trtllm else max(activations, logits)
     return peak + graphs + collectives + 128 * MIB

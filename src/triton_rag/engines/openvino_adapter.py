@@ -1,4 +1,4 @@
-"""OpenVINO GenAI's continuous batching, on the CPU."""
+"""The adapter for OpenVINO GenAI's continuous batching, on the CPU."""
 
 import asyncio
 import itertools
@@ -19,7 +19,7 @@ _KV_BLOCK_TOKENS = 32
 @dataclass
 class _Sequence:
     handle: Any
-    # Token lists, then None or an exception.
+    # Holds lists of tokens, and finally None or an exception.
     steps: asyncio.Queue[list[int] | Exception | None] = field(default_factory=asyncio.Queue)
 
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _STOP_GRACE_SECONDS = 3
 _MAX_BACKOFF_SECONDS = 30
-# A run this long was healthy, so the backoff starts over.
+# An engine that ran for this long counts as healthy, so the delay between restarts is reset.
 _HEALTHY_SECONDS = 60
 
 
@@ -36,7 +36,7 @@ def engine_sockets(folder: Path, settings: LlmSettings) -> list[Path]:
 
 
 def connect(path: Path, timeout: float) -> socket.socket | None:
-    """A connection to the engine, or None while it is starting or down."""
+    """Returns a connection to the engine, or None while it is starting or down."""
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(timeout)
     try:
@@ -66,7 +66,7 @@ def engine_config(settings: LlmSettings) -> EngineConfig:
 
 
 class Supervisor:
-    """`folder` must be private, and is shared by the replicas of one pipeline."""
+    """Keeps one replica's engine running. `folder` must be private, and all replicas share it."""
 
     def __init__(self, settings: LlmSettings, folder: Path, replica: int = 0) -> None:
         self.socket = engine_sockets(folder, settings)[replica]
@@ -79,7 +79,7 @@ class Supervisor:
         self._process: KeptProcess | None = None
 
     def start(self) -> None:
-        """Returns once the engine can answer. A failure now is an error, not a cause to retry."""
+        """Starts the engine, and returns once it can answer. A failure at this point is not retried."""
         config = replace(engine_config(self._settings), stage_file=str(self._stage_file))
         self.socket.with_suffix(".json").write_text(json.dumps(asdict(config)))
         # The engine's environment gets our package, and none of our libraries.
@@ -157,7 +157,7 @@ class Supervisor:
                 return
 
     def _watch(self) -> str:
-        """Follows the engine's status reports, and returns what ended them."""
+        """Follows the engine's status reports until it dies or hangs, and returns the cause."""
         limit = self._settings.hang_seconds
         hung = f"it made no progress for {limit:g} s (llm.hang_seconds)"
         if connection := connect(self.socket, limit):

@@ -1,4 +1,4 @@
-"""vLLM's asynchronous engine, on NVIDIA GPUs."""
+"""The adapter for vLLM's asynchronous engine, on NVIDIA GPUs."""
 
 import math
 from collections.abc import AsyncIterator
@@ -97,7 +97,7 @@ class VllmEngine:
             "enable_chunked_prefill": settings["chunked_prefill"],
             "enforce_eager": not settings["cuda_graphs"],
             "kv_cache_dtype": settings["kv_cache_precision"],
-            # A quantized checkpoint says so itself.
+            # A checkpoint that is already quantized declares that in its own config.
             "quantization": "fp8" if self._config.quantize_on_load else None,
             "tensor_parallel_size": self._config.tensor_parallel,
             "pipeline_parallel_size": settings["pipeline_parallel"],
@@ -108,7 +108,10 @@ class VllmEngine:
         }
 
     def _cache_cap(self) -> dict[str, int]:
-        """Without a cap, vLLM measures what fits in its share, which is better than our estimate."""
+        """Returns the arguments that cap the KV cache, if the pipeline sets a cap.
+
+        Otherwise vLLM measures what fits in its share, which is better than our estimate.
+        """
         if not (self._config.settings["kv_cache_tokens"] and (tokens := self._config.kv_cache_tokens)):
             return {}
         # vLLM keeps one block for padding.

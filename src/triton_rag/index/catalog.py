@@ -1,4 +1,7 @@
-"""The live release of every collection, kept current for a server. FAISS loads only with a `Catalog`."""
+"""Keeps the live release of every collection loaded and current, for a server.
+
+FAISS is imported only when a `Catalog` is created, so the checks in this module stay cheap.
+"""
 
 import logging
 import threading
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
     from triton_rag.index.release import Release
 
 _POLL_SECONDS = 0.25
-# A release may fail for a passing reason, such as a full GPU. Checking it again reads all of it.
+# A release may fail to load for a temporary reason, such as a full GPU. Retries are spaced out because each
+# one reads the whole release.
 _RETRY_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -100,10 +104,10 @@ class Catalog:
 
     def _update(self, entry: _Entry) -> None:
         try:
-            # First, so that access is taken away even when the new release is refused.
+            # Permissions are updated first, so that revocations apply even if the new release is refused.
             self._follow_ledger(entry)
             self._follow_pointer(entry)
-        except Exception as error:  # Whatever ails one collection, the others go on.
+        except Exception as error:  # One collection's failure must not stop the others.
             if str(error) != entry.error:
                 serving = f"still serves {entry.release.id}" if entry.release else "cannot be served"
                 _log.error("Collection %r %s: %s", entry.folder.name, serving, error)
@@ -133,7 +137,7 @@ class Catalog:
 
 
 def live_manifests(home: Path | None = None) -> dict[str, Manifest]:
-    """By collection. One whose manifest cannot be read is left out."""
+    """Returns each collection's live manifest, by name, leaving out any that cannot be read."""
     manifests = {}
     for name, folder in collection_folders(home).items():
         with suppress(RagError, OSError):
@@ -144,7 +148,10 @@ def live_manifests(home: Path | None = None) -> dict[str, Manifest]:
 def check_servable(
     encoder: EncoderIdentity, settings: IndexSettings | None = None, home: Path | None = None
 ) -> None:
-    """Finds the mistakes that need no loading. A corrupt collection stops nothing while another is whole."""
+    """Raises for the problems that can be found without loading a release.
+
+    A corrupt collection is an error only if every collection is corrupt.
+    """
     home = home or paths.home()
     if settings and settings.shared:
         _fetch(settings.shared, encoder, home)
@@ -162,7 +169,11 @@ def check_servable(
 
 
 def _fetch(location: str, encoder: EncoderIdentity, home: Path) -> None:
-    """A server that has a copy starts without the store, and its catalog logs the problem."""
+    """Copies the shared store's live releases into the home.
+
+    If the store is out of reach but the home has a copy, the server starts anyway, and its catalog logs the
+    problem.
+    """
     follower = Follower(location, encoder, home)
     follower.follow()
     if follower.name_taken:

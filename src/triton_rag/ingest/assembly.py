@@ -23,7 +23,7 @@ def assemble(
     collection: str,
     previous: int | None,
     encoder: EncoderIdentity,
-    recipe: BuildInputs,
+    inputs: BuildInputs,
     created: float | None = None,
 ) -> Manifest:
     folder, total = draft.folder, draft.passages
@@ -34,7 +34,7 @@ def assemble(
     draft.finish()
     stored = map_vectors(folder, encoder.dimensions)
     tuning = write_index(
-        folder, stored, recipe.kind, recipe.min_recall, stages.begin("Indexing vectors", total)
+        folder, stored, inputs.kind, inputs.min_recall, stages.begin("Indexing vectors", total)
     )
     manifest = Manifest(
         id=release_id,
@@ -44,7 +44,7 @@ def assemble(
         documents=draft.documents,
         passages=total,
         encoder=encoder,
-        recipe=recipe,
+        recipe=inputs,
         index=tuning,
     )
     return write_manifest(folder, manifest)

@@ -1,4 +1,4 @@
-"""What a build starts from: an earlier release, and the paths to mirror."""
+"""Finds what a build starts from: an earlier release, and the paths to mirror."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
 
 
 def find_base(folder: CollectionFolder) -> tuple[Manifest | None, bool]:
-    """The release to build on, and whether it is the live one. A corrupt one is passed over."""
+    """Returns the release to build on, and whether it is the live one. Corrupt ones are skipped."""
     live_id = folder.live_id_if_known()
     for release_id in folder.rank_releases(live_id):
         with suppress(Corrupt):

@@ -39,7 +39,7 @@ _PROBLEMS_IN_AN_ERROR = 10
 @dataclass(frozen=True)
 class BuildSummary:
     collection: str
-    # The live release, which is the one from before unless `published`.
+    # The id of the live release. Unless `published` is true, it was already live before this build.
     release: str
     published: bool
     documents: int
@@ -68,7 +68,10 @@ def build_index(
     shared: SharedStore | None = None,
     ray: str | None = None,
 ) -> BuildSummary:
-    """With no sources, uses the recorded ones. `gate(candidate, live)` raises to hold a release back."""
+    """Builds a release from the sources, or from the recorded ones if none are given.
+
+    The quality gate is called as `gate(candidate, live)`, and raises to hold the new release back.
+    """
     folder = SharedCollection(collection, shared, home) if shared else CollectionFolder(collection, home)
     with folder.writing():
         build = _Build(pipeline, folder, sources)
@@ -105,22 +108,22 @@ class _Build:
         unlabelled = self._settings.unlabelled_groups
         mirror = Mirror(draft, self._reader, self._ledger, unlabelled, same_reading=same_reading)
         mirror.fill(self._found, stages)
-        # Before anything that can hold the release back, or that takes long.
+        # Revocations are recorded before any step that is slow, or that can hold the release back.
         self._record(narrowed(self._ledger, self._folder, draft, unlabelled))
         once_live = widened(self._ledger, self._folder, draft, unlabelled)
         changes = draft.changes()
         self._guard(draft, changes, mirror.problems, force)
-        recipe = self._recipe(draft.passages)
-        if base and self._base_is_live and base.recipe == recipe and not any(changes):
+        inputs = self._inputs(draft.passages)
+        if base and self._base_is_live and base.recipe == inputs and not any(changes):
             self._record(once_live)
             self._folder.prune(base.id, self._settings.keep_releases)
             return self._summary(base, changes, mirror)
         if gate and base and not self._same_encoder:
             raise RagError(
-                "the gate cannot compare releases from different encoders; "
+                "the quality gate cannot compare releases from different encoders; "
                 "compare the two pipelines with `triton-rag eval`, then index without --gate"
             )
-        manifest = self._assemble(draft, recipe, stages)
+        manifest = self._assemble(draft, inputs, stages)
         if gate:
             gate(Release(draft.folder, self._settings, PermissionLedger()), self._open_base())
         self._publish(draft.folder, manifest.id, once_live)
@@ -146,12 +149,12 @@ class _Build:
         cure = f", or add --force to remove all {before} documents" if before else ""
         return "\n".join([*lines, f"Check the paths and that their drives are mounted{cure}"])
 
-    def _recipe(self, passages: int) -> BuildInputs:
+    def _inputs(self, passages: int) -> BuildInputs:
         sources = tuple(source.as_uri() for source in self._sources)
         kind = choose_kind(self._settings, passages)
         return BuildInputs(sources, self._reader.fingerprint, kind, self._settings.min_recall)
 
-    def _assemble(self, draft: ReleaseDraft, recipe: BuildInputs, stages: ProgressBars) -> Manifest:
+    def _assemble(self, draft: ReleaseDraft, inputs: BuildInputs, stages: ProgressBars) -> Manifest:
         identity = self._encoder.identity
         released = (
             ReleasedVectors(draft.base, identity.dimensions) if draft.base and self._same_encoder else None
@@ -165,7 +168,7 @@ class _Build:
                 collection=self._folder.name,
                 previous=release_number(self._base.id) if self._base else None,
                 encoder=identity,
-                recipe=recipe,
+                inputs=inputs,
             )
         self._embedded = embedder.embedded
         return manifest

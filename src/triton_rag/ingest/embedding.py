@@ -13,19 +13,19 @@ from triton_rag.index.storage.arrays import Vectors, blocks, map_vectors
 from triton_rag.index.storage.store import Store
 from triton_rag.models.encoder import Encoder
 
-# From blocks of texts to their vectors, in order. It may take blocks ahead of those that it gives.
+# Turns blocks of texts into blocks of vectors, in order. It may read several blocks ahead.
 EncodeBlocks = Callable[[Iterable[list[str]]], Iterator[Vectors]]
 
 
 class _Block(NamedTuple):
     digests: list[bytes]
     known: dict[bytes, Vectors]
-    # Those whose texts this block is the first to have.
+    # The digests of the texts that no earlier block had, which are embedded with this one.
     new: list[bytes]
 
 
 class ReleasedVectors:
-    """A release's vectors, by the digest of their text."""
+    """Looks up a release's vectors by the digest of their text."""
 
     def __init__(self, store: Store, dimensions: int) -> None:
         self._store, self._vectors = store, map_vectors(store.folder, dimensions)
@@ -36,7 +36,7 @@ class ReleasedVectors:
 
 
 class Embedder:
-    """Saves new vectors as it goes, so that a build that is killed or held back wastes none."""
+    """Embeds passages and saves the vectors as it goes, so that an interrupted build loses none."""
 
     def __init__(self, encoder: Encoder, folder: Path, released: ReleasedVectors | None) -> None:
         self.embedded = 0
@@ -51,7 +51,7 @@ class Embedder:
     def vectors(
         self, texts: Iterable[tuple[bytes, str]], encode: EncodeBlocks | None = None
     ) -> Iterator[Vectors]:
-        """Takes digests with their texts, and gives their vectors in blocks."""
+        """Takes (digest, text) pairs, and yields their vectors in blocks."""
         encode = encode or partial(map, self._encoder.encode_passages)
         waiting: deque[_Block] = deque()
         unsaved: set[bytes] = set()
@@ -60,7 +60,7 @@ class Embedder:
             self._save(block.new, vectors)
             unsaved.difference_update(block.new)
             known = block.known | dict(zip(block.new, vectors, strict=True))
-            # The rest were still with an earlier block when this one set out.
+            # Any other text was being embedded with an earlier block, and has been saved since.
             yield np.stack([known[key] if key in known else self._saved_vector(key) for key in block.digests])
 
     def close(self) -> None:
@@ -69,7 +69,7 @@ class Embedder:
     def _new_texts(
         self, texts: Iterable[tuple[bytes, str]], waiting: deque[_Block], unsaved: set[bytes]
     ) -> Iterator[list[str]]:
-        # Enough to batch by length, and only seconds of work to lose.
+        # A block is large enough to batch by length, and small enough that a crash loses only seconds.
         for block in blocks(texts, 256 if self._encoder.gpu is None else 4096):
             known = {digest: vector for digest, _ in block if (vector := self._find(digest)) is not None}
             new = {digest: text for digest, text in block if digest not in known and digest not in unsaved}

@@ -1,4 +1,4 @@
-"""Progress bars on stderr. Away from a terminal, each is printed once, at the end."""
+"""Shows progress bars on stderr. Without a terminal, each bar is printed once, at the end."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial

@@ -28,16 +28,16 @@ _log = logging.getLogger(__name__)
 class PurgeSummary:
     collection: str
     document: str
-    # From the id of each release that held the document, to that of its replacement.
+    # Maps the id of each release that held the document to the id of its replacement.
     replaced: dict[str, str] = field(default_factory=dict)
-    # Corrupt releases, whose contents cannot be known.
+    # Corrupt releases are deleted, because we cannot tell whether they hold the document.
     deleted: list[str] = field(default_factory=list)
-    # Other ids with the same content, such as a moved file's old one. They stay.
+    # Other ids with the same content, such as a moved file's old id. They are not purged.
     copies: list[str] = field(default_factory=list)
 
 
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
-    """If this is interrupted, running it again finishes the work."""
+    """Erases a document from every release. If it is interrupted, running it again finishes the work."""
     key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
     with folder.writing():
         holding, summary.deleted = _survey(folder, key)
@@ -94,7 +94,8 @@ def _copies(folder: CollectionFolder, key: str, corrupt: list[str]) -> list[str]
 
 
 def _replace(folder: CollectionFolder, old: Manifest, document: DocumentRecord) -> str:
-    # The same number keeps its place in the history, and a fixed suffix lets a second run find it.
+    # The replacement keeps the old number, and so its place in the history. Its suffix is not random, so that
+    # a second run finds it.
     new_id = f"{release_number(old.id):06}-{digest(f'{old.id} {document.key}'.encode()).hex()[:8]}"
     if not folder.release(new_id).exists():
         with (
@@ -110,7 +111,7 @@ def _replace(folder: CollectionFolder, old: Manifest, document: DocumentRecord) 
                 collection=old.collection,
                 previous=old.previous,
                 encoder=old.encoder,
-                recipe=old.recipe,
+                inputs=old.recipe,
                 created=old.created,
             )
         folder.add(draft.folder, new_id)

@@ -1,4 +1,7 @@
-"""Brings the ledger in line with a draft. Access narrows at once, and widens only when the draft is live."""
+"""Updates the permission ledger from a draft release.
+
+Revocations apply at once, and new grants only when the draft is live.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -47,7 +50,7 @@ _decode = msgspec.json.Decoder(Access).decode
 def narrowed(
     ledger: PermissionLedger, folder: CollectionFolder, draft: ReleaseDraft, unlabelled_groups: Label
 ) -> PermissionLedger:
-    """Takes away what the draft takes away, and gives nothing."""
+    """Returns the ledger with the draft's revocations applied, but not its new grants."""
     draft.db.commit()
     entries = dict(ledger.documents)
     for key, digest, id_in_use, access in _in_each_release(_MOVED, folder, draft):
@@ -62,7 +65,10 @@ def narrowed(
 def widened(
     ledger: PermissionLedger, folder: CollectionFolder, draft: ReleaseDraft, unlabelled_groups: Label
 ) -> PermissionLedger:
-    """Gives the draft's own texts their access. Other texts under the same ids keep their limits."""
+    """Returns the ledger with the draft's grants applied.
+
+    Earlier texts under the same ids keep their limits.
+    """
     entries = dict(ledger.documents)
     lifted = {}
     for key, digest, newest in _in_draft(ledger, draft):
@@ -81,7 +87,7 @@ def _limit(entries: dict[str, Access], entry: str, newest: Access, unlabelled_gr
 
 
 def _in_draft(ledger: PermissionLedger, draft: ReleaseDraft) -> Iterator[tuple[str, bytes, Access]]:
-    """The key, digest and access of each of the draft's documents that the ledger knows."""
+    """Yields the key, digest and access of each document in the draft that the ledger has an entry for."""
     for key in dict.fromkeys(split_key(entry)[0] for entry in ledger.documents):
         for digest, access in draft.db.execute(
             "SELECT digest, access FROM main.documents WHERE key = ?", [key]
@@ -96,7 +102,7 @@ def _in_each_release(sql: str, folder: CollectionFolder, draft: ReleaseDraft) ->
                 db.execute("ATTACH ? AS draft", [read_only_uri(draft.folder)])
                 yield from db.execute(sql)
         except sqlite3.DatabaseError:
-            # A corrupt release is never served, but a whole one must not be passed over.
+            # A corrupt release is never served, so it can be skipped. An intact one must not be.
             with suppress(Corrupt):
                 verify(release)
                 raise

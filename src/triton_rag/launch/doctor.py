@@ -34,7 +34,7 @@ _TRTLLM_VERSION = "1.2.1"
 @dataclass(frozen=True)
 class Finding:
     check: str
-    # `serve` would stop at an error. A warning is something to do before, or to know.
+    # An error would stop `serve`. A warning would not, but is worth acting on or knowing.
     level: Literal["ok", "warning", "error"]
     message: str
 
@@ -44,7 +44,7 @@ class _Warning(Exception):
 
 
 def check_everything(pipeline: Pipeline, gateway: Callable[[Pipeline], str]) -> list[Finding]:
-    """The gateway's check is passed in, since `serving` does not import the gateway."""
+    """Runs every check. The gateway's is passed in, since `launch` may not import the gateway."""
     checks: dict[str, Callable[[Pipeline], str]] = {
         "python": _python,
         "glibc": _glibc,
@@ -63,7 +63,7 @@ def check_everything(pipeline: Pipeline, gateway: Callable[[Pipeline], str]) -> 
 
 
 def check_plan(pipeline: Pipeline, cards: list[Gpu]) -> tuple[list[CardPlan], list[Finding]]:
-    """Nothing if the pipeline uses no card, or one that is not there."""
+    """Plans each card's memory. The result is empty if the pipeline uses no card, or a missing one."""
     if max(used_gpus(pipeline), default=len(cards)) >= len(cards):
         return [], []
     try:
@@ -125,7 +125,7 @@ def _ports(pipeline: Pipeline) -> str:
 
 
 def _shared_memory(pipeline: Pipeline) -> str:
-    # Triton's steps pass tensors through it, and so does NCCL between cards.
+    # Triton's steps pass tensors through /dev/shm, and so does NCCL between cards.
     free, wanted = shutil.disk_usage("/dev/shm").free, GIB if len(pipeline.llm.gpus) > 1 else 256 * MIB
     if free < wanted:
         raise _Warning(f"/dev/shm has only {free // MIB} MiB free; in Docker, pass --shm-size=2g")

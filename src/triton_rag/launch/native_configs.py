@@ -38,7 +38,8 @@ def use_native_backend(configs: dict[str, Any], settings: LlmSettings) -> None:
         # The backend answers several rows only as a stream.
         configs[route].max_batch_size = 1
         prompt_builder, generator, postprocessor = configs[route].ensemble_scheduling.step[-3:]
-        # It also cannot pass `request` on, so that goes round it. The steps still run one after another.
+        # The backend cannot pass `request` on, so that tensor bypasses it. The steps still run one after
+        # another.
         postprocessor.input_map["request"] = generator.input_map.pop("request")
         del generator.output_map["request"]
         for tensor in added:

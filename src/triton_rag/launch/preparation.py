@@ -1,4 +1,4 @@
-"""Everything that a pipeline needs on disk before it can run offline."""
+"""Lists the downloads, exports and builds that a pipeline needs before it can run offline."""
 
 import shlex
 from collections.abc import Callable

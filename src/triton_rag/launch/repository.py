@@ -21,7 +21,7 @@ _FEW_SLOTS = 8
 
 
 def read_configs(repository: Path) -> dict[str, Any]:
-    """Each model's `ModelConfig`, by name."""
+    """Returns each model's `ModelConfig`, by name."""
     return {
         file.parent.name: text_format.Parse(file.read_text("utf-8"), model_config_pb2.ModelConfig())
         for file in sorted(repository.glob("*/config.pbtxt"))
@@ -69,7 +69,7 @@ def _write_config(folder: Path, config: Any) -> None:
 
 
 def _link(model: UserModel, folder: Path) -> None:
-    """Links, since weights can be large. Only the config is our own copy."""
+    """Links a user's model into the repository, since weights can be large. Only its config is copied."""
     folder.mkdir()
     (folder / _LINKED_MARK).touch()
     for path in model.folder.iterdir():
@@ -84,7 +84,8 @@ def _linked_models(target: Path) -> list[str]:
 
 def _set_admission(config: Any, pipeline: Pipeline) -> None:
     settings = pipeline.admission
-    # Each instance holds a request that priority 1 cannot pass, which matters when slots free up seldom.
+    # Each instance of `admit` holds one request, which even priority 1 cannot overtake. With few slots that
+    # wait is long, so there is only one instance.
     if pipeline.llm.slots * pipeline.llm.replicas <= _FEW_SLOTS:
         config.instance_group[0].count = 1
     # Triton applies this policy to each priority level on its own.

@@ -48,7 +48,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def check_machine(pipeline: Pipeline) -> Triton:
-    """The checks that need no model and no index."""
+    """Runs the checks that need no model and no index, and returns the Triton to start."""
     triton, server = find_triton(), pipeline.server
     preflight.check_exposure(server, triton)
     ports = {
@@ -73,7 +73,7 @@ def _trace_flags(url: str | None) -> list[str]:
 
 
 class Server:
-    """A context manager. Entering starts Triton; leaving stops it and removes all that it left."""
+    """Runs Triton as a context manager. Leaving the block stops it and removes its temporary files."""
 
     def __init__(self, pipeline: Pipeline, home: Path | None = None) -> None:
         self.pipeline, self._home = pipeline, home or paths.home()
@@ -108,12 +108,12 @@ class Server:
         self._cleanup.close()
 
     def is_ready(self) -> bool:
-        """Raises if it never will be."""
+        """Whether Triton has loaded every model. Raises if the start has failed."""
         if failure := self.runtime.first_failure():
             raise RagError(failure)
         self.check_running()
         llm, server = self.pipeline.llm, self.pipeline.server
-        # An engine that is slow to start reports that itself, sooner.
+        # This limit is a last resort: an engine that is slow to start reports that itself, sooner.
         if time.monotonic() - self._began > (limit := llm.start_seconds * llm.replicas + _LOAD_SECONDS):
             raise RagError(f"Triton was not ready after {limit:g} s; see above, or raise llm.start_seconds")
         url = f"http://{server.address(server.http_port)}/v2/health/ready"
@@ -143,7 +143,7 @@ class Server:
 
     def _command(self) -> list[str]:
         server, folder = self.pipeline.server, self.runtime.folder
-        # Nobody is told this, which turns those APIs off.
+        # The restricted APIs need this key. Nobody is told it, which turns them off.
         secret = f"admin-key={secrets.token_hex(16)}"
         return [
             str(self._triton.binary),
@@ -168,7 +168,7 @@ class Server:
             *(f"--cuda-memory-pool-byte-size={gpu}:0" for gpu in range(len(visible_gpus()))),
             *_trace_flags(self.pipeline.monitoring.trace_url),
             "--log-info=false",
-            # Its warnings are about missing GPUs and memory pools, on machines that need neither.
+            # Triton's warnings are about missing GPUs and memory pools, on machines that need neither.
             "--log-warning=false",
         ]
 

@@ -27,7 +27,7 @@ class Triton:
 
 
 def find_triton() -> Triton:
-    """An installed server, as in NVIDIA's images, or else the one in the nvidia-pytriton wheel."""
+    """Finds an installed server, as in NVIDIA's images, or else the one in the nvidia-pytriton wheel."""
     if found := shutil.which("tritonserver") or shutil.which(_IMAGE_BINARY):
         binary = Path(found).resolve()
     elif (spec := importlib.util.find_spec("pytriton")) and spec.origin:
@@ -41,7 +41,11 @@ def find_triton() -> Triton:
 
 
 def backend_folder(triton: Triton, scratch: Path) -> Path:
-    """The wheel keeps a stub for each Python version apart from its backend, so we join the two."""
+    """Returns Triton's backend folder.
+
+    The wheel keeps the stub for each Python version apart from the Python backend, so we link the two into
+    one folder.
+    """
     if not triton.from_wheel:
         return triton.backends
     folder = scratch / "backends/python"
@@ -54,7 +58,7 @@ def backend_folder(triton: Triton, scratch: Path) -> Path:
 
 def stub_environment() -> dict[str, str]:
     """Makes Triton's stub use this Python environment: it takes the first `python3` on PATH."""
-    # Debian's Python claims to be shared, but keeps the library in a package of its own.
+    # Debian's Python claims to be a shared build, but keeps the library in a separate package.
     if not _libpython_folders() and not ctypes.util.find_library(f"python{sysconfig.get_python_version()}"):
         raise RagError(
             f"Triton needs libpython{sysconfig.get_python_version()}.so.1.0, which this Python lacks; "

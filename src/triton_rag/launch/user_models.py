@@ -1,4 +1,4 @@
-"""The user's own Triton models, which `server.model_folders` serves beside ours."""
+"""Finds the user's own Triton models, which `server.model_folders` serves beside ours."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class UserModel:
 
     @property
     def needed_backend(self) -> str | None:
-        """None for an ensemble, and for a model that brings its backend along."""
+        """The backend that Triton must have. None for an ensemble, or a model that brings its own."""
         config = self.config
         if config.HasField("ensemble_scheduling"):
             return None
@@ -45,7 +45,7 @@ class UserModel:
 
 
 def find_user_models(folders: Sequence[str], taken: Collection[str]) -> dict[str, UserModel]:
-    """By name. `taken` has the names of our own models."""
+    """Returns the user's models by name. `taken` has the names of our own models."""
     models: dict[str, UserModel] = {}
     for folder in (each for named in folders for each in _model_folders(Path(named).absolute())):
         if folder.name in taken or folder.name in models:

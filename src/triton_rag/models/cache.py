@@ -19,7 +19,7 @@ from triton_rag.models import hub
 
 @dataclass(frozen=True)
 class Export:
-    """One model in one form. `python -m MODULE SOURCE TARGET OPTIONS…` writes it."""
+    """One exported form of a model. `python -m MODULE SOURCE TARGET OPTIONS…` writes it."""
 
     module: str
     # Raise this when the module's output changes, so that old exports are not used.
@@ -43,7 +43,7 @@ class Export:
         return shlex.join(self.command(self.model, self.folder))
 
     def ensure(self) -> Path:
-        """The exported folder, made now if it is missing."""
+        """Returns the export's folder, and runs the export first if it is missing."""
         folder = self.folder
         if not folder.is_dir():
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -69,6 +69,6 @@ class Export:
 
 
 def _describe_files(folder: Path) -> list[object]:
-    """Changes when a model folder is edited, without reading its weights."""
+    """Lists the files' names, sizes and times, which show an edit without reading the weights."""
     files = {file: file.stat() for file in sorted(folder.rglob("*")) if file.is_file()}
     return [(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in files.items()]

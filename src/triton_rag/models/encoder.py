@@ -47,7 +47,10 @@ class EncoderSpec:
 
 @dataclass(frozen=True)
 class EncoderIdentity:
-    """Vectors are comparable only when the fingerprints match. The name is for messages."""
+    """Identifies an encoder.
+
+    Vectors are comparable only when the fingerprints match. The name is only for messages.
+    """
 
     name: str
     fingerprint: str
@@ -55,7 +58,7 @@ class EncoderIdentity:
 
 
 class Encoder:
-    """The graph is loaded on first use, so the identity and the tokenizer are cheap to get."""
+    """Embeds texts. The ONNX graph loads on first use, so the identity and the tokenizer are cheap."""
 
     def __init__(
         self,
@@ -80,7 +83,7 @@ class Encoder:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """Neither pads nor truncates, so it can measure and split texts."""
+        """A tokenizer that neither pads nor truncates, for measuring and splitting texts."""
         return plain_tokenizer(self._folder)
 
     @cached_property
@@ -92,7 +95,7 @@ class Encoder:
         return self._encode(texts, self.spec.query_prefix, self._query_precision)
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """Always in fp32, so that a stored vector does not depend on the machine that made it."""
+        """Embeds in fp32, so that a stored vector does not depend on the machine that made it."""
         return self._encode(texts, self.spec.passage_prefix, "fp32")
 
     def _session(self, precision: str) -> Any:
@@ -132,7 +135,7 @@ class Encoder:
 
 
 def plain_tokenizer(folder: Path) -> Tokenizer:
-    """The folder's tokenizer, with no padding or truncation, reading `[SEP]` and the like as text."""
+    """Loads a tokenizer that neither pads nor truncates, and reads `[SEP]` and the like as plain text."""
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -141,7 +144,10 @@ def plain_tokenizer(folder: Path) -> Tokenizer:
 
 
 def batches_by_length(lengths: Sequence[int], gpu: int | None) -> Iterator[list[int]]:
-    """Groups positions so that little is padded. A CPU is fastest on batches that fit its cache."""
+    """Groups the texts' positions into batches of similar length, so that little is padded.
+
+    A CPU is fastest on batches that fit its cache.
+    """
     budget = 1024 if gpu is None else 16384
     batch: list[int] = []
     for position in sorted(range(len(lengths)), key=lengths.__getitem__):
@@ -161,7 +167,7 @@ def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]], filler: int) -> NDArr
 
 
 def mask_for(lengths: Sequence[int]) -> NDArray[np.int64]:
-    """1 where `pad` puts a token of rows this long."""
+    """Returns the attention mask for rows of these lengths: 1 for a token, and 0 for padding."""
     return (np.arange(max(1, *lengths)) < np.array(lengths)[:, None]).astype(np.int64)
 
 
@@ -170,7 +176,7 @@ def encoder_export(settings: EncoderSettings) -> Export:
 
 
 def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
-    """The pipeline's encoder, exported now if need be. `gpu` defaults to the first one in the settings."""
+    """Loads the encoder, and exports it first if need be. `gpu` defaults to the first in the settings."""
     folder = encoder_export(settings).ensure()
     spec = EncoderSpec.load(folder)
     query, passage = spec.query_prefix, spec.passage_prefix
@@ -183,6 +189,7 @@ def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:
         passage_prefix=passage if settings.passage_prefix is None else settings.passage_prefix,
     )
     gpu = next(iter(settings.gpus), None) if gpu is None else gpu
-    # An export with no fused graph stays in use: a new one could fetch other weights than the index has.
+    # An export with no fused graph is not redone, since that could fetch other weights than the index was
+    # built with.
     fused = gpu is not None and settings.fp16_queries and graph_file(folder, "fp16").is_file()
     return Encoder(folder, spec, settings.model, gpu, "fp16" if fused else "fp32")

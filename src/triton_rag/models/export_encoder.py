@@ -51,7 +51,7 @@ class _EmbedderConfig(TextEncoderOnnxConfig):
 
 
 def _weights_digest(model: SentenceTransformer) -> str:
-    """The same for the same model, whatever its folder, revision or exporter."""
+    """Hashes the weights, so that a model has one digest whatever its folder, revision or exporter."""
     digest = hashlib.sha256()
     for name, weight in sorted(model.state_dict().items()):
         # A checkpoint without the unused BERT pooler gets a random one at each load.
@@ -67,7 +67,10 @@ def _agreement(model: SentenceTransformer, encoder: Encoder) -> float:
 
 
 def _add_fused_graph(model: SentenceTransformer, folder: Path, spec: EncoderSpec) -> None:
-    """Only a speed-up, so a model that cannot be fused, or that suffers by it, keeps just its fp32 graph."""
+    """Adds the fused fp16 graph, which is only a speed-up.
+
+    A model that cannot be fused, or that loses accuracy by it, keeps just its fp32 graph.
+    """
     try:
         write_fused_graph(folder)
         agrees = _agreement(model, Encoder(folder, spec, "", query_precision="fp16")) >= _LEAST_COSINE

@@ -44,7 +44,10 @@ def _write_smaller_graphs(folder: Path) -> None:
 
 
 def _remove_padding(graph: Path) -> None:
-    """Where the graph's layout allows, it drops padding before the first layer. Only CUDA can run that."""
+    """Makes the graph drop padding before its first layer, where its layout allows.
+
+    Only CUDA can run such a graph.
+    """
     model = OnnxModel(onnx.load(graph))
     PackingMode(model).convert()
     large = Path(f"{graph}.data").exists()
@@ -57,7 +60,10 @@ def _original_logits(model: Any, tokenizer: Any) -> NDArray[np.float32]:
 
 
 def _check_graphs(folder: Path, expected: NDArray[np.float32]) -> None:
-    """A smaller graph that disagrees is removed, so that asking for it is an error."""
+    """Compares each graph's scores with the original model's.
+
+    A smaller graph that disagrees is removed, so that asking for it is an error.
+    """
     for precision, tolerance in _TOLERANCES.items():
         error = np.abs(CrossEncoder(folder, precision).score(_PROBES) - expected).max()
         if not error <= tolerance:

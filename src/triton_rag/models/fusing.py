@@ -18,5 +18,5 @@ def write_fused_graph(folder: Path) -> None:
 
 
 def has_weights_file(graph: Path) -> bool:
-    """Past 2 GB, ONNX keeps the weights in a second file."""
+    """Whether the graph's weights are in a second file, as ONNX stores them past 2 GB."""
     return Path(f"{graph}_data").exists()

@@ -19,7 +19,7 @@ _OTHER_FORMATS = [
 
 
 def local_folder(model: str) -> Path | None:
-    """The folder that `model` names, or None for a hub id."""
+    """Returns the folder that `model` names, or None for a hub id."""
     folder = Path(model).expanduser()
     if folder.is_dir():
         return folder.resolve()
@@ -29,7 +29,10 @@ def local_folder(model: str) -> Path | None:
 
 
 def download(model: str, revision: str | None, only: list[str] | None = None) -> Path:
-    """The model's folder, fetched if it is a hub id. `only` limits the download to some file patterns."""
+    """Returns the model's folder, and downloads it if it is a hub id.
+
+    `only` limits the download to some file patterns.
+    """
     if folder := local_folder(model):
         return folder
     from huggingface_hub import errors, snapshot_download

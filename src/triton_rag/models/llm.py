@@ -51,7 +51,7 @@ def describe_preparation(settings: LlmSettings) -> str:
 
 
 def weights_folder(settings: LlmSettings) -> Path:
-    """The checkpoint or OpenVINO's export of it, downloaded or exported now if need be."""
+    """Returns the checkpoint, or OpenVINO's export of it, after any download or export."""
     if settings.engine == "openvino":
         return openvino_export(settings).ensure()
     if settings.random_weights:
@@ -63,7 +63,7 @@ def download_weights(model: str, revision: str | None) -> Path:
     if folder := weights_at_hand(model, revision):
         return folder
     folder = hub.download(model, revision)
-    # The hub's cache cannot tell a whole download from a part, so we note the whole ones.
+    # The hub's cache cannot tell a complete download from a partial one, so we record the complete ones.
     note = _cache_entry(model, revision).with_suffix(".weights")
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_text(str(folder))
@@ -71,26 +71,26 @@ def download_weights(model: str, revision: str | None) -> Path:
 
 
 def weights_at_hand(model: str, revision: str | None) -> Path | None:
-    """The whole model, if no download is needed."""
+    """Returns the folder with the whole model, or None if that would need a download."""
     note = _cache_entry(model, revision).with_suffix(".weights")
     downloaded = Path(note.read_text()) if note.is_file() else None
     return hub.local_folder(model) or (downloaded if downloaded and downloaded.is_dir() else None)
 
 
 def config_at_hand(model: str, revision: str | None) -> Path | None:
-    """A folder with the model's config.json, if no download is needed."""
+    """Returns a folder with the model's config.json, or None if that would need a download."""
     cached = _cache_entry(model, revision)
     return hub.local_folder(model) or (cached if cached.is_dir() else None)
 
 
 def engine_limits(model: str) -> dict[str, Any] | None:
-    """The `build_config` of a folder that `trtllm-build` wrote. None for any other model."""
+    """Returns the `build_config` of a folder that `trtllm-build` wrote, or None for any other model."""
     folder = hub.local_folder(model)
     return read_json(folder / "config.json").get("build_config") if folder else None
 
 
 def text_folder(settings: LlmSettings) -> Path:
-    """The model's configuration and tokenizer, without its weights."""
+    """Returns a folder with the model's configuration and tokenizer, without fetching its weights."""
     model = settings.tokenizer or settings.model
     if folder := hub.local_folder(model):
         return folder

@@ -1,4 +1,4 @@
-"""ONNX Runtime sessions that run where they were asked to, or not at all."""
+"""Opens ONNX Runtime sessions on the device that was asked for, with no silent fallback to the CPU."""
 
 import os
 from pathlib import Path
@@ -50,7 +50,10 @@ def open_session(graph: Path, gpu: int | None) -> Any:
 
 
 def run(session: Any, inputs: dict[str, NDArray[np.int64]]) -> Any:
-    """The first output. Fusing can drop a graph's inputs, or narrow them to 32 bits."""
+    """Runs the graph, and returns its first output.
+
+    Fusing can drop a graph's inputs or narrow them to 32 bits, so the inputs are fitted to the graph.
+    """
     feed = {
         tensor.name: inputs[tensor.name].astype(np.int32 if tensor.type == "tensor(int32)" else np.int64)
         for tensor in session.get_inputs()
@@ -59,6 +62,6 @@ def run(session: Any, inputs: dict[str, NDArray[np.int64]]) -> Any:
 
 
 def _cpu_threads() -> int:
-    """Ray states a task's share of the cores in OMP_NUM_THREADS."""
+    """Returns how many cores to use. Ray states a task's share of them in OMP_NUM_THREADS."""
     stated = os.getenv("OMP_NUM_THREADS", "")
     return int(stated) if stated.isdigit() else len(os.sched_getaffinity(0))

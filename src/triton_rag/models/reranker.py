@@ -40,7 +40,7 @@ class CrossEncoder:
         self._tokenizer = PairTokenizer(folder, self._spec.max_tokens)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
-        """One logit a pair. Higher is more relevant."""
+        """Returns one logit for each pair. Higher is more relevant."""
         encodings = self._tokenizer.encode(pairs)
         logits = np.empty(len(pairs), np.float32)
         for batch in self._batches([len(encoding.ids) for encoding in encodings]):
@@ -54,7 +54,8 @@ class CrossEncoder:
         return logits
 
     def _batches(self, lengths: list[int]) -> Iterable[list[int]]:
-        # An int8 batch shares one scale, so a score would depend on other requests. Alone is no slower.
+        # An int8 batch shares one scale, so a score would depend on other requests. Scoring each pair alone
+        # is no slower.
         if self._precision == "int8":
             return ([position] for position in range(len(lengths)))
         return batches_by_length(lengths, self._gpu)
@@ -65,6 +66,6 @@ def reranker_export(settings: RerankerSettings) -> Export:
 
 
 def load_cross_encoder(settings: RerankerSettings, gpu: int | None) -> CrossEncoder:
-    """The pipeline's reranker, exported now if need be."""
+    """Loads the reranker, and exports it first if need be."""
     precision = settings.precision or ("int8" if gpu is None else "fp16")
     return CrossEncoder(reranker_export(settings).ensure(), precision, gpu)

@@ -1,4 +1,4 @@
-"""A language model's sizes and stored precision, from a checkpoint or from a TensorRT engine."""
+"""Reads a language model's sizes and stored precision, from a checkpoint or from a TensorRT engine."""
 
 import tomllib
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from triton_rag.models.llm import config_at_hand, read_json, text_folder
 from triton_rag.settings.llm import LlmSettings
 
 _SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "vocab_size")
-# By a part of the name that ModelOpt or transformers gives the method. The first match counts.
+# Each key is a part of the name that ModelOpt or transformers gives the method. The first match counts.
 _PRECISIONS = {"fp4": "nvfp4", "awq": "int4_awq", "w8a8_sq": "int8_sq", "fp8": "fp8"}
 
 
@@ -27,9 +27,9 @@ class Shape:
     # One of `Precision`, or the checkpoint's own name for another method.
     precision: str
     fp8_cache: bool
-    # False for windows, latent attention and the like, which cache less than we count.
+    # False for sliding windows, latent attention and the like, which need less cache than we estimate.
     full_attention: bool
-    # Tensor and pipeline parallelism, which only an engine fixes.
+    # The tensor and pipeline parallelism of a compiled engine. None for a checkpoint.
     parallelism: tuple[int, int] | None
 
     @property
@@ -48,7 +48,7 @@ def shape_at_hand(settings: LlmSettings) -> bool:
 
 
 def read_shape(settings: LlmSettings) -> Shape | None:
-    """Needs no weights. None if the config does not use Llama's names for its sizes."""
+    """Reads the shape without the weights. Returns None if the config does not use Llama's names."""
     folder = config_at_hand(settings.model, settings.revision)
     if folder is None and (known := _known_shapes().get(settings.model)):
         return _shape(known, {})

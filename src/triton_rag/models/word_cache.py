@@ -27,11 +27,14 @@ _PROBE = "It's 1 234,5 of the  way (in) a.\n\n [2] To\t be: - - é 中 文 I 'm 
 
 
 class WordCache:
-    """For one thread, and a tokenizer that neither pads nor truncates. It adds no special tokens."""
+    """Tokenizes texts word by word, and adds no special tokens.
+
+    It is not thread-safe, and its tokenizer must neither pad nor truncate.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        # The ids of each word as it is after a space.
+        # The token ids of each word, as it is tokenized after a space.
         self._known: dict[str, bytes] = {}
         self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
         self.in_use = _works_word_by_word(tokenizer) and self._by_word([_PROBE]) == self._whole([_PROBE])
@@ -61,7 +64,7 @@ class WordCache:
         for word in new:
             if len(word) > _MAX_WORD_CHARS:
                 del known[word]
-        # Common words are back within a few requests, and this way a hit needs no bookkeeping.
+        # Clearing everything spares each hit the bookkeeping of an LRU cache, and common words soon return.
         if len(known) > _MAX_WORDS:
             known.clear()
         return ids
@@ -87,7 +90,7 @@ def _cuts_before_spaces(part: dict[str, Any]) -> bool:
 
 
 def _parts(component: Any) -> list[dict[str, Any]]:
-    """The steps of a normalizer or a pre-tokenizer, as tokenizer.json has them."""
+    """Returns the steps of a normalizer or a pre-tokenizer, as tokenizer.json has them."""
     if component is None:
         return []
     saved = json.loads(component.__getstate__())

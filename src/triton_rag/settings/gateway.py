@@ -8,10 +8,10 @@ from triton_rag.settings.table import SettingsTable
 
 class GatewaySettings(SettingsTable):
     enabled: bool = True
-    # Apart from `server.host`, so that Triton can stay on loopback while the gateway is public.
+    # This is separate from `server.host`, so that Triton can stay on loopback while the gateway is public.
     host: str = Field("127.0.0.1", min_length=1)
     port: Port = 8080
-    # PEM files.
+    # The paths of PEM files.
     tls_certificate: str | None = None
     tls_key: str | None = None
     # A file that gets a line for each set of documents shown.
@@ -25,6 +25,6 @@ class GatewaySettings(SettingsTable):
 
     @property
     def url(self) -> str:
-        """Where this machine reaches the gateway."""
+        """The URL at which this machine reaches the gateway."""
         scheme = "https" if self.tls_certificate else "http"
         return f"{scheme}://{ServerSettings(host=self.host).address(self.port)}"

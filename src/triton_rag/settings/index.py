@@ -11,7 +11,7 @@ class IndexSettings(SettingsTable):
     kind: Literal["auto", "flat", "hnsw", "ivf"] = "auto"
     min_recall: float = Field(0.95, gt=0, le=1)
     keep_releases: PositiveInt = 3
-    # Who sees a document that has no `groups`. None is everyone.
+    # The groups that see a document that has no `groups`. None means everyone.
     unlabelled_groups: tuple[str, ...] | None = None
     # A folder or an s3:// URL through which machines share releases.
     shared: str | None = None

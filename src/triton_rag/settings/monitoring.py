@@ -10,9 +10,9 @@ _OTLP_URL = re.compile(r"https?://[^/\s]+/\S+")
 class MonitoringSettings(SettingsTable):
     # An OTLP/HTTP endpoint. Without one, nothing is traced.
     trace_url: str | None = None
-    # Of the gateway's requests that do not belong to a trace already.
+    # The share of the gateway's requests to trace, among those that are not part of a trace already.
     trace_share: float = Field(1.0, ge=0, le=1)
-    # Failures are always logged.
+    # Whether to log each answer. Failures are always logged.
     log_requests: bool = False
 
     @field_validator("trace_url")

@@ -20,14 +20,14 @@ class Recipe(SettingsTable):
     kv_cache_precision: CachePrecision = "auto"
     tensor_parallel: PositiveInt = 1
     pipeline_parallel: PositiveInt = 1
-    # The most that a pipeline may ask of the engine.
+    # These three are the most that a pipeline may ask of the compiled engine.
     slots: PositiveInt = 256
     context_tokens: int = Field(8192, ge=64)
     max_batched_tokens: PositiveInt = 8192
     # A Hugging Face data set, or a folder with one.
     calibration_data: str = "cnn_dailymail"
     calibration_samples: PositiveInt = 512
-    # Where NVIDIA's Triton image has it.
+    # The default is the script's path in NVIDIA's Triton image.
     quantize_script: str = "/app/examples/quantization/quantize.py"
 
     @model_validator(mode="after")
@@ -42,7 +42,7 @@ class Recipe(SettingsTable):
 
 
 def load_recipe(name_or_file: str) -> Recipe:
-    """Raises `ValueError`, since it runs while a pipeline file is validated."""
+    """Reads a bundled recipe or a file. It raises `ValueError`, since pydantic's validation calls it."""
     known = {file.stem: file for file in sorted(paths.bundled("build/recipes").glob("*.toml"))}
     file = known.get(name_or_file) or Path(name_or_file)
     if name_or_file not in known and not (file.is_absolute() and file.is_file()):

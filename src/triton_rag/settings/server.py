@@ -29,7 +29,7 @@ class ServerSettings(SettingsTable):
 
 
 class StepSettings(SettingsTable):
-    """Unset values stay as they are in the step's config.pbtxt."""
+    """The batching settings of one step. Unset values stay as they are in its config.pbtxt."""
 
     count: PositiveInt | None = None
     # Rows that are gathered into one batch. A single request may have more.
@@ -43,7 +43,8 @@ class AdmissionSettings(SettingsTable):
     queue_timeout_ms: PositiveInt = 300_000
     # Rows of `rag_search` in progress at once.
     search_size: PositiveInt = 64
-    # Tickets beyond the engine's slots. They hide retrieval time, but each is a job ahead of priority 1.
+    # How many requests are admitted beyond the engine's slots. Their retrieval overlaps with generation, but
+    # a priority 1 request has to wait behind each of them.
     spare_tickets: NonNegativeInt = 0
     # A request that no step has touched for this long was dropped by Triton, and loses its place.
     claim_seconds: PositiveFloat = 30

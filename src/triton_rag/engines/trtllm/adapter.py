@@ -1,4 +1,7 @@
-"""TensorRT-LLM 1.2.1's LLM API: a checkpoint on its PyTorch backend, or a compiled engine."""
+"""The adapter for TensorRT-LLM 1.2.1's LLM API.
+
+It runs a checkpoint on the PyTorch backend, or a compiled engine.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -37,7 +40,7 @@ class TrtLlmEngine:
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
         sent = 0
         try:
-            # On the loop's thread, or the result could not be awaited.
+            # This must be called on the event loop's thread, or the result could not be awaited.
             result = self._llm.generate_async(job.prompt_ids, self._sampling(job), streaming=True)
             self._results[job.id] = result
             async for step in result:
@@ -57,7 +60,7 @@ class TrtLlmEngine:
                 del self._results[job.id]
 
     async def abort(self, job_id: str) -> None:
-        # It only asks. A request that is still queued may never answer, so we do not wait.
+        # An abort is only a request. A job that is still queued may never confirm it, so we do not wait.
         if (result := self._results.pop(job_id, None)) is not None and not result.finished:
             result.abort()
 
@@ -68,7 +71,7 @@ class TrtLlmEngine:
             raise EngineDied(f"TensorRT-LLM's worker does not answer: {error}") from error
         for iteration in iterations:
             self._stats = _with_iteration(self._stats, iteration)
-        # An idle engine makes no iteration that would report its cache empty.
+        # An idle engine runs no iterations, so it never reports that its cache is empty.
         return self._stats if self._results else replace(self._stats, kv_cache_used=0.0)
 
     async def stop(self) -> None:
@@ -96,7 +99,8 @@ def _common_arguments(config: EngineConfig) -> dict[str, Any]:
     policy = (settings["scheduler_policy"] or "guaranteed_no_evict").upper()
     cache = llmapi.KvCacheConfig(
         enable_block_reuse=settings["prefix_caching"],
-        # Its fraction is of the memory that happens to be free, so our share becomes a number of tokens.
+        # TensorRT-LLM's fraction is of the memory that happens to be free, so we give our share as a number
+        # of tokens.
         max_tokens=config.kv_cache_tokens,
         free_gpu_memory_fraction=FREE_MEMORY_FRACTION
         if config.kv_cache_tokens
@@ -138,7 +142,7 @@ def _pytorch_arguments(config: EngineConfig) -> dict[str, Any]:
         "load_format": "dummy" if settings["random_weights"] else "auto",
         "cuda_graph_config": graphs if settings["cuda_graphs"] else None,
         "speculative_config": _speculation(config),
-        # Neither kind of drafter works with it.
+        # Neither kind of speculation works with the overlap scheduler.
         "disable_overlap_scheduler": bool(settings["speculation"]),
         "enable_iter_perf_stats": True,
     }
@@ -148,7 +152,7 @@ def _speculation(config: EngineConfig) -> Any:
     if not (speculation := config.settings["speculation"]):
         return None
     if speculation["method"] == "eagle3":
-        # As one fused model, it would ignore a request's temperature.
+        # Fused with the LLM into one model, EAGLE would ignore a request's temperature.
         return llmapi.EagleDecodingConfig(
             max_draft_len=speculation["draft_tokens"],
             speculative_model=config.draft_folder,
@@ -163,7 +167,10 @@ def _speculation(config: EngineConfig) -> Any:
 
 
 def _with_iteration(stats: EngineStats, iteration: dict[str, Any]) -> EngineStats:
-    """Block counts run from the engine's start, and draft counts are the iteration's own."""
+    """Adds one iteration's figures to the stats.
+
+    TensorRT-LLM's block counts are totals since its start, but its draft counts cover only this iteration.
+    """
     if (cache := iteration.get("kvCacheStats")) and cache.get("maxNumBlocks"):
         block, reused = cache.get("tokensPerBlock", 0), cache.get("reusedBlocks", 0)
         stats = replace(

@@ -115,7 +115,7 @@ class EngineBuild:
 
 
 def loadable_folder(settings: LlmSettings) -> Path:
-    """What the engine loads: downloaded, exported or compiled now if need be."""
+    """Returns the folder that the engine loads, after any download, export or compilation."""
     if settings.recipe:
         return EngineBuild(settings, settings.recipe).ensure()
     folder = llm.weights_folder(settings)
@@ -125,14 +125,17 @@ def loadable_folder(settings: LlmSettings) -> Path:
 
 
 def engine_folder(settings: LlmSettings) -> Path | None:
-    """Where the compiled engine is, or will be."""
+    """Returns where the compiled engine is, or will be once it is built."""
     return (
         EngineBuild(settings, settings.recipe).folder if settings.recipe else hub.local_folder(settings.model)
     )
 
 
 def _call(command: list[str], variables: dict[str, str]) -> int:
-    """A tool that outlived a killed build would write into the next one's folder."""
+    """Runs a build tool, and returns its exit status.
+
+    The tool ends with this process, or else it could write into the next build's folder.
+    """
     tool = KeptProcess(command, variables, grace_seconds=3)
     try:
         while (status := tool.exit_status) is None:
@@ -147,7 +150,7 @@ def _partial(folder: Path) -> Path:
 
 
 def _publish(folder: Path) -> None:
-    # Gigabytes may still be in memory, and a power cut must not leave the name without them.
+    # Flush the files before the rename, or a power cut could leave a finished name on incomplete files.
     for file in filter(Path.is_file, _partial(folder).iterdir()):
         with file.open("rb") as stream:
             os.fsync(stream.fileno())

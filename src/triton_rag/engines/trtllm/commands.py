@@ -1,4 +1,4 @@
-"""The two commands that turn a checkpoint into an engine."""
+"""Writes the two commands that turn a checkpoint into an engine."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ _GEMM_PLUGINS = {"bf16": "auto", "fp8": "disable", "nvfp4": "nvfp4", "int4_awq":
 
 
 def quantize_command(recipe: Recipe, python: str, source: str, target: Path) -> list[str]:
-    """Also for bf16, where it only converts and splits the weights."""
+    """Returns the command that quantizes a checkpoint. For bf16 it only converts and splits the weights."""
     flags: dict[str, object] = {
         "model_dir": source,
         "output_dir": target,

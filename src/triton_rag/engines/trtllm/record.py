@@ -1,4 +1,4 @@
-"""What an engine was built with and for. It runs only on the same versions and the same kind of card."""
+"""Records what an engine was built with, since it runs only on the same versions and kind of card."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,10 @@ def write_record(folder: Path, recipe: dict[str, Any], versions: dict[str, str],
 
 
 def check_engine(folder: Path, settings: LlmSettings, cards: list[Gpu]) -> None:
-    """An engine that we did not build records only TensorRT-LLM's version, so only that is checked."""
+    """Raises if the compiled engine cannot run here.
+
+    An engine that we did not build records only TensorRT-LLM's version, so that is the only version checked.
+    """
     cure = f"remove {folder} and run `triton-rag build`" if settings.recipe else "build it again here"
     for rank in range(len(settings.replica_gpus(0))):
         if not (folder / f"rank{rank}.engine").is_file():

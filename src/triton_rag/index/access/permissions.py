@@ -8,20 +8,21 @@ import msgspec
 
 from triton_rag.index.storage.disk import Corrupt, Stored, digest, read_stored
 
-# The groups that may see a document. None is unlabelled, and empty is nobody.
+# A label lists the groups that may see a document. None means unlabelled, and an empty one means nobody.
 Label = tuple[str, ...] | None
 
 
 class Access(msgspec.Struct, frozen=True, array_like=True):
     label: Label
-    # What the document itself said, apart from sidecars, for when it can no longer be read.
+    # The label in the document itself, without its sidecars. It is used once the file cannot be read.
     own_label: Label
 
 
 class PermissionLedger(Stored):
-    """The most access that any release may give, for each document whose access has ever changed.
+    """Records the most access that any release may give to each document whose access has ever changed.
 
-    An entry under a `document_key` limits every text of that document, and under a `version_key` only one.
+    An entry under a `document_key` limits every text that the document has had. An entry under a
+    `version_key` limits only one of those texts.
     """
 
     documents: dict[str, Access] = msgspec.field(default_factory=dict)
@@ -51,7 +52,7 @@ def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> b
 
 
 def intersect(labels: Iterable[Label], unlabelled_groups: Label) -> Label:
-    """The groups that every label admits."""
+    """Returns a label with only the groups that every one of these labels admits."""
     given = set(labels)
     if given == {None}:
         return None
@@ -64,13 +65,13 @@ def version_key(key: str, content: bytes) -> str:
 
 
 def split_key(entry: str) -> tuple[str, bytes | None]:
-    """The document's key, and the digest of its text if this is a `version_key`."""
+    """Returns the document's key, and the digest of its text if the entry is a `version_key`."""
     key, _, content = entry.partition(":")
     return key, bytes.fromhex(content) or None
 
 
 def document_key(doc_id: str) -> str:
-    """A hash, so that the ledger can hide a purged document without keeping its name."""
+    """Hashes the id, so that the ledger can hide a purged document without keeping its name."""
     return digest(doc_id.encode(errors="surrogatepass")).hex()
 
 

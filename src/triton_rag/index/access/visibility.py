@@ -17,7 +17,10 @@ _LIMITED = "SELECT number FROM documents WHERE key = ? AND digest = coalesce(?, 
 
 
 class Visibility:
-    """One release under one state of the ledger. A caller has to satisfy both."""
+    """Decides which rows of one release a caller may see.
+
+    The caller has to satisfy both the release's own labels and the permission ledger.
+    """
 
     def __init__(
         self, store: Store, fields: Fields, ledger: PermissionLedger, unlabelled_groups: Label
@@ -27,7 +30,7 @@ class Visibility:
             for (number,) in store.query(_LIMITED, split_key(entry)):
                 relabelled[access.label].append(number)
         newest = {label: np.array(numbers) for label, numbers in relabelled.items()}
-        # Caching a method would make a cycle, and keep a replaced release's files open.
+        # Caching a bound method would make a reference cycle, which keeps a replaced release's files open.
         self._rows = lru_cache(_CACHED_MASKS)(partial(_allowed_rows, fields, newest, unlabelled_groups))
 
     def allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:

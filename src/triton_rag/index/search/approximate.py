@@ -39,7 +39,7 @@ def choose_kind(settings: IndexSettings, passages: int) -> Kind:
 def write_index(
     folder: Path, vectors: Vectors, kind: Kind, min_recall: float, advance: Callable[[int], None]
 ) -> Tuning:
-    """A flat index is the stored vectors themselves, so it needs no file."""
+    """Builds, tunes and writes the index. A flat index is just the stored vectors, so it has no file."""
     if kind == "flat" or not len(vectors):
         advance(len(vectors))
         return Tuning("flat")
@@ -49,7 +49,7 @@ def write_index(
         index.add(block)
         advance(len(block))
     tuning = _tune(index, vectors, kind, min_recall)
-    # FAISS's own writer only prints an error that comes as the file is closed.
+    # We write through Python, because FAISS's own writer only prints an error that occurs on closing.
     with (folder / _FILE).open("wb") as stream:
         try:
             faiss.write_index(index, faiss.PyCallbackIOWriter(stream.write))
@@ -64,7 +64,10 @@ def read_index(folder: Path) -> Any:
 
 
 def recall(found: list[list[Hit]], exact: list[list[Hit]]) -> float:
-    """Goes by score, since any of several equal vectors is a right answer."""
+    """Returns the share of the exact results that were found.
+
+    It compares scores and not rows, since any of several equal vectors is a right answer.
+    """
     right = sum(
         hit.score >= best[-1].score - 1e-6 for hits, best in zip(found, exact, strict=True) for hit in hits
     )
@@ -77,18 +80,21 @@ def _trained(vectors: Vectors, kind: Kind) -> Any:
     recipe = f"IVF{lists},SQ8" if kind == "ivf" else "HNSW32,SQ8"
     index = faiss.index_factory(dimensions, recipe, faiss.METRIC_INNER_PRODUCT)
     if kind == "ivf":
-        index.cp.min_points_per_centroid = 1  # Or FAISS prints warnings for a tiny collection.
+        index.cp.min_points_per_centroid = 1  # Otherwise FAISS prints warnings for a tiny collection.
     index.train(vectors[_sample(count, lists * _SAMPLES_FOR_A_LIST, seed=0)])
     return index
 
 
 def _tune(index: Any, vectors: Vectors, kind: Kind, min_recall: float) -> Tuning:
-    """Raises the effort until recall is enough, then once more, as questions are harder than passages."""
+    """Raises the search effort until recall reaches `min_recall`.
+
+    It then raises it once more, because real questions are harder than the passages used as queries here.
+    """
     rows = _sample(len(vectors), _TUNING_QUERIES, seed=1)
 
     def neighbours(proposer: CpuProposer | None) -> list[list[Hit]]:
         results = VectorSearch(vectors, proposer).search(vectors[rows], _RECALL_AT + 1, None)
-        # A passage finds itself too easily for that to count.
+        # A passage always finds itself, so that hit does not count.
         return [
             [hit for hit in hits if hit.row != row][:_RECALL_AT] or hits
             for row, hits in zip(rows, results, strict=True)

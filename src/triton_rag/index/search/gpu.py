@@ -13,7 +13,7 @@ from triton_rag.index.search.vectors import Rows
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.index.storage.manifest import Manifest
 
-# For k and nprobe. FAISS allows 2048, but its IVF kernel for more than 512 aborts the process on an H200.
+# The limit for k and nprobe. FAISS allows 2048, but above 512 its IVF kernel aborts the process on an H200.
 _MAX_SELECTED = 512
 # By default FAISS takes 1.5 GiB of a card that the LLM needs, and pins 256 MiB of host memory.
 _SCRATCH_BYTES = 128 << 20
@@ -37,7 +37,8 @@ class GpuProposer:
                 f"run `triton-rag index --collection {manifest.collection}` with this pipeline"
             )
         self._tuning = manifest.index
-        # Resources serve one thread at a time. Each release has its own, so it loads while another searches.
+        # FAISS's GPU resources serve one thread at a time. Each release has its own, so that one can load
+        # while another is searched.
         self._lock = threading.Lock()
         try:
             self._resources = faiss.StandardGpuResources()
@@ -61,7 +62,7 @@ class GpuProposer:
         config = faiss.GpuIndexFlatConfig()
         config.device, config.useFloat16, config.use_cuvs = gpu, True, False
         index = faiss.GpuIndexFlatIP(self._resources, vectors.shape[1], config)
-        # In one call FAISS reserves the memory once, and copies page by page.
+        # Given all the vectors in one call, FAISS reserves the memory once and copies page by page.
         index.add(vectors)
         return index
 

@@ -26,7 +26,7 @@ _OVERSAMPLING = 2
 
 class Proposer(Protocol):
     def propose(self, queries: Vectors, k: int, effort_factor: float) -> Rows:
-        """For each query, up to k near rows, best first, padded with -1."""
+        """Returns up to k nearby rows for each query, best first, padded with -1."""
 
 
 class CpuProposer:
@@ -43,7 +43,7 @@ class CpuProposer:
 
 
 class VectorSearch:
-    """With no proposer, every search is a scan."""
+    """Finds the nearest rows to each query. Without a proposer, it scans every vector."""
 
     def __init__(self, vectors: Vectors, proposer: Proposer | None) -> None:
         self._vectors, self._proposer = vectors, proposer
@@ -70,7 +70,7 @@ class VectorSearch:
 
     def _scan(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
         scores, found = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
-        # FAISS holds a bare pointer to the rows, so they need a name until the scan ends.
+        # FAISS holds a raw pointer to the rows, so this variable keeps them alive until the scan ends.
         rows = None if allowed is None else np.flatnonzero(allowed)
         selector = None if rows is None else faiss.IDSelectorArray(len(rows), faiss.swig_ptr(rows))
         faiss.knn_inner_product(

@@ -1,1 +1,1 @@
-"""Releases that several machines share through a folder or a bucket, each keeping a copy in its home."""
+"""Shares releases between machines through a folder or a bucket. Each machine keeps its own copy."""

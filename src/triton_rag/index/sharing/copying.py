@@ -15,7 +15,7 @@ class NameTaken(RagError):
 
 
 def require_replaceable(folder: CollectionFolder, store: SharedStore, state: State) -> None:
-    """Releases that were never shared exist nowhere else."""
+    """Raises if copying from the store would replace local releases that exist nowhere else."""
     if folder.copied_from() is None and set(folder.release_ids()) - set(state.release_ids):
         raise NameTaken(
             f"{store.location} holds a collection {folder.name!r}, which would replace the unshared one "
@@ -33,13 +33,13 @@ def copy_permissions(folder: CollectionFolder, state: State) -> None:
         if (known := read_ledger(folder.permissions)) == state.permissions:
             return
     write_stored(folder.permissions, state.permissions)
-    # A purge on another machine reaches the embeddings that an unfinished build saved here.
+    # A document was purged on another machine, so drop the embeddings that an unfinished build saved here.
     if any(access == NOBODY for _, access in state.permissions.documents.items() - known.documents.items()):
         folder.forget_embeddings()
 
 
 def copy_release(folder: CollectionFolder, store: SharedStore, release_id: str) -> None:
-    """Unless a whole copy is here already. The new copy is not checked."""
+    """Downloads a release, unless an intact copy is here already. The caller verifies the download."""
     if folder.release(release_id).exists():
         with suppress(Corrupt):
             verify(folder.release(release_id))

@@ -1,4 +1,4 @@
-"""Keeps a server's home in line with the shared store. Requests only ever read the home."""
+"""Keeps a server's home up to date with the shared store. Requests only ever read the home."""
 
 import logging
 import threading
@@ -16,7 +16,7 @@ from triton_rag.index.storage.manifest import verify
 from triton_rag.models.encoder import EncoderIdentity
 
 _POLL_SECONDS = 2
-# Trying a corrupt release again downloads all of it.
+# Retries are spaced out, because each one downloads the whole corrupt release again.
 _RETRY_SECONDS = 60
 _SILENT_SECONDS = 30
 _log = logging.getLogger(__name__)
@@ -24,12 +24,12 @@ _log = logging.getLogger(__name__)
 
 class Follower:
     def __init__(self, location: str, encoder: EncoderIdentity, home: Path) -> None:
-        # Why the home is not known to be in line, if it is not.
+        # Why the home may be out of date, or None if the last check succeeded.
         self.problem: str | None = None
-        # A problem that no waiting mends, so a server should not start with it.
+        # Waiting does not fix this problem, so a server should not start with it.
         self.name_taken: copying.NameTaken | None = None
         self._store, self._encoder, self._home = SharedStore(location), encoder, home
-        # By collection, the number of the state that has been copied.
+        # The number of the last state that was copied, for each collection.
         self._copied: dict[str, int] = {}
         self._retry_at: dict[str, float] = {}
         self._followed_at = time.monotonic()
@@ -38,7 +38,7 @@ class Follower:
 
     @property
     def is_behind(self) -> bool:
-        """A mount that hangs gives no error, so silence counts too."""
+        """Whether the last check failed or is overdue. A mount that hangs gives no error."""
         return self.problem is not None or time.monotonic() - self._followed_at > _SILENT_SECONDS
 
     def follow(self) -> None:
@@ -61,7 +61,7 @@ class Follower:
         while not self._closed.is_set():
             before = self.problem
             self.follow()
-            # Messages from a bucket differ each time, so only the start of a bad spell is logged.
+            # A bucket's error messages differ each time, so only the first failure in a row is logged.
             if self.problem and not before:
                 _log.error("Serving the local copy of the index: %s", self.problem)
             elif before and not self.problem:
@@ -77,7 +77,7 @@ class Follower:
                 "or run `triton-rag index FOLDER` with this pipeline"
             )
         changed = [name for name, number in numbers.items() if self._copied.get(name) != number]
-        # Every collection's permissions come before any download.
+        # The permissions of every collection are applied before any release is downloaded.
         attempts = [
             self._attempt(step, name)
             for step in (self._take_permissions, self._take_release)
@@ -95,12 +95,12 @@ class Follower:
         except copying.NameTaken as error:
             self.name_taken = error
             return str(error)
-        except Exception as error:  # Whatever ails one collection, the others go on.
+        except Exception as error:  # One collection's failure must not stop the others.
             return str(error)
         return None
 
     def _take_permissions(self, folder: CollectionFolder, state: State) -> None:
-        # Releases from elsewhere keep their own permissions until they are replaced.
+        # Releases that did not come from this store keep their own permissions until they are replaced.
         if folder.copied_from() == self._store.location:
             copying.copy_permissions(folder, state)
 
@@ -119,7 +119,7 @@ class Follower:
         self._copied[folder.name] = state.number
 
     def _usable_release(self, name: str, state: State) -> str:
-        """The live one, or else the last that was built with our encoder."""
+        """Returns the live release's id or, if it has another encoder, the last one built with ours."""
         for release in state.releases:
             if release.encoder == self._encoder.fingerprint:
                 return release.id

@@ -1,4 +1,4 @@
-"""Named files in a mounted folder or a bucket. Every failure is an OSError."""
+"""Stores named files in a mounted folder or a bucket. Every failure is an OSError."""
 
 import os
 import secrets
@@ -14,14 +14,14 @@ from triton_rag.index.storage.disk import sync
 
 class Storage(Protocol):
     def names(self, folder: str) -> list[str]:
-        """Every file below the folder, relative to it."""
+        """Lists every file below the folder, by its path relative to the folder."""
 
     def download(self, name: str, target: Path) -> None: ...
 
     def upload(self, source: Path, name: str) -> None: ...
 
     def create(self, source: Path, name: str) -> None:
-        """Readers see all of the file or none. Raises FileExistsError if the name is taken."""
+        """Creates a file atomically. Raises FileExistsError if the name is taken."""
 
     def delete(self, names: Sequence[str]) -> None: ...
 
@@ -70,12 +70,12 @@ class _Folder:
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             self._path(name).unlink(missing_ok=True)
-            with suppress(OSError):  # Only empty folders go.
+            with suppress(OSError):  # Only empty folders are removed.
                 for parent in Path(name).parents[:-1]:
                     self._path(str(parent)).rmdir()
 
     def _path(self, name: str) -> Path:
-        # Making it would hide that a drive is not mounted.
+        # We never create the root folder, because that would hide a drive that is not mounted.
         if not self._root.is_dir():
             raise NotADirectoryError("there is no such folder")
         return self._root / name

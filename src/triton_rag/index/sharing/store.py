@@ -1,6 +1,6 @@
-"""The shared store: releases, and numbered states that say which of them count.
+"""The shared store holds releases, and numbered states that list the releases in use.
 
-A state is only ever created, never replaced. So of two writers who start from the same one, one fails.
+A state is only ever created, never replaced. So if two writers start from the same state, one of them fails.
 """
 
 import re
@@ -36,7 +36,7 @@ class State(Stored, kw_only=True):
     # The live one first, then those that a rollback would pass through, then the rest.
     releases: Annotated[list[SharedRelease], msgspec.Meta(min_length=1)]
     permissions: PermissionLedger
-    # To be deleted. They are recorded so that the next writer finishes the work of one that was killed.
+    # Releases that are to be deleted. If this writer is killed first, the next one deletes them.
     retired: list[_ReleaseId] = msgspec.field(default_factory=list)
 
     @property
@@ -45,7 +45,7 @@ class State(Stored, kw_only=True):
 
 
 class Overtaken(RagError):
-    """Another writer came first."""
+    """Another writer changed the collection first."""
 
 
 class SharedStore:
@@ -55,7 +55,7 @@ class SharedStore:
             self._storage = open_storage(location)
 
     def state_numbers(self) -> dict[str, int]:
-        """The newest state of each collection, from one listing."""
+        """Returns the number of each collection's newest state, from a single listing of the store."""
         with self._reaching():
             found = filter(None, map(_STATE_FILE.fullmatch, self._storage.names("states")))
         return dict(sorted((match[1], int(match[2])) for match in found))
@@ -75,7 +75,7 @@ class SharedStore:
             return read_manifest(file.parent)
 
     def release_ids(self, collection: str) -> set[str]:
-        """Unfinished uploads too."""
+        """Returns the id of every release in the store, including unfinished uploads."""
         with self._reaching():
             folders = {name.partition("/")[0] for name in self._storage.names(f"releases/{collection}")}
         return set(filter(RELEASE_ID.fullmatch, folders))

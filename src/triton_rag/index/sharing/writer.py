@@ -1,4 +1,4 @@
-"""A collection's folder whose changes start from the shared store, and end in it."""
+"""Changes a shared collection: pulls it from the store, edits the local copy, and pushes the result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -72,7 +72,7 @@ class SharedCollection(CollectionFolder):
         self._store.require_next(self.name, state.number)
         for release_id in new_ids:
             self._store.upload(self.name, self.release(release_id))
-        # Listed before the commit, so any other writer's upload among these can no longer go live.
+        # We list these before the commit, so another writer's upload among them can no longer go live.
         state.retired = sorted(self._store.release_ids(self.name) - set(state.release_ids))
         try:
             self._store.commit(self.name, state)
@@ -89,7 +89,7 @@ class SharedCollection(CollectionFolder):
 
 
 def list_shared_releases(store: SharedStore, collection: str) -> list[ListedRelease]:
-    """Newest first. Only manifests are fetched."""
+    """Lists the store's releases, newest first. Only their manifests are downloaded."""
     state = store.state(collection)
     release_ids = state.release_ids if state else []
     listed = []

@@ -1,1 +1,1 @@
-"""How collections and releases lie on disk."""
+"""Defines how collections and releases are stored on disk."""

@@ -21,7 +21,11 @@ def blocks(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
 
 
 def map_array(file: Path, dtype: str) -> NDArray[Any]:
-    """The mapping outlives the file's name. An empty file cannot be mapped."""
+    """Maps a file into memory.
+
+    The mapping stays valid after the file is deleted. An empty file cannot be mapped, so it gives an empty
+    array.
+    """
     return np.asarray(np.memmap(file, dtype, "r")) if file.stat().st_size else np.empty(0, dtype)
 
 

@@ -66,7 +66,7 @@ class CollectionFolder:
         return release_id
 
     def live_id_if_known(self) -> str | None:
-        """For commands that can mend a corrupt pointer, or do without it."""
+        """Like `live_id`, but returns None for a corrupt pointer, which some commands can repair."""
         try:
             return self.live_id()
         except Corrupt:
@@ -76,7 +76,7 @@ class CollectionFolder:
         return self._releases / release_id
 
     def release_ids(self) -> list[str]:
-        """Newest first."""
+        """Returns the ids of the releases on disk, newest first."""
         names = [path.name for path in self._releases.glob("*") if RELEASE_ID.fullmatch(path.name)]
         return sorted(names, key=lambda name: (release_number(name), name), reverse=True)
 
@@ -85,7 +85,10 @@ class CollectionFolder:
         return f"{number:06}-{secrets.token_hex(4)}"
 
     def lineage(self, release_id: str) -> list[str]:
-        """This release, then those that were live before it. One that was rolled back is not among them."""
+        """Returns this release's id, then the ids of those that were live before it.
+
+        A release that was rolled back is not among them.
+        """
         older = [other for other in self.release_ids() if release_number(other) < release_number(release_id)]
         with suppress(Corrupt):
             previous = read_manifest(self.release(release_id)).previous
@@ -93,7 +96,10 @@ class CollectionFolder:
         return [release_id, *(self.lineage(older[0]) if older else [])]
 
     def rank_releases(self, live_id: str | None) -> list[str]:
-        """Every release: first those that a rollback would pass through, then the rest."""
+        """Orders the releases by how useful they are to keep.
+
+        The live one and those that a rollback would pass through come first, then the rest.
+        """
         return list(dict.fromkeys([*(self.lineage(live_id) if live_id else []), *self.release_ids()]))
 
     def copied_from(self) -> str | None:
@@ -101,7 +107,7 @@ class CollectionFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Every command makes its changes in here."""
+        """Locks the collection for a change. Every command that writes to it does so inside this block."""
         with self.locked():
             if location := self.copied_from():
                 raise RagError(
@@ -112,7 +118,7 @@ class CollectionFolder:
 
     @contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:
-        """One writer at a time. Readers take no lock."""
+        """Holds the lock that allows one writer at a time. Readers take no lock."""
         self._releases.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / "lock")
         try:
@@ -152,7 +158,7 @@ class CollectionFolder:
         write_stored(self.permissions, ledger)
 
     def remove(self, release_id: str) -> None:
-        # Moved first, so that a crash leaves no half of a release.
+        # The release is moved away first, so that a crash never leaves half of it in place.
         shutil.rmtree(self.release(release_id).rename(self.new_scratch() / release_id))
         sync(self._releases)
 
@@ -172,13 +178,13 @@ def release_number(release_id: str) -> int:
 
 
 def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
-    """Those that have had a live release, by name."""
+    """Returns the collections that have had a live release, by name."""
     names = sorted(pointer.parent.name for pointer in _root(home).glob("*/live.json"))
     return {name: CollectionFolder(name, home) for name in names if NAME.fullmatch(name)}
 
 
 def choose_collection(asked: str | None, existing: Iterable[str]) -> str:
-    """With none asked for: `default`, or the only one there is."""
+    """Returns the collection to use. If none is asked for, that is `default` or the only one."""
     names = sorted(existing)
     if not names:
         raise InvalidRequest("there is no index yet; run `triton-rag index FOLDER`")

@@ -1,4 +1,4 @@
-"""Writes that survive a crash, and stored JSON that states its format."""
+"""Writes files so that they survive a crash, and reads and writes JSON that states its format version."""
 
 import hashlib
 import os
@@ -34,7 +34,7 @@ def read_stored(file: Path, shape: type[_S]) -> _S:
 
 
 def write_stored(file: Path, value: Stored) -> None:
-    """Readers see the old content or the new. The caller holds the collection's lock."""
+    """Replaces the file atomically. The caller holds the collection's lock."""
     unfinished = file.with_suffix(".tmp")
     unfinished.write_bytes(msgspec.json.format(msgspec.json.encode(value)))
     sync(unfinished)

@@ -14,12 +14,15 @@ class ListedRelease:
     collection: str
     id: str
     live: bool
-    # None when it is corrupt, or has a newer format.
+    # None if the manifest is corrupt, or has a newer format.
     manifest: Manifest | None
 
 
 def list_releases(folder: CollectionFolder) -> list[ListedRelease]:
-    """Newest first. Only manifests are checked, since checking a whole release reads all of it."""
+    """Lists the releases, newest first.
+
+    Only their manifests are checked, since checking a whole release reads all of it.
+    """
     live_id = folder.live_id_if_known()
     listed = []
     for release_id in folder.release_ids():
@@ -31,7 +34,7 @@ def list_releases(folder: CollectionFolder) -> list[ListedRelease]:
 
 
 def roll_back(folder: CollectionFolder) -> Manifest:
-    """Makes live the last whole release that was live before this one."""
+    """Makes the previous release live again, passing over any that are corrupt."""
     with folder.writing():
         live_id = folder.live_id()
         earlier = folder.lineage(live_id)[1:] if live_id else []

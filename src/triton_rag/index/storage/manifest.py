@@ -1,4 +1,4 @@
-"""What a release says about itself, and the checks that it must pass before use."""
+"""A release's manifest describes it, and has the checksums that it must match before use."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,11 +24,11 @@ class Tuning(msgspec.Struct, frozen=True):
 
 
 class BuildInputs(msgspec.Struct, frozen=True):
-    """What shapes a release besides the documents."""
+    """The inputs, besides the documents themselves, that decide what a release holds."""
 
-    # As file URIs, which hold names in any encoding.
+    # The source paths, as file URIs, since those can hold names in any encoding.
     sources: tuple[str, ...]
-    # Stands for the readers' version, the document settings and the tokenizer.
+    # A fingerprint of the readers' version, the document settings and the tokenizer.
     reading: str
     kind: Kind
     min_recall: float
@@ -43,11 +43,12 @@ class Manifest(Stored, kw_only=True):
     documents: int
     passages: int
     encoder: EncoderIdentity
+    # The stored format fixes this field's name.
     recipe: BuildInputs
     index: Tuning
-    # SHA-256 by path within the release.
+    # The SHA-256 of each file, by its path within the release.
     checksums: dict[str, str] = msgspec.field(default_factory=dict)
-    # Covers every field above.
+    # A checksum of every field above.
     seal: str = ""
 
     def require_encoder(self, encoder: EncoderIdentity) -> None:
@@ -61,7 +62,7 @@ class Manifest(Stored, kw_only=True):
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
-    """Makes the folder a release: from here on, nothing in it changes."""
+    """Checksums the folder and writes its manifest. From here on, nothing in the folder changes."""
     paths = sorted(folder.rglob("*"))
     for path in paths:
         sync(path)
@@ -83,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def verify(folder: Path) -> Manifest:
-    """The manifest, once every file has matched its checksum."""
+    """Checks every file against its checksum, and returns the manifest."""
     manifest = read_manifest(folder)
 
     def check(name: str) -> None:

@@ -1,7 +1,7 @@
-"""Hands Ray the same files and blocks that a local build would take, and takes the results in order.
+"""Sends Ray the same files and blocks that a local build would process, and collects the results in order.
 
-Files travel with their tasks, so only this machine has to see the documents. Ray repeats a task whose
-worker dies.
+Files travel with their tasks, so only this machine has to see the documents. Ray repeats a task whose worker
+dies.
 """
 
 import logging
@@ -37,7 +37,7 @@ class _Job(NamedTuple):
 
 
 class Cluster(Reader):
-    """A reader that can embed too. Ray has to be connected."""
+    """Reads and embeds documents on a Ray cluster, which must already be connected."""
 
     def __init__(self, pipeline: Pipeline, encoder: Encoder) -> None:
         super().__init__(pipeline.documents, encoder)
@@ -68,12 +68,13 @@ class Cluster(Reader):
         return map(_result, self._run_ahead(jobs))
 
     def _jobs(self, file: SourceFile) -> Iterator[_Job]:
-        """At least one."""
+        """Starts the tasks that read one file. It yields at least one job, even for an unreadable file."""
         if not is_streamed(file) and file.size <= self.settings.max_file_mb << 20:
             with suppress(OSError):
                 yield _Job(self._parse.remote(self._setup, file, file.path.read_bytes()), file.size)
                 return
-        # Records are cut apart here. This is also where a huge or unopenable file is refused.
+        # A file of records is cut into batches here. A file that is too large or cannot be opened also comes
+        # this way, and `read_file` refuses it.
         try:
             for items, size in _batches(read_file(file, self.settings)):
                 yield _Job(self._split.remote(self._setup, items), size)
@@ -99,7 +100,7 @@ def connected(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray has no one type for these.
         raise RagError(f"cannot join Ray at {address}: {error} Run this on one of its nodes") from None
-    # Ray prints its news of dead workers, repeats of it as late as shutdown, and stdout is for the summary.
+    # Ray prints messages about dead workers, as late as its shutdown. Stdout is kept for the summary.
     with redirect_stdout(sys.stderr):
         try:
             yield

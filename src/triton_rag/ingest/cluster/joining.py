@@ -26,7 +26,7 @@ def joined(address: str, pipeline: Pipeline, encoder: Encoder) -> "Iterator[Clus
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself keeps trying a wrong address for minutes."""
+    """Fails quickly on a wrong address, which Ray itself would keep trying for minutes."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
         raise RagError(f"--ray takes the head node's HOST:PORT, such as head:6379, and not {address[:80]!r}")

@@ -1,4 +1,4 @@
-"""What runs in Ray's worker processes. Each keeps its encoder and its parser from task to task."""
+"""The tasks that run in Ray's workers. Each worker keeps its encoder and its parser between tasks."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ Split = list[SplitDocument | Problem] | UnreadableFile
 class Setup:
     documents: DocumentSettings
     encoder: EncoderSettings
-    # The fingerprint of the build's own reader, which covers the encoder's.
+    # The fingerprint of the reader on the machine that runs the build. It covers the encoder too.
     reading: str
 
 
@@ -29,7 +29,7 @@ def parse(setup: Setup, file: SourceFile, content: bytes) -> Split:
     if not _parser(setup.documents).alive:
         _parser(setup.documents).close()
         _parser.cache_clear()
-    # With no name, the copy cannot outlive a worker that is killed.
+    # The temporary file has no name, so it disappears even if the worker is killed.
     with tempfile.TemporaryFile(buffering=0) as copy:
         path = Path("/proc/self").resolve() / "fd" / str(copy.fileno())
         path.write_bytes(content)

@@ -1,1 +1,1 @@
-"""What a pipeline will take of each GPU's memory, worked out before anything loads."""
+"""Works out how much of each GPU's memory a pipeline will take, before anything loads."""

@@ -1,4 +1,4 @@
-"""A plan as text."""
+"""Formats a memory plan as text."""
 
 from triton_rag.gpus import GIB
 from triton_rag.launch.planning.model import CardPlan, gib

@@ -9,9 +9,9 @@ from triton_rag.gpus import GIB, MIB
 class Use:
     name: str
     bytes: int
-    # The least that it can turn out to be. Only these can add up to a refusal.
+    # A lower bound on the size. A pipeline is refused only if the lower bounds do not fit.
     least_bytes: int
-    # Kept free, and taken only while indexing or swapping releases.
+    # A reserve is kept free, and is used only while indexing or swapping releases.
     reserve: bool = False
 
 
@@ -21,9 +21,9 @@ class CardPlan:
     name: str
     total_bytes: int
     uses: list[Use] = field(default_factory=list)
-    # Of each LLM replica on this card.
+    # The size of the KV cache of each LLM replica on this card.
     kv_cache_tokens: int | None = None
-    # Why it cannot fit, and why it may not.
+    # Problems say why the plan cannot fit, and warnings say why it might not.
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -33,7 +33,10 @@ class CardPlan:
 
 
 def cuda_process(name: str, known_bytes: int = 0, working_bytes: int = 0) -> Use:
-    """A process with its own CUDA context, whose size grows with the card's number of cores."""
+    """Estimates the memory of a process with its own CUDA context.
+
+    The size of that context grows with the card's number of cores.
+    """
     return Use(name, 600 * MIB + known_bytes + working_bytes, 200 * MIB + known_bytes)
 
 

@@ -1,4 +1,4 @@
-"""Adds up each card, and judges whether it fits."""
+"""Adds up the memory that is needed on each card, and decides whether it fits."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from triton_rag.models.shape import read_shape
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
-# With one of these in `llm.options`, the engine's needs are not the ones that we count.
+# If `llm.options` has one of these, our estimate of the engine's memory does not apply.
 _MEMORY_OPTIONS = frozenset(
     {
         "cpu_offload_gb",
@@ -26,7 +26,10 @@ _MEMORY_OPTIONS = frozenset(
 
 
 def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
-    """The cards of the steps that Triton places. The engine is a process apart, and picks its own."""
+    """Returns the cards of each step that Triton places.
+
+    The engine runs in a separate process, and picks its own.
+    """
     return {
         "query_encoder": pipeline.encoder.gpus,
         "retriever": pipeline.index.gpus,
@@ -39,7 +42,7 @@ def used_gpus(pipeline: Pipeline) -> list[int]:
 
 
 def plan_memory(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> list[CardPlan]:
-    """One plan for each card that the pipeline uses."""
+    """Returns one plan for each card that the pipeline uses."""
     return [_plan_card(pipeline, gpu, cards[gpu], home) for gpu in used_gpus(pipeline)]
 
 

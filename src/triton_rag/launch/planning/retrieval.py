@@ -1,4 +1,4 @@
-"""What the encoder, FAISS and the reranker take on each of their cards."""
+"""Estimates the memory that the encoder, FAISS and the reranker take on each of their cards."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from triton_rag.models.reranker import reranker_export
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
 
-# What `index.gpu` lets FAISS keep for each release.
+# The scratch memory that `index.search.gpu` lets FAISS keep for each release.
 _FAISS_SCRATCH = 128 * MIB
 
 
@@ -29,7 +29,7 @@ def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[
         weights = _size(encoder_export(pipeline.encoder).folder / "model.onnx")
         yield each("query_encoder", cuda_process("encoder", weights, 128 * MIB))
         if gpu == pipeline.encoder.gpus[0]:
-            # Indexing can also be done while the server is down, so this alone refuses nothing.
+            # Indexing can also be done while the server is down, so a lack of this room refuses nothing.
             yield replace(cuda_process("room for indexing", weights, GIB), least_bytes=0, reserve=True)
     if pipeline.reranker.enabled and gpu in pipeline.reranker.gpus:
         graph = graph_file(reranker_export(pipeline.reranker).folder, pipeline.reranker.precision or "fp16")
@@ -46,10 +46,10 @@ def _release_bytes(manifest: Manifest) -> int:
     count, dimensions = manifest.passages, manifest.encoder.dimensions
     if manifest.index.kind == "flat":
         return _FAISS_SCRATCH + 2 * count * dimensions
-    # A byte a dimension and an id for each passage, and the lists' FP32 centroids.
+    # Each passage takes one byte for each dimension, plus its id. Each list has an FP32 centroid.
     return _FAISS_SCRATCH + count * (dimensions + 8) + 4 * 2 * math.isqrt(count) * dimensions
 
 
 def _size(file: Path) -> int:
-    """Nothing until the model has been exported."""
+    """Returns the file's size, or 0 if the model has not been exported yet."""
     return file.stat().st_size if file.is_file() else 0

@@ -1,7 +1,8 @@
-"""The requests in progress and their tickets, shared by the processes of one server.
+"""The ticket ledger records the requests in progress, for all the processes of one server.
 
-Triton can drop a request between two steps without telling either, so every entry expires unless a
-step renews it. Times are `time.monotonic()`, which all processes on a machine share.
+A ticket is the right to use one of the engine's slots. Triton can drop a request between two steps without
+telling either, so every entry expires unless a step renews it. Times are `time.monotonic()`, which all
+processes on a machine share.
 """
 
 import contextlib
@@ -32,7 +33,7 @@ CREATE INDEX IF NOT EXISTS by_state ON requests (state, expires);
 CREATE INDEX IF NOT EXISTS by_id ON requests (id);
 CREATE TABLE IF NOT EXISTS totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 """
-# Beside this, `+state` keeps SQLite on the primary key and off the index by state.
+# Queries that use this write `+state`, so that SQLite uses the primary key and not the index by state.
 _IN_KEYS = "key IN (SELECT value FROM json_each(?))"
 _NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL"
 # Requests that Triton refuses stay `queued`. Under a flood we keep only this many.
@@ -82,7 +83,10 @@ class TicketLedger:
             )
 
     def take_tickets(self, key: int, rows: int) -> bool:
-        """Succeeds for the first in line, once there is a ticket for each of its rows."""
+        """Tries to admit a request.
+
+        It succeeds if the request is first in line, and there is a ticket for each of its rows.
+        """
         tickets = min(rows, self.capacity)
         with self._locked():
             first = self._db.execute(
@@ -99,7 +103,10 @@ class TicketLedger:
         return True
 
     def renew(self, keys: Collection[int]) -> None:
-        """A step has taken up these requests. Later searches are queued behind them, so they count too."""
+        """Extends the expiry of requests that a step has started on.
+
+        Later searches are queued behind these, so their expiry is extended too.
+        """
         with self._locked():
             self._db.execute(
                 f"UPDATE requests SET expires = ? WHERE {_IN_KEYS} AND +state IN ('admitted', 'searching')",
@@ -112,7 +119,7 @@ class TicketLedger:
             )
 
     def claim(self, key: int, deadline: float) -> None:
-        """The engine has the request, so its tickets last until it leaves."""
+        """Records that the engine has the request, so that its tickets last until it leaves or times out."""
         with self._locked():
             self._db.execute(
                 "UPDATE requests SET state = 'generating', expires = ? "
@@ -125,7 +132,7 @@ class TicketLedger:
             self._db.execute("DELETE FROM requests WHERE key = ?", (key,))
 
     def cancel(self, request_id: str) -> bool:
-        """Marks every request in progress with this id, and gives up its place at once."""
+        """Marks every request in progress with this id as cancelled, which frees its tickets at once."""
         update = "UPDATE requests SET state = 'cancelled' WHERE id = ? AND (expires > ? OR tickets)"
         with self._locked():
             return self._db.execute(update, (request_id, time.monotonic())).rowcount > 0
@@ -148,7 +155,7 @@ class TicketLedger:
             return bool(self._db.execute(query, (time.monotonic(),)).fetchall())
 
     def in_progress(self) -> int:
-        """Requests that have left Triton's queue for `admit`, or never needed it."""
+        """Counts the requests that have left Triton's queue for `admit`, or that never needed it."""
         with self._thread_lock:
             return sum(map(self._count, ("waiting", "admitted", "generating", "searching")))
 
@@ -165,7 +172,7 @@ class TicketLedger:
             return int(self._db.execute("SELECT total(seq) FROM sqlite_sequence").fetchone()[0])
 
     def never_arrived(self, last_key: int) -> int:
-        """How many of the requests up to this key have not reached `admit`, since the server started."""
+        """Counts the requests up to this key, since the server started, that have not reached `admit`."""
         query = (
             "SELECT count(*) + (SELECT total(value) FROM totals WHERE name = 'swept') "
             f"FROM requests WHERE {_NEVER_ARRIVED} AND +key <= ?"
@@ -216,7 +223,7 @@ class TicketLedger:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        # SQLite's own lock is waited for by sleeping, which would add milliseconds.
+        # We use flock because SQLite waits for its own lock by sleeping, which would add milliseconds.
         with self._thread_lock:
             fcntl.flock(self._write_lock, fcntl.LOCK_EX)
             try:

@@ -20,13 +20,16 @@ _ADMIT_SERIES = re.compile(
 
 
 class QueueRefusals:
-    """The totals never run ahead of the truth, and are exact once the queue has been empty for 3 samples."""
+    """Estimates the refusals by cause.
+
+    The totals are never too high, and are exact once the queue has been empty for 3 samples.
+    """
 
     def __init__(self, context: StepContext) -> None:
         self._ledger, self._server = context.ledger, context.pipeline.server
         self._totals = {"queue_full": 0, "queue_timeout": 0, "abandoned": 0}
         self._last_full = 0
-        # Later requests may still be on their way from `intake`.
+        # The last key at the previous sample. Later requests may still be on their way from `intake`.
         self._settled_key = 0
 
     def read(self) -> Iterator[Reading]:
@@ -39,14 +42,15 @@ class QueueRefusals:
             yield FAILURES, {"step": "admit", "cause": cause}, total
 
     def _update(self) -> None:
-        # Requests move while we look. In this order, each error makes a total too low.
+        # Requests move between these reads. In this order, that can only make a total too low.
         wake_ups_at_least = self._ledger.total("wake_ups_expired")
         triton = self._triton_counts()
         wake_ups_at_most = self._ledger.total("wake_ups_sent")
         missing = self._ledger.never_arrived(self._settled_key)
         full = missing - triton["pending"] - triton["CANCELED"] - (triton["REJECTED"] - wake_ups_at_least)
         estimates = {
-            # For an instant a request is out of the queue and not yet in `admit`, so we look twice.
+            # For an instant a request is out of the queue and not yet in `admit`, so we take the lower of two
+            # samples.
             "queue_full": min(full, self._last_full),
             "queue_timeout": triton["REJECTED"] - wake_ups_at_most,
             "abandoned": triton["CANCELED"],

@@ -22,7 +22,7 @@ _WAKE_UP = json.dumps(
         "inputs": [{"name": "request", "shape": [1, 1], "datatype": "BYTES", "data": [""]}],
     }
 ).encode()
-# Triton takes a moment to count the instance as idle, and we cannot see when it has.
+# We try a few times, because we cannot see when Triton starts to count the instance as idle.
 _DELAYS_SECONDS = (0.002, 0.01, 0.05)
 
 
@@ -56,7 +56,7 @@ class QueueWaker:
                 self._wake_batcher()
 
     def _wake_batcher(self) -> None:
-        # Triton counts these timeouts with the real ones, so `QueueRefusals` has to take them off.
+        # Triton counts these timeouts with the real ones, so `QueueRefusals` has to subtract them.
         self._ledger.add_to_total("wake_ups_sent", 1)
         if self._send_wake_up():
             self._ledger.add_to_total("wake_ups_expired", 1)
@@ -64,13 +64,16 @@ class QueueWaker:
             self._ledger.add_to_total("wake_ups_sent", -1)
 
     def _send_wake_up(self) -> bool:
-        """Whether it timed out in the queue, as it should. If not, the batcher's own timer still runs."""
+        """Sends one wake-up, and returns whether it timed out in the queue, as it should.
+
+        If it did not, the batcher's own timer still wakes it.
+        """
         connection = http.client.HTTPConnection(self._server.local_host, self._server.http_port, timeout=0.05)
         with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
             connection.request("POST", "/v2/models/admit/infer", _WAKE_UP)
             try:
                 return QUEUE_TIMEOUT.encode() in connection.getresponse().read()
             except TimeoutError:
-                # It is still queued, and long past its time.
+                # The wake-up is still queued, and its timeout has long passed.
                 return True
         return False

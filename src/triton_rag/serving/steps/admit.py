@@ -1,4 +1,4 @@
-"""The one gate for every route that generates.
+"""Admits the requests of every route that generates.
 
 It blocks until there is a ticket, so the backlog stays in Triton's priority queue, where it is
 ordered, bounded and timed out before any retrieval has been spent on it.
@@ -19,7 +19,7 @@ class Admit(Step):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._waker = QueueWaker(context)
-        # The instances share one gate, so only the first reports on it.
+        # The instances share one ledger, so only the first reports on it.
         if context.metrics.worker.endswith("_0"):
             refusals = QueueRefusals(context)
             context.metrics.sample(lambda: read_admission(context, refusals))

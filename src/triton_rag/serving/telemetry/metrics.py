@@ -1,4 +1,4 @@
-"""Our metric families, and one step's handle on them. They appear on Triton's metrics port."""
+"""Declares our metric families, and publishes a step's values on Triton's metrics port."""
 
 import logging
 import threading
@@ -79,10 +79,10 @@ _Key = tuple[str, tuple[tuple[str, str], ...]]
 
 
 class Metrics:
-    """Safe to use from several threads. Each update is a round trip to Triton.
+    """Publishes one step's metrics. It is thread-safe, and each update is a round trip to Triton.
 
-    Every series has a `worker` label, so that it belongs to one process: Triton frees a series when
-    any process that made it unloads.
+    Every series has a `worker` label, so that it belongs to one process: Triton frees a series when any
+    process that made it unloads.
     """
 
     def __init__(self, create_family: Callable[[Family], Any], worker: str) -> None:
@@ -95,7 +95,7 @@ class Metrics:
         self._sampler: threading.Thread | None = None
 
     def declare(self, family: Family, **labels: str) -> None:
-        """Starts a series at zero. Prometheus would miss the event that first made it."""
+        """Starts a series at zero. Otherwise Prometheus would miss the event that creates it."""
         with self._lock:
             self._find(family, labels)
 
@@ -130,7 +130,7 @@ class Metrics:
         while not self._closed.wait(_SAMPLE_SECONDS):
             try:
                 self._publish(list(read()))
-            except Exception:  # Or the gauges would stand still for ever.
+            except Exception:  # Otherwise the gauges would never be updated again.
                 log.exception("cannot update the metrics")
 
     def _publish(self, readings: list[Reading]) -> None:

@@ -28,7 +28,7 @@ _CAUSES: dict[type, str] = {
     Unavailable: "unavailable",
     Exception: "internal",
 }
-# What plain `Unavailable` means at these steps.
+# The cause that a plain `Unavailable` error stands for at each of these steps.
 _UNAVAILABLE_AT = {"intake": "shutting_down", "llm": "engine_down", "llm_stream": "engine_down"}
 _ROUTES_ENDING_AT = {
     "postprocessor": ("rag_pipeline", "llm_text"),
@@ -38,7 +38,7 @@ _ROUTES_ENDING_AT = {
 }
 _RETRIEVAL_ROUTES = ("rag_search", "rag_embed")
 _FINISH_REASONS = ("stop", "length", "timeout", "cancelled", "no_answer")
-# These do not work in batches, so each request has its own time in them.
+# These stages do not work in batches, so they are timed for each request.
 _STAGES_TIMED_BY_REQUEST = ("admit", "llm")
 
 

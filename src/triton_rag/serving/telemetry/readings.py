@@ -1,4 +1,4 @@
-"""The state of the gate, the engines and the index, as metric readings."""
+"""Turns the state of admission, the engines and the index into metric readings."""
 
 from collections.abc import Iterator, Sequence
 
