@@ -1,8 +1,7 @@
-"""The `build` command. It registers `doctor` too."""
+"""The `build` command."""
 
 import argparse
 
-from triton_rag.cli import doctor
 from triton_rag.cli.common import Subcommands, add_command, print_json
 from triton_rag.settings.pipeline import load_pipeline
 
@@ -10,7 +9,6 @@ from triton_rag.settings.pipeline import load_pipeline
 def register(subcommands: Subcommands) -> None:
     parser = add_command(subcommands, "build", _build, "Download, export or compile the pipeline's models")
     parser.add_argument("--dry-run", action="store_true", help="print the commands without running them")
-    doctor.register(subcommands)
 
 
 def _build(arguments: argparse.Namespace) -> None:

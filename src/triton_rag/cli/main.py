@@ -16,6 +16,7 @@ _COMMAND_MODULES = [
     "querying",
     "keys",
     "building",
+    "doctor",
     "evaluating",
     "benchmarking",
 ]

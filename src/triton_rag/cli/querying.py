@@ -34,7 +34,7 @@ def register(subcommands: Subcommands) -> None:
         ("search", _search, "List a running server's best passages for a question"),
     ):
         parser = add_command(subcommands, name, run, summary)
-        parser.add_argument("question", metavar="QUESTION")
+        parser.add_argument("question", type=_as_utf8, metavar="QUESTION")
         parser.add_argument(
             "--url", help="Triton's HTTP or gRPC address, or the gateway's; default: the pipeline's"
         )
@@ -48,15 +48,15 @@ def _ask(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _client(arguments) as client:
         if arguments.json:
-            _print_json(client.ask(_question(arguments), **_options(arguments)))
+            _print_json(client.ask(arguments.question, **_options(arguments)))
             return
-        with contextlib.closing(client.stream(_question(arguments), **_options(arguments))) as chunks:
+        with contextlib.closing(client.stream(arguments.question, **_options(arguments))) as chunks:
             _print_answer(chunks)
 
 
 def _search(arguments: argparse.Namespace) -> None:
     with _client(arguments) as client:
-        found = client.search(_question(arguments), **_options(arguments))
+        found = client.search(arguments.question, **_options(arguments))
     if arguments.json:
         _print_json(found)
         return
@@ -111,10 +111,6 @@ def _client(arguments: argparse.Namespace) -> "Client":
     pipeline = load_pipeline(arguments.pipeline)
     grpc_url = f"grpc://{pipeline.server.address(pipeline.server.grpc_port)}"
     return Client(pipeline.gateway.url if key else grpc_url, key)
-
-
-def _question(arguments: argparse.Namespace) -> str:
-    return _as_utf8(arguments.question)
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:

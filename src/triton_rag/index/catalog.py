@@ -16,7 +16,7 @@ from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import read_ledger
 from triton_rag.index.sharing.follower import Follower
 from triton_rag.index.storage.collection import CollectionFolder, choose_collection, collection_folders
-from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.disk import Corrupt, file_stamp
 from triton_rag.index.storage.manifest import Manifest, read_manifest
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
@@ -114,7 +114,7 @@ class Catalog:
             entry.error = str(error)
 
     def _follow_ledger(self, entry: _Entry) -> None:
-        stamp = _stamp(entry.folder.permissions)
+        stamp = file_stamp(entry.folder.permissions)
         if entry.release and stamp != entry.ledger_stamp:
             entry.release.bind(read_ledger(entry.folder.permissions))
             entry.ledger_stamp = stamp
@@ -127,7 +127,7 @@ class Catalog:
             return
         if live_id == entry.refused_id and time.monotonic() < entry.retry_at:
             return
-        stamp, ledger = _stamp(entry.folder.permissions), read_ledger(entry.folder.permissions)
+        stamp, ledger = file_stamp(entry.folder.permissions), read_ledger(entry.folder.permissions)
         entry.refused_id, entry.retry_at = live_id, time.monotonic() + _RETRY_SECONDS
         folder = entry.folder.release(live_id)
         read_manifest(folder).require_encoder(self._encoder)
@@ -186,11 +186,3 @@ def _live_manifest(folder: CollectionFolder) -> Manifest:
     if (live_id := folder.live_id()) is None:
         raise Corrupt(f"collection {folder.name!r} has no live release; run `triton-rag index`")
     return read_manifest(folder.release(live_id))
-
-
-def _stamp(file: Path) -> tuple[int, int, int] | None:
-    try:
-        status = file.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -18,7 +18,7 @@ from triton_rag.settings.llm import LlmSettings, PromptSettings
 from triton_rag.settings.monitoring import MonitoringSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
-from triton_rag.settings.table import SettingsTable
+from triton_rag.settings.table import SettingsTable, anchor_paths
 
 # In a rendered model repository: the validated settings, for the steps to read.
 RENDERED_FILE = "pipeline.json"
@@ -74,21 +74,10 @@ def _locate(name_or_file: str, beside: Path = Path()) -> Path:
 def _read_with_bases(file: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     if file in extended_by:
         raise RagError(f"{file} extends itself; remove the loop of `extends` keys")
-    table = _anchor_paths(read_toml(file), file.parent)
+    table = anchor_paths(read_toml(file), file.parent)
     if (base := table.pop("extends", None)) is None:
         return table
     return merge_tables(_read_with_bases(_locate(str(base), file.parent), (*extended_by, file)), table)
-
-
-def _anchor_paths(value: Any, folder: Path) -> Any:
-    """Values that start with ./, ../ or ~/ are paths, and must not depend on the working directory."""
-    if isinstance(value, dict):
-        return {key: _anchor_paths(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_anchor_paths(item, folder) for item in value]
-    if isinstance(value, str) and value.startswith(("./", "../", "~/")):
-        return str(folder / Path(value).expanduser())
-    return value
 
 
 def merge_tables(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from triton_rag import paths
-from triton_rag.settings.table import SettingsTable
+from triton_rag.settings.table import SettingsTable, anchor_paths
 
 Precision = Literal["bf16", "fp8", "nvfp4", "int4_awq", "int8_sq"]
 CachePrecision = Literal["auto", "fp8"]
@@ -51,14 +51,9 @@ def load_recipe(name_or_file: str) -> Recipe:
         )
     try:
         table = tomllib.loads(file.read_text("utf-8-sig"))
-        return Recipe.model_validate({key: _anchored(value, file.parent) for key, value in table.items()})
+        return Recipe.model_validate(anchor_paths(table, file.parent))
     except ValidationError as error:
         problems = (" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
         raise ValueError(f"recipe {file}: {'; '.join(problems).replace('Value error, ', '')}") from None
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot read the recipe {file}: {error}") from None
-
-
-def _anchored(value: object, folder: Path) -> object:
-    is_path = isinstance(value, str) and value.startswith(("./", "../", "~/"))
-    return str(folder / Path(str(value)).expanduser()) if is_path else value

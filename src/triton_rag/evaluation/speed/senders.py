@@ -4,10 +4,10 @@ import json
 import time
 import uuid
 from dataclasses import dataclass
-from typing import Any
 
 import aiohttp
 
+from triton_rag.client.call import one_row
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.interface import Job
 from triton_rag.errors import RagError
@@ -22,9 +22,9 @@ class RouteSender:
     salt: str
 
     async def __call__(self, question: str, due: float) -> Result:
-        inputs = [_tensor("query", "BYTES", question), _tensor("max_tokens", "INT32", self.max_tokens)]
-        if self.salt:
-            inputs.append(_tensor("history", "BYTES", json.dumps([{"role": "system", "content": self.salt}])))
+        history = [{"role": "system", "content": self.salt}] if self.salt else None
+        tensors = one_row(query=question, max_tokens=self.max_tokens, history=history)
+        inputs = [{"name": name, **tensor._asdict()} for name, tensor in tensors.items()]
         try:
             async with self.session.post(
                 "/v2/models/rag_pipeline/infer", json={"inputs": inputs}
@@ -60,7 +60,3 @@ class EngineSender:
         return Result(
             time.monotonic() - due, None, len(prompt), count, (generation.first_token_time or due) - due
         )
-
-
-def _tensor(name: str, kind: str, value: Any) -> dict[str, Any]:
-    return {"name": name, "shape": [1, 1], "datatype": kind, "data": [value]}

@@ -10,9 +10,10 @@ from aiohttp import web
 
 from triton_rag.client.call import check_priority
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
-from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY, Key, file_stamp, hash_of, read_keys
+from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY, Key, hash_of, key_file, read_keys
 from triton_rag.gateway.errors import HttpError
 from triton_rag.index.storage.collection import choose_collection, collection_folders
+from triton_rag.index.storage.disk import file_stamp
 from triton_rag.launch.preflight import is_loopback
 
 _log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Authenticator:
     """Checks a request's key. None is needed while the gateway is on loopback and has seen no key file."""
 
     def __init__(self, host: str) -> None:
-        self._host, self._locked = host, not is_loopback(host) or file_stamp() is not None
+        self._host, self._locked = host, not is_loopback(host) or file_stamp(key_file()) is not None
         self._stamp: object = None
         self._keys: dict[str, Key] = {}
 
@@ -72,7 +73,7 @@ class Authenticator:
 
     def _refresh(self) -> None:
         try:
-            if (stamp := file_stamp()) != self._stamp:
+            if (stamp := file_stamp(key_file())) != self._stamp:
                 self._locked = True
                 self._keys = {key.sha256: key for key in read_keys() if not key.revoked}
                 self._stamp = stamp

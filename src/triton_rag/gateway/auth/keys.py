@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.storage.disk import Corrupt, Stored, read_stored, write_stored
+from triton_rag.index.storage.disk import Corrupt, Stored, file_stamp, read_stored, write_stored
 
 DEFAULT_PRIORITY = 2
 
@@ -52,23 +52,12 @@ def hash_of(secret: str) -> str:
 
 def read_keys() -> list[Key]:
     """Returns every key. Revoked ones are kept, so that revoking the last does not open the gateway."""
-    if file_stamp() is None:
+    if file_stamp(key_file()) is None:
         return []
     try:
         return read_stored(key_file(), _KeyFile).keys
     except Corrupt as error:
         raise Corrupt(f"{error}; restore it, or delete it and create the keys again") from None
-
-
-def file_stamp() -> tuple[int, int, int] | None:
-    """Returns a value that changes whenever the key file does, or None if there is no such file."""
-    try:
-        status = key_file().stat()
-    except FileNotFoundError:
-        if key_file().is_symlink():
-            raise
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def create_key(

@@ -42,6 +42,18 @@ def write_stored(file: Path, value: Stored) -> None:
     sync(file.parent)
 
 
+def file_stamp(file: Path) -> tuple[int, int, int] | None:
+    """Returns a value that changes whenever the file does, or None if there is no such file."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        # A link that leads nowhere must not pass for a file that never was.
+        if file.is_symlink():
+            raise
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
