@@ -22,6 +22,11 @@ class Passage(msgspec.Struct, kw_only=True):
     end: int
     page: int | None
     metadata: dict[str, Any]
+    # The white space between the previous passage and this one. It is empty if they touch or overlap, or
+    # if this is the document's first, and None if the index did not record it.
+    gap: str | None = None
+    # Whether this begins inside a list, table or code block that began in an earlier passage.
+    continues: bool = False
 
 
 def searchable_text(title: str, heading: str, text: str) -> str:

@@ -1,13 +1,15 @@
 """Collects what a reader finds, in order, and makes a document of it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from triton_rag.documents.cleaning import compose, one_line
-from triton_rag.documents.model import Document, Problem, Section, UnreadableFile
+from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
 
-_BLOCK_BREAK = "\n\n"
+_PARAGRAPH_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
 # What programs put in the title property when the author does not.
 _PLACEHOLDER_TITLE = re.compile(
@@ -18,14 +20,15 @@ _PLACEHOLDER_TITLE = re.compile(
 
 
 class DocumentDraft:
-    """Blocks are paragraphs and table rows. A heading or a page starts a section."""
+    """A document under construction. A table row is a paragraph. A heading or a page starts a section."""
 
     def __init__(self, file_id: str, settings: DocumentSettings) -> None:
         self.id, self.settings = file_id, settings
         self.title = ""
         self.metadata: dict[str, Any] = {}
         self.problems: list[Problem] = []
-        self._blocks: list[str] = []
+        self._paragraphs: list[str] = []
+        self._blocks: list[Block] = []
         self._length = 0
         self._trail: list[tuple[int, str]] = []
         self._page: int | None = None
@@ -34,10 +37,18 @@ class DocumentDraft:
 
     @property
     def blank(self) -> bool:
-        return not self._blocks
+        return not self._paragraphs
 
     def add(self, text: str) -> None:
         self._section_has_body |= self._append(text)
+
+    @contextmanager
+    def block(self, title: str = "", *, by_line: bool = False) -> Iterator[None]:
+        """Marks what is added inside the `with` as one list, table or code block."""
+        start, first = self._length, len(self._paragraphs)
+        yield
+        if opening := "".join(self._paragraphs[first : first + 1]):
+            self._mark(start + len(opening) - len(opening.lstrip()), title, by_line)
 
     def add_heading(self, text: str, level: int, written: str | None = None) -> None:
         """`written` is the heading as it stands in the text, where that differs."""
@@ -81,19 +92,29 @@ class DocumentDraft:
         title = one_line(self.title)[:_MAX_HEADING_CHARS] or one_line(name)
         ends = [start for start, _, _ in self._starts[1:]] + [self._length]
         sections = tuple(
-            Section(start, end - len(_BLOCK_BREAK), " > ".join(h for h in trail if h and h != title), page)
+            Section(
+                start, end - len(_PARAGRAPH_BREAK), " > ".join(h for h in trail if h and h != title), page
+            )
             for (start, trail, page), end in zip(self._starts, ends, strict=True)
             if start < end
         )
-        return Document(self.id, title, _BLOCK_BREAK.join(self._blocks), self.metadata, sections)
+        text = _PARAGRAPH_BREAK.join(self._paragraphs)
+        return Document(self.id, title, text, self.metadata, sections, tuple(self._blocks))
 
     def _append(self, text: str) -> bool:
         if not (text := compose(text).lstrip("\n").rstrip()):
             return False
-        self._blocks.append(text)
-        self._length += len(text) + len(_BLOCK_BREAK)
+        self._paragraphs.append(text)
+        self._length += len(text) + len(_PARAGRAPH_BREAK)
         self.check_unpacked_size(self._length)
         return True
+
+    def _mark(self, start: int, title: str, by_line: bool) -> None:
+        # Of nested blocks, the outermost counts.
+        while self._blocks and self._blocks[-1].start >= start:
+            self._blocks.pop()
+        end = self._length - len(_PARAGRAPH_BREAK)
+        self._blocks.append(Block(start, end, one_line(title)[:_MAX_HEADING_CHARS], by_line))
 
     def _start_section(self) -> None:
         # A heading with nothing under it opens the next section, and is no passage of its own.

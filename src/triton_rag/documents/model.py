@@ -18,6 +18,18 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Block:
+    """A list, table or code block in a document's text."""
+
+    start: int
+    end: int
+    # A table's title or period. Each passage of a table that has to be split gets it as its last heading.
+    title: str = ""
+    # True for code and for tables drawn with bars, which are better cut at a line end than at a full stop.
+    by_line: bool = False
+
+
+@dataclass(frozen=True)
 class Document:
     id: str
     title: str
@@ -26,6 +38,8 @@ class Document:
     metadata: dict[str, Any] = field(default_factory=dict)
     # In order. Empty means one section with all of the text.
     sections: tuple[Section, ...] = ()
+    # In order. Those that the text itself shows in Markdown's way need not be listed.
+    blocks: tuple[Block, ...] = ()
 
 
 @dataclass(frozen=True)

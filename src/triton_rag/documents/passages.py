@@ -1,13 +1,15 @@
 """Splits a document into passages that follow its structure and fit the encoder."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
-from triton_rag.documents.model import Document, Section
+from triton_rag.documents.blocks import find_blocks
+from triton_rag.documents.model import Block, Document, Section
 from triton_rag.documents.pieces import Piece, break_up, count_tokens, least_tokens, trim
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.types import Passage, searchable_text
@@ -21,15 +23,16 @@ def split_passages(
 ) -> list[Passage]:
     """Together they cover all that is not blank, and the searchable text of each fits `token_limit`."""
     title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
+    blocks = find_blocks(document)
     passages: list[Passage] = []
     for section in document.sections or (Section(0, len(document.text)),):
         heading, heading_tokens = _shorten(section.heading, tokenizer, token_limit // 6)
         room = max(1, token_limit - title_tokens - heading_tokens)
         most = min(room, int(settings.passage_tokens * _STRETCH))
         wanted = min(room, settings.passage_tokens)
-        pieces = _join_tiny(
-            break_up(document.text, section.start, section.end, tokenizer, most), wanted // 16
-        )
+        inside = _overlapping(blocks, section.start, section.end)
+        pieces = break_up(document.text, section.start, section.end, inside, tokenizer, most)
+        pieces = _join_tiny(pieces, wanted // 16)
         for start, end in _pack(pieces, wanted, most, min(settings.overlap_tokens, wanted // 2)):
             passage = Passage(
                 doc_id=document.id,
@@ -42,7 +45,21 @@ def split_passages(
                 metadata=document.metadata,
             )
             passages += _make_fit(passage, tokenizer, token_limit)
+    _link(passages, document.text, blocks)
     return passages
+
+
+def _overlapping(blocks: list[Block], start: int, end: int) -> list[Block]:
+    first = bisect_right(blocks, start, key=lambda block: block.end)
+    return blocks[first : bisect_left(blocks, end, key=lambda block: block.start)]
+
+
+def _link(passages: list[Passage], text: str, blocks: list[Block]) -> None:
+    """Records how each passage follows the one before."""
+    for number, passage in enumerate(passages):
+        passage.gap = text[passages[number - 1].end : passage.start] if number else ""
+        around = _overlapping(blocks, passage.start, passage.start + 1)
+        passage.continues = any(block.start < passage.start for block in around)
 
 
 def _shorten(label: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
+from triton_rag.documents.model import Block
+
 # A tokenizer may count a whole page of Base64 as one unknown token.
 _MOST_CHARS_A_TOKEN = 10
 
@@ -37,6 +39,14 @@ _BOUNDARIES = [
     _Boundary(re.compile(r"(?s).{1,8}"), 1),
     _Boundary(re.compile(r"(?s)."), 1),
 ]
+_LINES_FIRST = [
+    _BOUNDARIES[0],
+    _BOUNDARIES[2]._replace(cost=0.15),
+    _BOUNDARIES[1]._replace(cost=0.4),
+    *_BOUNDARIES[3:],
+]
+# Of a cut between a block and the text that introduces it, or that touches it.
+_BESIDE_BLOCK_COST = 0.3
 
 
 class Piece(NamedTuple):
@@ -65,10 +75,45 @@ def trim(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def break_up(
-    text: str, start: int, end: int, tokenizer: Tokenizer, most: int, depth: int = 0, first_cost: float = 0
+    text: str, start: int, end: int, blocks: Sequence[Block], tokenizer: Tokenizer, most: int
+) -> list[Piece]:
+    """Pieces of at most `most` tokens, or of one character, that cover all that is not blank.
+
+    A block that fits is one piece.
+    """
+    pieces: list[Piece] = []
+
+    def extend(new: list[Piece]) -> None:
+        if new and pieces:
+            introduced = text[pieces[-1].end - 1] in ":："
+            if introduced or text.count("\n", pieces[-1].end, new[0].start) < 2:
+                new[0] = new[0]._replace(cut_cost=_BESIDE_BLOCK_COST)
+        pieces.extend(new)
+
+    for block in blocks:
+        first, last = max(block.start, start), min(block.end, end)
+        extend(list(_pieces(text, start, first, tokenizer, most, _BOUNDARIES)))
+        parts = list(
+            _pieces(text, first, last, tokenizer, most, _LINES_FIRST if block.by_line else _BOUNDARIES)
+        )
+        if parts and (tokens := max(sum(part.tokens for part in parts), least_tokens(first, last))) <= most:
+            parts = [Piece(parts[0].start, parts[-1].end, tokens, 0)]
+        extend(parts)
+        start = last
+    extend(list(_pieces(text, start, end, tokenizer, most, _BOUNDARIES)))
+    return pieces
+
+
+def _pieces(
+    text: str,
+    start: int,
+    end: int,
+    tokenizer: Tokenizer,
+    most: int,
+    boundaries: Sequence[_Boundary],
+    first_cost: float = 0,
 ) -> Iterator[Piece]:
-    """Pieces of at most `most` tokens, or of one character, that cover all that is not blank."""
-    boundary = _BOUNDARIES[depth]
+    boundary = boundaries[0]
     spans = _spans(text, start, end, boundary.pattern)
     cost = first_cost
     while batch := list(islice(spans, 256)):
@@ -79,7 +124,7 @@ def break_up(
             if tokens <= most or b - a == 1:
                 yield Piece(a, b, tokens, cost)
             else:
-                yield from break_up(text, a, b, tokenizer, most, depth + 1, cost)
+                yield from _pieces(text, a, b, tokenizer, most, boundaries[1:], cost)
             cost = boundary.cost
 
 

@@ -41,7 +41,7 @@ def spread(rows: Iterable[Iterable[Cell]]) -> Iterator[Row]:
 
 
 def add_table(draft: DocumentDraft, rows: Iterable[Row], headed: bool | None = None) -> None:
-    """`headed` says whether there is a header row, for formats that tell."""
+    """The entry point for every format. `headed` says whether there is a header, for formats that tell."""
     table = [row for row in map(_tidy, rows) if any(row)]
     top = _title_rows(table)
     if headed is None:
@@ -49,11 +49,12 @@ def add_table(draft: DocumentDraft, rows: Iterable[Row], headed: bool | None = N
     if not headed:
         top = len(table)
     body = top + (2 if _has_second_header(table[top : top + 3]) else 1)
-    for row in table[:body]:
-        draft.add(" | ".join(filter(None, row)))
     headers = _headers(table[top:body])
-    for row in table[body:]:
-        draft.add(" | ".join(_labelled(row, headers)))
+    with draft.block():
+        for row in table[:body]:
+            draft.add(" | ".join(filter(None, row)))
+        for row in table[body:]:
+            draft.add(" | ".join(_labelled(row, headers)))
 
 
 def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:

@@ -62,18 +62,21 @@ class ReleaseDraft:
     def add(self, passages: Sequence[Passage], own: dict[str, Any], metadata: dict[str, Any]) -> None:
         doc_id, title = passages[0].doc_id, passages[0].title
         contents = [(p.heading, p.text, p.start, p.end, p.page) for p in passages]
-        digests = [digest(searchable_text(title, p.heading, p.text).encode()) for p in passages]
+        rest = [
+            (digest(searchable_text(title, p.heading, p.text).encode()), p.gap, p.continues) for p in passages
+        ]
         self.db.executemany(
-            "INSERT INTO main.passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            ((self.passages + i, self.documents, *contents[i], digests[i]) for i in range(len(passages))),
+            "INSERT INTO main.passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((self.passages + i, self.documents, *contents[i], *rest[i]) for i in range(len(passages))),
         )
         self._add_document(doc_id, title, own, metadata, digest(encode([title, contents])), len(passages))
 
     def copy(self, document: DocumentRecord, own: dict[str, Any], metadata: dict[str, Any]) -> None:
+        assert self.base is not None
         first, count = document.first_row, document.row_count
         self.db.execute(
-            "INSERT INTO main.passages SELECT row + ?, ?, heading, text, start, stop, page, digest "
-            "FROM base.passages WHERE row >= ? AND row < ?",
+            "INSERT INTO main.passages SELECT row + ?, ?, heading, text, start, stop, page, digest, "
+            f"{self.base.structure_columns} FROM base.passages WHERE row >= ? AND row < ?",
             [self.passages - first, self.documents, first, first + count],
         )
         self._add_document(document.id, document.title, own, metadata, document.digest, count)

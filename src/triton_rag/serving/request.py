@@ -10,6 +10,8 @@ from triton_rag.rag.model import Question, Retrieved
 
 Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text"]
 
+_SOURCE_KEYS = ("doc_id", "title", "heading", "text", "start", "end", "page", "metadata")
+
 
 class Sampling(msgspec.Struct, kw_only=True):
     # None is the pipeline's default.
@@ -46,7 +48,11 @@ class Request(msgspec.Struct, kw_only=True):
     def sources(self) -> str:
         return _json(
             [
-                {"n": n, **msgspec.structs.asdict(candidate.passage), "score": candidate.score}
+                {
+                    "n": n,
+                    **{key: getattr(candidate.passage, key) for key in _SOURCE_KEYS},
+                    "score": candidate.score,
+                }
                 for n, candidate in enumerate(self.retrieved.candidates, 1)
             ]
         )

@@ -12,7 +12,12 @@ from triton_rag.types import Passage
 
 STORE_FILE = "passages.sqlite"
 
-SCHEMA = """
+# Kept as SQLite's `user_version`. Version 1 left that at 0, and lacks `gap` and `continues`. Only columns
+# were added, so the release's format stays 1, and an older server that shares the store still reads it.
+STORE_VERSION = 2
+
+SCHEMA = f"""
+PRAGMA user_version = {STORE_VERSION};
 CREATE TABLE files (
     number INTEGER PRIMARY KEY, path BLOB, id TEXT, stamp TEXT, checksum TEXT, metadata BLOB, problems BLOB
 );
@@ -22,7 +27,7 @@ CREATE TABLE documents (
 );
 CREATE TABLE passages (
     row INTEGER PRIMARY KEY, document INTEGER, heading TEXT, text TEXT,
-    start INTEGER, stop INTEGER, page INTEGER, digest BLOB
+    start INTEGER, stop INTEGER, page INTEGER, digest BLOB, gap TEXT, continues INTEGER
 );
 CREATE TABLE terms (
     key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
@@ -81,6 +86,9 @@ class Store:
         self.folder = folder
         self._db = sqlite3.connect(read_only_uri(folder), uri=True, check_same_thread=False)
         self._lock = threading.Lock()
+        [(version,)] = self.query("PRAGMA user_version")
+        # The SQL that selects a passage's `gap` and `continues`.
+        self.structure_columns = "gap, continues" if version >= 2 else "NULL, 0"
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Safe from any thread."""
@@ -92,8 +100,8 @@ class Store:
         return self._db.execute(sql, parameters)
 
     def passage(self, row: int) -> Passage:
-        [(doc_id, title, heading, text, start, end, page, metadata)] = self.query(
-            "SELECT id, title, heading, text, start, stop, page, metadata "
+        [(doc_id, title, heading, text, start, end, page, metadata, gap, continues)] = self.query(
+            f"SELECT id, title, heading, text, start, stop, page, metadata, {self.structure_columns} "
             "FROM passages JOIN documents ON number = document WHERE row = ?",
             [row],
         )
@@ -106,6 +114,8 @@ class Store:
             end=end,
             page=page,
             metadata=msgspec.json.decode(metadata),
+            gap=gap,
+            continues=bool(continues),
         )
 
     def files(self) -> Iterator[FileRecord]:
