@@ -59,9 +59,10 @@ def test_the_nearest_metadata_wins(write, root):
     write("_meta.yaml", "team: all\nyear: 2023\nsite: Bern\ngroups: staff")
     write("hr/_meta.json", '\ufeff{"team": "hr"}')
     write("hr/pay/a.txt.meta.yaml", "year: 2024".encode("utf-16"))
-    write("hr/pay/a.txt", "x")
+    os.utime(write("hr/pay/a.txt", "x"), (0, 86400))
     [file] = look(root).files
     assert merge_metadata(file, {"site": "Rome"}) == {
+        "modified": "1970-01-02T00:00:00Z",
         **{"file": "hr/pay/a.txt", "file_type": "txt", "folder": ["hr", "hr/pay"]},
         **{"team": "hr", "year": 2024, "site": "Rome", "groups": ["staff"]},
     }

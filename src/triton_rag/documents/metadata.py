@@ -3,7 +3,7 @@
 import json
 import math
 import tomllib
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 
 import yaml
@@ -12,6 +12,7 @@ from triton_rag.documents.cleaning import clean
 from triton_rag.documents.model import SourceFile
 
 GROUPS = "groups"
+MODIFIED = "modified"
 # Keys under which records, and other products' sidecars, nest their metadata.
 _WRAPPERS = {"meta", "metadata", "metadataattributes"}
 # YAML aliases let a few lines stand for billions of values.
@@ -19,7 +20,7 @@ _MAX_VALUES = 100_000
 
 
 class BadMetadata(ValueError):
-    """The documents that it applies to have to be hidden."""
+    """Metadata that cannot be read. It may have held permissions, so its documents are hidden."""
 
     def __str__(self) -> str:
         return f"{self.args[0]}; hidden from everyone until this is fixed"
@@ -27,11 +28,20 @@ class BadMetadata(ValueError):
 
 def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
     """A document's own keys win, except that it cannot show itself where its sidecars hide it."""
-    merged = file.metadata | document_metadata
+    merged = _modified(file) | file.metadata | document_metadata
     if GROUPS in merged:
         hidden = file.metadata.get(GROUPS) == []
         merged[GROUPS] = [] if hidden else _well_formed_groups(merged[GROUPS]) or []
     return merged
+
+
+def _modified(file: SourceFile) -> dict[str, Any]:
+    """The file's time of modification in UTC. Nothing if it is unknown (0) or outside the calendar."""
+    try:
+        time = datetime.fromtimestamp(file.mtime_ns // 10**9, UTC)
+    except (ValueError, OverflowError, OSError):
+        return {}
+    return {MODIFIED: time.isoformat().replace("+00:00", "Z")} if file.mtime_ns else {}
 
 
 def parse_json(text: str) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from triton_rag.index.access.permissions import (
 from triton_rag.index.storage.disk import checksum
 from triton_rag.index.storage.store import DocumentRecord, FileRecord
 from triton_rag.ingest.draft import ReleaseDraft, encode
+from triton_rag.ingest.modified import restore_modified
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
 
@@ -37,7 +38,10 @@ class _Examined(NamedTuple):
 
 
 class Mirror:
-    """`same_reading` says that the base release's files would give the same passages today."""
+    """Copies unchanged files from the base release into a draft, and reads the others.
+
+    `same_reading` is false if the readers or their settings have changed, so that every file is read again.
+    """
 
     def __init__(
         self,
@@ -72,6 +76,7 @@ class Mirror:
         for file, documents in self._unseen:
             self._keep_unseen(file, documents)
         self._keep_unreached(found)
+        restore_modified(self._draft)
 
     def _examine(self, file: SourceFile) -> _Examined:
         earlier = self._earlier(file) if self._same_reading else None

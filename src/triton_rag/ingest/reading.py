@@ -8,6 +8,7 @@ import msgspec
 from triton_rag.documents import parsing
 from triton_rag.documents.model import Document, Problem, SourceFile
 from triton_rag.documents.passages import split_passages
+from triton_rag.index.search.terms import ANALYZER
 from triton_rag.index.storage.disk import digest
 from triton_rag.models.encoder import Encoder
 from triton_rag.settings.documents import DocumentSettings
@@ -25,7 +26,7 @@ class Reader:
         self.settings, self._encoder = settings, encoder
         shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
         # While this stays the same, so do the passages of an unchanged file.
-        self.fingerprint = digest(msgspec.json.encode(shapes_passages, order="sorted")).hex()
+        self.fingerprint = digest(msgspec.json.encode([*shapes_passages, ANALYZER], order="sorted")).hex()
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from triton_rag.index.access.dates import parse_moment
 from triton_rag.index.access.filters import OPERATORS, OneOf, Range, Term, as_term
 from triton_rag.index.access.permissions import label_of
 from triton_rag.index.storage.arrays import blocks, map_array
@@ -40,7 +41,7 @@ def write_fields(folder: Path, db: sqlite3.Connection) -> None:
 
 
 class Fields:
-    """Its masks have one entry for each document."""
+    """A release's index of metadata. The masks that it returns have one entry for each document."""
 
     def __init__(self, store: Store, documents: int) -> None:
         self._store, self._documents = store, documents
@@ -52,24 +53,44 @@ class Fields:
 
     def matching(self, condition: OneOf | Range) -> NDArray[np.bool_]:
         if isinstance(condition, OneOf):
-            return self._having(condition.key, condition.terms)
+            slices = self._equal(condition.key, condition.terms)
+        else:
+            slices = self._between(condition)
+        if not condition.moments:
+            return self._mask(slices)
+        # Dates sort as text, except on the days around those in the condition. There, each is judged alone.
+        chosen = np.zeros(len(self._postings), np.bool_)
+        for first, stop in slices:
+            chosen[first:stop] = True
+        sql = (
+            "SELECT value, first, stop FROM terms WHERE key = ? AND kind = 'string' AND value BETWEEN ? AND ?"
+        )
+        for day in {day for moment in condition.moments for day in moment.nearby_days()}:
+            for text, first, stop in self._store.query(sql, [condition.key, day, f"{day}~"]):
+                if moment := parse_moment(text):
+                    chosen[first:stop] = condition.admits(text, moment)
+        mask = np.zeros(self._documents, np.bool_)
+        mask[self._postings[chosen]] = True
+        return mask
+
+    def labelled(self, groups: Iterable[str], *, or_unlabelled: bool) -> NDArray[np.bool_]:
+        terms = [Term(_GROUP, group) for group in groups if as_term(group)]
+        return self._mask(self._equal("", [*terms, _UNLABELLED] if or_unlabelled else terms))
+
+    def to_rows(self, documents: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return documents.take(self._owners)
+
+    def _equal(self, key: str, terms: Iterable[Term]) -> list[tuple[int, int]]:
+        sql = "SELECT first, stop FROM terms WHERE key = ? AND kind = ? AND value = ?"
+        return [found for term in terms for found in self._store.query(sql, [key, *term])]
+
+    def _between(self, condition: Range) -> list[tuple[int, int]]:
         bounds = "".join(f" AND value {OPERATORS[operator]} ?" for operator, _ in condition.bounds)
         rest = f"FROM terms WHERE key = ? AND kind = ?{bounds} ORDER BY value"
         parameters = [condition.key, condition.kind, *(value for _, value in condition.bounds)]
         ends = f"SELECT (SELECT first {rest} LIMIT 1), (SELECT stop {rest} DESC LIMIT 1)"
         [(first, stop)] = self._store.query(ends, parameters * 2)
-        return self._mask([] if first is None else [(first, stop)])
-
-    def labelled(self, groups: Iterable[str], *, or_unlabelled: bool) -> NDArray[np.bool_]:
-        terms = [Term(_GROUP, group) for group in groups if as_term(group)]
-        return self._having("", [*terms, _UNLABELLED] if or_unlabelled else terms)
-
-    def to_rows(self, documents: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return documents.take(self._owners)
-
-    def _having(self, key: str, terms: Iterable[Term]) -> NDArray[np.bool_]:
-        sql = "SELECT first, stop FROM terms WHERE key = ? AND kind = ? AND value = ?"
-        return self._mask(found for term in terms for found in self._store.query(sql, [key, *term]))
+        return [] if first is None else [(first, stop)]
 
     def _mask(self, slices: Iterable[tuple[int, int]]) -> NDArray[np.bool_]:
         mask = np.zeros(self._documents, np.bool_)

@@ -1,14 +1,19 @@
 """A request's `filter`: conditions on metadata, all of which a document has to meet."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from operator import ge, gt, le, lt
 from typing import Any, NamedTuple
 
 from triton_rag.errors import InvalidRequest
+from triton_rag.index.access.dates import Moment, parse_moment
 
 MAX_KEYS = 64
 MAX_VALUES = 1000
 OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {"gt": gt, "gte": ge, "lt": lt, "lte": le}
 
 
 class Term(NamedTuple):
@@ -23,6 +28,19 @@ class OneOf:
     key: str
     terms: tuple[Term, ...]
 
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """The values that are dates or times."""
+        return [moment for term in self.terms if (moment := parse_moment(term.value))]
+
+    @cached_property
+    def _measures(self) -> set[object]:
+        return {moment.measure(moment) for moment in self.moments}
+
+    def admits(self, text: str, moment: Moment) -> bool:
+        """Whether a stored date or time is one of the instants, or falls on one of the days."""
+        return moment.day in self._measures or moment.instant in self._measures
+
 
 @dataclass(frozen=True)
 class Range:
@@ -30,6 +48,23 @@ class Range:
     kind: str
     # Pairs of a key of OPERATORS and a value.
     bounds: tuple[tuple[str, str | float], ...]
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """The bounds that are dates or times."""
+        return [moment for moment in self._parsed_bounds if moment]
+
+    @cached_property
+    def _parsed_bounds(self) -> list[Moment | None]:
+        return [parse_moment(value) for _, value in self.bounds]
+
+    def admits(self, text: str, moment: Moment) -> bool:
+        """Whether a stored date or time is in the range. A bound such as "2024-01" compares as text."""
+        for (name, value), bound in zip(self.bounds, self._parsed_bounds, strict=True):
+            pair = (bound.measure(moment), bound.measure(bound)) if bound else (text, value)
+            if not _COMPARISONS[name](*pair):
+                return False
+        return True
 
 
 Filter = tuple[OneOf | Range, ...]

@@ -1,8 +1,7 @@
 """BM25 over a release's passages, by tantivy."""
 
-import re
+import json
 import tempfile
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,11 +11,9 @@ from numpy.typing import NDArray
 from tantivy import Filter, Occur, Query
 
 from triton_rag.errors import RagError
-from triton_rag.text.words import UNSPACED
+from triton_rag.index.search.terms import ANALYZER, SPELLINGS
 from triton_rag.types import Hit
 
-# The name is stored in the schema, so it is the format's version too. Raise it when the terms change.
-_ANALYZER = "terms-1"
 # Rows are also indexed in blocks, so that a filter on a whole folder needs few terms.
 _BLOCK_ROWS = 256
 # One term in a filter costs about as much as fetching this many hits.
@@ -24,10 +21,6 @@ _SIEVED_HITS_A_TERM = 8
 _MAX_QUERY_TERMS = 256
 _WRITER_BYTES = 64_000_000
 
-_COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[-_./:\u2010-\u2013][^\W_]++)+")
-_SEPARATOR = re.compile(r"[\W_]")
-_SEPARATOR_IN_NUMBER = re.compile(r"(?<=\d)[\W_](?=\d)")
-_DIGIT = re.compile(r"\d")
 # Rare in documents, so BM25 would take them for the point of a question.
 _QUESTION_WORDS = ["what", "which", "when", "where", "why", "how", "do", "does", "did"]
 
@@ -36,12 +29,12 @@ def write_keyword_index(folder: Path, texts: Iterable[str]) -> None:
     """Indexes the texts as rows 0, 1, 2…, in bounded memory."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        index = tantivy.Index(_schema(), str(folder), reuse=False)
-        index.register_tokenizer(_ANALYZER, _analyzer())
+        index = tantivy.Index(_schema(ANALYZER), str(folder), reuse=False)
+        index.register_tokenizer(ANALYZER, _analyzer())
         writer = index.writer(_WRITER_BYTES, num_threads=1)
         for row, text in enumerate(texts):
             document = tantivy.Document()
-            document.add_text("text", _spell_out(text))
+            document.add_text("text", SPELLINGS[ANALYZER](text))
             document.add_integer("row", row)
             document.add_integer("block", row // _BLOCK_ROWS)
             writer.add_document(document)
@@ -54,7 +47,7 @@ def write_keyword_index(folder: Path, texts: Iterable[str]) -> None:
 
 
 class KeywordIndex:
-    """Maps its files when opened, so it outlives its folder."""
+    """An open keyword index. It maps its files, so it keeps working after its folder is deleted."""
 
     def __init__(self, folder: Path) -> None:
         # Tantivy creates a lock file wherever it opens an index, and a release must stay untouched.
@@ -65,11 +58,13 @@ class KeywordIndex:
             for file in folder.absolute().iterdir():
                 Path(links, file.name).symlink_to(file)
             try:
-                index = tantivy.Index(_schema(), links, reuse=True) if tantivy.Index.exists(links) else None
-            except ValueError as error:
+                analyzer = _stored_analyzer(folder)
+                self._spell_out = SPELLINGS[analyzer]
+                index = tantivy.Index(_schema(analyzer), links, reuse=True)
+            except FileNotFoundError:
+                raise RagError(f"{folder} holds no keyword index; index again") from None
+            except (ValueError, LookupError) as error:
                 raise RagError(f"cannot open the keyword index in {folder} ({error}); index again") from None
-            if index is None:
-                raise RagError(f"{folder} holds no keyword index; index again")
             index.config_reader("manual")
             self._schema, self._searcher = index.schema, index.searcher()
             # The watcher of tantivy's first reader may still be about to make that lock file.
@@ -99,7 +94,7 @@ class KeywordIndex:
         return _hits(self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k))
 
     def _any_term(self, text: str) -> Query:
-        terms = list(dict.fromkeys(self._analyzer.analyze(_spell_out(text))))
+        terms = list(dict.fromkeys(self._analyzer.analyze(self._spell_out(text))))
         if len(terms) > _MAX_QUERY_TERMS:
             counts = {term: self._searcher.doc_freq("text", term) for term in terms}
             terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]
@@ -130,9 +125,15 @@ def _any_of(queries: list[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 
 
-def _schema() -> tantivy.Schema:
+def _stored_analyzer(folder: Path) -> str:
+    """The analyzer's name is kept in the schema, and serves as the version of the terms."""
+    text_field = json.loads((folder / "meta.json").read_bytes())["schema"][0]
+    return text_field["options"]["indexing"]["tokenizer"]
+
+
+def _schema(analyzer: str) -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
-    builder.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
+    builder.add_text_field("text", tokenizer_name=analyzer, index_option="freq")
     builder.add_integer_field("row", indexed=True, fast=True)
     builder.add_integer_field("block", indexed=True)
     return builder.build()
@@ -150,23 +151,3 @@ def _analyzer() -> tantivy.TextAnalyzer:
     ):
         builder = builder.filter(step)
     return builder.build()
-
-
-def _spell_out(text: str) -> str:
-    """Adds the terms that splitting at spaces and punctuation would miss."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
-        text = UNSPACED.sub(_characters_and_pairs, text)
-    if not _DIGIT.search(text):
-        return text
-    return " ".join([text, *(_as_one_term(code) for code in _COMPOUND.findall(text) if _DIGIT.search(code))])
-
-
-def _characters_and_pairs(match: re.Match[str]) -> str:
-    run = match[0]
-    return " ".join(["", *run, *(run[i : i + 2] for i in range(len(run) - 1)), ""])
-
-
-def _as_one_term(code: str) -> str:
-    """`ERR-4012` equals `err4012`, but `1.23` differs from `12.3`."""
-    return _SEPARATOR.sub("", _SEPARATOR_IN_NUMBER.sub("x", code))
