@@ -4,6 +4,7 @@ import email
 import email.policy
 import email.utils
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.message import Message
@@ -15,7 +16,8 @@ from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers.html import add_html
+from triton_rag.documents.quotations import thread_name
+from triton_rag.documents.readers.mail_body import add_html_body, add_text_body
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date")
 _MAILBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
@@ -32,11 +34,13 @@ def read(data: bytes, draft: DocumentDraft) -> None:
     data = webencodings.decode(data, "utf-8", "surrogateescape")[0].encode("utf-8", "surrogateescape")
     sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
     messages = [email.message_from_bytes(source.lstrip()) for source in sources if source.strip()]
+    said_in_thread: defaultdict[str, set[str]] = defaultdict(set)
     for message in messages:
         if len(messages) == 1:
             refuse_encrypted([message.get_content_type()])
-        add_headers(draft, _headers(message), alone=len(messages) == 1)
-        _add_part(draft, message)
+        headers = _headers(message)
+        add_headers(draft, headers, alone=len(messages) == 1)
+        _add_part(draft, message, said_in_thread[thread_name(headers.get("Subject", ""))])
 
 
 def refuse_encrypted(content_types: Iterable[str | None]) -> None:
@@ -57,7 +61,7 @@ def add_headers(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -
 
 
 def add_attachment(draft: DocumentDraft, name: str, data: bytes) -> None:
-    """One that cannot be read costs only itself. Pictures and other unsupported types are passed over."""
+    """Adds its text under its name, or warns if it cannot be read. Unsupported types are passed over."""
     if extension(name) not in READERS or extension(name) in STREAMED:
         return
     inner = DocumentDraft(name, draft.settings)
@@ -88,24 +92,24 @@ def decode_header(header: str) -> str:
     return one_line(str(email.policy.default.header_factory("subject", text))) if "=?" in text else text
 
 
-def _add_part(draft: DocumentDraft, part: Message) -> None:
+def _add_part(draft: DocumentDraft, part: Message, said: set[str]) -> None:
     kind = part.get_content_type()
     if kind == "multipart/alternative" and part.is_multipart():
         # The last is the fullest. The plain one is often only a note to open the other.
         usable = [each for each in _parts(part) if _has_body(each)]
         for best in usable[-1:]:
-            _add_part(draft, best)
+            _add_part(draft, best, said)
     elif part.is_multipart():
         for each in _parts(part):
             if kind == "message/rfc822":
                 add_headers(draft, _headers(each), alone=False)
-            _add_part(draft, each)
+            _add_part(draft, each, said)
     elif name := part.get_filename():
         add_attachment(draft, decode_header(name), _bytes(part))
     elif kind == "text/html":
-        add_html(draft, _text(part))
+        add_html_body(draft, _text(part), said)
     elif kind == "text/plain" or kind.startswith("multipart/"):  # The latter has lost its boundary.
-        draft.add(_text(part))
+        add_text_body(draft, _text(part), said)
 
 
 def _parts(part: Message) -> Iterator[Message]:

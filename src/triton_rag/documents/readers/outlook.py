@@ -6,8 +6,8 @@ from oxmsg import Message
 
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.html import add_html
 from triton_rag.documents.readers.mail import add_attachment, add_headers, decode_header, refuse_encrypted
+from triton_rag.documents.readers.mail_body import add_html_body, add_text_body
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
@@ -21,9 +21,9 @@ def read(data: bytes, draft: DocumentDraft) -> None:
     }
     add_headers(draft, headers, alone=True)
     if message.html_body:
-        add_html(draft, clean(message.html_body))
+        add_html_body(draft, clean(message.html_body), set())
     elif message.body:
-        draft.add(message.body)
+        add_text_body(draft, clean(message.body), set())
     else:
         draft.warn("no text in the body, or only rich text; save the message as .eml")
     for attachment in message.attachments:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from triton_rag.index.access.dates import parse_moment
 from triton_rag.index.access.filters import OPERATORS, OneOf, Range, Term, as_term
 from triton_rag.index.access.permissions import label_of
+from triton_rag.index.access.repeats import Repeats, write_repeats
 from triton_rag.index.storage.arrays import blocks, map_array
 from triton_rag.index.storage.store import Store
 
@@ -38,6 +39,7 @@ def write_fields(folder: Path, db: sqlite3.Connection) -> None:
     in_order = db.execute("SELECT document FROM postings ORDER BY key, kind, value, document")
     _write_numbers(folder / _POSTINGS_FILE, in_order)
     _write_numbers(folder / _OWNERS_FILE, db.execute("SELECT document FROM main.passages ORDER BY row"))
+    write_repeats(folder, db)
 
 
 class Fields:
@@ -47,6 +49,7 @@ class Fields:
         self._store, self._documents = store, documents
         self._postings = map_array(store.folder / _POSTINGS_FILE, "<i4")
         self._owners = map_array(store.folder / _OWNERS_FILE, "<i4")
+        self._repeats = Repeats(store.folder)
 
     def everything(self) -> NDArray[np.bool_]:
         return np.ones(self._documents, np.bool_)
@@ -77,8 +80,15 @@ class Fields:
         terms = [Term(_GROUP, group) for group in groups if as_term(group)]
         return self._mask(self._equal("", [*terms, _UNLABELLED] if or_unlabelled else terms))
 
-    def to_rows(self, documents: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return documents.take(self._owners)
+    def to_rows(self, documents: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+        """The rows to search in these documents, without repeated quotations. None is every row."""
+        repeated = self._repeats.rows(documents)
+        if documents.all() and not len(repeated):
+            return None
+        rows = documents.take(self._owners)
+        rows[repeated] = False
+        rows.flags.writeable = False  # Callers share it.
+        return rows
 
     def _equal(self, key: str, terms: Iterable[Term]) -> list[tuple[int, int]]:
         sql = "SELECT first, stop FROM terms WHERE key = ? AND kind = ? AND value = ?"

@@ -49,8 +49,4 @@ def _allowed_rows(
                 allowed[documents] = False
     for condition in conditions:
         allowed &= fields.matching(condition)
-    if allowed.all():
-        return None
-    rows = fields.to_rows(allowed)
-    rows.flags.writeable = False  # Callers share it.
-    return rows
+    return fields.to_rows(allowed)
