@@ -1,7 +1,8 @@
 """Finds the lists, tables and code blocks of a document, which passages should not cut."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 
 from triton_rag.documents.model import Block, Document
 
@@ -16,7 +17,7 @@ _LIST = rf"""
     )*+
 """
 # Tildes under a line of text underline a heading.
-_FENCE = r"""
+FENCE = r"""
     [ \t]*+(?P<fence>`{3,}+(?=[^`\n]*$)|(?<![^\n]\n)~{3,}+).*+
     (?:\n.*+)*? (?:\n[ \t]*+(?P=fence)[`~]*[ \t]*$|\Z)
 """
@@ -25,8 +26,13 @@ _TABLE = r"""
       | (?=.*\|).*+ \n(?=.*\|)[ \t:|]*+-[- \t:|]*+$ (?:\n(?=.*\|).*+)*+
     )
 """
-_BLOCK = re.compile(rf"^(?:{_FENCE}|(?P<table>{_TABLE})|(?P<list>{_LIST}))", re.MULTILINE | re.VERBOSE)
+_BLOCK = re.compile(rf"^(?:{FENCE}|(?P<table>{_TABLE})|(?P<list>{_LIST}))", re.MULTILINE | re.VERBOSE)
 _MAX_TITLE_CHARS = 160
+_CAPTION = re.compile(
+    r"^[*_]*(Tab(le|elle|leau|la|\.)|Exhibit|Schedule) \w*\d|\b(table below|following table)\b", re.IGNORECASE
+)
+# List items, footnotes and markup.
+_NO_TITLE = re.compile(r"\s*([-*+•]|\d{1,3}[.)]) |\[\^|!\[|[<{#>]|\W*$")
 
 
 def find_blocks(document: Document) -> list[Block]:
@@ -39,9 +45,17 @@ def find_blocks(document: Document) -> list[Block]:
     return [*blocks, *_written_blocks(document.text, start, len(document.text))]
 
 
+def overlapping(blocks: Sequence[Block], start: int, end: int) -> Sequence[Block]:
+    first = bisect_right(blocks, start, key=lambda block: block.end)
+    return blocks[first : bisect_left(blocks, end, key=lambda block: block.start)]
+
+
 def may_be_title(text: str) -> bool:
     """Whether a paragraph that stands just above a table reads as its title or period."""
-    return 0 < len(text) <= _MAX_TITLE_CHARS and "\n" not in text and not text.endswith((".", "!", "?", "。"))
+    is_sentence = text.endswith((".", "!", "?", "。")) and not _CAPTION.search(text)
+    return (
+        0 < len(text) <= _MAX_TITLE_CHARS and "\n" not in text and not (is_sentence or _NO_TITLE.match(text))
+    )
 
 
 def _written_blocks(text: str, start: int, end: int) -> Iterator[Block]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from triton_rag.documents.blocks import may_be_title, overlapping
 from triton_rag.documents.cleaning import compose, one_line
 from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
 
 _PARAGRAPH_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
+_MAX_TITLE_LINES = 3
 # What programs put in the title property when the author does not.
 _PLACEHOLDER_TITLE = re.compile(
     r"\W*(untitled.*|anonymous|unknown|(word )?document ?\d*|(powerpoint )?presentation ?\d*|slide 1)\W*"
@@ -34,6 +36,8 @@ class DocumentDraft:
         self._page: int | None = None
         self._starts: list[tuple[int, tuple[str, ...], int | None]] = [(0, (), None)]
         self._section_has_body = False
+        # Where the text after the last heading begins.
+        self._body_start = 0
 
     @property
     def blank(self) -> bool:
@@ -43,12 +47,20 @@ class DocumentDraft:
         self._section_has_body |= self._append(text)
 
     @contextmanager
-    def block(self, title: str = "", *, by_line: bool = False) -> Iterator[None]:
+    def block(
+        self, title: str = "", *, by_line: bool = False, with_title_above: bool = False
+    ) -> Iterator[None]:
         """Marks what is added inside the `with` as one list, table or code block."""
-        start, first = self._length, len(self._paragraphs)
+        above = self._titles_above() if with_title_above else []
+        start = self._length - sum(len(line) + len(_PARAGRAPH_BREAK) for line in above)
+        first = len(self._paragraphs) - len(above)
         yield
         if opening := "".join(self._paragraphs[first : first + 1]):
             self._mark(start + len(opening) - len(opening.lstrip()), title, by_line)
+
+    def title_above(self) -> str:
+        """The last few paragraphs, if they read as the title or period of a table that comes next."""
+        return ", ".join(line.strip(" *_:") for line in self._titles_above())
 
     def add_heading(self, text: str, level: int, written: str | None = None) -> None:
         """`written` is the heading as it stands in the text, where that differs."""
@@ -57,11 +69,25 @@ class DocumentDraft:
                 self.title = self.title or name
             self.enter(name, level)
         self._append(name if written is None else written)
+        self._body_start = self._length
+
+    def add_document(self, document: Document, level: int) -> None:
+        """Adds another file's text, such as an attachment's, with its sections at `level`."""
+        for section in document.sections:
+            self.enter(section.heading, level)
+            start = section.start
+            for block in overlapping(document.blocks, section.start, section.end):
+                self.add(document.text[start : block.start])
+                first, start = max(block.start, section.start), min(block.end, section.end)
+                with self.block(block.title, by_line=block.by_line):
+                    self.add(document.text[first:start])
+            self.add(document.text[start : section.end])
 
     def enter(self, heading: str, level: int) -> None:
         """Starts a section without adding to the text."""
         self._trail = [entry for entry in self._trail if entry[0] < level]
         self._trail.append((level, one_line(heading)[:_MAX_HEADING_CHARS]))
+        self._body_start = self._length
         self._start_section()
 
     def turn_to_page(self, page: int | None) -> None:
@@ -108,6 +134,17 @@ class DocumentDraft:
         self._length += len(text) + len(_PARAGRAPH_BREAK)
         self.check_unpacked_size(self._length)
         return True
+
+    def _titles_above(self) -> list[str]:
+        lines: list[str] = []
+        start = self._length
+        for paragraph in reversed(self._paragraphs[-_MAX_TITLE_LINES:]):
+            start -= len(paragraph) + len(_PARAGRAPH_BREAK)
+            taken = start < max(self._body_start, self._blocks[-1].end if self._blocks else 0)
+            if taken or not may_be_title(paragraph):
+                break
+            lines.insert(0, paragraph)
+        return lines
 
     def _mark(self, start: int, title: str, by_line: bool) -> None:
         # Of nested blocks, the outermost counts.

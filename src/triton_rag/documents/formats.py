@@ -6,16 +6,24 @@ from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 
 _EXTENSIONS = {
+    "asciidoc": "adoc asciidoc",
     "delimited": "csv tsv",
+    "epub": "epub",
     "html": "html htm xhtml",
     "json_lines": "jsonl ndjson",
+    "legacy_office": "doc ppt pps",
     "mail": "eml mbox",
     "markdown": "md markdown",
+    "mdx": "mdx",
+    "notebook": "ipynb",
+    "open_document": "odt odp ods",
     "outlook": "msg",
     "pdf": "pdf",
+    "rst": "rst",
+    "rtf": "rtf",
     "slides": "pptx pptm ppsx",
-    "spreadsheet": "xlsx xlsm xlsb xls ods",
-    "text": "txt text rst",
+    "spreadsheet": "xlsx xlsm xlsb xls",
+    "text": "txt text",
     "word": "docx docm",
 }
 # Extension: module in `readers`.
@@ -34,7 +42,7 @@ def read_into(draft: DocumentDraft, data: bytes) -> None:
     if not data:
         raise UnreadableFile("no text: the file is empty")
     kind = extension(draft.id)
-    reader = importlib.import_module(f"triton_rag.documents.readers.{READERS[kind]}")
+    reader = importlib.import_module(f"triton_rag.documents.readers.{READERS.get(kind, 'source')}")
     try:
         reader.read(data, draft)
     except (UnreadableFile, ImportError, MemoryError, KeyboardInterrupt):

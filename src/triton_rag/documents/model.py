@@ -36,7 +36,7 @@ class Document:
     text: str
     # What the file itself says (a record's metadata, front matter). JSON values only.
     metadata: dict[str, Any] = field(default_factory=dict)
-    # In order. Empty means one section with all of the text.
+    # In order. If there are none, the headings that the text itself shows divide it.
     sections: tuple[Section, ...] = ()
     # In order. Those that the text itself shows in Markdown's way need not be listed.
     blocks: tuple[Block, ...] = ()

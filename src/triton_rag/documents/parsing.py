@@ -47,7 +47,10 @@ def extract(path: Path, settings: DocumentSettings) -> Iterator[Document | Probl
         raise RagError(f"{path} is a folder; name one file")
     found = scan([path], settings)
     if not found.files:
-        raise RagError(f"{path}: unsupported file type; save it as one of: {', '.join(sorted(READERS))}")
+        raise RagError(
+            f"{path}: unsupported file type; save it as one of: {', '.join(sorted(READERS))}. "
+            "If it is text, such as source code, list its extension in documents.source_extensions"
+        )
     yield from found.problems
     for file, items in parse_files(found.files, settings):
         try:

@@ -1,14 +1,14 @@
 """Splits a document into passages that follow its structure and fit the encoder."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
-from triton_rag.documents.blocks import find_blocks
+from triton_rag.documents.blocks import find_blocks, overlapping
+from triton_rag.documents.headings import written_sections
 from triton_rag.documents.model import Block, Document, Section
 from triton_rag.documents.pieces import Piece, break_up, count_tokens, least_tokens, trim
 from triton_rag.settings.documents import DocumentSettings
@@ -16,6 +16,10 @@ from triton_rag.types import Passage, searchable_text
 
 # How far a passage may run over `passage_tokens`, to keep a paragraph whole or to take in an orphan.
 _STRETCH = 1.25
+# The share of a passage up to which a table stays whole, even under a long title and heading.
+_SURELY_FITS = 0.65
+_TRAIL = " > "
+_HEADING_MARKS = len("###### ")
 
 
 def split_passages(
@@ -25,12 +29,12 @@ def split_passages(
     title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
     blocks = find_blocks(document)
     passages: list[Passage] = []
-    for section in document.sections or (Section(0, len(document.text)),):
-        heading, heading_tokens = _shorten(section.heading, tokenizer, token_limit // 6)
+    for section in _sections(document, blocks, tokenizer, settings.passage_tokens):
+        heading, heading_tokens = _shorten_trail(section.heading, tokenizer, token_limit // 6)
         room = max(1, token_limit - title_tokens - heading_tokens)
         most = min(room, int(settings.passage_tokens * _STRETCH))
         wanted = min(room, settings.passage_tokens)
-        inside = _overlapping(blocks, section.start, section.end)
+        inside = overlapping(blocks, section.start, section.end)
         pieces = break_up(document.text, section.start, section.end, inside, tokenizer, most)
         pieces = _join_tiny(pieces, wanted // 16)
         for start, end in _pack(pieces, wanted, most, min(settings.overlap_tokens, wanted // 2)):
@@ -49,17 +53,43 @@ def split_passages(
     return passages
 
 
-def _overlapping(blocks: list[Block], start: int, end: int) -> list[Block]:
-    first = bisect_right(blocks, start, key=lambda block: block.end)
-    return blocks[first : bisect_left(blocks, end, key=lambda block: block.start)]
+def _sections(document: Document, blocks: list[Block], tokenizer: Tokenizer, size: int) -> Iterator[Section]:
+    """A long table with a title becomes a section, so that each of its passages has the title."""
+    for section in document.sections or written_sections(document.text, document.title):
+        start = section.start
+        for block in overlapping(blocks, section.start, section.end):
+            first, last = max(block.start, section.start), min(block.end, section.end)
+            if not block.title or block.title in section.heading.split(_TRAIL):
+                continue
+            whole = (first, last) == (block.start, block.end) and least_tokens(first, last) <= size
+            if whole and count_tokens(tokenizer, [document.text[first:last]])[0] <= size * _SURELY_FITS:
+                continue
+            # The heading's own line alone would make a passage of no use.
+            if len(document.text[start:first].strip()) <= len(section.heading) + _HEADING_MARKS:
+                first = start if start == section.start and section.heading else first
+            yield Section(start, first, section.heading, section.page)
+            yield Section(
+                first, last, _TRAIL.join(filter(None, [section.heading, block.title])), section.page
+            )
+            start = last
+        yield Section(start, section.end, section.heading, section.page)
 
 
 def _link(passages: list[Passage], text: str, blocks: list[Block]) -> None:
     """Records how each passage follows the one before."""
     for number, passage in enumerate(passages):
         passage.gap = text[passages[number - 1].end : passage.start] if number else ""
-        around = _overlapping(blocks, passage.start, passage.start + 1)
+        around = overlapping(blocks, passage.start, passage.start + 1)
         passage.continues = any(block.start < passage.start for block in around)
+
+
+def _shorten_trail(trail: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:
+    """Drops outer headings first, since the nearest one says most about a passage."""
+    label, tokens = _shorten(trail, tokenizer, most)
+    while label != trail and _TRAIL in trail:
+        trail = trail.partition(_TRAIL)[2]
+        label, tokens = _shorten(trail, tokenizer, most)
+    return label, tokens
 
 
 def _shorten(label: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:

@@ -33,6 +33,8 @@ class Scan:
     problems: list[Problem] = field(default_factory=list)
     # For each problem that could not be reached: the groups that the sidecars above it name, if any.
     groups_above: dict[str, list[str]] = field(default_factory=dict)
+    # The extensions that were looked for.
+    readable: set[str] = field(default_factory=set)
 
 
 class _Labels(NamedTuple):
@@ -51,7 +53,7 @@ class _Folder(NamedTuple):
 
 
 def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
-    found = Scan()
+    found = Scan(readable={*READERS, *settings.source_extensions})
     # A shell pattern may name thousands of files in one folder.
     sidecars_in = cache(lambda folder: _list(folder)[1])
     for path in paths:
@@ -116,7 +118,7 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
             status = path.stat()
         except OSError as error:
             # A link that leads nowhere may be a folder on a drive that is not mounted.
-            suffix = "" if extension(name) in READERS else "/"
+            suffix = "" if extension(name) in found.readable else "/"
             _add_unreached(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"), own, found)
             continue
         if stat.S_ISDIR(status.st_mode):
@@ -178,7 +180,7 @@ def _read_sidecar(path: Path) -> dict[str, Any]:
 
 def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels, found: Scan) -> None:
     kind = extension(file_id)
-    if kind not in READERS:
+    if kind not in found.readable:
         found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
         return
     folders = [file_id[: slash.start()] for slash in re.finditer("/", file_id)]

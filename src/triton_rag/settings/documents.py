@@ -1,6 +1,18 @@
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from triton_rag.settings.table import SettingsTable
+
+
+def _extension(text: str) -> str:
+    name = text.strip().lower().removeprefix("*").removeprefix(".")
+    if not name or any(sign in name for sign in "./*, "):
+        raise ValueError(f'{text!r} is not one extension; write a list such as ["py", "json"]')
+    return name
+
+
+Extension = Annotated[str, AfterValidator(_extension)]
 
 
 class DocumentSettings(SettingsTable):
@@ -10,6 +22,8 @@ class DocumentSettings(SettingsTable):
     max_unpacked_mb: PositiveInt = 1024
     parse_seconds: PositiveFloat = Field(600, le=86_400)
     ocr: bool = False
+    # More types to read as they are written, such as source code, JSON and XML. Those may hold secrets.
+    source_extensions: tuple[Extension, ...] = ()
     # The size to aim for. The encoder's own limit applies where it is lower.
     passage_tokens: int = Field(220, ge=16)
     # The most that a passage repeats from the one before, when a paragraph has to be split.

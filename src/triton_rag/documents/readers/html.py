@@ -1,16 +1,19 @@
 """Web pages, without their scripts and navigation."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+import sys
+from contextlib import ExitStack
+from itertools import groupby
 
 from lxml import etree
 
+from triton_rag.documents.cells import Cell, spread
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.tables import Cell, add_table, spread
-
-Element = Any
+from triton_rag.documents.inline import Run, cell_text, join_runs
+from triton_rag.documents.readers.html_text import BLOCKS, HEADINGS, INDENT, LINE_BREAK, PageText
+from triton_rag.documents.readers.office import Element
+from triton_rag.documents.tables import add_table
 
 _PARSER = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
 # Browsers show what follows these tags, and libxml2 does not.
@@ -19,17 +22,13 @@ _OFTEN_UNCLOSED = re.compile(r"</?(div|center|blockquote|font|span|b|i|u|em|stro
 _NEVER_CONTENT = "title script style noscript template svg iframe nav select datalist dialog rt rp annotation"
 _NAVIGATION_ROLES = {"navigation", "search", "menu", "menubar", "contentinfo"}
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_NO_BOX = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _NAVIGATION_NAME = re.compile(
     r"(?<![a-z])(nav|menu|breadcrumb|sidebar|footer|header|banner|toc(?![a-z])|skip|jump|editsection|catlinks)"
     r"|(top|main|side|sub)(nav|menu)",
     re.IGNORECASE,
 )
-_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
-_CONTAINERS = (
-    "address article aside blockquote body button caption center dd details div dl dt fieldset figcaption "
-    "figure footer form header hr legend li main ol p pre section summary table td th tr ul"
-)
-_BLOCKS = {*_HEADINGS, *_CONTAINERS.split()}
+_LISTS = ("ul", "ol", "dl")
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
@@ -38,8 +37,8 @@ def read(data: bytes, draft: DocumentDraft) -> None:
     _add_page(draft, page)
 
 
-def add_html(draft: DocumentDraft, markup: str) -> None:
-    _add_page(draft, _parse(markup))
+def add_html(draft: DocumentDraft, markup: str, *, relative_links: bool = True) -> None:
+    _add_page(draft, _parse(markup), relative_links)
 
 
 def _parse(markup: str) -> Element:
@@ -53,10 +52,13 @@ def _parse(markup: str) -> Element:
 
 
 def _flattened(markup: str) -> str:
-    return _OFTEN_UNCLOSED.sub(lambda tag: "<p>" if tag[1].lower() in _BLOCKS else "", markup)
+    return _OFTEN_UNCLOSED.sub(lambda tag: "<p>" if tag[1].lower() in BLOCKS else "", markup)
 
 
-def _add_page(draft: DocumentDraft, page: Element) -> None:
+def _add_page(draft: DocumentDraft, page: Element, relative_links: bool = True) -> None:
+    text = PageText(page, relative_links=relative_links)
+    for formula in page.xpath("//script[starts-with(@type, 'math/tex')]"):
+        formula.tag = "span"
     etree.strip_elements(page, *_NEVER_CONTENT.split(), with_tail=False)
     walk = etree.iterwalk(page, events=("start",))
     for _, element in walk:
@@ -64,7 +66,7 @@ def _add_page(draft: DocumentDraft, page: Element) -> None:
             element.tag = "nav"
             walk.skip_subtree()
     etree.strip_elements(page, "nav", with_tail=False)
-    _add_content(draft, page)
+    _add_content(draft, page, text)
 
 
 def _is_furniture(element: Element) -> bool:
@@ -72,10 +74,18 @@ def _is_furniture(element: Element) -> bool:
         return False
     if element.tag == "footer" and element.getparent().tag == "body":
         return True
+    # Without one of its cells, a row's later values would move under other headers.
+    if element.tag in ("td", "th") and len(element.findall(".//a")) < 2:
+        return element.get("hidden") is not None or bool(_NO_BOX.search(element.get("style", "")))
+    if element.get("class") == "katex-html":  # A picture of the MathML beside it.
+        return True
     hidden = element.get("hidden") not in (None, "until-found") or _HIDDEN_STYLE.search(
         element.get("style", "")
     )
-    if hidden or element.get("role") in _NAVIGATION_ROLES:
+    if hidden:
+        # Wikis hide an equation's MathML, and show a picture of it.
+        return not (len(element) == 1 and element[0].tag == "math")
+    if element.get("role") in _NAVIGATION_ROLES:
         return True
     name = f"{element.tag} {element.get('id', '')} {element.get('class', '')} {element.get('role', '')}"
     return bool(_NAVIGATION_NAME.search(name)) and _is_mostly_links(element)
@@ -83,49 +93,54 @@ def _is_furniture(element: Element) -> bool:
 
 def _is_mostly_links(element: Element) -> bool:
     """A name alone proves nothing: content is often in a `has-sidebar` or a `header`."""
-    if element.tag in _HEADINGS or element.xpath("ancestor::h1|ancestor::h2|ancestor::h3|.//h1|.//main"):
+    if element.tag in HEADINGS or element.xpath("ancestor::h1|ancestor::h2|ancestor::h3|.//h1|.//main"):
         return False
     linked = sum(len(text.strip()) for link in element.iter("a") for text in link.itertext())
     return linked * 2 > sum(len(text.strip()) for text in element.itertext())
 
 
-def _add_content(draft: DocumentDraft, page: Element) -> None:
+def _add_content(draft: DocumentDraft, page: Element, text: PageText) -> None:
     """Walks without recursion, since unclosed tags can nest a page very deeply."""
-    pending: list[str] = []
+    outer_list, open_block = None, ExitStack()
     walk = etree.iterwalk(page, events=("start", "end"))
     for event, element in walk:
-        if element.tag in _BLOCKS and pending:
-            draft.add("\n".join(" ".join(line.split()) for line in "".join(pending).split("\0")))
-            pending.clear()
+        if element.tag in BLOCKS:
+            _add_paragraph(draft, text.take())
         if event == "end":
-            pending.append(element.tail or "")
-        elif _add_whole(draft, element):
+            text.close(element)
+            text.write(element.tail)
+            if element is outer_list:
+                outer_list = None
+                open_block.close()
+            continue
+        text.open(element)
+        if outer_list is None and element.tag in _LISTS and not element.xpath(".//table|.//h2|.//h3"):
+            outer_list = element
+            open_block.enter_context(draft.block())
+        if _add_whole(draft, element, text) or not text.write_start(element):
             walk.skip_subtree()
-        else:
-            pending.append("\0" if element.tag == "br" else element.text or "")
-    draft.add(" ".join("".join(pending).split()))
+    _add_paragraph(draft, text.take())
 
 
-def _add_whole(draft: DocumentDraft, element: Element) -> bool:
+def _add_paragraph(draft: DocumentDraft, runs: list[Run]) -> None:
+    lines = join_runs(runs).split(LINE_BREAK) if runs else []
+    draft.add("\n".join(" ".join(line.split()) for line in lines).replace(INDENT, "  "))
+
+
+def _add_whole(draft: DocumentDraft, element: Element, text: PageText) -> bool:
+    """Adds an element that is read in one piece, and returns whether it was one."""
     if element.tag == "pre":
-        draft.add("".join(_strings(element)))
-    elif element.tag in _HEADINGS and element.find(".//p") is None:
-        draft.add_heading("".join(_strings(element)).strip().rstrip("¶"), int(element.tag[1]))
+        with draft.block(by_line=True):
+            draft.add(join_runs(text.inside(element), links=False))
+    elif element.tag in HEADINGS and element.find(".//p") is None:
+        runs = [run for run in text.inside(element) if run.text.strip() != "¶"]
+        name, written = (" ".join(join_runs(runs, links=links).split()) for links in (False, True))
+        draft.add_heading(name, int(element.tag[1]), written)
     elif element.tag == "table" and _holds_data(element):
-        _add_table(draft, element)
+        _add_table(draft, element, text)
     else:
         return False
     return True
-
-
-def _strings(root: Element) -> Iterator[str]:
-    for event, element in etree.iterwalk(root, events=("start", "end")):
-        if element.tag in _BLOCKS or (element.tag == "br" and event == "start"):
-            yield "\n"
-        if event == "start":
-            yield element.text or ""
-        elif element is not root:
-            yield element.tail or ""
 
 
 def _holds_data(table: Element) -> bool:
@@ -137,20 +152,37 @@ def _holds_data(table: Element) -> bool:
     return has_rows and not (arranges or loose_text or loose_tags or table.get("role") == "presentation")
 
 
-def _add_table(draft: DocumentDraft, table: Element) -> None:
-    for caption in table.iter("caption"):
-        draft.add(" ".join("".join(_strings(caption)).split()))
-    rows = [list(row) for row in table.iter("tr")]
-    cells = (
-        [Cell("".join(_strings(cell)), _span(cell, "colspan"), _span(cell, "rowspan")) for cell in row]
-        for row in rows
+def _add_table(draft: DocumentDraft, table: Element, text: PageText) -> None:
+    captions = [
+        *table.iter("caption"),
+        *table.xpath("parent::figure[count(table) = 1]/table/following-sibling::figcaption"),
+    ]
+    caption = " ".join(" ".join(join_runs(text.inside(each)) for each in captions).split())
+    for each in captions:
+        each.clear(keep_tail=True)
+    # A cell does not span rows beyond its group, and the footer is shown last wherever it is written.
+    groups = groupby(table.iter("tr"), lambda row: row.getparent())
+    ordered = sorted(
+        ((group.tag, list(rows)) for group, rows in groups), key=lambda group: group[0] == "tfoot"
     )
-    # A first row such as <th>Founded</th><td>1975</td> has its header beside it, not above.
-    first = next((row for row in rows if len(row) > 1), [])
-    sideways = len(first) > 1 and first[0].tag == "th" and first[1].tag == "td"
-    add_table(draft, spread(cells), headed=False if sideways else None)
+    rows = [row for tag, rows in ordered for row in spread(_cells(row, tag == "thead", text) for row in rows)]
+    add_table(draft, rows, caption=caption)
+
+
+def _cells(row: Element, in_head: bool, text: PageText) -> list[Cell]:
+    cells = []
+    text.open(row)
+    for cell in row:
+        text.open(cell)
+        content = cell_text(text.inside(cell), header=in_head or cell.tag == "th")
+        cells.append(Cell(content, _span(cell, "colspan"), _span(cell, "rowspan")))
+        text.close(cell)
+    text.close(row)
+    return cells
 
 
 def _span(cell: Element, name: str) -> int:
     value = cell.get(name, "").strip()
+    if value == "0" and name == "rowspan":  # To the end of the group.
+        return sys.maxsize
     return max(1, int(value[:4])) if value.isdecimal() else 1

@@ -76,9 +76,7 @@ def add_attachment(draft: DocumentDraft, name: str, data: bytes) -> None:
     for problem in inner.problems:
         draft.warn(f"attachment {name}: {problem.cause}")
     draft.add_heading(name, 3)
-    for section in attachment.sections:
-        draft.enter(section.heading, 4)
-        draft.add(attachment.text[section.start : section.end])
+    draft.add_document(attachment, 4)
 
 
 def _headers(message: Message) -> dict[str, str]:

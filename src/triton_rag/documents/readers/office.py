@@ -1,4 +1,4 @@
-"""The ZIP of XML parts that Word, PowerPoint and Excel files are.
+"""Opens the ZIP of XML parts that Office, OpenDocument and EPUB files are.
 
 The parts are read with lxml alone, because python-docx and python-pptx load every part of a file, and
 leave out text boxes, tracked insertions and footnotes. Names are matched in any namespace, since the
@@ -8,7 +8,7 @@ strict and the transitional standard differ in those.
 import io
 import posixpath
 import zipfile
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 from lxml import etree
@@ -40,12 +40,23 @@ def name_of(element: Element) -> str:
 
 
 def attribute(element: Element | None, name: str) -> str:
-    """By its name in any namespace. Empty if the element or the attribute is missing."""
+    """An attribute by its name in any namespace. Empty if the element or the attribute is missing."""
     items = () if element is None else element.items()
     return next((value for key, value in items if key.endswith("}" + name)), "")
 
 
+def whole_number(text: str | None, default: int) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else default
+
+
+def resolve(part: str, reference: str) -> str:
+    """The name of the part that another refers to."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(part), unquote(reference))).lstrip("/").lower()
+
+
 class Package:
+    """Parts are named in lower case."""
+
     def __init__(self, data: bytes, draft: DocumentDraft) -> None:
         refuse_locked(data)
         if data.startswith(OLE_SIGNATURE):
@@ -57,23 +68,30 @@ class Package:
         # zipfile reads no further than the size that a part declares.
         draft.check_unpacked_size(sum(part.file_size for part in self.parts.values()))
 
+    def open(self, part: str) -> IO[bytes]:
+        return self._zip.open(self.parts[part])
+
+    def read(self, part: str) -> bytes:
+        return self._zip.read(self.parts[part])
+
     def xml(self, part: str) -> Element:
-        root = etree.fromstring(self._zip.read(self.parts[part]), _PARSER)
+        root = etree.fromstring(self.read(part), _PARSER)
         # A fallback repeats its sibling's content for older programs.
         etree.strip_elements(root, "{*}Fallback")
         return root
 
     def links(self, part: str) -> dict[str, Link]:
         """The parts that one refers to, by relationship id. The part "" is the package."""
-        folder, name = posixpath.split(part)
-        if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) not in self.parts:
-            return {}
         links = {}
-        for entry in self.xml(listing):
-            target = posixpath.normpath(posixpath.join(folder, unquote(entry.get("Target", ""))))
-            if (target := target.lstrip("/").lower()) in self.parts:
+        for entry in self._relationships(part):
+            if (target := resolve(part, entry.get("Target", ""))) in self.parts:
                 links[entry.get("Id")] = Link(entry.get("Type", "").rpartition("/")[2], target)
         return links
+
+    def addresses(self, part: str) -> dict[str, str]:
+        """The targets of a part's hyperlinks, by relationship id. They are never opened."""
+        outside = (entry for entry in self._relationships(part) if entry.get("TargetMode") == "External")
+        return {entry.get("Id"): entry.get("Target", "") for entry in outside}
 
     def main_part(self) -> str:
         for link in self.links("").values():
@@ -84,3 +102,8 @@ class Package:
     def title(self) -> str:
         part = "docprops/core.xml"
         return self.xml(part).findtext("{*}title", "") if part in self.parts else ""
+
+    def _relationships(self, part: str) -> list[Element]:
+        folder, name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        return list(self.xml(listing)) if listing in self.parts else []

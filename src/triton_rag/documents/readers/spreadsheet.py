@@ -1,7 +1,8 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel workbooks. Calamine reads the values, and `sheet_styles` how they are shown."""
 
 import io
-from datetime import datetime, time
+from collections.abc import Iterable
+from datetime import datetime, time, timedelta
 from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum
@@ -9,15 +10,19 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Pass
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
+from triton_rag.documents.inline import cell_text
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers import delimited, html
+from triton_rag.documents.readers.number_formats import formatted, general
 from triton_rag.documents.readers.office import LOCKED, OLE_SIGNATURE, ZIP_SIGNATURE, Package, refuse_locked
-from triton_rag.documents.tables import add_sheet
+from triton_rag.documents.readers.sheet_styles import CellStyle, XlsStyles, XlsxStyles
+from triton_rag.documents.sheets import add_sheet
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
+    package = None
     if data.startswith(ZIP_SIGNATURE):
-        Package(data, draft)  # For its check of the unpacked size.
+        package = Package(data, draft)
     elif data.startswith(OLE_SIGNATURE):
         refuse_locked(data)
     elif extension(draft.id) == "xls":
@@ -28,10 +33,11 @@ def read(data: bytes, draft: DocumentDraft) -> None:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
         raise UnreadableFile(LOCKED) from None
+    styles = XlsxStyles(package) if package else XlsStyles(data)
     for sheet in workbook.sheets_metadata:
         if sheet.typ != SheetTypeEnum.WorkSheet:
             continue
-        rows = _rows(_load(workbook, sheet.name))
+        rows = _rows(_load(workbook, sheet.name), styles.of_sheet(sheet.name))
         if any(cell and cell.strip() for row in rows for cell in row):
             draft.add_heading(sheet.name, 2)
             add_sheet(draft, rows)
@@ -48,9 +54,14 @@ def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
         ) from None
 
 
-def _rows(sheet: CalamineSheet) -> list[list[str | None]]:
-    rows: list[list[str | None]] = [list(map(_shown, row)) for row in sheet.to_python()]
+def _rows(sheet: CalamineSheet, styles: Iterable[tuple[int, int, CellStyle]]) -> list[list[str | None]]:
+    values = sheet.to_python()
+    rows: list[list[str | None]] = [list(map(_plain, row)) for row in values]
     top, left = sheet.start or (0, 0)
+    for row_number, column, style in styles:
+        y, x = row_number - top, column - left
+        if 0 <= y < len(rows) and 0 <= x < len(rows[y]) and (text := rows[y][x]):
+            rows[y][x] = _styled(values[y][x], text, style)
     for (first_row, first_column), (last_row, last_column) in sheet.merged_cell_ranges or ():
         y, x = first_row - top, first_column - left
         if 0 <= y < len(rows) and 0 <= x < len(rows[y]) and (value := rows[y][x]):
@@ -60,13 +71,21 @@ def _rows(sheet: CalamineSheet) -> list[list[str | None]]:
     return rows
 
 
-def _shown(value: Any) -> str:
+def _styled(value: Any, text: str, style: CellStyle) -> str:
+    if type(value) in (int, float):
+        text = formatted(value, style.number_format)
+    elif isinstance(value, timedelta):
+        text = formatted(value / timedelta(days=1), style.number_format)
+    runs = style.runs or [style.font._replace(text=text)]
+    return cell_text(run._replace(link=style.link) for run in runs)
+
+
+def _plain(value: Any) -> str:
     match value:
         case bool():
             return str(value).upper()
         case float():
-            # Excel keeps 15 digits, so this gives 5 for 5.0, and 0.3 for 0.1 + 0.2.
-            return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.0f}"
+            return general(value)
         case datetime() if value.time() == time():
             return value.date().isoformat()
     return str(value)

@@ -2,42 +2,247 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 from lxml import etree
 
+from triton_rag.documents.cells import Row
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.office import Element, Package, attribute, name_of
-from triton_rag.documents.tables import Row, add_table
+from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
+from triton_rag.documents.numbering import BULLET, list_item, spell
+from triton_rag.documents.readers.equations import equation
+from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.word_styles import (
+    BODY_LEVEL,
+    Numbering,
+    Properties,
+    own_properties,
+    read_styles,
+    run_style,
+    value_of,
+)
+from triton_rag.documents.tables import add_table
 
-_MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "p": "\n", "noBreakHyphen": "-"}
-_TEXT_TAGS = [f"{{*}}{name}" for name in ("t", *_MARKS)]
-_UNSEEN_TAGS = ["{*}del", "{*}moveFrom", "{*}tabs", "{*}pPrChange", "{*}rt"]
-_BODY_LEVEL = 10
-# Most files of a team share their styles, which take longer to parse than a short document does.
-_levels_by_checksum: dict[tuple[int, int], dict[str, int]] = {}
+_MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_UNSEEN_TAGS = ["{*}del", "{*}moveFrom", "{*}pPrChange", "{*}rt"]
+_HYPERLINK_FIELD = re.compile(r'\s*HYPERLINK\s+(?:"([^"]*)"|([^\s\\]\S*))(?:.*\\l\s+"([^"]*)")?')
+# The signs of the Symbol font that change what a number means.
+_SYMBOLS = dict(zip("a3 b3 b1 b4 b8 b9 bb b0 6d 2d ae".split(), "≤≥±×÷≠≈°µ−→", strict=True))  # noqa: SIM905
+_MAX_SPAN = 100
+
+
+class _Paragraph(NamedTuple):
+    runs: list[Run]
+    marker: str
+    depth: int
+    # Of a heading. Others have `BODY_LEVEL`.
+    level: int
+    code: bool
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
     package = Package(data, draft)
-    main = package.main_part()
-    links = package.links(main).values()
-    if (body := _visible(package, main).find("{*}body")) is None:
-        raise ValueError("it has no body")
-    levels = next((_style_levels(package, link.part) for link in links if link.kind == "styles"), {})
-    _add_blocks(draft, body, levels)
-    margins = [link.part for link in links if link.kind in ("footnotes", "endnotes", "header", "footer")]
-    notes = [_text(block).strip() for part in sorted(margins) for block in _visible(package, part)]
-    for note in dict.fromkeys(notes):
-        if not note.isdigit():  # A page number.
-            draft.add(note)
+    _WordFile(package, draft).add_all()
     if not draft.title:
         draft.suggest_title(package.title())
 
 
-def _visible(package: Package, part: str) -> Element:
-    root = package.xml(part)
-    etree.strip_elements(root, *_UNSEEN_TAGS)
-    return root
+def hyperlink_in(instruction: str) -> str:
+    """The target of a `HYPERLINK` field. Other fields, such as includes, give only their saved text."""
+    found = _HYPERLINK_FIELD.match(instruction)
+    return (found[1] or found[2] or "") + (f"#{found[3]}" if found[3] else "") if found else ""
+
+
+class _WordFile:
+    def __init__(self, package: Package, draft: DocumentDraft) -> None:
+        self._package, self._draft = package, draft
+        self._main = package.main_part()
+        self._links = sorted(package.links(self._main).values())
+        parts = {link.kind: link.part for link in self._links}
+        self._styles = read_styles(package, parts["styles"]) if "styles" in parts else {}
+        numbering = package.xml(parts["numbering"]) if "numbering" in parts else None
+        self._numbering = Numbering(numbering, self._styles)
+        self._addresses: dict[str, str] = {}
+        # The instructions of the fields that are open, outermost first.
+        self._fields: list[str] = []
+        self._note_counts = {"footnote": 0, "endnote": 0}
+        # What follows the current paragraph or table: the notes that it cites, and its text boxes.
+        self._notes: list[str] = []
+        self._boxes: list[Element] = []
+        self._note_texts: dict[str, dict[str, str]] = {kind: {} for kind in self._note_counts}
+        for kind in self._note_counts:
+            for note in self._open(parts[f"{kind}s"]) if f"{kind}s" in parts else ():
+                self._note_texts[kind][attribute(note, "id")] = self._text(note)
+
+    def add_all(self) -> None:
+        if (body := self._open(self._main).find("{*}body")) is None:
+            raise ValueError("it has no body")
+        self._add_blocks(body)
+        margins = [link.part for link in self._links if link.kind in ("header", "footer")]
+        texts = [self._text(block) for part in margins for block in self._open(part)]
+        uncited = [text for notes in self._note_texts.values() for text in notes.values()]
+        for text in dict.fromkeys(uncited + texts):
+            if not re.fullmatch(r"(?i)\W*(page )?\d+( ?(of|/) ?\d+)?\W*", text):  # A page number.
+                self._draft.add(text)
+
+    def _open(self, part: str) -> Element:
+        root = self._package.xml(part)
+        # A deleted paragraph takes no number, and a deleted row no place.
+        for mark in list(root.iter("{*}del", "{*}moveFrom")):
+            holder = mark.getparent()
+            if name_of(holder) == "trPr":
+                holder.getparent().tag = mark.tag
+            elif name_of(holder) == "rPr" and name_of(holder.getparent()) == "pPr":
+                holder.getparent().getparent().set("deleted", "")
+        etree.strip_elements(root, *_UNSEEN_TAGS)
+        self._addresses = self._package.addresses(part)
+        return root
+
+    def _add_blocks(self, parent: Element) -> None:
+        for kind, blocks in groupby(self._blocks(parent), _kind):
+            if kind:
+                with self._draft.block(by_line=kind == "code"):
+                    for block in blocks:
+                        self._add(block)
+            else:
+                for block in blocks:
+                    self._add(block)
+
+    def _blocks(self, parent: Element) -> Iterator[_Paragraph | list[Row]]:
+        """Paragraphs and tables, each followed by its text boxes and notes."""
+        for block in _children(parent, "p", "tbl"):
+            if name_of(block) == "p":
+                yield self._paragraph(block)
+            elif block.find(".//{*}tbl") is None and len(list(_children(block, "tr"))) > 1:
+                yield list(self._rows(block))
+            else:  # A table that only arranges the page.
+                yield from self._blocks(block)
+            boxes, self._boxes = self._boxes, []
+            for box in boxes:
+                yield from self._blocks(box)
+
+    def _add(self, block: _Paragraph | list[Row]) -> None:
+        if isinstance(block, list):
+            add_table(self._draft, block)
+        elif block.level < BODY_LEVEL:
+            marker = block.marker.removeprefix(BULLET)
+            name, written = (join_runs(block.runs, links=links).strip() for links in (False, True))
+            self._draft.add_heading(
+                list_item(marker, name), block.level, " ".join(list_item(marker, written).split())
+            )
+        else:
+            text = join_runs(block.runs)
+            self._draft.add(text if block.code else list_item(block.marker, text.strip(), block.depth))
+        while self._notes:
+            self._draft.add(self._notes.pop(0))
+
+    def _paragraph(self, paragraph: Element) -> _Paragraph:
+        style = value_of(paragraph, "pPr/pStyle")
+        inherited, own = self._styles.get(style, {}), own_properties(paragraph.find("{*}pPr"))
+        runs = list(self._runs(paragraph, inherited, ""))
+        gone = paragraph.get("deleted") is not None and not any(run.text for run in runs)
+        marker, depth = ("", 0) if gone else self._numbering.next_marker(inherited | own, style)
+        level = whole_number(inherited.get("level"), BODY_LEVEL)
+        if "outlineLvl" in own:
+            level = whole_number(own["outlineLvl"], BODY_LEVEL) + 1
+        return _Paragraph(runs, marker, depth if marker == BULLET else 0, level, "code" in inherited)
+
+    def _runs(self, parent: Element, inherited: Properties, link: str) -> Iterator[Run]:
+        for child in parent:
+            match name_of(child):
+                case "pPr" | "sdtPr":
+                    pass
+                case "r":
+                    yield from self._run(child, inherited, link)
+                case "oMath" | "oMathPara":
+                    yield equation(child)
+                case "hyperlink":
+                    target = self._addresses.get(attribute(child, "id"), "")
+                    anchor = attribute(child, "anchor")
+                    yield from self._runs(child, inherited, f"{target}#{anchor}" if anchor else target)
+                case "fldSimple":
+                    yield from self._runs(child, inherited, hyperlink_in(attribute(child, "instr")) or link)
+                case _:
+                    yield from self._runs(child, inherited, link)
+
+    def _run(self, run: Element, inherited: Properties, link: str) -> Iterator[Run]:
+        if (holder := run.find("{*}rPr")) is not None:
+            inherited = inherited | self._styles.get(value_of(holder, "rStyle"), {}) | own_properties(holder)
+        style = run_style(inherited, link or next(filter(None, map(hyperlink_in, self._fields)), ""))
+        for node in run:
+            match name := name_of(node):
+                case "rPr":
+                    pass
+                case "t":
+                    yield style._replace(text=node.text or "")
+                case "sym":
+                    code = attribute(node, "char")[-2:].lower() if attribute(node, "font") == "Symbol" else ""
+                    yield style._replace(text=_SYMBOLS.get(code, " "))
+                case "fldChar" if attribute(node, "fldCharType") == "begin":
+                    self._fields.append("")
+                case "fldChar" if attribute(node, "fldCharType") == "end":
+                    self._fields = self._fields[:-1]
+                case "instrText" if self._fields:
+                    self._fields[-1] += node.text or ""
+                case "footnoteReference" | "endnoteReference":
+                    yield self._cite(name.removesuffix("Reference"), node, style)
+                case "ruby":
+                    yield from self._runs(node, inherited, link)
+                case _ if name in _MARKS:
+                    yield Run(_MARKS[name], struck=style.struck)
+                case _:
+                    self._boxes += _children(node, "txbxContent")
+
+    def _cite(self, kind: str, reference: Element, style: Run) -> Run:
+        text = self._note_texts[kind].pop(attribute(reference, "id"), "")
+        # The author's own mark follows as text, and opens the note too.
+        own_mark = attribute(reference, "customMarkFollows") in ("1", "true")
+        self._note_counts[kind] += not own_mark
+        mark = (
+            ""
+            if own_mark
+            else footnote_mark(spell(self._note_counts[kind], "i" if kind == "endnote" else "1"))
+        )
+        if text and not style.struck:
+            self._notes.append(f"{mark}: {text}" if mark else text)
+        return Run(mark, struck=style.struck, bold=style.bold)
+
+    def _content(self, element: Element) -> Iterator[Run]:
+        """All the paragraphs of a cell, a note or a page header, a line each."""
+        outer, self._boxes = self._boxes, []
+        for each in [element] if name_of(element) == "p" else _children(element, "p"):
+            paragraph = self._paragraph(each)
+            if paragraph.marker:
+                yield Run(f"{paragraph.marker} ")
+            yield from [*paragraph.runs, Run("\n")]
+        boxes, self._boxes = self._boxes, outer
+        for box in boxes:
+            yield from self._content(box)
+
+    def _text(self, element: Element) -> str:
+        return join_runs(self._content(element)).strip()
+
+    def _rows(self, table: Element) -> Iterator[Row]:
+        above: list[str | None] = []
+        for line in _children(table, "tr"):
+            row: list[str | None] = [""] * _count(line, "trPr/gridBefore", 0)
+            repeated = line.find("{*}trPr/{*}tblHeader") is not None
+            header = repeated and value_of(line, "trPr/tblHeader") not in ("0", "false")
+            for cell in _children(line, "tc"):
+                text = cell_text(self._content(cell), header=header)
+                if not text.strip() and _continues(cell, "vMerge") and len(row) < len(above):
+                    row.append(above[len(row)])
+                else:
+                    row.append(None if not text.strip() and _continues(cell, "hMerge") else text)
+                row += [None] * (_count(cell, "tcPr/gridSpan", 1) - 1)
+            yield (above := row)
+
+
+def _kind(block: _Paragraph | list[Row]) -> str:
+    if isinstance(block, list) or block.level < BODY_LEVEL:
+        return ""
+    return "code" if block.code else "list" if block.marker else ""
 
 
 def _children(parent: Element, *names: str) -> Iterator[Element]:
@@ -49,82 +254,10 @@ def _children(parent: Element, *names: str) -> Iterator[Element]:
             yield from _children(child, *names)
 
 
-def _add_blocks(draft: DocumentDraft, parent: Element, levels: dict[str, int]) -> None:
-    for block in _children(parent, "p", "tbl"):
-        if name_of(block) == "p":
-            _add_paragraph(draft, block, levels)
-        elif block.find(".//{*}tbl") is None and len(list(_children(block, "tr"))) > 1:
-            add_table(draft, _rows(block))
-        else:  # A table that only arranges the page.
-            _add_blocks(draft, block, levels)
-
-
-def _add_paragraph(draft: DocumentDraft, paragraph: Element, levels: dict[str, int]) -> None:
-    boxes = list(_children(paragraph, "txbxContent"))
-    for box in boxes:
-        box.getparent().remove(box)
-    level = _outline_level(paragraph) or levels.get(attribute(paragraph.find("{*}pPr/{*}pStyle"), "val"))
-    text = _text(paragraph).strip()
-    if level is not None and level < _BODY_LEVEL:
-        draft.add_heading(text, level)
-    else:
-        draft.add(text)
-    for box in boxes:
-        _add_blocks(draft, box, levels)
-
-
-def _text(element: Element) -> str:
-    return "".join(_MARKS.get(name_of(node)) or node.text or "" for node in element.iter(_TEXT_TAGS))
-
-
-def _rows(table: Element) -> Iterator[Row]:
-    above: list[str | None] = []
-    for line in _children(table, "tr"):
-        row: list[str | None] = [""] * _count(line.find("{*}trPr/{*}gridBefore"), 0)
-        for cell in _children(line, "tc"):
-            text: str | None = _text(cell).strip()
-            if not text and _continues(cell, "vMerge") and len(row) < len(above):
-                text = above[len(row)]
-            elif not text and _continues(cell, "hMerge"):
-                text = None
-            row += [text] + [None] * (_count(cell.find("{*}tcPr/{*}gridSpan"), 1) - 1)
-        yield (above := row)
-
-
 def _continues(cell: Element, direction: str) -> bool:
     merge = cell.find("{*}tcPr/{*}" + direction)
     return merge is not None and attribute(merge, "val") != "restart"
 
 
-def _count(element: Element | None, default: int) -> int:
-    value = attribute(element, "val")
-    return min(int(value), 100) if value.isdecimal() else default
-
-
-def _outline_level(owner: Element) -> int | None:
-    outline = owner.find("{*}pPr/{*}outlineLvl")
-    return None if outline is None else _count(outline, _BODY_LEVEL) + 1
-
-
-def _style_levels(package: Package, part: str) -> dict[str, int]:
-    checksum = (package.parts[part].CRC, package.parts[part].file_size)
-    if checksum not in _levels_by_checksum:
-        if len(_levels_by_checksum) > 256:
-            _levels_by_checksum.clear()
-        styles = {attribute(style, "styleId"): style for style in package.xml(part).iterfind("{*}style")}
-        _levels_by_checksum[checksum] = {key: _style_level(style, styles) for key, style in styles.items()}
-    return _levels_by_checksum[checksum]
-
-
-def _style_level(style: Element | None, styles: dict[str, Element]) -> int:
-    """Ids are translated, but the names of built-in styles are English in every language."""
-    for _ in range(10):  # Styles may be based on each other in a loop.
-        if style is None:
-            break
-        name = attribute(style.find("{*}name"), "val").lower()
-        if built_in := re.fullmatch(r"title|heading ([1-9])", name):
-            return int(built_in[1] or 0)
-        if level := _outline_level(style):
-            return level
-        style = styles.get(attribute(style.find("{*}basedOn"), "val"))
-    return _BODY_LEVEL
+def _count(parent: Element, path: str, default: int) -> int:
+    return min(whole_number(value_of(parent, path), default), _MAX_SPAN)

@@ -1,0 +1,148 @@
+"""The cells and rows of a table, and what kind of thing each holds."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+# None continues the cell on its left. A cell merged downwards is repeated in each of its rows.
+Row = Sequence[str | None]
+
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|RMB|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
+_FOOTNOTE = r"(?:\^\w+|\[\^?\w+\]|\(\w\)|[*†‡]+)?"
+_NUMBER = re.compile(
+    rf"[-+−(<>~]? ?{CURRENCY}? ?[-−(]? ?\.?\d[\d.,:/ '’-]*"
+    rf"(?:[eE][-+]?\d+)?\)? ?(?:%|{CURRENCY})?\)?{_FOOTNOTE}"
+)
+_DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{_FOOTNOTE}")
+_PLACEHOLDER = re.compile(rf"{CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]", re.I)
+_UNIT = re.compile(
+    rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{CURRENCY}|[%‰]|['’]?000s?|"
+    r"(?:thousand|million|billion)s?|[km]|mn|bn|[mk]?g|t|lbs?|[ckm]m|m[²³]|m\^[23]|m?l|m?s|"
+    r"min|h|hours|days|years|°[CF]|[kMG]?Wh?|[kMGT]B|"
+    r"km/h|m/s|pcs|units|euros|dollars) ?){1,3}(?:, .*|of .*)?[)\]]?",
+    re.IGNORECASE,
+)
+# Words that often name a column or a field, and seldom are a value. They decide only where nothing else does.
+_FIELD_WORDS = """
+    account action address amount answer approver area asset assignee author budget building capacity category
+    city client code column comment company contact cost count country course currency customer date day
+    deadline default definition department description detail device due duration e-mail email employee
+    event example extension feature fee field floor format frequency function grade group hour id impact item
+    key kind label language level limit location manager meaning method metric model month name note number
+    option order owner parameter part period person phone plan policy position price priority product project
+    purpose qty quantity quarter question rate rating reason reference region requirement responsibility
+    responsible result revenue risk role room rule salary sale score server service setting severity site size
+    sku source stage state status step stock subject supplier system target task team term time title tool
+    topic type unit url user value vendor version week weight year
+"""
+_FIELDS = frozenset(_FIELD_WORDS.split())
+_MAX_SPAN = 1000
+
+
+class Prominent(str):
+    """The text of a cell that its file sets apart, as a header cell or in bold."""
+
+    __slots__ = ()
+
+
+class Cell(NamedTuple):
+    text: str
+    columns: int = 1
+    rows: int = 1
+
+
+def spread(rows: Iterable[Iterable[Cell]]) -> Iterator[Row]:
+    """Lays out cells that span, for a format that leaves out the cells which they cover."""
+    hanging: dict[int, tuple[str | None, int]] = {}
+    for number, cells in enumerate(rows):
+        row = {column: text for column, (text, until) in hanging.items() if number < until}
+        column = 0
+        for cell in cells:
+            while column in row:
+                column += 1
+            for text in [cell.text] + [None] * (min(cell.columns, _MAX_SPAN) - 1):
+                row[column] = text
+                if cell.rows > 1:
+                    hanging[column] = (text, number + cell.rows)
+                column += 1
+        yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]
+
+
+def tidy(row: Row) -> Row:
+    """Puts each cell on one line. What continues an empty cell is empty too."""
+    cells: list[str | None] = []
+    for cell in row:
+        if cell is None:
+            cells.append(None if cells and cells[-1] != "" else "")
+        else:
+            line = " ".join(cell.split())
+            cells.append(Prominent(line) if isinstance(cell, Prominent) else line)
+    return cells
+
+
+def cell_at(row: Row, column: int) -> str | None:
+    return row[column] if 0 <= column < len(row) else ""
+
+
+def filled(row: Row) -> dict[int, str]:
+    """The cells that hold text, by column."""
+    return {column: cell for column, cell in enumerate(row) if cell}
+
+
+def span_end(row: Row, column: int) -> int:
+    """The column after the last one that this cell covers."""
+    column += 1
+    while cell_at(row, column) is None:
+        column += 1
+    return column
+
+
+def is_lone(row: Row) -> bool:
+    """Whether one cell alone is filled, as in a title, a section row or a note."""
+    return sum(map(bool, row)) == 1
+
+
+def is_prominent(row: Row) -> bool:
+    return any(row) and all(isinstance(cell, Prominent) for cell in row if cell)
+
+
+def is_number(cell: str) -> bool:
+    """True for years and dates too."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_date(cell: str) -> bool:
+    """True for a year alone too."""
+    return bool(_DATE.fullmatch(cell))
+
+
+def is_amount(cell: str) -> bool:
+    return is_number(cell) and not is_date(cell)
+
+
+def is_placeholder(cell: str) -> bool:
+    """True for a dash, `n/a` and the like, and for a sign without its number."""
+    return bool(_PLACEHOLDER.fullmatch(cell))
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
+def names_fields(cells: Iterable[str | None]) -> bool:
+    """Whether about half are words such as `Status`. A longer name that ends in one counts half."""
+    names = [re.split(r"[ _]", cell.lower().rstrip(":")) for cell in cells if cell]
+    known = [words for words in names if {words[-1], words[-1].removesuffix("s")} & _FIELDS]
+    return bool(known) and sum(2 if len(words) == 1 else 1 for words in known) >= len(names)
+
+
+def numeric_columns(rows: Sequence[Row]) -> set[int]:
+    """The columns in which at least two thirds of the values are numbers."""
+    balance: dict[int, int] = {}
+    for row in rows:
+        for column, cell in () if is_lone(row) else filled(row).items():
+            if is_number(cell):
+                balance[column] = balance.get(column, 0) + 1
+            elif not is_placeholder(cell):
+                balance[column] = balance.get(column, 0) - 2
+    return {column for column, score in balance.items() if score >= 0}

@@ -1,0 +1,34 @@
+"""EPUB books: the pages inside the file, in reading order."""
+
+import re
+
+from triton_rag.documents.cleaning import decode
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.readers.html import add_html
+from triton_rag.documents.readers.office import Package, resolve
+
+_ENCRYPTION = "meta-inf/encryption.xml"
+# The pages are XML. An HTML parser would take `<title/>` for a title that never ends.
+_SELF_CLOSED = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
+
+
+def read(data: bytes, draft: DocumentDraft) -> None:
+    package = Package(data, draft)
+    root = resolve("", package.xml("meta-inf/container.xml").find(".//{*}rootfile").get("full-path"))
+    book = package.xml(root)
+    draft.suggest_title(book.findtext("{*}metadata//{*}title", ""))
+    items = {item.get("id"): item for item in book.iterfind("{*}manifest/{*}item")}
+    ciphers = package.xml(_ENCRYPTION).iter("{*}CipherReference") if _ENCRYPTION in package.parts else ()
+    locked = {resolve("", cipher.get("URI", "")) for cipher in ciphers}
+    for entry in book.iterfind("{*}spine/{*}itemref"):
+        if (item := items.get(entry.get("idref"))) is None or "html" not in item.get("media-type", ""):
+            continue
+        if (part := resolve(root, item.get("href", ""))) in locked:
+            raise UnreadableFile("locked with DRM; get a copy without it")
+        if part in package.parts:
+            add_html(
+                draft, _SELF_CLOSED.sub(r"<\1\2></\1>", decode(package.read(part))), relative_links=False
+            )
+        else:
+            draft.warn(f"the page {item.get('href')} is not in the book, and was left out")

@@ -1,0 +1,85 @@
+"""Word and PowerPoint files from before 2007, which LibreOffice converts to the current formats."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from triton_rag.documents.cleaning import decode
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.formats import extension
+from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.readers import html, mail, rtf, slides, text, word
+from triton_rag.documents.readers.office import OLE_SIGNATURE, ZIP_SIGNATURE
+
+# No macro runs, and nothing that the file links to is loaded.
+_PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
+<item oor:path="/org.openoffice.Office.Common/Security/Scripting">
+<prop oor:name="BlockUntrustedRefererLinks"><value>true</value></prop>
+<prop oor:name="DisableMacrosExecution"><value>true</value></prop>
+<prop oor:name="DisableActiveContent"><value>true</value></prop>
+</item></oor:items>"""
+# LibreOffice must end before this process is stopped, or nobody would remove its files.
+_SHARE_OF_TIME = 0.9
+
+
+def read(data: bytes, draft: DocumentDraft) -> None:
+    is_text = extension(draft.id) == "doc"
+    reader = word if is_text else slides
+    if data.startswith(OLE_SIGNATURE):
+        kind, importer = ("docx", "MS Word 97") if is_text else ("pptx", "MS PowerPoint 97")
+        reader.read(_convert(data, importer, kind, draft.settings.parse_seconds * _SHARE_OF_TIME), draft)
+    elif data.startswith(ZIP_SIGNATURE):
+        reader.read(data, draft)
+    elif not is_text:
+        raise ValueError("it does not begin as one")
+    elif data.lstrip().startswith(b"{\\rtf"):
+        # Many programs export rich text or a web page under this name, and Word opens it.
+        rtf.read(data, draft)
+    elif b"MIME-Version:" in data[:1000]:
+        mail.read(data, draft)
+    else:
+        (html if decode(data).lstrip().startswith("<") else text).read(data, draft)
+
+
+def _convert(data: bytes, importer: str, kind: str, seconds: float) -> bytes:
+    if not (program := shutil.which("soffice") or shutil.which("libreoffice")):
+        raise UnreadableFile(
+            f"needs LibreOffice, and `soffice` is not on the PATH; install it, or save as .{kind}"
+        )
+    with tempfile.TemporaryDirectory(prefix="triton-rag-office-") as name:
+        folder = Path(name)
+        # A profile of its own lets several run at once.
+        (folder / "user").mkdir()
+        (folder / "user/registrymodifications.xcu").write_text(_PROFILE)
+        (source := folder / "file").write_bytes(data)
+        # `timeout` also ends the processes that LibreOffice starts.
+        command = [
+            "timeout",
+            "--signal=KILL",
+            f"{seconds:f}",
+            program,
+            f"-env:UserInstallation={folder.as_uri()}",
+        ]
+        command += [
+            "--headless",
+            f"--infilter={importer}",
+            "--convert-to",
+            kind,
+            "--outdir",
+            name,
+            str(source),
+        ]
+        status = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        ).returncode
+        if status in (-9, 137):
+            raise UnreadableFile(
+                f"took over {seconds:g} s to convert; split it or raise documents.parse_seconds"
+            )
+        if not (result := source.with_suffix(f".{kind}")).exists():
+            raise UnreadableFile(
+                "corrupt or locked with a password, or LibreOffice lacks Writer or Impress: "
+                f"it could not convert the file; save it as .{kind}"
+            )
+        return result.read_bytes()

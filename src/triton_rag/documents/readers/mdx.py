@@ -1,0 +1,40 @@
+"""MDX: Markdown without its imports and its components' tags. Nothing in it is run."""
+
+import re
+
+from triton_rag.documents.blocks import FENCE
+from triton_rag.documents.cleaning import decode
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.readers.front_matter import take_front_matter
+from triton_rag.documents.readers.markdown import add_markdown
+
+_EXPRESSION = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"
+_SYNTAX = re.compile(
+    rf"""
+    (?P<code> ^{FENCE} | (?P<ticks>`++).+?(?P=ticks) )
+    | ^(?<![^\n]\n)(?:import[ ](?:[{{*"']|\w+,|\w+[ ]from[ ])
+                    |export[ ](?:const|default|function|let|var|[{{*]))
+      .*+(?:\n.++)*+
+    | \{{/\*(?s:.{{0,5000}}?)\*/\}}
+    | </?(?:[A-Z][\w.]*+|div|span|details|summary|section|p)(?![\w:@-])
+      (?P<attributes>(?:[^<>{{"']++|"[^"]*+"|'[^']*+'|{_EXPRESSION})*+)>
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+# The attributes that components show as text.
+_SHOWN = re.compile(
+    r"""\b(?:title|label|name|caption|description|summary|header|text|type|default|path|body|query|href)"""
+    r"""=(?:"([^"]*)"|'([^']*)')"""
+)
+
+
+def read(data: bytes, draft: DocumentDraft) -> None:
+    text = take_front_matter(decode(data), draft)
+    add_markdown(draft, _SYNTAX.sub(_shown, text), indented_code=False)
+
+
+def _shown(match: re.Match[str]) -> str:
+    if match["code"]:
+        return match[0]
+    words = " ".join(double or single for double, single in _SHOWN.findall(match["attributes"] or ""))
+    return f"{words} " if words else ""

@@ -1,0 +1,212 @@
+"""Rich text. The libraries for it give plain text only, in which `10⁴` reads `104` and struck words stay."""
+
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lxml import etree
+
+from triton_rag.documents.cleaning import clean
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
+from triton_rag.documents.numbering import BULLET, list_item
+from triton_rag.documents.readers.equations import equation
+from triton_rag.documents.readers.rtf_tables import Table
+from triton_rag.documents.readers.rtf_tokens import Word, take_group, tokens
+from triton_rag.documents.readers.word import hyperlink_in
+
+_UNSEEN = re.compile(
+    r"fonttbl|colortbl|info|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"
+    r"|(header|footer)[lrf]?|annotation|xe|tc|pn|sn|sv"
+)
+# Groups that a reader may skip, but that hold text.
+_WANTED = {"fldinst", "footnote", "shpinst", "moMath", "moMathPara"}
+_FONTS: dict[str, dict[str, Any]] = {
+    "super": {"shift": "super"},
+    "sub": {"shift": "sub"},
+    "nosupersub": {"shift": ""},
+    "plain": {"shift": "", "struck": False, "bold": False},
+}
+_BODY_LEVEL = 10
+
+
+@dataclass
+class _Group:
+    # Where its text goes.
+    runs: list[Run]
+    font: Run = Run()  # noqa: RUF009 (a tuple, which cannot change)
+    # The control word that made it more than a change of font.
+    kind: str = ""
+    level: int = _BODY_LEVEL
+    in_table: bool = False
+
+
+def read(data: bytes, draft: DocumentDraft) -> None:
+    if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
+        raise ValueError("it does not begin as one")
+    _RichText(data, draft).add_all()
+
+
+class _RichText:
+    def __init__(self, data: bytes, draft: DocumentDraft) -> None:
+        self._draft, self._tokens = draft, tokens(data)
+        self._runs: list[Run] = []
+        self._groups = [_Group(self._runs)]
+        self._marker = ""
+        self._list: ExitStack | None = None
+        self._notes: list[str] = []
+        self._note_count = 0
+        self._style_levels: dict[int | None, int] = {}
+        self._table = Table()
+
+    def add_all(self) -> None:
+        for token in self._tokens:
+            if token == Word("*"):
+                token = next(self._tokens, token)
+                if isinstance(token, str) or token.name not in _WANTED:
+                    token = Word("pict")
+            if isinstance(token, str):
+                self._groups[-1].runs.append(self._groups[-1].font._replace(text=token))
+            elif _UNSEEN.fullmatch(token.name):
+                take_group(self._tokens)
+                self._close_group()
+            else:
+                self._obey(token, self._groups[-1])
+        self._groups = self._groups[:1]
+        self._end_paragraph(self._groups[0])
+        self._end_list()
+
+    def _obey(self, word: Word, group: _Group) -> None:
+        name, on = word.name, word.number != 0
+        match name:
+            case "{":
+                self._groups.append(replace(group, kind=""))
+            case "}":
+                self._close_group()
+            case "stylesheet":
+                self._read_styles()
+            case "moMath" | "moMathPara":
+                group.runs.append(_equation(name, take_group(self._tokens)))
+                self._close_group()
+            case "fldinst" | "listtext" | "pntext" | "footnote":
+                group.kind, group.runs = name, []
+                group.font = Run(struck=group.font.struck)
+            case "chftn" if group.runs is self._runs:
+                self._note_count += 1
+                group.runs.append(Run(footnote_mark(self._note_count), struck=group.font.struck))
+            case "chftn":
+                group.runs.append(Run(f"{footnote_mark(self._note_count)}: "))
+            case "strike" | "striked" | "deleted" | "v":
+                group.font = group.font._replace(struck=on)
+            case "b":
+                group.font = group.font._replace(bold=on)
+            case "up" | "dn" if on:
+                group.font = group.font._replace(shift="super" if name == "up" else "sub")
+            case _ if name in _FONTS:
+                group.font = group.font._replace(**_FONTS[name])
+            case "pard":
+                group.level, group.in_table = _BODY_LEVEL, False
+            case "s":
+                group.level = self._style_levels.get(word.number, _BODY_LEVEL)
+            case "outlinelevel":
+                group.level = (word.number or 0) + 1
+            case "intbl":
+                group.in_table = True
+            case "par" | "sect" | "nestcell" | "nestrow":
+                self._end_paragraph(group)
+            case "cell":
+                self._table.texts.append(cell_text(self._take_runs(), header=self._table.is_header))
+            case _:
+                self._table.obey(word)
+
+    def _close_group(self) -> None:
+        if len(self._groups) == 1:
+            return
+        closed, outer = self._groups.pop(), self._groups[-1]
+        if len(self._groups) == 1:  # The file may end without a paragraph mark.
+            outer.level = closed.level
+        text = " ".join(join_runs(_whole_characters(closed.runs)).split()) if closed.kind else ""
+        if closed.kind == "fldinst":
+            outer.font = outer.font._replace(link=hyperlink_in(text))
+        elif closed.kind == "footnote":
+            self._notes.append(text)
+        elif text:
+            marker = text if re.search(r"\d|\w[.)]|[A-Z]", text) else BULLET
+            if outer.in_table or self._table.is_open:
+                outer.runs.append(Run(f"{marker} "))
+            else:
+                self._marker = marker
+
+    def _read_styles(self) -> None:
+        number = None
+        for token in take_group(self._tokens):
+            if isinstance(token, str):
+                if heading := re.match(r"(?i)\s*(?:title|heading ([1-9]));", token):
+                    self._style_levels[number] = int(heading[1] or 0)
+            elif token.name in ("s", "cs"):
+                number = token.number if token.name == "s" else None
+        self._close_group()
+
+    def _take_runs(self) -> list[Run]:
+        runs = _whole_characters(self._runs)
+        self._runs.clear()
+        return runs
+
+    def _end_paragraph(self, group: _Group) -> None:
+        if group.in_table or group.runs is not self._runs:
+            group.runs.append(Run("\n"))
+            return
+        if self._table.rows:
+            self._end_list()
+            self._table.add_to(self._draft)
+        text, marker = join_runs(self._take_runs()).strip(), self._marker
+        if text and (not marker or group.level < _BODY_LEVEL):
+            self._end_list()
+        elif text and not self._list:
+            self._list = ExitStack()
+            self._list.enter_context(self._draft.block())
+        if group.level < _BODY_LEVEL:
+            self._draft.add_heading(list_item(marker.removeprefix(BULLET), text), group.level)
+        else:
+            self._draft.add(list_item(marker, text))
+        for note in self._notes:
+            self._draft.add(note)
+        self._marker, self._notes = "", []
+
+    def _end_list(self) -> None:
+        if self._list:
+            self._list.close()
+        self._list = None
+
+
+def _whole_characters(runs: list[Run]) -> list[Run]:
+    """Rich text writes a character beyond the first 65,536 as two halves."""
+    whole: list[Run] = []
+    for run in runs:
+        if whole and "\udc00" <= run.text[:1] <= "\udfff":
+            pair = (whole.pop().text + run.text).encode("utf-16", "surrogatepass")
+            run = run._replace(text=pair.decode("utf-16", "replace"))
+        whole.append(run)
+    return whole
+
+
+def _equation(name: str, group: list[Word | str]) -> Run:
+    """Its groups mirror Word's markup: `{\\mnum …}` is `<m:num>`."""
+    root = etree.Element(name[1:])
+    open_elements, opened = [root], False
+    for token in group:
+        current = open_elements[-1]
+        if isinstance(token, str):
+            if current.getparent() is not None and current.getparent().tag.endswith("Pr"):
+                current.set("{m}val", clean(token).strip())
+            else:
+                etree.SubElement(current, "t").text = clean(token)
+        elif token.name == "{":
+            open_elements.append(current)
+        elif token.name == "}":
+            open_elements.pop()
+        elif opened and token.name.startswith("m"):
+            open_elements[-1] = etree.SubElement(current, token.name[1:])
+        opened = token == Word("{") or (opened and token == Word("*"))
+    return equation(root)

@@ -1,0 +1,167 @@
+"""Finds the tables on a sheet, where they may stand above or beside each other."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from triton_rag.documents.blocks import may_be_title
+from triton_rag.documents.cells import (
+    Row,
+    cell_at,
+    filled,
+    is_amount,
+    is_lone,
+    is_number,
+    is_prominent,
+    names_fields,
+    numeric_columns,
+    tidy,
+)
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, count_title_rows, find_head, is_header
+from triton_rag.documents.tables import Table, find_tables, is_sum, plain, write_table
+
+# Below the sheet's name, and below the headings of an e-mail that the sheet is attached to.
+_TITLE_LEVEL = 8
+_NOTE = re.compile(r"(notes?|sources?)\b|\*", re.IGNORECASE)
+
+
+def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
+    """Each table with a title is a section of its own, so that no passage holds it without the title."""
+    current = ""
+    for shared_title, table in _tables([tidy(row) for row in rows], ""):
+        if (title := ", ".join(filter(None, [shared_title, table.title]))) != current:
+            draft.enter(current := title, _TITLE_LEVEL)
+        if table.body or table.head.headers:
+            with draft.block():
+                write_table(draft, table)
+        else:
+            draft.add_heading(table.title, _TITLE_LEVEL)
+
+
+def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
+    """Each table, with the title that it shares with others."""
+    bands = [list(band) for has_text, band in groupby(rows, any) if has_text]
+    if len(bands) > 1 and _is_title(bands[0]) and any(is_lone(band[0]) for band in bands[1:2]):
+        yield title, Table(Head(bands[0], [], []), [])
+        title = ", ".join(filter(None, [title, *dict.fromkeys(map(plain, bands[0]))]))
+        rows, bands = rows[rows.index(bands[1][0]) :], bands[1:]
+    if parts := _side_by_side(rows):
+        top = [row for band in bands for row in band][:1]
+        for number, part in enumerate(parts):
+            under_top = number and _is_title(top) and not any(part[rows.index(top[0])])
+            yield from _tables(part, ", ".join(filter(None, [title, plain(top[0]) if under_top else ""])))
+        return
+    table: list[Row] = []
+    lone: list[Row] = []
+    for band in bands:
+        if all(map(is_lone, band)) and not (table and is_sum(band[0])):
+            if table and lone:  # Only the last such band can be the next table's title.
+                table += [[], *lone]
+                lone = []
+            lone += band
+            continue
+        apart = len(bands) > 1 and bool(_side_by_side(band))
+        goes_on = False if apart or not table else _goes_on(table, band)
+        if goes_on:
+            table += [[], *lone, *band]
+        else:
+            yield from ((title, found) for found in find_tables(table, None, usually_headed=True))
+            if lone and (apart or not _is_title(lone)):
+                yield title, _untitled(lone)
+            titles = lone if _is_title(lone) else []
+            if apart:
+                yield from _tables(band, ", ".join(filter(None, [title, *map(plain, titles)])))
+            elif goes_on is None:
+                yield title, _in_doubt(table, titles, band)
+            table = [] if apart else table[:0] if goes_on is None else [*titles, *band]
+        lone = []
+    if table:
+        yield from ((title, found) for found in find_tables([*table, [], *lone], None, usually_headed=True))
+    elif lone:
+        yield title, _untitled(lone)
+
+
+def _is_title(rows: Sequence[Row]) -> bool:
+    lines = [plain(row) if is_lone(row) else "" for row in rows]
+    return 0 < len(lines) <= 5 and all(may_be_title(line) and not _NOTE.match(line) for line in lines)
+
+
+def _untitled(rows: Sequence[Row]) -> Table:
+    return Table(Head([], [], []), rows)
+
+
+def _head_of(table: Sequence[Row]) -> tuple[Head, list[Row]]:
+    """The head of the rows so far, and a sample of their data."""
+    top = [row for row in table[: 2 * SAMPLE_ROWS] if any(row)]
+    head = find_head(top, None, usually_headed=True)
+    return head, [row for row in top[len(head.titles) + len(head.headers) :] if not is_lone(row)]
+
+
+def _in_doubt(table: Sequence[Row], titles: Sequence[Row], band: Sequence[Row]) -> Table:
+    """Rows that may be under the header before them, or under their own first row."""
+    headers = _head_of(table)[0].headers
+    if len(band) > 1 and is_header(band[0], band[1:]) is not False:
+        return Table(Head(titles, [*headers, band[0]], []), band[1:], inherited=len(band) > 1)
+    return Table(Head(titles, headers, []), band, inherited=True)
+
+
+def _goes_on(table: Sequence[Row], band: Sequence[Row]) -> bool | None:
+    """Whether the rows after a blank one belong to the table above. None if that cannot be told."""
+    head, data = _head_of(table)
+    rows = band[count_title_rows(band) if not is_sum(band[0]) else 0 :][:SAMPLE_ROWS]
+    first = rows[0]
+    columns = {column for row in rows for column in filled(row)}
+    if not head.headers:
+        return False
+    known = {column for row in [*head.headers, *data] for column, cell in enumerate(row) if cell != ""}
+    if not data:
+        return columns <= known and not (is_prominent(first) and is_header(first, rows[1:]))
+    numeric = numeric_columns(data)
+    has_amount = any(map(is_amount, filled(first).values()))
+    could_head = not has_amount and is_header(first, rows[1:]) is not False
+    if could_head:
+        names_numbers = any(not is_number(cell_at(first, c) or "0") or not first[0] for c in numeric)
+        same_corner = plain(first).split(" | ")[0] == plain(head.headers[0]).split(" | ")[0]
+        over_numbers = len(rows) > 1 and bool(numeric_columns(rows[1:]) & set(filled(first)) - numeric)
+        if is_prominent(first) or same_corner or over_numbers or (len(rows) > 1 and names_numbers):
+            return False
+        if names_fields(first) and not any(map(names_fields, data)):
+            return False
+    if not columns <= known:
+        return False
+    if is_sum(first):
+        return True
+    own = [row for row in rows if not is_lone(row)]
+    if max(len(filled(row)) for row in rows) < min(len(filled(row)) for row in data):
+        return None if not could_head or len(rows) == 1 else False
+    if numeric_columns(own) != numeric & columns:
+        return None
+    recurs = any(cell == cell_at(row, column) for column, cell in filled(first).items() for row in data)
+    return True if not could_head or recurs or len(rows) == 1 or is_prominent(head.headers[-1]) else None
+
+
+def _side_by_side(rows: Sequence[Row]) -> list[list[Row]]:
+    """The tables that empty columns keep apart, or nothing if there is only one."""
+    used = {column for row in rows for column, cell in enumerate(row) if cell}
+    starts = [column for column in sorted(used) if column - 1 not in used]
+    cuts = [0]
+    for start, stop in zip(starts[1:], [*starts[2:], max(used, default=0) + 1], strict=False):
+        left, right = ([row[a:b] for row in rows] for a, b in ((cuts[-1], start), (start, stop)))
+        if _stand_apart(left, right):
+            cuts.append(start)
+    if len(cuts) == 1:
+        return []
+    return [[tidy(row[a:b]) for row in rows] for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
+
+
+def _stand_apart(left: Sequence[Row], right: Sequence[Row]) -> bool:
+    """An empty column may only space out one table, whose rows then have their names on the far left."""
+    ours, theirs = ([n for n, row in enumerate(part) if len(filled(row)) > 1] for part in (left, right))
+    if len(ours) < 2 or len(theirs) < 2:
+        return False
+    names = [cell for number in theirs[1:SAMPLE_ROWS] if (cell := right[number][0])]
+    if sum(len(name) > 1 and not is_number(name) for name in names) * 2 > len(names):
+        return True
+    same_corner = right[theirs[0]][0] == next(filter(None, left[ours[0]]))
+    return same_corner or any(not any(left[number]) for number in theirs[2:-1]) or theirs[-1] > ours[-1] + 1

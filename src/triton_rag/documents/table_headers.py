@@ -1,0 +1,213 @@
+"""Finds a table's title rows and header rows, and the label that they give each column."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from triton_rag.documents.cells import (
+    Prominent,
+    Row,
+    cell_at,
+    filled,
+    is_amount,
+    is_date,
+    is_lone,
+    is_number,
+    is_placeholder,
+    is_prominent,
+    is_unit,
+    names_fields,
+    numeric_columns,
+    span_end,
+)
+
+# How many rows are looked at to tell what a column holds.
+SAMPLE_ROWS = 30
+_MAX_TITLE_ROWS = 10
+_MAX_HEADER_ROWS = 5
+_MAX_HEADER_CHARS = 200
+_LINK_TARGET = re.compile(r" \((?:\w+://|mailto:|\.{0,2}/)\S*\)")
+_DIGITS = re.compile(r"\d+")
+
+
+class Head(NamedTuple):
+    """The top of a table."""
+
+    titles: Sequence[Row]
+    headers: Sequence[Row]
+    # By column. Empty if there is no header, or if it is not clear which columns a header stands over.
+    labels: list[str]
+
+
+def find_head(rows: Sequence[Row], headed: bool | None, *, usually_headed: bool = False) -> Head:
+    """`rows` are a table's first ones that are not blank. `usually_headed` decides if nothing else does."""
+    top = count_title_rows(rows)
+    titles, rows = rows[:top], rows[top:]
+    if headed is None and rows:
+        verdict = is_header(rows[0], rows[1:])
+        headed = usually_headed if verdict is None else verdict
+    if not (headed and rows):
+        return Head(titles, [], [])
+    count = 1
+    while count < min(_MAX_HEADER_ROWS, len(rows) - 1) and _extends_header(rows, count):
+        count += 1
+    return Head(titles, rows[:count], _labels(rows[:count], rows[count:]))
+
+
+def count_title_rows(rows: Sequence[Row]) -> int:
+    """Rows above the header fill at most half as many cells as the fullest do."""
+    widest = max((len(filled(row)) for row in rows[:SAMPLE_ROWS]), default=0)
+    for number, (row, below) in enumerate(pairwise([*rows[:_MAX_TITLE_ROWS], []])):
+        cells = filled(row)
+        first = min(cells)
+        if len(cells) * 2 > widest or (not row[0] and len(cells) == widest - 1 and _has_amount(below)):
+            return number
+        heads_some_columns = len(cells) > 1 or first > min(filled(below), default=0)
+        if heads_some_columns and (None in row or (len(cells) > 1 and _heads_groups(row, below))):
+            return number
+    return 0
+
+
+def is_header(row: Row, below: Sequence[Row]) -> bool | None:
+    """Whether the first row of a table is its header. None if that cannot be told."""
+    cells = filled(row)
+    texts = list(cells.values())
+    data = [other for other in below[:SAMPLE_ROWS] if len(texts) == 1 or not is_lone(other)]
+    if max(map(len, texts)) > _MAX_HEADER_CHARS:
+        return False
+    if is_prominent(row) and not all(map(is_prominent, data)):
+        return True
+    if len(texts) > 1 and row[0] and _is_label(texts[0]) and not _is_label(texts[1]):
+        return False
+    if any(map(is_amount, texts)):
+        # Sizes or steps can head columns, but amounts are more often the first row of data.
+        counts_up = texts[1:] == [str(number) for number in range(1, len(texts))]
+        return len(texts) > 2 and (counts_up or (not row[0] and all(cell_at(other, 0) for other in data)))
+    if any(_is_like_values(cell, _column(data, column)) for column, cell in cells.items()):
+        return False
+    if len(texts) != 2 or not row[min(cells)] or None in row or any(len(filled(other)) > 2 for other in data):
+        return True
+    return _heads_two_columns(texts[1], *(_column(data, column) for column in cells))
+
+
+def interrupts(row: Row, numeric: set[int]) -> bool:
+    """Whether a row among the data has a different name or year wherever the other rows have numbers."""
+    over = [cell for column in numeric if (cell := cell_at(row, column))]
+    if not over or any(map(is_amount, over)) or any(cell_at(row, column) == "" for column in numeric):
+        return False
+    if is_lone(row) or any(map(is_placeholder, over)) or _has_amount(row):
+        return False
+    return len(set(over)) == len(over)
+
+
+def _column(rows: Sequence[Row], column: int) -> list[str]:
+    return [cell for row in rows if (cell := cell_at(row, column))]
+
+
+def _has_amount(row: Row) -> bool:
+    return any(cell and is_amount(cell) for cell in row)
+
+
+def _is_label(cell: str) -> bool:
+    return cell.endswith(":") or isinstance(cell, Prominent)
+
+
+def _is_like_values(cell: str, values: list[str]) -> bool:
+    """Whether a cell has the form of those below it, as `INV-001` has above `INV-002`."""
+    if not values:
+        return False
+    if is_date(cell):
+        return all(map(is_date, values))
+    if "@" in cell:
+        return "@" in values[0]
+    return bool(_DIGITS.search(cell)) and _DIGITS.sub("0", cell) == _DIGITS.sub("0", values[0])
+
+
+def _heads_two_columns(second: str, keys: list[str], values: list[str]) -> bool | None:
+    """Two columns may be a form, with each name beside its value and no header."""
+    if names_fields([second]):
+        return True
+    with_digits = sum(bool(_DIGITS.search(value)) for value in values)
+    if names_fields(keys) and with_digits < len(values):
+        return False
+    if values and with_digits >= 0.8 * len(values):
+        return True
+    if any(_DIGITS.search(key) for key in keys) and all(map(is_number, keys)):
+        return True
+    return False if any(map(is_number, values)) else None
+
+
+def _heads_groups(row: Row, below: Row) -> bool:
+    """Whether a sparse row names groups of the columns below it, though its cells are not merged."""
+    first, *others = filled(row).values()
+    is_form = first.endswith(":") or (len(others) == 1 and bool(row[0] and row[1]))
+    return not (is_form or _has_amount(row) or _has_amount(below)) and len(filled(below)) > len(filled(row))
+
+
+def _extends_header(rows: Sequence[Row], number: int) -> bool:
+    """Whether a row gives narrower names or units to the header rows above it."""
+    above, row, below = rows[number - 1], rows[number], rows[number + 1 :]
+    cells = {column: cell for column, cell in filled(row).items() if cell != cell_at(above, column)}
+    stub = min(min(filled(other)) for other in rows)
+    names = {column: cell for column, cell in cells.items() if column > stub}
+    if not names or any(map(is_amount, cells.values())):
+        return False
+    if all(map(is_prominent, (above, row))) and not all(map(is_prominent, below)):
+        return True
+    numeric = numeric_columns([other for other in below if _has_amount(other)])
+    over_numbers = all(numeric & set(range(column, span_end(row, column))) for column in names)
+    if all(map(is_unit, names.values())) and numeric & {*names, *(column + 1 for column in names)}:
+        return over_numbers or stub not in cells or names_fields([cells[stub]])
+    if all(map(is_placeholder, names.values())):
+        return False
+    if any(_is_like_values(cell, _column(below, column)) for column, cell in names.items()):
+        return False
+    # Under a merged cell, or beside one that was not saved as merged.
+    divides = [c for c in names if cell_at(above, c) is None or cell_at(above, c + 1) is None]
+    fills_gaps = any(cell_at(above, column) == "" for column in names)
+    if len(divides) > 1 and len(divides) == len(cells):
+        return True
+    if len(divides) > 1 or fills_gaps:
+        return over_numbers or (len(numeric & set(names)) > 1 and stub not in cells) or names_fields(row)
+    return over_numbers and (stub not in cells or is_unit(cells[stub]))
+
+
+def _labels(headers: Sequence[Row], data: Sequence[Row]) -> list[str]:
+    width = max(map(len, headers))
+    lines = [_spelled_out(row, width) for row in headers]
+    stub = min(min(filled(row)) for row in [*headers, *data])
+    for upper, lower in reversed(list(pairwise(lines))):
+        if not _fill_groups(upper, lower, stub):
+            return []
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in zip(*lines, strict=True)]
+
+
+def _spelled_out(row: Row, width: int) -> list[str]:
+    line: list[str] = []
+    for column in range(width):
+        cell = cell_at(row, column)
+        line.append(line[-1] if cell is None else _LINK_TARGET.sub("", cell).rstrip(":")[:_MAX_HEADER_CHARS])
+    return line
+
+
+def _fill_groups(upper: list[str], lower: list[str], stub: int) -> bool:
+    """Spreads each name of `upper` over the gap after it, if `lower` repeats in step with those names.
+
+    Returns False if a gap is left that a name beside it may or may not cover.
+    """
+    starts = [column for column, name in enumerate(upper) if name and column > stub]
+    gaps = [column for column, name in enumerate(lower) if name and not upper[column] and column > stub]
+    if not starts or not gaps:
+        return True
+    if len({upper[start] for start in starts}) < len(starts):  # Merged cells say where groups end.
+        return True
+    step = starts[1] - starts[0] if len(starts) > 1 else 0
+    groups = {tuple(lower[start : start + step]) for start in starts}
+    if step < 2 or len(groups) > 1 or any(b - a != step for a, b in pairwise(starts)):
+        return False
+    if lower[starts[0] - 1] == lower[starts[0] + step - 1] != "":  # The names may stand in mid-group.
+        return False
+    for start in starts:
+        upper[start : start + step] = [upper[start]] * step
+    return True
