@@ -1,0 +1,147 @@
+"""Reads the tables that have no rules between their columns, from how their cells line up.
+
+A value gets a header only if the two overlap, or if nothing else can be meant. Otherwise the table is left
+unlabelled.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from triton_rag.documents.cells import Prominent, Row, is_amount, names_fields
+from triton_rag.documents.readers.pdf.bands import Band
+from triton_rag.documents.readers.pdf.columns import (
+    columns_under,
+    find_columns,
+    is_figure,
+    join_wrapped,
+    pair_headers,
+    place_group_row,
+    place_row,
+    rules_between,
+)
+from triton_rag.documents.readers.pdf.geometry import Rule
+from triton_rag.documents.readers.pdf.tables import Column, PageTable
+
+_WORD = re.compile(r"[^\W\d_]{2}|[A-Z]\d|(?:19|20)\d\d|^[#%]$")
+_MAX_ROWS_ABOVE = 6
+
+
+def find_table(bands: Sequence[Band], rules: Sequence[Rule]) -> tuple[int, PageTable] | None:
+    """The table that these bands make, and how many bands stand above it."""
+    rows = [number for number, band in enumerate(bands) if len(band.cells) > 1]
+    for start in rows[:_MAX_ROWS_ABOVE]:
+        # A row below one as full is in mid-table, and no header.
+        fullest_above = max((len(band.cells) for band in bands[:start] if not _is_form(band)), default=0)
+        if len(bands[start].cells) > fullest_above and (table := _lined_up(bands[start:], rules)):
+            return start, table
+    texts = [cell.text for number in rows for cell in bands[number].cells]
+    if len(rows) < 3 or len(texts) < 2.5 * len(rows) or sum(map(is_amount, texts)) * 3 < len(texts):
+        return None
+    # Rows of figures with no clear columns still read better with their cells kept apart.
+    as_they_stand = _as_they_stand(bands)
+    headers = len(list(takewhile(lambda band: not any(is_amount(c.text) for c in band.cells), bands[:2])))
+    if 2 * max(map(len, as_they_stand[:headers]), default=0) <= max(map(len, as_they_stand)):
+        headers = 0
+    return 0, PageTable([], as_they_stand, bands[-1].bottom, unlabelled=True, header_rows=headers)
+
+
+def lone_header(band: Band) -> PageTable | None:
+    """A page's last line as a table with no rows yet, if it looks like a header."""
+    texts = [cell.text for cell in band.cells]
+    is_bold = all(isinstance(text, Prominent) for text in texts)
+    if len(texts) < 3 - is_bold or _is_form(band) or not all(map(_WORD.search, texts)):
+        return None
+    return PageTable([(cell.left, cell.right) for cell in band.cells], [texts], band.bottom)
+
+
+def _as_they_stand(bands: Sequence[Band]) -> list[Row]:
+    return [[cell.text for cell in band.cells] for band in bands]
+
+
+def _is_form(band: Band) -> bool:
+    return any(cell.text.endswith(":") or ": " in cell.text or "=" in cell.text for cell in band.cells)
+
+
+def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
+    """None if the bands do not line up, or are more likely a list, a form or an equation."""
+    rows = [band for band in bands if len(band.cells) > 1]
+    if len(rows) < 2:
+        return None
+    # Rows above the first well-filled one may name groups of columns.
+    most = max(len(band.cells) for band in rows)
+    groups = list(takewhile(lambda band: len(band.cells) <= 0.6 * most, rows[:2]))
+    if len(groups) > len(rows) - 2 or any(is_amount(cell.text) for band in groups for cell in band.cells):
+        groups = []
+    header, *body = rows[len(groups) :]
+    columns = find_columns([cell for band in body for cell in band.cells], header.cells)
+    columns, misaligned = pair_headers(columns, header, body)
+    cells = [cell for band in body for cell in band.cells]
+    spanning = sum(len(columns_under(cell, columns)) > 1 for cell in cells)
+    is_marked = _is_marked_header(header, bands, rules)
+    if len(columns) < 2 or spanning * 4 > len(cells) or not _is_table(header, body, columns, is_marked):
+        return None
+    header_spans = any(len(columns_under(cell, columns)) > 1 for cell in header.cells)
+    misaligned |= bool(spanning) or (header_spans and not _is_group(header, body))
+    is_header = is_marked or _heads_numbers(header, body, columns) or len(header.cells) < len(columns)
+    merged = join_wrapped(bands, columns, rules)
+    placed = [
+        place_group_row(band, columns, rules) if band in groups else place_row(band, columns)
+        for band in merged
+    ]
+    misaligned |= None in placed
+    # Empty cells show which column a value is in only if the columns are right.
+    table = _as_they_stand(merged) if misaligned else [row for row in placed if row]
+    doubtful = misaligned or not is_header or any(is_amount(cell.text) for cell in header.cells[1:])
+    merged_headers = next(n for n, band in enumerate(merged, 1) if header.lines[0] in band.lines)
+    return PageTable(columns, table, bands[-1].bottom, unlabelled=doubtful, header_rows=merged_headers)
+
+
+def continue_table(bands: Sequence[Band], earlier: PageTable, rules: Sequence[Rule]) -> PageTable | None:
+    """The bands in the columns of a table on the page before, if every cell falls in one of them."""
+    cells = [cell for band in bands if len(band.cells) > 1 for cell in band.cells]
+    if not cells or any(len(columns_under(cell, earlier.columns)) != 1 for cell in cells):
+        return None
+    rows = [place_row(band, earlier.columns) for band in join_wrapped(bands, earlier.columns, rules)]
+    return None if None in rows else PageTable(earlier.columns, list(filter(None, rows)), bands[-1].bottom)
+
+
+def _is_marked_header(header: Band, bands: Sequence[Band], rules: Sequence[Rule]) -> bool:
+    """Whether a row is bold, has a rule below it, or is made of words such as "Status"."""
+    texts = [cell.text for cell in header.cells]
+    below = bands[bands.index(header) + 1]
+    is_bold = all(isinstance(text, Prominent) for text in texts) and not all(
+        line.bold for line in bands[-1].lines
+    )
+    underlined = sum(rule.end - rule.start for rule in rules_between(header, below, rules))
+    is_ruled = underlined > 0.6 * (header.cells[-1].right - header.cells[0].left)
+    return is_bold or is_ruled or names_fields(texts)
+
+
+def _heads_numbers(header: Band, body: list[Band], columns: list[Column]) -> bool:
+    """Whether words stand over a column of amounts."""
+    for cell in header.cells:
+        for column in (columns[number] for number in columns_under(cell, columns)):
+            values = [other.text for band in body for other in band.cells if other.overlaps(*column)]
+            if not is_amount(cell.text) and sum(map(is_figure, values)) * 2 > len(values):
+                return True
+    return False
+
+
+def _is_table(header: Band, body: list[Band], columns: list[Column], is_marked: bool) -> bool:
+    texts = [cell.text for cell in header.cells]
+    cells = [cell.text for band in body for cell in band.cells]
+    if _is_form(header) or sum(bool(_WORD.search(text)) for text in texts) * 2 < len(texts) + (not is_marked):
+        return False
+    if is_marked:
+        return True
+    is_terse = sum(len(text.split()) <= 4 for text in cells) * 2 > len(cells)
+    is_dense = len(cells) * 3 > len(body) * len(columns)
+    signs = [len(body) > 1, len(columns) > 2, _heads_numbers(header, body, columns)]
+    return is_terse and is_dense and sum(signs) > 1
+
+
+def _is_group(header: Band, body: list[Band]) -> bool:
+    """Whether narrower headers follow."""
+    has_figures = [any(is_figure(cell.text) for cell in band.cells[1:]) for band in body[:2]]
+    return has_figures == [False, True] and len(body[0].cells) > len(header.cells)

@@ -1,0 +1,94 @@
+"""Groups lines into bands, each of which may be one row of a table that has no rules."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from triton_rag.documents.cells import is_amount
+from triton_rag.documents.readers.pdf.lines import Line, cell_text
+
+# A cell is seldom taller than this many lines. A column of prose is.
+_MAX_WRAPPED_LINES = 8
+_MAX_VALUE_CHARS = 25
+
+
+class Cell:
+    """Lines of text above one another."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self.lines = sorted(lines, key=lambda line: (round(line.baseline / 3), line.left))
+        self.left, self.right = min(line.left for line in lines), max(line.right for line in lines)
+
+    @cached_property
+    def text(self) -> str:
+        return cell_text(self.lines)
+
+    def overlaps(self, left: float, right: float) -> bool:
+        return self.left < right and left < self.right
+
+
+class Band:
+    """Lines that follow each other in the file and stand side by side on the page."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self.lines = lines
+        self.top, self.bottom = min(line.top for line in lines), max(line.bottom for line in lines)
+        self.size = lines[0].size
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """From left to right."""
+        stacks: list[list[Line]] = []
+        reach = 0.0
+        for part in sorted((part for line in self.lines for part in line.cells), key=lambda part: part.left):
+            if stacks and part.left < reach + 0.3 * part.size:
+                stacks[-1].append(part)
+                reach = max(reach, part.right)
+            else:
+                stacks.append([part])
+                reach = part.right
+        return [Cell(stack) for stack in stacks]
+
+
+def bands_of(lines: Iterable[Line]) -> list[Band]:
+    """Most programs draw a table cell by cell, so after a wrapped cell the text goes back up."""
+    bands: list[Band] = []
+    for line in lines:
+        first = len(bands)
+        while first and not line.askew and bands[first - 1].bottom > line.top + 0.25 * line.size:
+            first -= 1
+            if bands[first].top < line.top + 0.25 * line.size:
+                break
+        beside = [other for band in bands[first:] for other in band.lines]
+        if beside and _is_one_row(beside, line):
+            bands[first:] = [Band([*beside, line])]
+        else:
+            bands.append(Band([line]))
+    return [part for band in bands for part in _by_baseline(band)]
+
+
+def _is_one_row(beside: list[Line], line: Line) -> bool:
+    top, bottom = min(other.top for other in beside), max(other.bottom for other in beside)
+    # A tall cell that is centred in its row starts above the cells before it.
+    starts_above = top - line.top < 3 * line.size and all(other.right < line.left for other in beside)
+    if (line.bottom < top and not starts_above) or any(other.askew for other in beside):
+        return False
+    return bottom - top < _MAX_WRAPPED_LINES * 1.3 * line.size or all(map(_is_short, [line, *beside]))
+
+
+def _is_short(line: Line) -> bool:
+    return line.right - line.left < 0.5 * _MAX_VALUE_CHARS * line.size or len(line.cells) > 1
+
+
+def _by_baseline(band: Band) -> Iterator[Band]:
+    """Splits a band that is a whole table, drawn column by column."""
+    tall = [cell for cell in band.cells if len(cell.lines) > 1] if len(band.lines) > 3 else []
+    if len(tall) < 2 or not any(sum(is_amount(line.text) for line in cell.lines) > 1 for cell in tall):
+        yield band
+        return
+    row: list[Line] = []
+    for line in sorted(band.lines, key=lambda line: line.baseline):
+        if row and line.baseline - row[0].baseline > 0.4 * line.size:
+            yield Band(sorted(row, key=lambda line: line.left))
+            row = []
+        row.append(line)
+    yield Band(sorted(row, key=lambda line: line.left))

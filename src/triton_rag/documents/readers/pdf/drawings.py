@@ -1,0 +1,161 @@
+"""Gets a page's rules and links from PDFium, and marks the words that they strike out or cover."""
+
+import ctypes
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise, starmap
+from typing import Any
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from triton_rag.documents.readers.pdf.geometry import Box, Rule, Rules, Upright, Word
+
+# Strokes that are this close count as one.
+TOLERANCE = 2.5
+_MAX_THICKNESS = 3.5
+# Maps and charts have far more of these than any table.
+_MAX_PATHS = 6000
+_MAX_FORM_DEPTH = 4
+
+
+def find_rules(page: pdfium.PdfPage, upright: Upright) -> Rules:
+    horizontal, vertical, shade_edges = [], [], []
+    paths = _paths(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, pdfium.PdfMatrix(), 0)
+    strokes = (stroke for path, matrix in islice(paths, _MAX_PATHS) for stroke in _strokes(path, matrix))
+    for stroke in islice(strokes, 4 * _MAX_PATHS):
+        left, top, right, bottom = upright.box(*stroke)
+        if min(right - left, bottom - top) > _MAX_THICKNESS:
+            shade_edges += [Rule(top, left, right), Rule(bottom, left, right)]
+        elif right - left > max(bottom - top, TOLERANCE):
+            horizontal.append(Rule((top + bottom) / 2, left, right))
+        elif bottom - top > TOLERANCE:
+            vertical.append(Rule((left + right) / 2, top, bottom))
+    for left, top, right, bottom in (upright.box(*corners) for corners in _struck_by_comments(page)):
+        horizontal.append(Rule((top + bottom) / 2, left, right))
+    return Rules(_joined(horizontal), _joined(vertical), _joined(shade_edges))
+
+
+def strikes_part(rules: Sequence[Rule], word: Word) -> bool:
+    """Whether a rule starts or ends in mid-word."""
+    if not (through := _through(rules, word)):
+        return False
+    inner_left, inner_right = word.left + 0.2 * word.size, word.right - 0.2 * word.size
+    return any(inner_left < x < inner_right for rule in through for x in (rule.start, rule.end))
+
+
+def mark_struck(words: list[Word], rules: Sequence[Rule]) -> None:
+    """A rule strikes words out only if it starts and ends with them. A chart's grid lines do not."""
+    crossed = defaultdict(list)
+    for word in words:
+        for rule in _through(rules, word):
+            if rule.start < word.centre[0] < rule.end and not word.askew:
+                crossed[rule].append(word)
+    for rule, under in crossed.items():
+        slack = 0.7 * under[0].size
+        starts_here = min(word.left for word in under) - rule.start < slack
+        if starts_here and rule.end - max(word.right for word in under) < slack:
+            for word in under:
+                word.struck = True
+
+
+def mark_links(words: list[Word], page: pdfium.PdfPage, upright: Upright) -> None:
+    position, link, rect = ctypes.c_int(), raw.FPDF_LINK(), raw.FS_RECTF()
+    while raw.FPDFLink_Enumerate(page.raw, position, link):
+        action = raw.FPDFLink_GetAction(link)
+        if not action or raw.FPDFAction_GetType(action) != raw.PDFACTION_URI:
+            continue
+        address = ctypes.create_string_buffer(raw.FPDFAction_GetURIPath(page.pdf.raw, action, None, 0) + 1)
+        raw.FPDFAction_GetURIPath(page.pdf.raw, action, address, len(address))
+        raw.FPDFLink_GetAnnotRect(link, rect)
+        box = upright.box(rect.left, rect.top, rect.right, rect.bottom)
+        for word in words:
+            if box.left < word.right and word.left < box.right and box.holds(*word.centre):
+                word.link = address.value.decode(errors="replace")
+
+
+def _through(rules: Sequence[Rule], word: Word) -> Sequence[Rule]:
+    """The rules at the height of a word's small letters."""
+    if not rules:
+        return rules
+    high, low = (word.baseline - 0.5 * word.size,), (word.baseline - 0.15 * word.size,)
+    return rules[bisect_left(rules, high) : bisect_left(rules, low)]
+
+
+def _paths(parent: Any, count: Any, get: Any, matrix: pdfium.PdfMatrix, depth: int) -> Iterator[Any]:
+    """Each path, with the matrix of the forms that it lies in."""
+    for index in range(count(parent)):
+        item = get(parent, index)
+        kind = raw.FPDFPageObj_GetType(item)
+        if kind == raw.FPDF_PAGEOBJ_PATH:
+            yield item, matrix
+        elif kind == raw.FPDF_PAGEOBJ_FORM and depth < _MAX_FORM_DEPTH:
+            inner = _matrix(item).multiply(matrix)
+            yield from _paths(item, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject, inner, depth + 1)
+
+
+def _matrix(item: Any) -> pdfium.PdfMatrix:
+    matrix = raw.FS_MATRIX()
+    raw.FPDFPageObj_GetMatrix(item, matrix)
+    return pdfium.PdfMatrix.from_raw(matrix)
+
+
+def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[Box]:
+    """The straight parts of a path: its stroked edges, and its filled rectangles."""
+    fill, stroked = ctypes.c_int(), ctypes.c_int()
+    raw.FPDFPath_GetDrawMode(path, fill, stroked)
+    for points in _outlines(path):
+        points = list(starmap(_matrix(path).multiply(outer).on_point, points))
+        xs, ys = zip(*points, strict=True)
+        is_rectangle = len(set(xs)) == len(set(ys)) == 2 and len(points) > 3 and not stroked
+        if is_rectangle or min(max(xs) - min(xs), max(ys) - min(ys)) <= _MAX_THICKNESS:
+            yield Box(min(xs), min(ys), max(xs), max(ys))
+        elif stroked:
+            for (x0, y0), (x1, y1) in pairwise(points):
+                if abs(x0 - x1) < 1 or abs(y0 - y1) < 1:
+                    yield Box(x0, y0, x1, y1)
+
+
+def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
+    """The corners of each part of a path, up to its first curve."""
+    x, y = ctypes.c_float(), ctypes.c_float()
+    points: list[tuple[float, float]] = []
+    for index in range(min(raw.FPDFPath_CountSegments(path), _MAX_PATHS)):
+        segment = raw.FPDFPath_GetPathSegment(path, index)
+        kind = raw.FPDFPathSegment_GetType(segment)
+        if kind == raw.FPDF_SEGMENT_BEZIERTO:
+            return
+        if kind == raw.FPDF_SEGMENT_MOVETO and points:
+            yield points
+            points = []
+        raw.FPDFPathSegment_GetPoint(segment, x, y)
+        points.append((x.value, y.value))
+    if points:
+        yield points
+
+
+def _struck_by_comments(page: pdfium.PdfPage) -> Iterator[Box]:
+    quad = raw.FS_QUADPOINTSF()
+    for index in range(raw.FPDFPage_GetAnnotCount(page.raw)):
+        comment = raw.FPDFPage_GetAnnot(page.raw, index)
+        if raw.FPDFAnnot_GetSubtype(comment) == raw.FPDF_ANNOT_STRIKEOUT:
+            for number in range(raw.FPDFAnnot_CountAttachmentPoints(comment)):
+                raw.FPDFAnnot_GetAttachmentPoints(comment, number, quad)
+                xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+                yield Box(min(xs), min(ys), max(xs), max(ys))
+        raw.FPDFPage_CloseAnnot(comment)
+
+
+def _joined(rules: Iterable[Rule]) -> list[Rule]:
+    """Programs draw a table's border a cell at a time. This makes one rule of the pieces."""
+    level: list[Rule] = []
+    for rule in sorted(rules):
+        level.append(rule._replace(at=level[-1].at) if level and rule.at - level[-1].at < 1 else rule)
+    joined: list[Rule] = []
+    for rule in sorted(level):
+        if joined and rule.at == joined[-1].at and rule.start <= joined[-1].end + TOLERANCE:
+            joined[-1] = joined[-1]._replace(end=max(rule.end, joined[-1].end))
+        else:
+            joined.append(rule)
+    return joined

@@ -1,0 +1,153 @@
+"""Removes running headers, footers, page numbers and watermarks."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from triton_rag.documents.readers.pdf.geometry import Box, Rules
+from triton_rag.documents.readers.pdf.grids import Grid
+from triton_rag.documents.readers.pdf.lines import Line
+
+# As parts of the page's height and width.
+_MARGIN = 0.14
+_SIDE_MARGIN = 0.08
+_MAX_ROWS = 4
+_PAGE_WORD = r"(?:page|pg\.?|p\.|seite|página|pagina|strona|sida|side|стр\.?|страница|صفحة|עמוד|第)"
+_PAGE_NUMBER = re.compile(
+    rf"[-–—\[( ]*({_PAGE_WORD} ?)?(?:\d{{1,4}}|(?=[ivx])x{{0,3}}(?:ix|iv|v?i{{0,3}}))"
+    r"(?: ?(?:/|of|von|sur|de|di|van|av|из) ?\d{1,4})?[-–—\]) 页]*",
+    re.IGNORECASE,
+)
+# A number that is set apart in its line, unlike that of "Question 3".
+_NUMBER_APART = re.compile(
+    rf"(?:^|[|•·–—-] ?|{_PAGE_WORD} ?)(\d{{1,4}})(?=$| ?[|•·–—/-]| of )", re.IGNORECASE
+)
+_NUMBER = re.compile(r"(?<!\d)\d{1,6}(?!\d)")
+
+
+@dataclass
+class Sheet:
+    """A page as it is printed, before its margins are cleared."""
+
+    number: int
+    box: Box
+    # Without those in `grids`.
+    lines: list[Line]
+    grids: list[Grid]
+    rules: Rules
+
+    @cached_property
+    def rows(self) -> list[list[Line]]:
+        """The lines from top to bottom, those at one height together."""
+        rows: list[list[Line]] = []
+        for line in sorted((line for line in self.lines if not line.askew), key=lambda line: line.baseline):
+            if rows and line.baseline - rows[-1][0].baseline < 0.5 * line.size:
+                rows[-1].append(line)
+            else:
+                rows.append([line])
+        return rows
+
+    @cached_property
+    def outer_lines(self) -> list[Line]:
+        return [line for row in self.rows[:_MAX_ROWS] + self.rows[-_MAX_ROWS:] for line in row]
+
+
+def body_lines(sheet: Sheet, neighbours: Sequence[Sheet]) -> list[Line]:
+    """A line is running text if a page nearby repeats it in the same place. Otherwise it is kept."""
+    dropped = {*_running(sheet, sheet.rows, neighbours), *_running(sheet, sheet.rows[::-1], neighbours)}
+    if len(dropped) == len(sheet.lines) and not sheet.grids:
+        dropped = {line for line in dropped if _PAGE_NUMBER.fullmatch(line.text)}
+    return [line for line in sheet.lines if line not in dropped and not _is_stamp(line, sheet, neighbours)]
+
+
+def _running(sheet: Sheet, rows: list[list[Line]], neighbours: Sequence[Sheet]) -> Iterator[Line]:
+    """`rows` go inwards from the top or from the bottom."""
+    pending: list[Line] = []
+    for number, row in enumerate(rows[:_MAX_ROWS], 1):
+        inner = rows[number : number + _MAX_ROWS]
+        gap = _distance(row, inner[0]) if inner else math.inf
+        found = [line for line in row if _is_running(line, sheet, neighbours, gap)]
+        if not found or any(_is_table_row(row, other) for other in inner) or _beside_grid(row[0], sheet):
+            return
+        pending += found
+        # Text that only repeats may be the body's own first or last line.
+        if gap > 1.6 or all(_PAGE_NUMBER.fullmatch(line.text) for line in pending):
+            yield from pending
+            pending = []
+
+
+def _is_running(line: Line, sheet: Sheet, neighbours: Sequence[Sheet], gap: float) -> bool:
+    height = sheet.box.bottom - sheet.box.top
+    from_top, from_bottom = (line.top - sheet.box.top) / height, (sheet.box.bottom - line.bottom) / height
+    in_margin = min(from_top, from_bottom) < _MARGIN
+    sizes = sorted(row[0].size for row in sheet.rows)
+    if line.size > 1.2 * sizes[len(sizes) // 2] and not _PAGE_NUMBER.fullmatch(line.text):
+        return False  # A title, which slides often repeat.
+    number = _PAGE_NUMBER.fullmatch(line.text)
+    if number and (number[1] or (in_margin and gap > 2 and len(line.text.strip("-–— ")) != 4)):
+        return True
+    if not (in_margin or (number and gap > 2)):
+        return False
+    for other in neighbours:
+        for twin in other.outer_lines:
+            same_place = abs((twin.top - other.box.top) - (line.top - sheet.box.top)) < 3 or (
+                abs((other.box.bottom - twin.top) - (sheet.box.bottom - line.top)) < 3
+            )
+            if same_place and _repeats(line, twin, other.number - sheet.number, from_bottom < from_top):
+                return True
+    return False
+
+
+def _repeats(line: Line, twin: Line, pages_on: int, is_footer: bool) -> bool:
+    """Whether two lines are the same, or carry their pages' numbers."""
+    if abs(line.size - twin.size) > 0.5:
+        return False
+    if line.text == twin.text or _numbers_apart(line, pages_on) & _numbers_apart(twin, 0):
+        return True
+    if not is_footer or _NUMBER.sub("", line.text) != _NUMBER.sub("", twin.text):
+        return False
+    pairs = zip(_NUMBER.findall(line.text), _NUMBER.findall(twin.text), strict=False)
+    return [int(b) - int(a) for a, b in pairs if a != b] == [pages_on]
+
+
+def _numbers_apart(line: Line, added: int) -> set[int]:
+    ends = (line.cells[0], line.cells[-1])
+    return {int(number) + added for cell in ends for number in _NUMBER_APART.findall(cell.text)}
+
+
+def _distance(row: list[Line], other: list[Line]) -> float:
+    """In units of the first row's font size."""
+    return abs(other[0].baseline - row[0].baseline) / row[0].size
+
+
+def _is_table_row(row: list[Line], inner: list[Line]) -> bool:
+    """Whether a row lines up with one further in. A table's header repeats from page to page too."""
+    cells, inner_cells = ([cell for line in lines for cell in line.cells] for lines in (row, inner))
+    if min(len(cells), len(inner_cells)) < 2 or any(map(_names_page, cells + inner_cells)):
+        return False
+    same_size = abs(row[0].size - inner[0].size) < 0.15 * inner[0].size
+    as_many = len(cells) > 2 or len(inner_cells) == 2
+    return same_size and as_many and _distance(row, inner) < (4.5 if len(cells) > 2 else 2.8)
+
+
+def _names_page(cell: Line) -> bool:
+    return bool((number := _PAGE_NUMBER.fullmatch(cell.text)) and number[1])
+
+
+def _beside_grid(line: Line, sheet: Sheet) -> bool:
+    """A title just above a table belongs to it."""
+    is_close = any(0 <= grid.box.top - line.bottom < line.size for grid in sheet.grids)
+    return is_close and len(line.cells) == 1
+
+
+def _is_stamp(line: Line, sheet: Sheet, neighbours: Sequence[Sheet]) -> bool:
+    """Text up the side of the page, or a large watermark across it."""
+    if not line.askew:
+        return False
+    margin = _SIDE_MARGIN * (sheet.box.right - sheet.box.left)
+    if line.right < sheet.box.left + margin or line.left > sheet.box.right - margin:
+        return True
+    twins = (twin for other in neighbours for twin in other.lines if twin.askew)
+    return line.size > 20 and any(twin.text == line.text for twin in twins)

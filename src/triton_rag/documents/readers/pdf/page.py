@@ -1,0 +1,130 @@
+"""Turns one page into paragraphs and tables, in reading order."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import pypdfium2 as pdfium
+
+from triton_rag.documents.readers.pdf.aligned import continue_table, find_table, lone_header
+from triton_rag.documents.readers.pdf.bands import bands_of
+from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, mark_struck
+from triton_rag.documents.readers.pdf.extent import table_length
+from triton_rag.documents.readers.pdf.grids import Grid, take_grids
+from triton_rag.documents.readers.pdf.lines import Line, lines_of
+from triton_rag.documents.readers.pdf.margins import Sheet, body_lines
+from triton_rag.documents.readers.pdf.paragraphs import Paragraph, is_finished, paragraphs_of, usual_step
+from triton_rag.documents.readers.pdf.tables import PageTable
+from triton_rag.documents.readers.pdf.words import PageText
+
+Block = Paragraph | PageTable
+
+# A table that ends below this part of the page's height was cut by the page's end.
+_PAGE_END = 0.75
+_TABLE_NOTE = re.compile(r"[*†‡^]|.{0,60}\bcont(?:inued|'d)", re.IGNORECASE)
+_MAX_NOTE_CHARS = 80
+
+
+def read_sheet(page: pdfium.PdfPage, number: int) -> Sheet:
+    text = PageText(page.get_textpage())
+    rules = find_rules(page, text.upright)
+    words = text.words(rules.horizontal)
+    mark_struck(words, rules.horizontal)
+    mark_links(words, page, text.upright)
+    grids, outside = take_grids(words, rules)
+    return Sheet(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
+
+
+def page_blocks(sheet: Sheet, neighbours: Sequence[Sheet], open_table: PageTable | None) -> list[Block]:
+    """`open_table` is the table with which the page before ended."""
+    lines = body_lines(sheet, neighbours)
+    step = usual_step(lines)
+    blocks: list[Block] = []
+    for part in _with_grids(lines, sheet.grids):
+        if isinstance(part, Grid):
+            blocks.append(PageTable(part.columns, part.rows, part.box.bottom, ruled=True))
+        else:
+            blocks += _text_blocks(part, sheet, step, None if blocks else open_table)
+    if open_table:
+        _link(blocks, open_table, _page_end(sheet))
+    return blocks
+
+
+def last_table(blocks: list[Block]) -> PageTable | None:
+    """The table with which a page ends. A footnote, or a line such as "continued", may follow it."""
+    for block in reversed(blocks[-3:]):
+        if isinstance(block, PageTable):
+            return block
+        if not _TABLE_NOTE.match(block.text):
+            break
+    return None
+
+
+def _link(blocks: list[Block], open_table: PageTable, page_end: float) -> None:
+    """Marks the table at the top of a page as a possible continuation."""
+    sure = open_table.bottom > page_end
+    for block in blocks[:2]:
+        if isinstance(block, PageTable):
+            if len(block.columns) == len(open_table.columns):
+                block.earlier, block.surely_continues = open_table, sure and _lines_up(block, open_table)
+            return
+        if len(block.text) > _MAX_NOTE_CHARS:
+            return
+        block_is_note = bool(_TABLE_NOTE.match(block.text))
+        if not (sure and (block_is_note or not is_finished(block.text))):
+            return
+        sure = block_is_note  # Any other line may be a new table's title.
+
+
+def _page_end(sheet: Sheet) -> float:
+    return sheet.box.top + _PAGE_END * (sheet.box.bottom - sheet.box.top)
+
+
+def _with_grids(lines: list[Line], grids: list[Grid]) -> Iterator[list[Line] | Grid]:
+    """Each ruled table goes after the nearest line above it."""
+    places: dict[int, list[Grid]] = {}
+    for grid in sorted(grids, key=lambda grid: (grid.box.top, grid.box.left)):
+        above = [(line, number) for number, line in enumerate(lines, 1) if line.baseline < grid.box.top + 2]
+        over = [(line, n) for line, n in above if line.left < grid.box.right and grid.box.left < line.right]
+        place = max(((line.baseline, number) for line, number in over or above), default=(0, 0))[1]
+        places.setdefault(place, []).append(grid)
+    start = 0
+    for place in sorted(places):
+        yield lines[start:place]
+        yield from places[place]
+        start = place
+    yield lines[start:]
+
+
+def _text_blocks(lines: list[Line], sheet: Sheet, step: float, open_table: PageTable | None) -> list[Block]:
+    rules, page_end = sheet.rules, _page_end(sheet)
+    bands = bands_of(lines)
+    blocks: list[Block] = []
+    prose: list[Line] = []
+    position = 0
+    while position < len(bands):
+        run = bands[position : position + max(1, table_length(bands, position))]
+        table = None
+        if open_table and not open_table.ruled and not position:
+            table = continue_table(run, open_table, rules.horizontal)
+        if not table and position == len(bands) - 1 and run[0].bottom > page_end:
+            table = lone_header(run[0])
+        above, table = (0, table) if table else find_table(run, rules.horizontal) or (len(run), None)
+        prose += [line for band in run[:above] for line in band.lines]
+        if table:
+            blocks += [*paragraphs_of(prose, step), table]
+            prose = []
+        position += len(run)
+    return [*blocks, *paragraphs_of(prose, step)]
+
+
+def _lines_up(table: PageTable, earlier: PageTable) -> bool:
+    """Whether two tables have the same columns, though the margins of facing pages may differ."""
+    if not table.columns or table.ruled != earlier.ruled:
+        return False
+    shift, pairs = (
+        table.columns[0][0] - earlier.columns[0][0],
+        zip(table.columns, earlier.columns, strict=True),
+    )
+    if table.ruled:
+        return all(abs(ours[1] - shift - theirs[1]) < 3 for ours, theirs in pairs)
+    return all(ours[0] - shift < theirs[1] and theirs[0] < ours[1] - shift for ours, theirs in pairs)

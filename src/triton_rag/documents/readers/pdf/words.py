@@ -1,0 +1,129 @@
+"""Gets a page's words from PDFium, in the order in which the file draws them."""
+
+import ctypes
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from triton_rag.documents.readers.pdf.drawings import strikes_part
+from triton_rag.documents.readers.pdf.geometry import Rule, Upright, Word
+from triton_rag.documents.readers.pdf.right_to_left import RIGHT_TO_LEFT
+
+# PDFium leaves this in place of a hyphen at a line end.
+BROKEN_WORD_MARK = "\ufffe"
+
+_TOKEN = re.compile(r"[^\s\ufffe\x00]+\ufffe?")
+_BOLD_FONT = re.compile(rb"bold|black|heavy|demi|-medi$|cmbx|sfbx", re.IGNORECASE)
+
+
+class _Style(NamedTuple):
+    size: float
+    bold: bool
+    degrees: int
+    origin: tuple[float, float]
+
+
+class PageText:
+    """Asks PDFium about each word's first and last letter only, since every call takes microseconds."""
+
+    def __init__(self, letters: pdfium.PdfTextPage) -> None:
+        self._letters = letters  # Keeps the handle open.
+        self._handle = letters.raw
+        self._styles: dict[bytes, _Style] = {}
+        # PDFium writes its answers into these.
+        self._rect, self._matrix, self._font = (
+            raw.FS_RECTF(),
+            raw.FS_MATRIX(),
+            ctypes.create_string_buffer(128),
+        )
+        self._x, self._y = ctypes.c_double(), ctypes.c_double()
+        count = letters.count_chars()
+        text = letters.get_text_range(errors="replace")
+        if len(text) != count:  # Offsets in the text have to be PDFium's numbers for the letters.
+            text = "".join(chr(min(raw.FPDFText_GetUnicode(self._handle, n), 0x10FFFF)) for n in range(count))
+        self._text = text.replace("\x02", BROKEN_WORD_MARK)
+        self._tokens = [(*match.span(), self._style(match.start())) for match in _TOKEN.finditer(self._text)]
+        directions: Counter[int] = Counter()
+        for start, end, style in self._tokens:
+            directions[round(style.degrees / 90) % 4 * 90] += end - start
+        self._degrees = max(directions, key=directions.__getitem__, default=0)
+        self.upright = Upright(self._degrees)
+
+    def words(self, horizontal_rules: Sequence[Rule]) -> list[Word]:
+        """Where a word is not one piece in left-to-right order, it comes a letter at a time."""
+        by_letter = bool(RIGHT_TO_LEFT.search(self._text))
+        words = []
+        for start, end, style in self._tokens:
+            one_style = end - start == 1 or self._style(end - 1) is style
+            for first, stop, own in [(start, end, style)] if one_style else self._by_style(start, end):
+                word = None if by_letter else self._word(first, stop, own)
+                if not word or _is_spread_out(word) or strikes_part(horizontal_rules, word):
+                    words += [self._word(index, index + 1, own) for index in range(first, stop)]
+                else:
+                    words.append(word)
+        return words
+
+    def _by_style(self, start: int, end: int) -> Iterator[tuple[int, int, _Style]]:
+        style = self._style(start)
+        for index in range(start + 1, end):
+            other = self._style(index)
+            if other is not style and (other[:3] != style[:3] or self._moves(style, other)):
+                yield start, index, style
+                start, style = index, other
+        yield start, end, style
+
+    def _moves(self, style: _Style, other: _Style) -> bool:
+        return abs(self.upright.point(*style.origin)[1] - self.upright.point(*other.origin)[1]) > 0.5
+
+    def _word(self, start: int, end: int, style: _Style) -> Word:
+        rect, span = self._rect, self.upright.span
+        raw.FPDFText_GetLooseCharBox(self._handle, start, rect)
+        left, right = span(rect.left, rect.top, rect.right, rect.bottom)
+        if end - start > 1:
+            raw.FPDFText_GetLooseCharBox(self._handle, end - 1, rect)
+            last_left, last_right = span(rect.left, rect.top, rect.right, rect.bottom)
+            left, right = min(left, last_left), max(right, last_right)
+        askew = 10 < (style.degrees - self._degrees) % 360 < 350
+        before = self._text[start - 1] if start else "\n"
+        spaced = None if before in "\r\n" else before.isspace()
+        baseline = self.upright.point(*style.origin)[1]
+        return Word(self._text[start:end], left, right, baseline, style.size, style.bold, spaced, askew)
+
+    def _style(self, index: int) -> _Style:
+        text_object = raw.FPDFText_GetTextObject(self._handle, index)
+        key = bytes(text_object)  # Its address.
+        if not text_object or key not in self._styles:
+            self._styles[key] = self._read_style(index)
+        return self._styles[key]
+
+    def _read_style(self, index: int) -> _Style:
+        matrix, x, y, rect = self._matrix, self._x, self._y, self._rect
+        raw.FPDFText_GetMatrix(self._handle, index, matrix)
+        raw.FPDFText_GetCharOrigin(self._handle, index, x, y)
+        self._font.value = b""
+        raw.FPDFText_GetFontInfo(self._handle, index, self._font, len(self._font), None)
+        a, b, c, d = matrix.a, matrix.b, matrix.c, matrix.d
+        # Slanting makes letters no taller.
+        size = abs(raw.FPDFText_GetFontSize(self._handle, index) * (a * d - b * c)) / (math.hypot(a, b) or 1)
+        if size < 2:  # The size of a bitmap font says nothing of how large its letters are.
+            raw.FPDFText_GetLooseCharBox(self._handle, index, rect)
+            size = max(size, rect.top - rect.bottom, 0.1)
+        degrees = round(math.degrees(math.atan2(b, a)))
+        return _Style(round(size, 1), _is_bold(self._font.value), degrees, (x.value, y.value))
+
+
+def _is_spread_out(word: Word) -> bool:
+    """Some programs place the cells of a row by widening the space between letters, which PDFium ignores."""
+    letter_width = 0.65 if word.text.isascii() else 1
+    return word.right - word.left > (letter_width * len(word.text) + 0.6) * word.size
+
+
+@lru_cache
+def _is_bold(font: bytes) -> bool:
+    return bool(_BOLD_FONT.search(font))

@@ -1,0 +1,116 @@
+import random
+import re
+from collections import Counter
+
+import pytest
+
+from tests.documents.pdf_pages import pdf, prose, table, text
+
+ROWS = [
+    ["Grade", "Hotel", "Meals"],
+    ["Trainee", "", "40"],
+    ["Senior\nengineer", "180", ""],
+    ["Boss", "9", "75"],
+]
+LABELLED = [
+    "Grade: Trainee | Meals: 40",
+    "Grade: Senior engineer | Hotel: 180",
+    "Grade: Boss | Hotel: 9 | Meals: 75",
+]
+
+
+def paragraphs(read, *pages):
+    return read("a.pdf", pdf(*pages))[0].text.split("\n\n")
+
+
+@pytest.mark.parametrize("by_line", [False, True])
+@pytest.mark.parametrize("ruled", [False, True])
+def test_wrapped_and_empty_cells_and_numbers_far_from_their_headers(read, ruled, by_line):
+    assert paragraphs(read, table(200, ROWS, [120] * 3, "<>>", ruled=ruled, by_line=by_line))[1:] == LABELLED
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+@pytest.mark.parametrize("repeats_header", [False, True])
+def test_the_header_and_the_title_go_on_to_the_next_page(read, ruled, repeats_header):
+    first = [text(66, 650, "Limits in 2024"), *table(660, ROWS[:3], [120] * 3, ruled=ruled)]
+    second = table(60, ROWS[:repeats_header] + ROWS[3:], [120] * 3, ruled=ruled)
+    [document] = read("a.pdf", pdf(first, second))
+    assert document.text.endswith(LABELLED[-1])
+    assert [block.title for block in document.blocks] == ["Limits in 2024"] * 2
+
+
+def test_another_table_on_the_next_page_keeps_its_own_header(read):
+    other = table(60, [["Town", "Flats", "Shops"], ["Bern", "5", "6"]], [120] * 3, ruled=True)
+    assert (
+        paragraphs(read, table(660, ROWS, [120] * 3, ruled=True), other)[-1]
+        == "Town: Bern | Flats: 5 | Shops: 6"
+    )
+
+
+def test_a_row_in_doubt_stands_below_its_header_row(read):
+    rows = [["Item", "Cost", "Stock"], ["Tea", "15", "26"], ["Milk", "37", "48"]]
+    page = table(200, rows, [150] * 3, "<<<", header_align=">", bold=True)
+    assert paragraphs(read, page)[-1] == "Item | Cost | Stock\nMilk | 37 | 48"
+
+
+def test_cells_that_are_placed_by_letter_spacing_stay_apart(read):
+    page = [*table(200, [ROWS[0], ROWS[3], ["Cook", "", ""]], [120] * 3, ruled=True)]
+    page.append("BT /F 10 Tf 114 Tc 186 544 Td (78) Tj ET")
+    assert paragraphs(read, page)[-1] == "Grade: Cook | Hotel: 7 | Meals: 8"
+
+
+def test_lists_and_forms_get_no_labels(read):
+    steps = table(200, [[f"{n}.", "Turn the key"] for n in (1, 2, 3)], [40, 200])
+    form = table(400, [["Name:", "Ann"], ["Age:", "41"], ["Town:", "Bern"]], [100, 100])
+    assert not re.search("key:|Ann:", "".join(paragraphs(read, steps + form)))
+
+
+def random_table(rng):
+    """Pages with one table, and the header of each of its values. No two values are the same."""
+
+    def word():
+        return "".join(rng.choice("bdfgklmnprst") + rng.choice("aeiou") for _ in range(4)).title()
+
+    count = rng.randint(2, 5)
+    numeric = [False, *(rng.random() < 0.6 for _ in range(count - 1))]
+    numbers = iter(rng.sample(range(2100, 10 ** rng.randint(4, 7)), 100))
+    headers, holes, rows, owners = [word() for _ in numeric], rng.choice([0, 0.3]), [], {}
+    for _ in range(rng.randint(2, 9)):
+        row = [f"{next(numbers):,}" if is_number else word() for is_number in numeric]
+        row = [cell if column == 0 or rng.random() > holes else "" for column, cell in enumerate(row)]
+        owners |= {cell: header for cell, header in zip(row, headers, strict=True) if cell}
+        rows.append([f"{cell}\nand more" if cell.isalpha() and rng.random() < 0.2 else cell for cell in row])
+    layout = {
+        "widths": [rng.randint(68, 105) for _ in numeric],
+        "aligns": [rng.choice("<^>>" if is_number else "<<<^") for is_number in numeric],
+        "ruled": rng.random() < 0.3,
+        "by_line": rng.random() < 0.5,
+    }
+    header = {"header_align": rng.choice(["", "", "<", "^", ">"]), "bold": rng.random() < 0.5}
+    cut = rng.choice([len(rows), rng.randint(0, len(rows))])
+    pages = [
+        [
+            *prose(200, "The figures follow."),
+            *table(700 - 22 * cut, [headers, *rows[:cut]], **layout, **header),
+        ]
+    ]
+    if rows[cut:] and rng.random() < 0.5:
+        pages.append(table(60, [headers, *rows[cut:]], **layout, **header))
+    elif rows[cut:]:
+        pages.append(table(60, rows[cut:], **layout, header_align=""))
+    return pages, owners
+
+
+def test_no_value_is_lost_or_put_under_another_header(read):
+    outcomes = Counter()
+    for seed in range(400):
+        pages, owners = random_table(random.Random(seed))
+        found = "\n".join(paragraphs(read, *pages))
+        assert set(owners) <= set(found.split()), seed
+        for cell in re.split(r" \| |\n", found):
+            label, _, values = cell.rpartition(": ")
+            for value in set(values.split()) & set(owners):
+                assert label in ("", owners[value]), (seed, cell)
+                outcomes[bool(label)] += 1
+    # Labelling nothing would pass the checks above.
+    assert outcomes[True] > outcomes[False]
