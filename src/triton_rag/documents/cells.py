@@ -7,21 +7,23 @@ from typing import NamedTuple
 # None continues the cell on its left. A cell merged downwards is repeated in each of its rows.
 Row = Sequence[str | None]
 
-CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|RMB|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|RMB|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
+_SIGN = re.compile(rf"{_CURRENCY}|[)%]|%\)|\)%")
 _FOOTNOTE = r"(?:\^\w+|\[\^?\w+\]|\(\w\)|[*†‡]+)?"
 _NUMBER = re.compile(
-    rf"[-+−(<>~]? ?{CURRENCY}? ?[-−(]? ?\.?\d[\d.,:/ '’-]*"
-    rf"(?:[eE][-+]?\d+)?\)? ?(?:%|{CURRENCY})?\)?{_FOOTNOTE}"
+    rf"[-+−(<>~]? ?{_CURRENCY}? ?[-−(]? ?\.?\d[\d.,:/ '’-]*"
+    rf"(?:[eE][-+]?\d+)?\)? ?(?:%|[kKMBx]|bn|{_CURRENCY})?\)?{_FOOTNOTE}"
 )
 _DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{_FOOTNOTE}")
-_PLACEHOLDER = re.compile(rf"{CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]", re.I)
+_PLACEHOLDER = re.compile(rf"{_CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]", re.I)
 _UNIT = re.compile(
-    rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{CURRENCY}|[%‰]|['’]?000s?|"
+    rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{_CURRENCY}|[%‰]|['’]?000s?|"
     r"(?:thousand|million|billion)s?|[km]|mn|bn|[mk]?g|t|lbs?|[ckm]m|m[²³]|m\^[23]|m?l|m?s|"
     r"min|h|hours|days|years|°[CF]|[kMG]?Wh?|[kMGT]B|"
     r"km/h|m/s|pcs|units|euros|dollars) ?){1,3}(?:, .*|of .*)?[)\]]?",
     re.IGNORECASE,
 )
+_SCALE = re.compile(r"[(\[].*\b(?:thousands|millions|billions)\b.*[)\]]", re.IGNORECASE)
 # Words that often name a column or a field, and seldom are a value. They decide only where nothing else does.
 _FIELD_WORDS = """
     account action address amount answer approver area asset assignee author budget building capacity category
@@ -80,6 +82,12 @@ def tidy(row: Row) -> Row:
     return cells
 
 
+def without_margin(rows: Sequence[Row]) -> Sequence[Row]:
+    """Drops the empty columns on the left."""
+    margin = min((next(n for n, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
+    return [row[margin:] for row in rows] if margin else rows
+
+
 def cell_at(row: Row, column: int) -> str | None:
     return row[column] if 0 <= column < len(row) else ""
 
@@ -87,6 +95,10 @@ def cell_at(row: Row, column: int) -> str | None:
 def filled(row: Row) -> dict[int, str]:
     """The cells that hold text, by column."""
     return {column: cell for column, cell in enumerate(row) if cell}
+
+
+def plain(row: Row) -> str:
+    return " | ".join(filter(None, row))
 
 
 def span_end(row: Row, column: int) -> int:
@@ -117,7 +129,7 @@ def is_date(cell: str) -> bool:
 
 
 def is_amount(cell: str) -> bool:
-    return is_number(cell) and not is_date(cell)
+    return is_number(cell) and not is_date(cell) and not (cell.endswith("000") and is_unit(cell))
 
 
 def is_placeholder(cell: str) -> bool:
@@ -125,8 +137,18 @@ def is_placeholder(cell: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(cell))
 
 
+def is_sign(cell: str) -> bool:
+    """True for a `$`, `%` or `)` that has a cell of its own."""
+    return len(cell) < 4 and bool(_SIGN.fullmatch(cell))
+
+
 def is_unit(cell: str) -> bool:
-    return bool(_UNIT.fullmatch(cell))
+    return bool(_UNIT.fullmatch(cell) or _SCALE.fullmatch(cell))
+
+
+def gives_scale(row: Row) -> bool:
+    """True for a row such as `(dollars in millions)`, which holds for the whole table wherever it stands."""
+    return is_lone(row) and any(map(_SCALE.fullmatch, filled(row).values()))
 
 
 def names_fields(cells: Iterable[str | None]) -> bool:

@@ -13,6 +13,7 @@ from triton_rag.settings.documents import DocumentSettings
 _PARAGRAPH_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
 _MAX_TITLE_LINES = 3
+_PERIOD_OR_UNIT = re.compile(r"(?:19|20)\d\d|\bFY ?\d|^\W*\(.*\)\W*$|\b(?:thousands|millions)\b")
 # What programs put in the title property when the author does not.
 _PLACEHOLDER_TITLE = re.compile(
     r"\W*(untitled.*|anonymous|unknown|(word )?document ?\d*|(powerpoint )?presentation ?\d*|slide 1)\W*"
@@ -142,6 +143,9 @@ class DocumentDraft:
             start -= len(paragraph) + len(_PARAGRAPH_BREAK)
             taken = start < max(self._body_start, self._blocks[-1].end if self._blocks else 0)
             if taken or not may_be_title(paragraph):
+                break
+            # Only a period or a unit shares the place with another line.
+            if lines and not (_PERIOD_OR_UNIT.search(paragraph) or _PERIOD_OR_UNIT.search(lines[0])):
                 break
             lines.insert(0, paragraph)
         return lines

@@ -59,7 +59,7 @@ def join_runs(runs: Iterable[Run], *, links: bool = True) -> str:
     for link, linked in groupby(_without_struck(runs), lambda run: run.link if links else ""):
         start = len(text)
         for (shift, apart), alike in groupby(linked, lambda run: (run.shift, run.apart)):
-            part = "".join(run.text for run in alike)
+            part = (" " if apart else "").join(run.text for run in alike)
             part = superscript(part) if shift == "super" else subscript(part) if shift else part
             if (keep_apart or apart) and text[-1:].isalnum() and part[:1].isalnum():
                 text += " "

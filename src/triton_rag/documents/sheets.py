@@ -15,11 +15,13 @@ from triton_rag.documents.cells import (
     is_prominent,
     names_fields,
     numeric_columns,
+    plain,
     tidy,
+    without_margin,
 )
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, count_title_rows, find_head, is_header
-from triton_rag.documents.tables import Table, find_tables, is_sum, plain, write_table
+from triton_rag.documents.tables import Table, find_tables, is_sum, possible_header, write_table
 
 # Below the sheet's name, and below the headings of an e-mail that the sheet is attached to.
 _TITLE_LEVEL = 8
@@ -33,7 +35,7 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
         if (title := ", ".join(filter(None, [shared_title, table.title]))) != current:
             draft.enter(current := title, _TITLE_LEVEL)
         if table.body or table.head.headers:
-            with draft.block():
+            with draft.block(possible_header(table)):
                 write_table(draft, table)
         else:
             draft.add_heading(table.title, _TITLE_LEVEL)
@@ -41,6 +43,7 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
 
 def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
     """Each table, with the title that it shares with others."""
+    rows = without_margin(rows)
     bands = [list(band) for has_text, band in groupby(rows, any) if has_text]
     if len(bands) > 1 and _is_title(bands[0]) and any(is_lone(band[0]) for band in bands[1:2]):
         yield title, Table(Head(bands[0], [], []), [])

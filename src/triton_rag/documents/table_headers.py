@@ -10,16 +10,18 @@ from triton_rag.documents.cells import (
     Row,
     cell_at,
     filled,
+    gives_scale,
     is_amount,
     is_date,
     is_lone,
     is_number,
     is_placeholder,
     is_prominent,
+    is_sign,
     is_unit,
     names_fields,
     numeric_columns,
-    span_end,
+    plain,
 )
 
 # How many rows are looked at to tell what a column holds.
@@ -28,6 +30,8 @@ _MAX_TITLE_ROWS = 10
 _MAX_HEADER_ROWS = 5
 _MAX_HEADER_CHARS = 200
 _LINK_TARGET = re.compile(r" \((?:\w+://|mailto:|\.{0,2}/)\S*\)")
+# The first line of a header that wraps into the next row, such as `Less than`.
+_UNFINISHED = re.compile(r"\b(?:than|per|of|to|and|in|over|under|before|after)$", re.IGNORECASE)
 _DIGITS = re.compile(r"\d+")
 
 
@@ -57,14 +61,17 @@ def find_head(rows: Sequence[Row], headed: bool | None, *, usually_headed: bool 
 
 def count_title_rows(rows: Sequence[Row]) -> int:
     """Rows above the header fill at most half as many cells as the fullest do."""
-    widest = max((len(filled(row)) for row in rows[:SAMPLE_ROWS]), default=0)
+    sample = [filled(row) for row in rows[:SAMPLE_ROWS]]
+    widest = max((sum(not is_sign(cell) for cell in cells.values()) for cells in sample), default=0)
+    stub = min(map(min, sample), default=0)
     for number, (row, below) in enumerate(pairwise([*rows[:_MAX_TITLE_ROWS], []])):
-        cells = filled(row)
-        first = min(cells)
+        cells = sample[number]
         if len(cells) * 2 > widest or (not row[0] and len(cells) == widest - 1 and _has_amount(below)):
             return number
-        heads_some_columns = len(cells) > 1 or first > min(filled(below), default=0)
-        if heads_some_columns and (None in row or (len(cells) > 1 and _heads_groups(row, below))):
+        if len(cells) > 1:
+            if None in row or _has_amount(below) or _heads_groups(row, below):
+                return number
+        elif min(cells) > stub and (None in row or (_UNFINISHED.search(plain(row)) and not is_lone(below))):
             return number
     return 0
 
@@ -81,14 +88,24 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     if len(texts) > 1 and row[0] and _is_label(texts[0]) and not _is_label(texts[1]):
         return False
     if any(map(is_amount, texts)):
-        # Sizes or steps can head columns, but amounts are more often the first row of data.
-        counts_up = texts[1:] == [str(number) for number in range(1, len(texts))]
-        return len(texts) > 2 and (counts_up or (not row[0] and all(cell_at(other, 0) for other in data)))
+        return _is_scale(row, data)
+    if ":" in texts:
+        return False
     if any(_is_like_values(cell, _column(data, column)) for column, cell in cells.items()):
         return False
-    if len(texts) != 2 or not row[min(cells)] or None in row or any(len(filled(other)) > 2 for other in data):
+    if all(map(is_lone, [row, *below[:SAMPLE_ROWS]])):
+        return names_fields(texts) or any(map(_has_amount, data)) or None
+    if len(texts) != 2 or None in row or any(len(filled(other)) > 2 for other in data):
         return True
     return _heads_two_columns(texts[1], *(_column(data, column) for column in cells))
+
+
+def rises(row: Row) -> bool:
+    """Whether the cells after the first are whole numbers that go up, as sizes do."""
+    steps = list(filled(row).values())[1:]
+    if len(steps) < 2 or not all(step.isdecimal() and len(step) < 10 for step in steps):
+        return False
+    return all(int(a) < int(b) for a, b in pairwise(steps))
 
 
 def interrupts(row: Row, numeric: set[int]) -> bool:
@@ -111,6 +128,16 @@ def _has_amount(row: Row) -> bool:
 
 def _is_label(cell: str) -> bool:
     return cell.endswith(":") or isinstance(cell, Prominent)
+
+
+def _is_scale(row: Row, data: Sequence[Row]) -> bool:
+    """Sizes or steps can head columns, but amounts are more often the first row of data."""
+    corner, *steps = filled(row).values()
+    if len(steps) < 2:
+        return False
+    if not row[0] and all(cell_at(other, 0) for other in data):
+        return True
+    return rises(row) and names_fields([corner]) and not names_fields(_column(data, min(filled(row))))
 
 
 def _is_like_values(cell: str, values: list[str]) -> bool:
@@ -149,14 +176,20 @@ def _extends_header(rows: Sequence[Row], number: int) -> bool:
     """Whether a row gives narrower names or units to the header rows above it."""
     above, row, below = rows[number - 1], rows[number], rows[number + 1 :]
     cells = {column: cell for column, cell in filled(row).items() if cell != cell_at(above, column)}
+    if all(cell == cell_at(below[0], column) for column, cell in cells.items()):
+        return False  # Its cells are merged down into the data.
     stub = min(min(filled(other)) for other in rows)
     names = {column: cell for column, cell in cells.items() if column > stub}
     if not names or any(map(is_amount, cells.values())):
         return False
+    if gives_scale(row) or (is_lone(above) and _UNFINISHED.search(plain(above))):
+        return True
     if all(map(is_prominent, (above, row))) and not all(map(is_prominent, below)):
         return True
-    numeric = numeric_columns([other for other in below if _has_amount(other)])
-    over_numbers = all(numeric & set(range(column, span_end(row, column))) for column in names)
+    data = [other for other in below if _has_amount(other)]
+    numeric = numeric_columns(data)
+    worded = {c for other in data for c, cell in filled(other).items() if not is_placeholder(cell)} - numeric
+    over_numbers = bool(numeric) and not worded & set(names)
     if all(map(is_unit, names.values())) and numeric & {*names, *(column + 1 for column in names)}:
         return over_numbers or stub not in cells or names_fields([cells[stub]])
     if all(map(is_placeholder, names.values())):
@@ -170,13 +203,16 @@ def _extends_header(rows: Sequence[Row], number: int) -> bool:
         return True
     if len(divides) > 1 or fills_gaps:
         return over_numbers or (len(numeric & set(names)) > 1 and stub not in cells) or names_fields(row)
-    return over_numbers and (stub not in cells or is_unit(cells[stub]))
+    if stub in cells:
+        return over_numbers and is_unit(cells[stub])
+    return over_numbers or len(numeric & set(names)) > 1
 
 
 def _labels(headers: Sequence[Row], data: Sequence[Row]) -> list[str]:
     width = max(map(len, headers))
-    lines = [_spelled_out(row, width) for row in headers]
+    lines = [_spelled_out(row, width) for row in headers if not gives_scale(row)] or [[""] * width]
     stub = min(min(filled(row)) for row in [*headers, *data])
+    _share_with_signs(lines[-1], data)
     for upper, lower in reversed(list(pairwise(lines))):
         if not _fill_groups(upper, lower, stub):
             return []
@@ -189,6 +225,14 @@ def _spelled_out(row: Row, width: int) -> list[str]:
         cell = cell_at(row, column)
         line.append(line[-1] if cell is None else _LINK_TARGET.sub("", cell).rstrip(":")[:_MAX_HEADER_CHARS])
     return line
+
+
+def _share_with_signs(line: list[str], data: Sequence[Row]) -> None:
+    """A header that stands over a column of currency signs is that of the amounts beside them."""
+    for column in range(len(line) - 1):
+        signs = _column(data, column) if line[column] and not line[column + 1] else []
+        if signs and all(map(is_sign, signs)):
+            line[column + 1] = line[column]
 
 
 def _fill_groups(upper: list[str], lower: list[str], stub: int) -> bool:

@@ -11,30 +11,33 @@ from itertools import islice
 from typing import NamedTuple
 
 from triton_rag.documents.cells import (
-    CURRENCY,
     Row,
     cell_at,
     filled,
+    gives_scale,
     is_amount,
     is_date,
     is_lone,
     is_number,
     is_prominent,
+    is_sign,
     is_unit,
     names_fields,
     numeric_columns,
+    plain,
     span_end,
     tidy,
+    without_margin,
 )
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, find_head, interrupts
+from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, find_head, interrupts, is_header, rises
 
-_SIGN = re.compile(rf"{CURRENCY}|[)%]|%\)|\)%")
 _DASH = re.compile("[-–—]")
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _SUM = re.compile(
     r"(?:(?:grand |sub-?)?totals?|net|gross|sum|summe|gesamt\w*)\b|[合总小][计計]", re.IGNORECASE
 )
+_RESULT = re.compile(r"(?:operating )?(?:income|profit|loss|earnings|balance)\b", re.IGNORECASE)
 _MAX_SECTION_CHARS = 100
 
 
@@ -48,6 +51,7 @@ class Table(NamedTuple):
     @property
     def title(self) -> str:
         units = [row for row in self.body[:1] if is_lone(row) and is_unit(plain(row))]
+        units += filter(gives_scale, self.head.headers)
         return ", ".join(dict.fromkeys(map(plain, [*self.head.titles, *units])))
 
 
@@ -61,8 +65,7 @@ def add_table(
         first = number == 0
         above = (caption or draft.title_above()) if first else "" if table.title else above
         title = ", ".join(filter(None, [above, table.title]))
-        if not table.head.headers and len(filled(opening := next(filter(any, table.body), []))) > 1:
-            title = ", ".join(filter(None, [title, _possible_header(opening, table.body, headed)]))
+        title = ", ".join(filter(None, [title, possible_header(table) if headed is None else ""]))
         with draft.block(title, with_title_above=first and not caption):
             draft.add(caption if first else "")
             write_table(draft, table)
@@ -70,7 +73,7 @@ def add_table(
 
 def find_tables(rows: Sequence[Row], headed: bool | None, *, usually_headed: bool = False) -> Iterator[Table]:
     """Cuts tidy rows wherever a new header, or a new period, takes over."""
-    start = 0
+    rows, start = without_margin(rows), 0
     while top := _next_rows(rows, start):
         head = find_head([rows[number] for number in top], headed, usually_headed=usually_headed)
         used = len(head.titles) + len(head.headers)
@@ -89,35 +92,39 @@ def write_table(draft: DocumentDraft, table: Table) -> None:
     head = table.head
     for line in dict.fromkeys(map(plain, [*head.titles, *([] if table.inherited else head.headers)])):
         draft.add(line)
-    labels = _share_with_signs(head.labels, table.body)
-    header_text = "\n".join(map(_as_it_stands, head.headers))
+    labels = head.labels
+    used = sorted({column for row in [*head.headers, *table.body] for column in filled(row)})
+    header_lines = [_as_it_stands(filled(row), used) for row in head.headers]
     for section, row in _in_sections(table.body):
-        if is_lone(row) and (not labels or min(filled(row)) <= _first_labelled(labels)) and len(labels) != 1:
+        if is_lone(row) and (not labels or min(filled(row)) <= _first_labelled(labels)) and len(used) > 1:
             draft.add(plain(row))
-        elif head.headers and (not labels or any(row[len(labels) :])):
-            draft.add("\n".join(filter(None, [header_text, section, _as_it_stands(row)])))
+        elif not head.headers:
+            draft.add(" | ".join(filter(None, [section, _as_it_stands(_with_signs(row, []), used, row)])))
+        elif not labels or any(row[len(labels) :]):
+            draft.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
         else:
             draft.add(" | ".join(filter(None, [section, *_labelled(row, labels)])))
-
-
-def plain(row: Row) -> str:
-    return " | ".join(filter(None, row))
 
 
 def is_sum(row: Row) -> bool:
     return bool(_SUM.match(plain(row)))
 
 
-def _as_it_stands(row: Row) -> str:
-    """Empty cells stay, so that columns can be counted."""
-    return " | ".join(cell or "" for cell in row[: max(filled(row)) + 1]).strip()
+def _as_it_stands(values: dict[int, str], columns: list[int], row: Row = ()) -> str:
+    """Empty cells stay, so that columns can be counted. Cells of `row` that were joined to another do not."""
+    last = max(values)
+    kept = (
+        column for column in columns if column <= last and (column in values or cell_at(row, column) == "")
+    )
+    return " | ".join(values.get(column, "") for column in kept).strip()
 
 
-def _possible_header(row: Row, body: Sequence[Row], headed: bool | None) -> str:
-    """A first row that is not trusted as a header still goes with each passage."""
-    rest = list(islice(filter(any, body), 1, SAMPLE_ROWS))
-    unsure = headed is None and find_head([row, *rest], None, usually_headed=True).headers
-    return plain(row) if unsure else ""
+def possible_header(table: Table) -> str:
+    """A first row that is not trusted as a header, but may be one. It still goes with each passage."""
+    rows = list(islice(filter(any, table.body), SAMPLE_ROWS))
+    if table.head.headers or not rows or is_lone(rows[0]):
+        return ""
+    return plain(rows[0]) if rises(rows[0]) or is_header(rows[0], rows[1:]) is None else ""
 
 
 def _first_labelled(labels: list[str]) -> int:
@@ -136,7 +143,8 @@ def _end_of_body(rows: Sequence[Row], start: int, head: Head) -> tuple[int, Head
         return len(rows), None
     sample = [rows[number] for number in _next_rows(rows, start)]
     numeric = numeric_columns(sample[:3]) | numeric_columns(sample)
-    dates = {c for c in numeric if any(is_date(cell_at(row, c) or "") for row in sample[:2])}
+    first_row = next((row for row in sample if not is_lone(row)), [])
+    numeric -= {column for column, cell in filled(first_row).items() if is_date(cell)}
     dated = any(_YEAR.search(plain(row)) for row in head.titles)
     stub = min(filled(head.headers[-1]))
     has_data = False
@@ -150,13 +158,13 @@ def _end_of_body(rows: Sequence[Row], start: int, head: Head) -> tuple[int, Head
                 return number, head._replace(titles=[row])
             continue
         repeats = list(row) == list(head.headers[0])
-        if has_data and (repeats or interrupts(row, numeric - dates)):
+        if has_data and (repeats or interrupts(row, numeric)):
             same_corner = cell_at(row, stub) == head.headers[0][stub] or not row[0]
             if repeats or same_corner or is_prominent(row) or names_fields(row):
                 while is_lone(rows[number - 1]):
                     number -= 1
                 return number, None
-            if len(numeric - dates) > 1 and len(head.headers) < 3:
+            if len(numeric) > 1 and len(head.headers) < 3:
                 # It may be a header or a row of remarks, so both headers go beside the rows below.
                 return number + 1, Head([], [*head.headers, row], [])
         has_data = True
@@ -183,25 +191,14 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             opens = sure and len(name) <= _MAX_SECTION_CHARS and not is_unit(name)
             names, used = [*([] if used else names[-1:]), name.rstrip(":")] if opens else [], False
             yield "", row
-        elif is_sum(row):
+        elif is_sum(row) or _RESULT.match(name) or not (name or is_lone(row)):
             # A sum closes its section. It belongs to it if other sections have the same one.
             yield " > ".join(names) if sums[name] > 1 else "", row
             names = []
         else:
             used = True
-            yield " > ".join(names), row
+            yield " > ".join(each for each in names if each != name), row
         after_blank = False
-
-
-def _share_with_signs(labels: list[str], body: Sequence[Row]) -> list[str]:
-    """A header that stands over a column of currency signs is that of the amounts beside them."""
-    labels = list(labels)
-    for column in range(len(labels)):
-        if labels[column] and not cell_at(labels, column + 1):
-            cells = (cell for row in body if (cell := cell_at(row, column)))
-            if _SIGN.fullmatch(next(cells, "")) and all(map(_SIGN.fullmatch, cells)):
-                labels[column + 1 : column + 2] = [labels[column]]
-    return labels
 
 
 def _labelled(row: Row, labels: list[str]) -> Iterator[str]:
@@ -209,13 +206,15 @@ def _labelled(row: Row, labels: list[str]) -> Iterator[str]:
         stop = span_end(row, column)
         spans_all = column == 0 and stop >= len(labels) > 1
         label = "" if spans_all else " / ".join(dict.fromkeys(filter(None, labels[column:stop])))
-        yield f"{label}: {value}" if label else value
+        # The corner often holds the table's period or scale, and no name for the rows.
+        separator = " | " if column == 0 and (label.endswith(",") or gives_scale([label])) else ": "
+        yield label + separator + value if label else value
 
 
 def _with_signs(row: Row, labels: list[str]) -> dict[int, str]:
     """The filled cells, with each `$`, `%` or `)` that has a cell of its own joined to its number."""
     values = filled(row)
-    for column, sign in [item for item in values.items() if len(item[1]) < 4 and _SIGN.fullmatch(item[1])]:
+    for column, sign in [item for item in values.items() if is_sign(item[1])]:
         label = cell_at(labels, column)
         if label and label not in (cell_at(labels, column - 1), cell_at(labels, column + 1)):
             continue  # A column such as "Currency".

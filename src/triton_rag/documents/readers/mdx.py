@@ -15,6 +15,7 @@ _SYNTAX = re.compile(
     | ^(?<![^\n]\n)(?:import[ ](?:[{{*"']|\w+,|\w+[ ]from[ ])
                     |export[ ](?:const|default|function|let|var|[{{*]))
       .*+(?:\n.++)*+
+    | ^[ \t]++(?=\#++[ ])
     | \{{/\*(?s:.{{0,5000}}?)\*/\}}
     | </?(?:[A-Z][\w.]*+|div|span|details|summary|section|p)(?![\w:@-])
       (?P<attributes>(?:[^<>{{"']++|"[^"]*+"|'[^']*+'|{_EXPRESSION})*+)>

@@ -76,8 +76,8 @@ class Package:
 
     def xml(self, part: str) -> Element:
         root = etree.fromstring(self.read(part), _PARSER)
-        # A fallback repeats its sibling's content for older programs.
-        etree.strip_elements(root, "{*}Fallback")
+        # A fallback repeats its sibling's content for older programs. An entity may name another file.
+        etree.strip_elements(root, "{*}Fallback", etree.Entity, with_tail=False)
         return root
 
     def links(self, part: str) -> dict[str, Link]:

@@ -31,7 +31,9 @@ class Styles:
             if position := attribute(text, "text-position").partition(" ")[0]:
                 lowered = position == "sub" or position.startswith("-")
                 outer = outer._replace(shift="" if position == "0%" else "sub" if lowered else "super")
-            if line := attribute(text, "text-line-through-style"):
+            if line := attribute(text, "text-line-through-style") or attribute(
+                text, "text-line-through-type"
+            ):
                 outer = outer._replace(struck=line != "none")
             if attribute(text, "display") == "none":
                 outer = outer._replace(struck=True)
@@ -79,7 +81,9 @@ def _next_marker(list_style: Element | None, counters: Counters, depth: int) -> 
     numbers = counters.advance(
         depth, lambda level: whole_number(attribute(levels.get(level), "start-value"), 1)
     )
-    if (own := levels.get(depth)) is None or name_of(own).endswith(("bullet", "image")):
+    if (own := levels.get(depth)) is None:
+        return ""
+    if name_of(own).endswith(("bullet", "image")):
         return BULLET
     if not attribute(own, "num-format"):
         return ""

@@ -22,7 +22,7 @@ _ROLE = re.compile(r"(?:\\ )?:(sup|superscript|sub|subscript|del|strike):`([^`]+
 _TARGET = re.compile(r"^\.\. _`?([^:`\n]+)`?: +(\S+[^_\s])$", re.MULTILINE)
 _REFERENCE = re.compile(r"(?<![`\w])(?:`([^`<>]+)`|(\w[\w.-]*))_(?![\w`])")
 _COUNTED_LIST = re.compile(
-    r"^(?P<indent>[ ]*)(?P<first>#|\d{1,3})\. .*+(?:\n++(?P=indent)(?:#\. |[ ]).*+)++", re.M
+    r"^(?P<indent>[ ]*)(?P<first>#|\d{1,3})\. .*+(?:\n++(?P=indent)(?:#\. |[ ]).*+)*+", re.M
 )
 
 

@@ -1,0 +1,271 @@
+"""No value is put under a header that is not its own, and each passage of a table knows what it is about."""
+
+import csv
+import io
+import random
+import re
+
+import docx
+import pytest
+
+from tests.documents import samples
+from triton_rag.documents.passages import split_passages
+from triton_rag.settings.documents import DocumentSettings
+from triton_rag.types import searchable_text
+
+
+@pytest.fixture
+def rows(read):
+    return lambda name, content: read(name, content)[0].text.split("\n\n")
+
+
+def as_csv(grid, span=""):
+    stream = io.StringIO()
+    width = max(map(len, grid))
+    padded = ([span if cell is None else cell for cell in row] + [""] * (width - len(row)) for row in grid)
+    csv.writer(stream).writerows(padded)
+    return stream.getvalue()
+
+
+def spans(row):
+    """Each cell's column, text and width. None continues the cell on its left."""
+    starts = [column for column, cell in enumerate(row) if cell is not None]
+    return [(a, row[a], b - a) for a, b in zip(starts, [*starts[1:], len(row)], strict=False)]
+
+
+def as_html(grid):
+    lines = ("".join(f"<td colspan={width}>{text}" for _, text, width in spans(row)) for row in grid)
+    return f"<table><tr>{'<tr>'.join(lines)}</table>"
+
+
+def as_markdown(grid):
+    lines = ["|" + "|".join(cell or " " for cell in row) + "|" for row in grid if row]
+    return "\n".join([lines[0], "|" + "-|" * len(grid[0]), *lines[1:]])
+
+
+def as_xlsx(grid):
+    def fill(book):
+        sheet = book.add_worksheet("Data")
+        for y, row in enumerate(grid):
+            for x, text, width in spans(row):
+                if width > 1:
+                    sheet.merge_range(y, x, y, x + width - 1, text)
+                else:
+                    sheet.write_string(y, x, text)
+
+    return samples.workbook(fill)
+
+
+def as_docx(grid):
+    source = docx.Document()
+    table = source.add_table(0, len(grid[0]))
+    for row in grid:
+        cells = table.add_row().cells
+        for x, text, width in spans(row):
+            (cells[x].merge(cells[x + width - 1]) if width > 1 else cells[x]).text = text
+    return samples.saved(source)
+
+
+WRITERS = {"csv": as_csv, "html": as_html, "md": as_markdown, "xlsx": as_xlsx, "docx": as_docx}
+
+
+class Generator:
+    """Makes tables in which every word and number is unique, and records which headers each value has."""
+
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.numbers = iter(self.chance.sample(range(3000, 99999), 5000))
+        self.own = {}
+
+    def word(self):
+        return "".join(self.chance.choices("bcdfghjklmnpqrstvwxz", k=8)).title()
+
+    def table(self, *, plain=False):
+        pick = self.chance.random
+        groups, size = self.chance.randint(1, 3), self.chance.randint(2, 3)
+        grouped, signs, sectioned, units = (not plain and pick() < 0.4 for _ in range(4))
+        corner = self.word() if plain or pick() < 0.6 else ""
+        upper, lower, owners = [""], [corner], []
+        repeated = [self.word() for _ in range(size)] if grouped and pick() < 0.5 else None
+        for _ in range(groups):
+            group = self.word()
+            upper += [group] + [None] * (size * (1 + signs) - 1)
+            for name in repeated or [self.word() for _ in range(size)]:
+                lower += [name, None] if signs else [name]
+                owners.append({name, group, "kg"})
+        grid = [upper, lower] if grouped else [lower]
+        if units and not signs:
+            grid.append([""] + ["kg"] * len(owners))
+        if pick() < 0.4:
+            grid.insert(0, [self.word()] + [""] * (len(lower) - 1))
+        for _ in range(self.chance.randint(1, 3)):
+            section = self.word()
+            if sectioned:
+                grid.append([section + ":" * (pick() < 0.5)] + [""] * (len(lower) - 1))
+            for _ in range(self.chance.randint(2, 4)):
+                grid.append(self.row(corner, section, owners, signs))
+        return grid
+
+    def row(self, corner, section, owners, signs):
+        row = [name := self.word()]
+        self.own[name] = {corner, section}
+        for number, names in enumerate(owners):
+            value = str(next(self.numbers)) if number == 0 or self.chance.random() < 0.85 else ""
+            self.own[value] = names | {section, name}
+            row += ["$" * bool(value), value] if signs else [value]
+        return row
+
+    def check(self, lines):
+        """Returns how many values have a label."""
+        self.own.pop("", None)
+        assert set(self.own) <= set(re.findall(r"\w+", " ".join(lines)))
+        labelled = 0
+        for line in lines:
+            cells = line.split("\n")[-1].split(" | ")
+            sections = {cell for cell in cells[:1] if cell.isalpha() and cell not in self.own}
+            for cell in cells:
+                label, _, value = cell.rpartition(": ")
+                if own := self.own.get(value.lstrip("$")):
+                    assert set(re.findall(r"\w+", label)) | sections <= own, line
+                    labelled += bool(label)
+                else:
+                    assert not label, line
+        return labelled
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("kind", WRITERS)
+def test_no_value_is_under_a_header_that_is_not_its_own(kind, seed, rows):
+    generator = Generator(f"{kind}{seed}")
+    labelled = generator.check(rows(f"a.{kind}", WRITERS[kind](generator.table())))
+    # CSV and Markdown cannot merge cells, so their groups of columns may be in doubt.
+    assert labelled or kind in ("csv", "md")
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_tables_that_share_a_sheet_keep_their_own_headers(kind, seed, rows):
+    generator = Generator(f"sheet{kind}{seed}")
+    chance, grid = generator.chance, []
+    for _ in range(chance.randint(2, 3)):
+        beside = chance.random() < 0.4
+        band = generator.table(plain=beside)
+        if beside:
+            right, width = generator.table(plain=True), len(band[0])
+            band += [[""] * width] * (len(right) - len(band))
+            band = [[*row, "", *(right[n] if n < len(right) else [])] for n, row in enumerate(band)]
+        grid += band + [[]] * chance.randint(1, 2)
+    labelled = generator.check(rows(f"a.{kind}", WRITERS[kind](grid)))
+    assert labelled or kind == "csv"
+
+
+def grid_of(text):
+    return [[None if cell == "<" else cell for cell in line.split(",")] for line in text.split("/")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "grid", "expected"),
+    [
+        (
+            "html",
+            "Item,2024,</Assets:,,/Cash,$,500/Liabilities:,,/Loan,$,900",
+            "Liabilities | Item: Loan | 2024: $900",
+        ),
+        ("csv", "Item,2024,,2023,/Cash,$,500,$,400/Loan,,9,,8", "Item: Loan | 2024: 9 | 2023: 8"),
+        ("html", "Item,2024,<,</Loss,$,(500,)/Margin,,12,%", "Item: Loss | 2024: $(500)"),
+        ("csv", "Item,Currency,Price/Tea,$,5", "Item: Tea | Currency: $ | Price: 5"),
+        ("csv", "Part,Weight,Length/,kg,cm/Beam,5,7", "Part: Beam | Weight kg: 5 | Length cm: 7"),
+        (
+            "html",
+            ",2024,<,<,</,H1,<,H2,</,In,Out,In,Out/Tea,1,2,3,4",
+            "Tea | 2024 H1 In: 1 | 2024 H1 Out: 2 | 2024 H2 In: 3 | 2024 H2 Out: 4",
+        ),
+        (
+            "csv",
+            ",2024,,2023,/,In,Out,In,Out/Tea,1,2,3,4",
+            "Tea | 2024 In: 1 | 2024 Out: 2 | 2023 In: 3 | 2023 Out: 4",
+        ),
+        (
+            "csv",
+            ",,North,,South/,Jan,Feb,Mar,Apr/Tea,1,2,3,4",
+            "|  | North |  | South\n| Jan | Feb | Mar | Apr\nTea | 1 | 2 | 3 | 4",
+        ),
+        ("md", ",Less than,/Item,1 year,Later/Rent,5,7", "| Less than\nItem | 1 year | Later\nRent | 5 | 7"),
+        ("md", ",2024,2023/Tea,1,2/,2022,2021/Tea,3,4", "Tea | 2022: 3 | 2021: 4"),
+        ("html", ",Acme,Zenit/Founded,1999,2001/Staff,5,7", "Staff | Acme: 5 | Zenit: 7"),
+        ("html", "Name,<,City/Ada,King,London/Bo,Berg,Oslo", "Name: Bo | Name: Berg | City: Oslo"),
+        ("csv", "Item,Cost/Tea,5/Milk,/Bread,3", "Item: Bread | Cost: 3"),
+        ("csv", "Item,Cost/Costs:,/Rent,5/Total costs,5/Tax,1", "Item: Tax | Cost: 1"),
+        ("csv", "Item,Q1,Q2/Tea,n.a.,n.a./Milk,pending,pending/Jam,1,2", "Item: Jam | Q1: 1 | Q2: 2"),
+        ("csv", "Rent,500,600,700/Food,200,210,220", "Food | 200 | 210 | 220"),
+        ("csv", "Size,8,10,12/Waist,60,64,68", "Size: Waist | 8: 60 | 10: 64 | 12: 68"),
+        ("csv", "INV-1,Ada,Oslo/INV-2,Bo,Bern", "INV-2 | Bo | Bern"),
+        ("docx", "Name,Ada/Role,Engineer/Team,Core", "Role | Engineer"),
+        ("docx", "Term,Definition/Lease,A contract", "Term: Lease | Definition: A contract"),
+        ("xlsx", "Project,Apollo/Owner,Ada/Status,Open", "Owner | Ada"),
+        (
+            "xlsx",
+            "System,Owner/Payroll,Ada//Supplier,Status/Northwind,Blocked",
+            "Supplier: Northwind | Status: Blocked",
+        ),
+        ("xlsx", "System,Owner/Payroll,Ada//Wiki,Ada/Mail,Bo", "System: Mail | Owner: Bo"),
+        ("xlsx", "System,Owner/Payroll,Ada//Wiki,Cy/Mail,Bo", "System | Owner\nWiki | Cy\nMail | Bo"),
+        ("xlsx", "Item,Cost/Tea,5/City,Staff count/Bern,9", "City: Bern | Staff count: 9"),
+        ("xlsx", "Item,Cost//Tea,5//Milk,2//Total,7", "Item: Milk | Cost: 2"),
+        ("xlsx", "Item,2024,,2023,Change/Tea,5,,4,1/Jam,7,,5,2", "Item: Jam | 2024: 7 | 2023: 5 | Change: 2"),
+        ("xlsx", "Item,Cost,,City,Staff/Tea,5,,Bern,9", "City: Bern | Staff: 9"),
+    ],
+)
+def test_a_row_reads_as_a_person_would_read_it(kind, grid, expected, rows):
+    assert expected in rows(f"a.{kind}", WRITERS[kind](grid_of(grid)))
+
+
+def test_a_row_with_a_cell_too_many_stands_as_it_is_below_its_header(rows):
+    assert rows("a.csv", "Name,City\nAda,Oslo\nBerg, Bo,Bern")[1:] == [
+        "Name: Ada | City: Oslo",
+        "Name | City\nBerg | Bo | Bern",
+    ]
+
+
+def test_a_blank_markdown_header_is_none(rows):
+    assert rows("a.md", "| | |\n|-|-|\n| Owner | Ada |\n| Status | Open |")[-1] == "Status | Open"
+
+
+def test_html_headers_beside_their_values_and_an_unseen_cell(rows):
+    assert (
+        rows("a.html", "<table><tr><th>Founded<td>long ago<tr><th>Seat<td>Bern</table>")[-1] == "Seat | Bern"
+    )
+    page = "<table><tr><th>A<th>B<th>C<tr><td style='visibility:hidden'>0<td><s>1</s><td>2</table>"
+    assert rows("a.html", page)[-1].endswith("C: 2")
+
+
+def two_years(kind):
+    def table(year, header=True):
+        return [["Item", "Cost"]] * header + [[f"Part {n} of lot {year % 100}x", str(n)] for n in range(90)]
+
+    if kind in ("csv", "xlsx"):
+        return WRITERS[kind]([["Costs 2023"], *table(2023), [], ["Costs 2024"], [], *table(2024)])
+    if kind == "tsv":
+        grid = [["Costs 2023"], *table(2023), [], ["Costs 2024"], *table(2024, header=False)]
+        return as_csv(grid).replace(",", "\t")
+    if kind == "md":
+        return "\n\n".join(f"Some words.\n\n**Costs {y}**\n\n{as_markdown(table(y))}" for y in (2023, 2024))
+    if kind == "html":
+        captioned = as_html(table(2023)).replace("<table>", "<table><caption>Costs 2023</caption>")
+        return f"{captioned}<p>Costs 2024</p><p>(in thousands)</p>{as_html(table(2024))}"
+    source = docx.Document()
+    for year in (2023, 2024):
+        source.add_paragraph(f"Table 1. Costs {year}.")
+        source.element.body.insert(-1, docx.Document(io.BytesIO(as_docx(table(year)))).tables[0]._tbl)
+    return samples.saved(source)
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv", "xlsx", "md", "html", "docx"])
+def test_each_passage_of_a_table_carries_its_title(kind, read, encoder):
+    [document] = read(f"a.{kind}", two_years(kind))
+    passages = split_passages(document, encoder.tokenizer, encoder.passage_token_limit, DocumentSettings())
+    for own, other in (("23", "24"), ("24", "23")):
+        texts = [searchable_text(p.title, p.heading, p.text) for p in passages if f"lot {own}x" in p.text]
+        assert len(texts) > 2
+        assert all(f"Costs 20{own}" in text and f"20{other}" not in text for text in texts)
+        assert all("Cost: " in text for text in texts)
