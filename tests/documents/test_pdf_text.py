@@ -70,6 +70,11 @@ def test_headings_come_from_the_type_where_there_is_no_outline(read):
     assert [heading for _, heading, _ in sections(document)] == ["1 Travel", "1 Travel > Hotels", "2 Leave"]
 
 
+def test_a_large_initial_is_part_of_its_word(read):
+    page = [text(72, 224, "O", 36), text(96, 200, "ver the past"), text(96, 212, "three years")]
+    assert read("a.pdf", pdf(page))[0].text == "Over the past\nthree years"
+
+
 def test_a_subscript_is_marked(read):
     page = [text(72, 200, "Store the CO"), text(72 + 12 * LETTER, 202, "2", 7), text(155, 200, "safely")]
     assert read("a.pdf", pdf(page))[0].text == "Store the CO₂ safely"

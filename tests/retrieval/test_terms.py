@@ -15,6 +15,7 @@ TEXTS = [
     "Press F to open Notepad++",
     "Download tool-2.7.4.tar.gz from the mirror at example.net",
     "Steps 2, 7 and 4",
+    "Code (c) Acme",
 ]
 
 

@@ -16,6 +16,8 @@ _MAX_VERSION_PARTS = 4
 # C++, C++17, F#, A+ and Notepad++, but not a+b or page#anchor.
 _NAME_WITH_SIGN = re.compile(r"(?<![^\W_])([A-Za-z]++)(\+\+|[#♯]|\+(?!\d))(?![A-Za-z+#])")
 _SIGN_NAMES = {"++": "plusplus", "+": "plus", "#": "sharp", "♯": "sharp"}
+# C or R, as against a lower-case c. Not the words A and I, nor the letters of U.S.
+_CAPITAL = re.compile(r"(?<![\w.°'’])[B-HJ-Z](?![\w'’]|\.\w)")
 # .NET, .env and ASP.NET, but not example.net.
 _NAME_WITH_DOT = re.compile(r"\.(?:(?<![^\s(\[\"'`“‘/]\.)|(?=NET\b))([A-Za-z]{2,}+)")
 
@@ -32,6 +34,7 @@ def _with_codes_and_names(text: str) -> str:
     if "+" in text or "#" in text or "♯" in text:
         text = _NAME_WITH_SIGN.sub(_spell_sign, text)
     extra = [f"dot{name}" for name in _NAME_WITH_DOT.findall(text)]
+    extra += [f"capital{letter}" for letter in _CAPITAL.findall(text)]
     if _DIGIT.search(text):
         extra += [f"v{major}" for major in _VERSION_PREFIX.findall(text)]
         text = _VERSION_PREFIX.sub("", text)

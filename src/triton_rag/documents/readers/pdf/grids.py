@@ -5,6 +5,7 @@ from bisect import bisect, bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 from triton_rag.documents.cells import Row, is_amount
@@ -27,6 +28,8 @@ class Grid(NamedTuple):
     # The left and right edge of each column.
     columns: list[tuple[float, float]]
     rows: list[Row]
+    # Of most of its text.
+    size: float
 
 
 def take_grids(words: list[Word], rules: Rules) -> tuple[list[Grid], list[Word]]:
@@ -40,7 +43,7 @@ def take_grids(words: list[Word], rules: Rules) -> tuple[list[Grid], list[Word]]
         box = Box(xs[0], ys[0], xs[-1], ys[-1])
         inside = [word for word in words if box.holds(*word.centre)]
         if inside and (rows := _Cells(frame, xs, ys, inside).rows()):
-            grids.append(Grid(box, list(pairwise(xs)), rows))
+            grids.append(Grid(box, list(pairwise(xs)), rows, median(word.size for word in inside)))
             words = [word for word in words if not box.holds(*word.centre)]
     return grids, words
 

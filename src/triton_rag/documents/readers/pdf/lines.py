@@ -96,9 +96,9 @@ def _top_first(lines: list[Line]) -> list[Line]:
 
 def text_of(lines: Sequence[Line], line_end: str = "\n") -> str:
     runs: list[Run] = []
-    for line in lines:
+    for above, line in pairwise([lines[0], *lines]):
         own = list(_runs(line))
-        if runs and not runs[-1].text.endswith(BROKEN_WORD_MARK):
+        if runs and not runs[-1].text.endswith(BROKEN_WORD_MARK) and not is_initial(above, line):
             runs.append(_between(runs[-1], own[0], line_end))
         runs += own
     if any(run.shift or run.struck or run.link for run in runs):
@@ -107,6 +107,15 @@ def text_of(lines: Sequence[Line], line_end: str = "\n") -> str:
         text = "".join(run.text for run in runs)
     # PDFium gives a letter beyond 16 bits as two halves.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").translate(_LIGATURES).strip()
+
+
+def is_initial(letter: Line, line: Line) -> bool:
+    """Whether a line is only the large first letter of the next one."""
+    return (
+        letter.size > 1.8 * line.size
+        and len(letter.text) == 1
+        and 0 < line.left - letter.left < 2 * letter.size
+    )
 
 
 def cell_text(lines: Sequence[Line]) -> str:

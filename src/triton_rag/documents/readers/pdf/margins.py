@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median_high
 
 from triton_rag.documents.readers.pdf.geometry import Box, Rules
 from triton_rag.documents.readers.pdf.grids import Grid
@@ -50,6 +51,11 @@ class Sheet:
         return rows
 
     @cached_property
+    def usual_size(self) -> float:
+        in_grids = [grid.size for grid in self.grids for _ in grid.rows]
+        return median_high([row[0].size for row in self.rows] + in_grids)
+
+    @cached_property
     def outer_lines(self) -> list[Line]:
         return [line for row in self.rows[:_MAX_ROWS] + self.rows[-_MAX_ROWS:] for line in row]
 
@@ -82,8 +88,7 @@ def _is_running(line: Line, sheet: Sheet, neighbours: Sequence[Sheet], gap: floa
     height = sheet.box.bottom - sheet.box.top
     from_top, from_bottom = (line.top - sheet.box.top) / height, (sheet.box.bottom - line.bottom) / height
     in_margin = min(from_top, from_bottom) < _MARGIN
-    sizes = sorted(row[0].size for row in sheet.rows)
-    if line.size > 1.2 * sizes[len(sizes) // 2] and not _PAGE_NUMBER.fullmatch(line.text):
+    if line.size > 1.2 * sheet.usual_size and not _PAGE_NUMBER.fullmatch(line.text):
         return False  # A title, which slides often repeat.
     number = _PAGE_NUMBER.fullmatch(line.text)
     if number and (number[1] or (in_margin and gap > 2 and len(line.text.strip("-–— ")) != 4)):
@@ -139,7 +144,7 @@ def _names_page(cell: Line) -> bool:
 def _beside_grid(line: Line, sheet: Sheet) -> bool:
     """A title just above a table belongs to it."""
     is_close = any(0 <= grid.box.top - line.bottom < line.size for grid in sheet.grids)
-    return is_close and len(line.cells) == 1
+    return is_close and len(line.cells) == 1 and line.size > 0.9 * sheet.usual_size
 
 
 def _is_stamp(line: Line, sheet: Sheet, neighbours: Sequence[Sheet]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from triton_rag.documents.readers.pdf.lines import Line, text_of
+from triton_rag.documents.readers.pdf.lines import Line, is_initial, text_of
 
 _FINISHED = re.compile(r"""[.!?:…؟。！？]["'”’»)\]]*(?:\^\S+|\[\d+\])?$""")
 _MID_SENTENCE = re.compile(r"(?!\d{1,2}[.)]\s)[\w$€£(]")
@@ -52,8 +52,7 @@ def _starts_paragraph(before: list[Line], line: Line, usual: float) -> bool:
     above = before[-1]
     if line.askew or above.askew:
         return True
-    # A large initial stands on the baseline of a later line.
-    if len(above.words) == 1 and len(above.text) == 1 and above.size > 1.8 * line.size:
+    if is_initial(above, line):
         return False
     if not 0.89 < line.size / above.size < 1.12:
         return True

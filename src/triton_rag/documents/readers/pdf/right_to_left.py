@@ -6,12 +6,16 @@ Files draw them in either direction, and PDFium's attempt to undo that scrambles
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import accumulate
+from statistics import median
 
 from triton_rag.documents.readers.pdf.geometry import Word
 
 RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u064a\u066e-\u06d5\u06fa-\u07bf\ufb1d-\ufdff\ufe70-\ufefc]")
 
 _PRESENTATION_FORM = re.compile("[\ufb1d-\ufdff\ufe70-\ufefc]")
+# In units of the font size.
+_LEAST_SPACE = 0.18
 _ALEF_LAM = re.compile("([اأإآ])ل")
 # These match the kinds that `_kind` gives, from left to right.
 _LEFT_TO_RIGHT_RUN = re.compile(r"D*L(?:[LDS$%N ]*[LD])?|\$?D+(?:SD+)*[$%]?")
@@ -54,10 +58,14 @@ def _from_left_to_right(letters: Sequence[Word]) -> list[str]:
     for sign in signs if bases else []:
         distances = [abs(base.centre[0] - sign.centre[0]) for base in bases]
         texts[distances.index(min(distances))] += sign.text
-    glyphs, reach = [], bases[0].left if bases else 0
-    for base, text in zip(bases, texts, strict=True):
-        glyphs += [" ", text] if base.left - reach > 0.13 * base.size else [text]
-        reach = max(reach, base.right)
+    reaches = accumulate((base.right for base in bases), max)
+    gaps = [0.0] + [(base.left - reach) / base.size for reach, base in zip(reaches, bases[1:], strict=False)]
+    # Some files give only the ink of each letter, which leaves gaps inside words: up to half of a space.
+    spaces = [gap for gap in gaps if _LEAST_SPACE < gap < 0.6]
+    least = max(_LEAST_SPACE, 0.55 * median(spaces)) if spaces else _LEAST_SPACE
+    glyphs = []
+    for gap, text in zip(gaps, texts, strict=False):
+        glyphs += [" ", text] if gap > least else [text]
     return glyphs
 
 

@@ -55,6 +55,11 @@ def add_page_table(draft: DocumentDraft, table: PageTable) -> None:
             draft.add(caption)
             write_table(draft, Table(Head([], table.headers, []), body))
         return
+    if len(rows) == 2 and None in rows[0] and len(filled(rows[0])) > 1 and not numeric_columns(rows[1:]):
+        # Both may be headers, of rows that follow on the next page.
+        add_table(draft, rows, False, caption)
+        table.headers = rows
+        return
     add_table(draft, rows, headed, caption)
     *before, last = find_tables(rows, headed)
     table.headers = last.head.headers
