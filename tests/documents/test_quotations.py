@@ -36,6 +36,14 @@ def test_a_mailbox_holds_a_quoted_text_once(read, style):
     assert [heading.split(" > ")[0] for heading in headings] == ["Offsite", "Other"]
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", " \n"])
+def test_line_ends_change_no_section(read, line_end):
+    source = "Content-Transfer-Encoding: quoted-printable\n" + message(REPLIES["plain"])
+    source = source.replace("\n", line_end).replace("Harbour", "Har=" + line_end.strip(" ") + "bour")
+    source = source.replace("\n \n", "\n\n", 1).replace("printable ", "printable")
+    assert sections(read("a.eml", source)[0])[-1] == ("Quoted message, On Monday, Ann wrote", VENUE)
+
+
 def test_answers_stay_beside_the_questions_that_they_quote(read):
     body = "> How many seats?\nForty.\n\n> And the price?\n>= 5 euros."
     [(_, text)] = sections(read("a.eml", message(body))[0])

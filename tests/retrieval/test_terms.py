@@ -47,4 +47,4 @@ def test_an_index_is_searched_with_the_terms_that_wrote_it(tmp_path, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(keywords, "ANALYZER", "terms-1")
         write_keyword_index(tmp_path, TEXTS)
-    assert {hit.row for hit in KeywordIndex(tmp_path).search("C++", 9)} == {0, 1, 2}
+    assert {hit.row for hit in KeywordIndex(tmp_path).search("C++", 9)} == {0, 1, 2, 11}

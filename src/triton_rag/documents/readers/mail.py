@@ -32,6 +32,8 @@ _ENCRYPTED = {
 def read(data: bytes, draft: DocumentDraft) -> None:
     # An editor may have saved it again with a byte order mark. Without one, every byte stays as it is.
     data = webencodings.decode(data, "utf-8", "surrogateescape")[0].encode("utf-8", "surrogateescape")
+    if b"\n" not in data:  # Quoted-printable text with old Mac line ends would be cut at its first.
+        data = data.replace(b"\r", b"\n")
     sources = _MAILBOX_SEPARATOR.split(data) if extension(draft.id) == "mbox" else [data]
     messages = [email.message_from_bytes(source.lstrip()) for source in sources if source.strip()]
     said_in_thread: defaultdict[str, set[str]] = defaultdict(set)

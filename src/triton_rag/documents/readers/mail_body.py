@@ -14,7 +14,7 @@ _MAX_DEPTH = 100
 # A quotation up to this long stays beside the reply below it, which may mean nothing without it.
 _MAX_INLINE_CHARS = 300
 _MAX_ATTRIBUTION_CHARS = 200
-_QUOTE_MARK = re.compile(r" {0,3}>(?![=\d]) ?")
+_QUOTE_MARK = re.compile(r" {0,3}>(?![=\d])[ \xa0]?")
 # Outlook marks nothing. It puts the earlier message's headers above it.
 _HEADER_BLOCK = re.compile(
     r"^\*?(?:From|Von|De|Da|Van|Från|Fra|Od) ?:.+\n(?:\n?\*?[^\W\d][\w -]{0,15}:.*\n(?:[^:\n]*@.*\n)*){1,6}?"
@@ -87,7 +87,7 @@ def _split_at_marks(text: str, attribution: str | None, depth: int) -> Iterator[
 
 def _introduction(above: str) -> str:
     """Such as "On 3 May, Ann wrote", or nothing."""
-    last = " ".join(above.rstrip().rpartition("\n\n")[2].split())
+    last = " ".join(re.split(r"\n\s*\n", above.rstrip())[-1].split())
     return last[:-1] if last.endswith(":") and len(last) <= _MAX_ATTRIBUTION_CHARS else ""
 
 

@@ -15,12 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.documents.formats import extension
-from triton_rag.documents.quotations import QUOTED_HEADING, sentences, thread_name
+from triton_rag.documents.quotations import MAIL_TYPES, is_quoted, sentences, thread_of
 from triton_rag.index.storage.arrays import map_array
 
 # Pairs of a quoted passage's row and a document with an earlier copy. A release with none has no file.
 _REPEATS_FILE = "repeats.i32"
-_MAIL_TYPES = {"eml", "mbox", "msg"}
 # A caller who can see none of these gets the quotation, which at worst is a duplicate.
 _MAX_COPIES = 8
 
@@ -54,14 +53,9 @@ def _threads(db: sqlite3.Connection) -> list[list[_Passage]]:
         "SELECT number, id, title, first_row, row_count FROM main.documents ORDER BY number"
     )
     for number, doc_id, title, first, count in documents:
-        if (kind := extension(doc_id)) not in _MAIL_TYPES:
-            continue
-        for row, heading in db.execute(sql, [first, first + count]):
-            trail = heading.split(" > ")
-            # In a mailbox, each message's subject is its first heading.
-            has_subject = kind == "mbox" and trail[0] and not trail[0].startswith(QUOTED_HEADING)
-            passage = _Passage(row, number, trail[-1].startswith(QUOTED_HEADING))
-            threads[thread_name(trail[0] if has_subject else title)].append(passage)
+        if extension(doc_id) in MAIL_TYPES:
+            for row, heading in db.execute(sql, [first, first + count]):
+                threads[thread_of(doc_id, title, heading)].append(_Passage(row, number, is_quoted(heading)))
     return list(threads.values())
 
 

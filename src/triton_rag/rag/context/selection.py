@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from triton_rag.rag.context.replies import later_replies
 from triton_rag.rag.model import Candidate, Question, Retrieved
 from triton_rag.settings.retrieval import ContextSettings
 from triton_rag.types import Passage
@@ -17,6 +18,7 @@ def select_context(
     if is_refused(retrieved, settings):
         return []
     wanted = _warranted(retrieved.candidates, settings.margin)
+    wanted += [reply for reply in later_replies(retrieved.candidates) if reply not in wanted]
     if settings.merge:
         wanted = _without_duplicates(wanted)
     chosen: list[Candidate] = []
