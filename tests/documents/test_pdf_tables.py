@@ -39,6 +39,20 @@ def test_the_header_and_the_title_go_on_to_the_next_page(read, ruled, repeats_he
     assert [block.title for block in document.blocks] == ["Limits in 2024"] * 2
 
 
+@pytest.mark.parametrize("ruled", [False, True])
+def test_a_title_that_every_page_repeats_is_not_lost_as_a_running_header(read, ruled):
+    pages = [
+        [
+            text(66, 50, "Limits in 2024"),
+            *table(60, [ROWS[0], *[[name, "1", "2"]] * 36], [120] * 3, ruled=ruled),
+        ]
+        for name in ("Cook", "Boss")
+    ]
+    [document] = read("a.pdf", pdf(*pages))
+    assert [block.title for block in document.blocks] == ["Limits in 2024"] * 2
+    assert document.text.count("Hotel: 1 | Meals: 2") == 72
+
+
 def test_another_table_on_the_next_page_keeps_its_own_header(read):
     other = table(60, [["Town", "Flats", "Shops"], ["Bern", "5", "6"]], [120] * 3, ruled=True)
     assert (

@@ -1,4 +1,4 @@
-"""Reads metadata, and lays one source of it over another. Permissions fail closed."""
+"""Parses and merges metadata. A document whose permissions cannot be read is hidden from everyone."""
 
 import json
 import math
@@ -27,7 +27,7 @@ class BadMetadata(ValueError):
 
 
 def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
-    """A document's own keys win, except that it cannot show itself where its sidecars hide it."""
+    """Returns the final metadata. A document's own keys win, but cannot undo a sidecar's `groups: []`."""
     merged = _modified(file) | file.metadata | document_metadata
     if GROUPS in merged:
         hidden = file.metadata.get(GROUPS) == []
@@ -71,7 +71,7 @@ def parse_yaml(text: str) -> dict[str, Any]:
 
 
 def checked(value: Any) -> dict[str, Any]:
-    """The mapping with JSON values only, and `groups` as a list of names."""
+    """Returns the mapping with JSON values only, and `groups` as a list of names."""
     if not isinstance(value, dict):
         raise BadMetadata("metadata must map keys to values")
     try:
@@ -95,7 +95,7 @@ def _is_groups(key: str) -> bool:
 
 
 def _gather_groups(metadata: dict[str, Any]) -> None:
-    """Taken for ordinary keys, `Groups` and `metadata.groups` would leave the document open to everyone."""
+    """Moves `Groups` and `metadata.groups` to `groups`. Ignored, they would leave the document open."""
     found = []
     for key in [key for key in metadata if may_hold_groups(key)]:
         if _is_groups(key):

@@ -38,7 +38,7 @@ class Scan:
 
 
 class _Labels(NamedTuple):
-    """What the sidecars met so far say. No nearer sidecar makes up for a broken one."""
+    """The metadata from the sidecars so far. One broken sidecar hides everything below it."""
 
     metadata: dict[str, Any]
     broken: bool = False
@@ -80,7 +80,7 @@ def _folder_labels(path: Path, sidecars_in: Callable[[Path], dict[str, list[str]
 
 
 def _labels_beside(path: Path, sidecars: dict[str, list[str]], found: Scan) -> _Labels:
-    """Files and folders alike, so that `docs/*` has the permissions of `docs`."""
+    """Applies the parent folder's sidecars to a path, so that `docs/*` has the permissions of `docs`."""
     names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
     return _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
 
@@ -197,5 +197,5 @@ def _add_unreached(problem: Problem, labels: _Labels, found: Scan) -> None:
 
 
 def _unicode(name: str) -> str:
-    """The same under every locale. Bytes that are not UTF-8 are spelled out, so names stay distinct."""
+    """Decodes a file name as UTF-8 in any locale. Other bytes are escaped, so that names stay distinct."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -96,8 +96,9 @@ class Mirror:
         return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
 
     def _earlier_documents(self, file: SourceFile) -> Iterator[DocumentRecord]:
-        """The folder may have been mounted elsewhere. A namesake that is still in place is another file."""
+        """Yields the file's documents in the base release, even if its folder is now mounted elsewhere."""
         namesakes = self._draft.base.files_with_id(file.id) if self._draft.base else []
+        # A file with the same id that is still at its own path is a different file.
         in_place = [earlier for earlier in namesakes if _path(earlier) == file.path]
         for earlier in in_place or [other for other in namesakes if _path(other) not in self._paths]:
             yield from self._documents(earlier)
@@ -152,7 +153,7 @@ class Mirror:
         self._file_problems.append(Problem(file.id, f"{cause}{_KEPT if kept else ''}"))
 
     def _keep_unseen(self, file: SourceFile, documents: list[DocumentRecord]) -> None:
-        """A file that was cut short has not removed the records after the cut.
+        """Keeps the earlier records that are missing from a file which may have been cut short.
 
         They come last, as a second entry for the file, so that a record that moved to another file wins.
         """
@@ -164,7 +165,7 @@ class Mirror:
             self._end_file(_Examined(file, None, None, unchanged=False))
 
     def _keep_unreached(self, found: Scan) -> None:
-        """What lay in a folder that cannot be listed, or behind a broken link, has not been removed."""
+        """Keeps the earlier documents of a folder that cannot be listed, or that is behind a broken link."""
         if not (self._draft.base and found.problems):
             return
         names = {problem.id for problem in found.problems}
@@ -182,7 +183,7 @@ class Mirror:
             self._end_file(_Examined(file, None, None, unchanged=False))
 
     def _keep(self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]) -> bool:
-        """Copies text that could not be read again, so its access can only narrow."""
+        """Copies the old text of a document that could not be read again. Its access can only narrow."""
         if not self._claim(document.id, file):
             return False
         own, stored = map(msgspec.json.decode, (document.own_metadata, document.metadata))
@@ -203,7 +204,7 @@ class Mirror:
         return True
 
     def _claim(self, doc_id: str, file: SourceFile) -> bool:
-        """The first document with an id keeps it."""
+        """Returns whether the id is still free. If not, reports the duplicate."""
         owner = self._draft.owner(document_key(doc_id))
         if owner is None:
             return True

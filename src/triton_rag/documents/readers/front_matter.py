@@ -12,7 +12,7 @@ _GROUPS_KEY = re.compile(rf"""^[ \t]*["']?{GROUPS}\b["']?[ \t]*[:=\[]""", re.M |
 
 
 def take_front_matter(text: str, draft: DocumentDraft) -> str:
-    """Moves it into the draft, and returns the rest."""
+    """Puts the front matter in the draft's metadata, and returns the text after it."""
     if not (opening := _OPENING.match(text)):
         return text
     closing = _CLOSING[opening[1]].search(text, opening.end())

@@ -21,7 +21,7 @@ class _BadRecord(Exception):
 
 
 def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
-    """A problem's id is `file:line`."""
+    """Yields a document for each good line, and a problem with the id `file:line` for each bad one."""
     with file.path.open("rb") as raw:
         found = chardet.detect(
             raw.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
@@ -48,7 +48,7 @@ def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Docum
 
 
 def _lines(stream: TextIO, limit: int) -> Iterator[str | None]:
-    """None stands for a line over the limit."""
+    """Yields each line, or None for one that is over the limit."""
     while line := stream.readline(limit + 1):
         fits = len(line) <= limit or line.endswith("\n")
         while not fits and line and not line.endswith("\n"):

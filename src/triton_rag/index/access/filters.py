@@ -81,7 +81,7 @@ def parse_filter(value: dict[str, Any]) -> Filter:
 
 
 def as_term(value: Any) -> Term | None:
-    """None for what no filter can match: null, a list, an object or a number that is not finite."""
+    """Returns None for what no filter can match: null, a list, an object or a number that is not finite."""
     if isinstance(value, bool):
         return Term("boolean", int(value))
     if isinstance(value, str):
@@ -121,7 +121,7 @@ def _term(key: str, value: Any) -> Term:
 
 
 def _is_unicode(text: str) -> bool:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    """Returns False for half of a surrogate pair, which JSON can spell but UTF-8 cannot hold."""
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -9,9 +9,11 @@ from triton_rag.documents.readers.pdf.lines import Line, cell_text
 # A cell is seldom taller than this many lines. A column of prose is.
 _MAX_WRAPPED_LINES = 8
 _MAX_VALUE_CHARS = 25
+# Bounds the work on a map or a chart with thousands of labels.
+_MAX_BAND_LINES = 500
 
 
-class Cell:
+class Stack:
     """Lines of text above one another."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
@@ -35,7 +37,7 @@ class Band:
         self.size = lines[0].size
 
     @cached_property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[Stack]:
         """From left to right."""
         stacks: list[list[Line]] = []
         reach = 0.0
@@ -46,7 +48,7 @@ class Band:
             else:
                 stacks.append([part])
                 reach = part.right
-        return [Cell(stack) for stack in stacks]
+        return [Stack(stack) for stack in stacks]
 
 
 def bands_of(lines: Iterable[Line]) -> list[Band]:
@@ -59,7 +61,7 @@ def bands_of(lines: Iterable[Line]) -> list[Band]:
             if bands[first].top < line.top + 0.25 * line.size:
                 break
         beside = [other for band in bands[first:] for other in band.lines]
-        if beside and _is_one_row(beside, line):
+        if 0 < len(beside) < _MAX_BAND_LINES and _is_one_row(beside, line):
             bands[first:] = [Band([*beside, line])]
         else:
             bands.append(Band([line]))

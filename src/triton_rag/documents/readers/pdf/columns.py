@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from triton_rag.documents.cells import Row, is_amount, is_number, is_unit
-from triton_rag.documents.readers.pdf.bands import Band, Cell
+from triton_rag.documents.readers.pdf.bands import Band, Stack
 from triton_rag.documents.readers.pdf.geometry import Rule
 from triton_rag.documents.readers.pdf.tables import Column
 
@@ -18,7 +18,7 @@ def is_figure(text: str) -> bool:
     return is_amount(text) or bool(_WITH_UNIT.fullmatch(text))
 
 
-def find_columns(cells: list[Cell], headers: list[Cell]) -> list[Column]:
+def find_columns(cells: list[Stack], headers: list[Stack]) -> list[Column]:
     """Narrow cells go first, so that a cell which spans columns does not make them one."""
     columns: list[Column] = []
     for cell in [*sorted(cells, key=lambda cell: cell.right - cell.left), *headers]:
@@ -30,7 +30,7 @@ def find_columns(cells: list[Cell], headers: list[Cell]) -> list[Column]:
     return columns
 
 
-def columns_under(cell: Cell, columns: Sequence[Column]) -> list[int]:
+def columns_under(cell: Stack, columns: Sequence[Column]) -> list[int]:
     return [number for number, column in enumerate(columns) if cell.overlaps(*column)]
 
 

@@ -11,9 +11,9 @@ import pypdfium2.raw as raw
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers.ocr import recognize
-from triton_rag.documents.readers.pdf.headings import Heading, from_outline, from_type, read_outline
-from triton_rag.documents.readers.pdf.margins import Sheet
-from triton_rag.documents.readers.pdf.page import Block, last_table, page_blocks, read_sheet
+from triton_rag.documents.readers.pdf.headings import PageHeading, from_outline, from_type, read_outline
+from triton_rag.documents.readers.pdf.margins import PrintedPage
+from triton_rag.documents.readers.pdf.page import PagePart, last_table, page_blocks, read_page
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph
 from triton_rag.documents.readers.pdf.sentences import join_across_break, word_mender
 from triton_rag.documents.readers.pdf.tables import add_page_table
@@ -55,23 +55,25 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         raise
 
 
-def _read_pages(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -> list[list[Block]]:
+def _read_pages(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -> list[list[PagePart]]:
     """Holds only a few pages' words at once. Adds the numbers of unread scans to `scanned`."""
-    pages: list[list[Block]] = []
-    window: deque[Sheet | str] = deque([""] * _NEARBY_PAGES, 2 * _NEARBY_PAGES + 1)
-    for ahead in chain(_sheets(pdf, draft, scanned), [""] * _NEARBY_PAGES):
+    pages: list[list[PagePart]] = []
+    window: deque[PrintedPage | str] = deque([""] * _NEARBY_PAGES, 2 * _NEARBY_PAGES + 1)
+    for ahead in chain(_printed_pages(pdf, draft, scanned), [""] * _NEARBY_PAGES):
         window.append(ahead)
         if len(window) < 2 * _NEARBY_PAGES + 1:
             continue
-        if isinstance(sheet := window[_NEARBY_PAGES], str):
-            pages.append([Paragraph(sheet, size=0, bold=False)])
+        if isinstance(printed := window[_NEARBY_PAGES], str):
+            pages.append([Paragraph(printed, size=0, bold=False)])
             continue
-        neighbours = [other for other in window if isinstance(other, Sheet) and other is not sheet]
-        pages.append(page_blocks(sheet, neighbours, last_table(pages[-1]) if pages else None))
+        neighbours = [other for other in window if isinstance(other, PrintedPage) and other is not printed]
+        pages.append(page_blocks(printed, neighbours, last_table(pages[-1]) if pages else None))
     return pages
 
 
-def _sheets(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -> Iterator[Sheet | str]:
+def _printed_pages(
+    pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]
+) -> Iterator[PrintedPage | str]:
     """A page that has only been through OCR, or is corrupt, comes as bare text."""
     for index in range(len(pdf)):
         try:
@@ -85,16 +87,16 @@ def _sheets(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -
             yield ""
             continue
         with closing(page):
-            sheet = read_sheet(page, index)
-            is_scan = _is_scan(page, sheet)
+            printed = read_page(page, index)
+            is_scan = _is_scan(page, printed)
             if is_scan and not draft.settings.ocr:
                 scanned.append(str(index + 1))
-            yield recognize(page) if is_scan and draft.settings.ocr else sheet
+            yield recognize(page) if is_scan and draft.settings.ocr else printed
 
 
-def _is_scan(page: pdfium.PdfPage, sheet: Sheet) -> bool:
-    letters = sum(len(word.text) for line in sheet.lines for word in line.words)
-    if sheet.grids or letters > _MAX_STAMP_CHARS:
+def _is_scan(page: pdfium.PdfPage, printed: PrintedPage) -> bool:
+    letters = sum(len(word.text) for line in printed.lines for word in line.words)
+    if printed.grids or letters > _MAX_STAMP_CHARS:
         return False
     if not letters:  # Letters may also be drawn as outlines.
         return raw.FPDFPage_CountObjects(page) > _MAX_ORNAMENTS or bool(_pictures(page))
@@ -107,7 +109,7 @@ def _pictures(page: pdfium.PdfPage) -> list[pdfium.PdfImage]:
     return list(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
 
 
-def _mend(pages: list[list[Block]]) -> None:
+def _mend(pages: list[list[PagePart]]) -> None:
     for before, after in pairwise(pages):
         join_across_break(before, after)
     blocks = list(chain.from_iterable(pages))
@@ -119,7 +121,7 @@ def _mend(pages: list[list[Block]]) -> None:
             block.rows = [[cell and mend(cell) for cell in row] for row in block.rows]
 
 
-def _add_page(draft: DocumentDraft, blocks: list[Block], headings: list[Heading]) -> None:
+def _add_page(draft: DocumentDraft, blocks: list[PagePart], headings: list[PageHeading]) -> None:
     position = 0
     for heading in headings:
         _add_blocks(draft, blocks[position : heading.position])
@@ -134,7 +136,7 @@ def _add_page(draft: DocumentDraft, blocks: list[Block], headings: list[Heading]
     _add_blocks(draft, blocks[position:])
 
 
-def _add_blocks(draft: DocumentDraft, blocks: list[Block]) -> None:
+def _add_blocks(draft: DocumentDraft, blocks: list[PagePart]) -> None:
     for block in blocks:
         if isinstance(block, Paragraph):
             draft.add(block.text)

@@ -10,7 +10,7 @@ from typing import Any
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from triton_rag.documents.readers.pdf.geometry import Box, Rule, Rules, Upright, Word
+from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Rules, Upright
 
 # Strokes that are this close count as one.
 TOLERANCE = 2.5
@@ -37,7 +37,7 @@ def find_rules(page: pdfium.PdfPage, upright: Upright) -> Rules:
     return Rules(_joined(horizontal), _joined(vertical), _joined(shade_edges))
 
 
-def strikes_part(rules: Sequence[Rule], word: Word) -> bool:
+def strikes_part(rules: Sequence[Rule], word: PlacedWord) -> bool:
     """Whether a rule starts or ends in mid-word."""
     if not (through := _through(rules, word)):
         return False
@@ -45,7 +45,7 @@ def strikes_part(rules: Sequence[Rule], word: Word) -> bool:
     return any(inner_left < x < inner_right for rule in through for x in (rule.start, rule.end))
 
 
-def mark_struck(words: list[Word], rules: Sequence[Rule]) -> None:
+def mark_struck(words: list[PlacedWord], rules: Sequence[Rule]) -> None:
     """A rule strikes words out only if it starts and ends with them. A chart's grid lines do not."""
     crossed = defaultdict(list)
     for word in words:
@@ -60,7 +60,7 @@ def mark_struck(words: list[Word], rules: Sequence[Rule]) -> None:
                 word.struck = True
 
 
-def mark_links(words: list[Word], page: pdfium.PdfPage, upright: Upright) -> None:
+def mark_links(words: list[PlacedWord], page: pdfium.PdfPage, upright: Upright) -> None:
     position, link, rect = ctypes.c_int(), raw.FPDF_LINK(), raw.FS_RECTF()
     while raw.FPDFLink_Enumerate(page.raw, position, link):
         action = raw.FPDFLink_GetAction(link)
@@ -75,7 +75,7 @@ def mark_links(words: list[Word], page: pdfium.PdfPage, upright: Upright) -> Non
                 word.link = address.value.decode(errors="replace")
 
 
-def _through(rules: Sequence[Rule], word: Word) -> Sequence[Rule]:
+def _through(rules: Sequence[Rule], word: PlacedWord) -> Sequence[Rule]:
     """The rules at the height of a word's small letters."""
     if not rules:
         return rules

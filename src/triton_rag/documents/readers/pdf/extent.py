@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from triton_rag.documents.cells import Prominent, is_amount
-from triton_rag.documents.readers.pdf.bands import Band, Cell
+from triton_rag.documents.readers.pdf.bands import Band, Stack
 from triton_rag.documents.readers.pdf.columns import is_figure
 
 _LIST_MARK = re.compile(r"\W{1,2}|[\[(]?(?:\d+(?:\.\d+)*[.)\]]|\d+(?:\.\d+)+|[a-zA-Z][.)]|[ivxIVX]+[.)])|o")
@@ -48,7 +48,7 @@ def _starts_other_table(band: Band, rows: list[Band]) -> bool:
     return _is_row(band) and is_header and not isinstance(rows[-1].cells[-1].text, Prominent)
 
 
-def _is_prose(cell: Cell, rows: list[Band]) -> bool:
+def _is_prose(cell: Stack, rows: list[Band]) -> bool:
     """Whether a lone line runs from the first column into the next, and is no bold section row."""
     widest = max(rows[-3:], key=lambda band: len(band.cells))
     crosses = cell.left < widest.cells[0].right and cell.right > widest.cells[1].left

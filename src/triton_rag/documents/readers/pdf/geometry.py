@@ -36,7 +36,7 @@ class Upright:
 
 
 @dataclass(slots=True)
-class Word:
+class PlacedWord:
     """Letters in one style with no space between them. A word with a footnote mark is two of these."""
 
     text: str

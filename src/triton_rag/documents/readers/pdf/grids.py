@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from triton_rag.documents.cells import Row, is_amount
 from triton_rag.documents.readers.pdf.drawings import TOLERANCE
-from triton_rag.documents.readers.pdf.geometry import Box, Rule, Rules, Word
+from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Rules
 from triton_rag.documents.readers.pdf.lines import Line, cell_text, lines_of
 
 # The labels of a diagram are mostly single letters.
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     size: float
 
 
-def take_grids(words: list[Word], rules: Rules) -> tuple[list[Grid], list[Word]]:
+def take_grids(words: list[PlacedWord], rules: Rules) -> tuple[list[Grid], list[PlacedWord]]:
     """The page's ruled tables, and the words outside them."""
     grids = []
     for frame in _frames(rules):
@@ -91,11 +91,11 @@ def _edges(along: list[Rule], across: list[Rule]) -> list[float]:
 class _Cells:
     """The words of one frame, by row and column."""
 
-    def __init__(self, frame: Rules, xs: list[float], ys: list[float], words: list[Word]) -> None:
+    def __init__(self, frame: Rules, xs: list[float], ys: list[float], words: list[PlacedWord]) -> None:
         self._xs, self._ys = xs, ys
         self._left_borders = _borders(frame.vertical, xs, ys)
         self._top_borders = _borders(frame.horizontal, ys, xs)
-        self._words: defaultdict[int, list[Word]] = defaultdict(list)
+        self._words: defaultdict[int, list[PlacedWord]] = defaultdict(list)
         for word in words:
             self._words[_index(ys, word.centre[1])].append(word)
 
@@ -140,8 +140,8 @@ class _Cells:
                 row[first, stop] = lines
         return row
 
-    def _split(self, words: list[Word], starts: list[int]) -> list[list[Word]]:
-        cells: list[list[Word]] = [[] for _ in starts[1:]]
+    def _split(self, words: list[PlacedWord], starts: list[int]) -> list[list[PlacedWord]]:
+        cells: list[list[PlacedWord]] = [[] for _ in starts[1:]]
         edges = [self._xs[start] for start in starts]
         for word in words:
             cells[_index(edges, word.centre[0])].append(word)
@@ -191,7 +191,7 @@ def _borders(rules: Iterable[Rule], along: list[float], across: list[float]) -> 
     }
 
 
-def _top_down(words: list[Word]) -> list[Line]:
+def _top_down(words: list[PlacedWord]) -> list[Line]:
     lines = lines_of(words)
     return lines if any(line.askew for line in lines) else sorted(lines, key=lambda line: line.baseline)
 

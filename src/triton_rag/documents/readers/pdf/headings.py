@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pypdfium2 as pdfium
 
-from triton_rag.documents.readers.pdf.page import Block
+from triton_rag.documents.readers.pdf.page import PagePart
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph
 
 _MAX_HEADING_CHARS = 150
@@ -16,7 +16,7 @@ _NO_HEADING = re.compile(r"(?:figure|fig\.|table|abbildung|tabelle)\s*\d|.*(?:[.
 _WORD = re.compile(r"[^\W\d_]{3}|[\u3040-\ud7a3]{2}")
 
 
-class Heading(NamedTuple):
+class PageHeading(NamedTuple):
     # The number of the block on its page before which the section starts.
     position: int
     name: str
@@ -34,7 +34,7 @@ def read_outline(pdf: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:
     return entries
 
 
-def from_outline(blocks: list[Block], entries: list[tuple[str, int]]) -> list[Heading]:
+def from_outline(blocks: list[PagePart], entries: list[tuple[str, int]]) -> list[PageHeading]:
     """An entry goes to the block that is its heading, or else begins with it, or else to the next one."""
     texts = [_letters(block.text) if isinstance(block, Paragraph) else "" for block in blocks]
     headings, position = [], 0
@@ -44,12 +44,12 @@ def from_outline(blocks: list[Block], entries: list[tuple[str, int]]) -> list[He
         exact = [number for number in rest if wanted and texts[number] == wanted][-1:]
         opening = [number for number in rest if texts[number].startswith(wanted)]
         position = [*exact, *opening, position][0]
-        headings.append(Heading(position, name, level, bool(exact)))
+        headings.append(PageHeading(position, name, level, bool(exact)))
         position += bool(exact)
     return headings
 
 
-def from_type(pages: Sequence[list[Block]]) -> list[list[Heading]]:
+def from_type(pages: Sequence[list[PagePart]]) -> list[list[PageHeading]]:
     """For each page, the short paragraphs that are larger or bolder than the body text."""
     styles: Counter[tuple[float, bool]] = Counter()
     for block in (
@@ -69,7 +69,8 @@ def from_type(pages: Sequence[list[Block]]) -> list[list[Heading]]:
     ]
     ranks = sorted({_rank(block) for page in found for _, block in page})
     headings = [
-        [Heading(n, block.text, 2 + ranks.index(_rank(block)), True) for n, block in page] for page in found
+        [PageHeading(n, block.text, 2 + ranks.index(_rank(block)), True) for n, block in page]
+        for page in found
     ]
     # The opening heading is the title if no other is as large.
     top = [heading for page in headings for heading in page if heading.level == 2]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from triton_rag.documents.cells import Prominent
 from triton_rag.documents.inline import Run, Shift, join_runs
-from triton_rag.documents.readers.pdf.geometry import Word
+from triton_rag.documents.readers.pdf.geometry import PlacedWord
 from triton_rag.documents.readers.pdf.right_to_left import RIGHT_TO_LEFT, reading_order
 from triton_rag.documents.readers.pdf.words import BROKEN_WORD_MARK
 
@@ -24,7 +24,7 @@ _SAME_LINE = 0.6
 class Line:
     """Words side by side: a whole line, or the part of one that lies in a table's cell."""
 
-    def __init__(self, words: Sequence[Word]) -> None:
+    def __init__(self, words: Sequence[PlacedWord]) -> None:
         self.words = words
         self.left = min(word.left for word in words)
         self.right = max(word.right for word in words)
@@ -60,7 +60,7 @@ class Line:
         parts = (words[start:stop] for start, stop in pairwise([*starts, len(words)]))
         return [Line(sorted(part, key=lambda word: order[id(word)])) for part in parts]
 
-    def _is_signed(self, words: list[Word], number: int, cell_start: int) -> bool:
+    def _is_signed(self, words: list[PlacedWord], number: int, cell_start: int) -> bool:
         """Accounts put "$" at the left edge of its amount's cell, which may be close to the cell before."""
         sign = words[number - 1]
         if len(sign.text) > 1 or not (_CURRENCY.match(sign.text) and _AMOUNT.match(words[number].text)):
@@ -68,9 +68,9 @@ class Line:
         return cell_start == number - 1 or _CURRENCY.fullmatch(words[cell_start].text) is not None
 
 
-def lines_of(words: Iterable[Word]) -> list[Line]:
+def lines_of(words: Iterable[PlacedWord]) -> list[Line]:
     """Keeps the order of the file, which nearly always is the reading order."""
-    groups: list[list[Word]] = []
+    groups: list[list[PlacedWord]] = []
     anchor = None
     for word in words:
         if anchor and _continues(anchor, groups[-1][-1], word):
@@ -123,7 +123,7 @@ def cell_text(lines: Sequence[Line]) -> str:
     return Prominent(text) if all(line.bold for line in lines) else text
 
 
-def _continues(anchor: Word, last: Word, word: Word) -> bool:
+def _continues(anchor: PlacedWord, last: PlacedWord, word: PlacedWord) -> bool:
     if word.askew or last.askew:
         return word.askew and last.askew and word.spaced is not None
     size = min(max(anchor.size, word.size), 1.8 * min(anchor.size, word.size))
@@ -136,8 +136,10 @@ def _runs(line: Line) -> Iterator[Run]:
         yield from _right_to_left_runs(line)
         return
     previous, text, style = words[0], "", None
+    # Another column may have another baseline.
+    cell_of = {id(word): cell for cell in line.cells for word in cell.words}
     for word in words:
-        own = (_shift(word, previous, line), word.struck, word.link)
+        own = (_shift(word, previous, cell_of[id(word)]), word.struck, word.link)
         gap = max(word.left - previous.right, previous.left - word.right) / line.size
         spaced = gap > _SPACE if word.spaced is None or own[0] else word.spaced or gap > _COLUMN_GAP
         # Two numbers in different columns must not read as one, such as 754 600.
@@ -174,7 +176,7 @@ def _between(before: Run, after: Run, space: str) -> Run:
     return Run(space, shift=shift, struck=before.struck and after.struck, link=link)
 
 
-def _shift(word: Word, previous: Word, line: Line) -> Shift:
+def _shift(word: PlacedWord, previous: PlacedWord, line: Line) -> Shift:
     """Whether a word is raised ("super") or lowered ("sub")."""
     rise = (line.baseline - word.baseline) / line.size
     if -0.08 < rise < 0.15 or word.askew:

@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"(?<!\d)\d{1,6}(?!\d)")
 
 
 @dataclass
-class Sheet:
+class PrintedPage:
     """A page as it is printed, before its margins are cleared."""
 
     number: int
@@ -60,22 +60,26 @@ class Sheet:
         return [line for row in self.rows[:_MAX_ROWS] + self.rows[-_MAX_ROWS:] for line in row]
 
 
-def body_lines(sheet: Sheet, neighbours: Sequence[Sheet]) -> list[Line]:
+def body_lines(page: PrintedPage, neighbours: Sequence[PrintedPage]) -> list[Line]:
     """A line is running text if a page nearby repeats it in the same place. Otherwise it is kept."""
-    dropped = {*_running(sheet, sheet.rows, neighbours), *_running(sheet, sheet.rows[::-1], neighbours)}
-    if len(dropped) == len(sheet.lines) and not sheet.grids:
+    dropped = {*_running(page, page.rows, neighbours), *_running(page, page.rows[::-1], neighbours)}
+    if len(dropped) == len(page.lines) and not page.grids:
         dropped = {line for line in dropped if _PAGE_NUMBER.fullmatch(line.text)}
-    return [line for line in sheet.lines if line not in dropped and not _is_stamp(line, sheet, neighbours)]
+    return [line for line in page.lines if line not in dropped and not _is_stamp(line, page, neighbours)]
 
 
-def _running(sheet: Sheet, rows: list[list[Line]], neighbours: Sequence[Sheet]) -> Iterator[Line]:
+def _running(page: PrintedPage, rows: list[list[Line]], neighbours: Sequence[PrintedPage]) -> Iterator[Line]:
     """`rows` go inwards from the top or from the bottom."""
     pending: list[Line] = []
     for number, row in enumerate(rows[:_MAX_ROWS], 1):
         inner = rows[number : number + _MAX_ROWS]
         gap = _distance(row, inner[0]) if inner else math.inf
-        found = [line for line in row if _is_running(line, sheet, neighbours, gap)]
-        if not found or any(_is_table_row(row, other) for other in inner) or _beside_grid(row[0], sheet):
+        found = [line for line in row if _is_running(line, page, neighbours, gap)]
+        if not found or any(_is_table_row(row, other) for other in inner):
+            return
+        # A title that goes on from page to page above its table is kept where it first stands.
+        earlier = [other for other in neighbours if other.number < page.number]
+        if _is_above_table(row, inner, page) and not _is_running(row[0], page, earlier, gap):
             return
         pending += found
         # Text that only repeats may be the body's own first or last line.
@@ -84,11 +88,11 @@ def _running(sheet: Sheet, rows: list[list[Line]], neighbours: Sequence[Sheet]) 
             pending = []
 
 
-def _is_running(line: Line, sheet: Sheet, neighbours: Sequence[Sheet], gap: float) -> bool:
-    height = sheet.box.bottom - sheet.box.top
-    from_top, from_bottom = (line.top - sheet.box.top) / height, (sheet.box.bottom - line.bottom) / height
+def _is_running(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage], gap: float) -> bool:
+    height = page.box.bottom - page.box.top
+    from_top, from_bottom = (line.top - page.box.top) / height, (page.box.bottom - line.bottom) / height
     in_margin = min(from_top, from_bottom) < _MARGIN
-    if line.size > 1.2 * sheet.usual_size and not _PAGE_NUMBER.fullmatch(line.text):
+    if line.size > 1.2 * page.usual_size and not _PAGE_NUMBER.fullmatch(line.text):
         return False  # A title, which slides often repeat.
     number = _PAGE_NUMBER.fullmatch(line.text)
     if number and (number[1] or (in_margin and gap > 2 and len(line.text.strip("-–— ")) != 4)):
@@ -97,10 +101,10 @@ def _is_running(line: Line, sheet: Sheet, neighbours: Sequence[Sheet], gap: floa
         return False
     for other in neighbours:
         for twin in other.outer_lines:
-            same_place = abs((twin.top - other.box.top) - (line.top - sheet.box.top)) < 3 or (
-                abs((other.box.bottom - twin.top) - (sheet.box.bottom - line.top)) < 3
+            same_place = abs((twin.top - other.box.top) - (line.top - page.box.top)) < 3 or (
+                abs((other.box.bottom - twin.top) - (page.box.bottom - line.top)) < 3
             )
-            if same_place and _repeats(line, twin, other.number - sheet.number, from_bottom < from_top):
+            if same_place and _repeats(line, twin, other.number - page.number, from_bottom < from_top):
                 return True
     return False
 
@@ -141,18 +145,20 @@ def _names_page(cell: Line) -> bool:
     return bool((number := _PAGE_NUMBER.fullmatch(cell.text)) and number[1])
 
 
-def _beside_grid(line: Line, sheet: Sheet) -> bool:
-    """A title just above a table belongs to it."""
-    is_close = any(0 <= grid.box.top - line.bottom < line.size for grid in sheet.grids)
-    return is_close and len(line.cells) == 1 and line.size > 0.9 * sheet.usual_size
+def _is_above_table(row: list[Line], inner: list[list[Line]], page: PrintedPage) -> bool:
+    line = row[0]
+    tops = [grid.box.top for grid in page.grids]
+    tops += [lines[0].top for lines in inner[:1] if sum(len(other.cells) for other in lines) > 2]
+    is_close = any(0 <= top - line.bottom < 2 * line.size for top in tops)
+    return is_close and len(row) == len(line.cells) == 1 and line.size > 0.9 * page.usual_size
 
 
-def _is_stamp(line: Line, sheet: Sheet, neighbours: Sequence[Sheet]) -> bool:
+def _is_stamp(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage]) -> bool:
     """Text up the side of the page, or a large watermark across it."""
     if not line.askew:
         return False
-    margin = _SIDE_MARGIN * (sheet.box.right - sheet.box.left)
-    if line.right < sheet.box.left + margin or line.left > sheet.box.right - margin:
+    margin = _SIDE_MARGIN * (page.box.right - page.box.left)
+    if line.right < page.box.left + margin or line.left > page.box.right - margin:
         return True
     twins = (twin for other in neighbours for twin in other.lines if twin.askew)
     return line.size > 20 and any(twin.text == line.text for twin in twins)

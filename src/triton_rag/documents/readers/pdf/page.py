@@ -11,12 +11,12 @@ from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, ma
 from triton_rag.documents.readers.pdf.extent import table_length
 from triton_rag.documents.readers.pdf.grids import Grid, take_grids
 from triton_rag.documents.readers.pdf.lines import Line, lines_of
-from triton_rag.documents.readers.pdf.margins import Sheet, body_lines
+from triton_rag.documents.readers.pdf.margins import PrintedPage, body_lines
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph, is_finished, paragraphs_of, usual_step
 from triton_rag.documents.readers.pdf.tables import PageTable
-from triton_rag.documents.readers.pdf.words import PageText
+from triton_rag.documents.readers.pdf.words import PageWords
 
-Block = Paragraph | PageTable
+PagePart = Paragraph | PageTable
 
 # A table that ends below this part of the page's height was cut by the page's end.
 _PAGE_END = 0.75
@@ -24,32 +24,34 @@ _TABLE_NOTE = re.compile(r"[*†‡^]|.{0,60}\bcont(?:inued|'d)", re.IGNORECASE)
 _MAX_NOTE_CHARS = 80
 
 
-def read_sheet(page: pdfium.PdfPage, number: int) -> Sheet:
-    text = PageText(page.get_textpage())
+def read_page(page: pdfium.PdfPage, number: int) -> PrintedPage:
+    text = PageWords(page.get_textpage())
     rules = find_rules(page, text.upright)
     words = text.words(rules.horizontal)
     mark_struck(words, rules.horizontal)
     mark_links(words, page, text.upright)
     grids, outside = take_grids(words, rules)
-    return Sheet(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
+    return PrintedPage(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
 
 
-def page_blocks(sheet: Sheet, neighbours: Sequence[Sheet], open_table: PageTable | None) -> list[Block]:
+def page_blocks(
+    printed: PrintedPage, neighbours: Sequence[PrintedPage], open_table: PageTable | None
+) -> list[PagePart]:
     """`open_table` is the table with which the page before ended."""
-    lines = body_lines(sheet, neighbours)
+    lines = body_lines(printed, neighbours)
     step = usual_step(lines)
-    blocks: list[Block] = []
-    for part in _with_grids(lines, sheet.grids):
+    blocks: list[PagePart] = []
+    for part in _with_grids(lines, printed.grids):
         if isinstance(part, Grid):
             blocks.append(PageTable(part.columns, part.rows, part.box.bottom, ruled=True))
         else:
-            blocks += _text_blocks(part, sheet, step, None if blocks else open_table)
+            blocks += _text_blocks(part, printed, step, None if blocks else open_table)
     if open_table:
-        _link(blocks, open_table, _page_end(sheet))
+        _link(blocks, open_table, _page_end(printed))
     return blocks
 
 
-def last_table(blocks: list[Block]) -> PageTable | None:
+def last_table(blocks: list[PagePart]) -> PageTable | None:
     """The table with which a page ends. A footnote, or a line such as "continued", may follow it."""
     for block in reversed(blocks[-3:]):
         if isinstance(block, PageTable):
@@ -59,7 +61,7 @@ def last_table(blocks: list[Block]) -> PageTable | None:
     return None
 
 
-def _link(blocks: list[Block], open_table: PageTable, page_end: float) -> None:
+def _link(blocks: list[PagePart], open_table: PageTable, page_end: float) -> None:
     """Marks the table at the top of a page as a possible continuation."""
     sure = open_table.bottom > page_end
     for block in blocks[:2]:
@@ -75,8 +77,8 @@ def _link(blocks: list[Block], open_table: PageTable, page_end: float) -> None:
         sure = block_is_note  # Any other line may be a new table's title.
 
 
-def _page_end(sheet: Sheet) -> float:
-    return sheet.box.top + _PAGE_END * (sheet.box.bottom - sheet.box.top)
+def _page_end(printed: PrintedPage) -> float:
+    return printed.box.top + _PAGE_END * (printed.box.bottom - printed.box.top)
 
 
 def _with_grids(lines: list[Line], grids: list[Grid]) -> Iterator[list[Line] | Grid]:
@@ -95,10 +97,12 @@ def _with_grids(lines: list[Line], grids: list[Grid]) -> Iterator[list[Line] | G
     yield lines[start:]
 
 
-def _text_blocks(lines: list[Line], sheet: Sheet, step: float, open_table: PageTable | None) -> list[Block]:
-    rules, page_end = sheet.rules, _page_end(sheet)
+def _text_blocks(
+    lines: list[Line], printed: PrintedPage, step: float, open_table: PageTable | None
+) -> list[PagePart]:
+    rules, page_end = printed.rules, _page_end(printed)
     bands = bands_of(lines)
-    blocks: list[Block] = []
+    blocks: list[PagePart] = []
     prose: list[Line] = []
     position = 0
     while position < len(bands):

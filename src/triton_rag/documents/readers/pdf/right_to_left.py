@@ -6,10 +6,10 @@ Files draw them in either direction, and PDFium's attempt to undo that scrambles
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import median
 
-from triton_rag.documents.readers.pdf.geometry import Word
+from triton_rag.documents.readers.pdf.geometry import PlacedWord
 
 RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u064a\u066e-\u06d5\u06fa-\u07bf\ufb1d-\ufdff\ufe70-\ufefc]")
 
@@ -27,7 +27,7 @@ def is_right_to_left(text: str) -> bool:
     return 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
 
 
-def reading_order(letters: Sequence[Word]) -> str:
+def reading_order(letters: Sequence[PlacedWord]) -> str:
     """The text of one line's letters."""
     glyphs = _from_left_to_right(letters)
     kinds = "".join(map(_kind, glyphs))
@@ -40,9 +40,9 @@ def reading_order(letters: Sequence[Word]) -> str:
     return _BRACKETED.sub(_facing_its_word, text)
 
 
-def _from_left_to_right(letters: Sequence[Word]) -> list[str]:
+def _from_left_to_right(letters: Sequence[PlacedWord]) -> list[str]:
     """Each glyph's text, with its vowel signs, and a space for each gap."""
-    bases: list[Word] = []
+    bases: list[PlacedWord] = []
     texts: list[str] = []
     signs = [letter for letter in letters if unicodedata.combining(letter.text[0])]
     for letter in sorted(letters, key=lambda letter: letter.left + letter.right):
@@ -63,9 +63,15 @@ def _from_left_to_right(letters: Sequence[Word]) -> list[str]:
     # Some files give only the ink of each letter, which leaves gaps inside words: up to half of a space.
     spaces = [gap for gap in gaps if _LEAST_SPACE < gap < 0.6]
     least = max(_LEAST_SPACE, 0.55 * median(spaces)) if spaces else _LEAST_SPACE
-    glyphs = []
-    for gap, text in zip(gaps, texts, strict=False):
-        glyphs += [" ", text] if gap > least else [text]
+    # Others set words so tightly that only the space in the file shows where one ends.
+    spaced = {
+        (id(after), id(before))
+        for before, after in pairwise(letters)
+        if after.spaced and RIGHT_TO_LEFT.match(after.text) and before.text not in "()[]"
+    }
+    glyphs = texts[:1]
+    for (left, right), gap, text in zip(pairwise(bases), gaps[1:], texts[1:], strict=True):
+        glyphs += [" ", text] if gap > least or (id(left), id(right)) in spaced else [text]
     return glyphs
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from triton_rag.documents.readers.pdf.page import Block
+from triton_rag.documents.readers.pdf.page import PagePart
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph, is_finished
 from triton_rag.documents.readers.pdf.words import BROKEN_WORD_MARK
 
@@ -15,7 +15,7 @@ _LIST_ITEM = re.compile(r"[^\w\s$€£(\"“'‘]|\(?\w{1,2}(?:\.\d+)*[.)]\s|\d+
 _PAGE_END_HYPHEN = re.compile(r"(?<=\w)-$")
 
 
-def join_across_break(before: list[Block], after: list[Block]) -> None:
+def join_across_break(before: list[PagePart], after: list[PagePart]) -> None:
     """Moves the rest of a page's last sentence back from the next page, so that one passage holds it."""
     if not after or not isinstance(rest := after[0], Paragraph):
         return

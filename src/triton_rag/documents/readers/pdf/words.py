@@ -12,7 +12,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from triton_rag.documents.readers.pdf.drawings import strikes_part
-from triton_rag.documents.readers.pdf.geometry import Rule, Upright, Word
+from triton_rag.documents.readers.pdf.geometry import PlacedWord, Rule, Upright
 from triton_rag.documents.readers.pdf.right_to_left import RIGHT_TO_LEFT
 
 # PDFium leaves this in place of a hyphen at a line end.
@@ -29,7 +29,7 @@ class _Style(NamedTuple):
     origin: tuple[float, float]
 
 
-class PageText:
+class PageWords:
     """Asks PDFium about each word's first and last letter only, since every call takes microseconds."""
 
     def __init__(self, letters: pdfium.PdfTextPage) -> None:
@@ -55,7 +55,7 @@ class PageText:
         self._degrees = max(directions, key=directions.__getitem__, default=0)
         self.upright = Upright(self._degrees)
 
-    def words(self, horizontal_rules: Sequence[Rule]) -> list[Word]:
+    def words(self, horizontal_rules: Sequence[Rule]) -> list[PlacedWord]:
         """Where a word is not one piece in left-to-right order, it comes a letter at a time."""
         by_letter = bool(RIGHT_TO_LEFT.search(self._text))
         words = []
@@ -81,7 +81,7 @@ class PageText:
     def _moves(self, style: _Style, other: _Style) -> bool:
         return abs(self.upright.point(*style.origin)[1] - self.upright.point(*other.origin)[1]) > 0.5
 
-    def _word(self, start: int, end: int, style: _Style) -> Word:
+    def _word(self, start: int, end: int, style: _Style) -> PlacedWord:
         rect, span = self._rect, self.upright.span
         raw.FPDFText_GetLooseCharBox(self._handle, start, rect)
         left, right = span(rect.left, rect.top, rect.right, rect.bottom)
@@ -93,7 +93,7 @@ class PageText:
         before = self._text[start - 1] if start else "\n"
         spaced = None if before in "\r\n" else before.isspace()
         baseline = self.upright.point(*style.origin)[1]
-        return Word(self._text[start:end], left, right, baseline, style.size, style.bold, spaced, askew)
+        return PlacedWord(self._text[start:end], left, right, baseline, style.size, style.bold, spaced, askew)
 
     def _style(self, index: int) -> _Style:
         text_object = raw.FPDFText_GetTextObject(self._handle, index)
@@ -118,7 +118,7 @@ class PageText:
         return _Style(round(size, 1), _is_bold(self._font.value), degrees, (x.value, y.value))
 
 
-def _is_spread_out(word: Word) -> bool:
+def _is_spread_out(word: PlacedWord) -> bool:
     """Some programs place the cells of a row by widening the space between letters, which PDFium ignores."""
     letter_width = 0.65 if word.text.isascii() else 1
     return word.right - word.left > (letter_width * len(word.text) + 0.6) * word.size
