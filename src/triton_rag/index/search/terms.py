@@ -10,14 +10,15 @@ _COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:[-_./:\u2010-\u2013][^\W_]++)+")
 _SEPARATOR = re.compile(r"[\W_]")
 _SEPARATOR_IN_NUMBER = re.compile(r"(?<=\d)[\W_](?=\d)")
 _DIGIT = re.compile(r"\d")
-_DOTTED_NUMBER = re.compile(r"(?<![\d.])\d++(?:\.\d++)++")
-_VERSION_PREFIX = re.compile(r"(?<![^\W_])[vV](?=(\d++)\.\d)")
+# These look behind only after their first character, which is much faster.
+_DOTTED_NUMBER = re.compile(r"\d(?<![\d.].)\d*+(?:\.\d++)++")
+_VERSION_PREFIX = re.compile(r"[vV](?<![^\W_].)(?=(\d++)\.\d)")
 _MAX_VERSION_PARTS = 4
 # C++, C++17, F#, A+ and Notepad++, but not a+b or page#anchor.
 _NAME_WITH_SIGN = re.compile(r"(?<![^\W_])([A-Za-z]++)(\+\+|[#♯]|\+(?!\d))(?![A-Za-z+#])")
 _SIGN_NAMES = {"++": "plusplus", "+": "plus", "#": "sharp", "♯": "sharp"}
 # C or R, as against a lower-case c. Not the words A and I, nor the letters of U.S.
-_CAPITAL = re.compile(r"(?<![\w.°'’])[B-HJ-Z](?![\w'’]|\.\w)")
+_CAPITAL = re.compile(r"[B-HJ-Z](?<![\w.°'’].)(?![\w'’]|\.\w)")
 # .NET, .env and ASP.NET, but not example.net.
 _NAME_WITH_DOT = re.compile(r"\.(?:(?<![^\s(\[\"'`“‘/]\.)|(?=NET\b))([A-Za-z]{2,}+)")
 
