@@ -30,8 +30,12 @@ _NOTE = re.compile(r"(notes?|sources?)\b|\*", re.IGNORECASE)
 
 def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
     """Each table with a title is a section of its own, so that no passage holds it without the title."""
+    sheet = [tidy(row) for row in rows]
+    # Some programs write a blank line after every row of a CSV file.
+    if not any(map(any, sheet[1::2])):
+        sheet = sheet[::2]
     current = ""
-    for shared_title, table in _tables([tidy(row) for row in rows], ""):
+    for shared_title, table in _tables(sheet, ""):
         if (title := ", ".join(filter(None, [shared_title, table.title]))) != current:
             draft.enter(current := title, _TITLE_LEVEL)
         if table.body or table.head.headers:

@@ -15,7 +15,7 @@ _RULE = r"[ ]*+=++(?:[ ]++=++)++[ ]*+"
 _BLOCK = re.compile(
     rf"^(?P<indent>[ ]*+)"
     r"(?:\.\.[ ](?:code|code-block|sourcecode|(?:list-|csv-)?table|math)::.*+|(?!\.\.).*::$)"
-    rf"{_INDENTED}|^{_RULE}(?:\n(?!\n\n).*+)+?\n{_RULE}(?=\n\n|\n?\Z)",
+    rf"{_INDENTED}|^{_RULE}(?:\n(?!\n\n).*+){{1,1000}}?\n{_RULE}(?=\n\n|\n?\Z)",
     re.MULTILINE,
 )
 _ROLE = re.compile(r"(?:\\ )?:(sup|superscript|sub|subscript|del|strike):`([^`]+)`(?:\\ )?")
