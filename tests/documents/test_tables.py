@@ -173,6 +173,7 @@ def grid_of(text):
         ),
         ("csv", "Item,2024,,2023,/Cash,$,500,$,400/Loan,,9,,8", "Item: Loan | 2024: 9 | 2023: 8"),
         ("html", "Item,2024,<,</Loss,$,(500,)/Margin,,12,%", "Item: Loss | 2024: $(500)"),
+        ("csv", "Item,Code,Cost/,-,$/Tea,7,5", "Item: Tea | Code: 7 | Cost $: 5"),
         ("csv", "Item,Currency,Price/Tea,$,5", "Item: Tea | Currency: $ | Price: 5"),
         ("csv", "Part,Weight,Length/,kg,cm/Beam,5,7", "Part: Beam | Weight kg: 5 | Length cm: 7"),
         (
@@ -237,6 +238,19 @@ def test_html_headers_beside_their_values_and_an_unseen_cell(rows):
     )
     page = "<table><tr><th>A<th>B<th>C<tr><td style='visibility:hidden'>0<td><s>1</s><td>2</table>"
     assert rows("a.html", page)[-1].endswith("C: 2")
+
+
+def test_a_period_in_two_cells_is_a_title(read):
+    grid = grid_of("Period,2023/Item,Qty,Cost/Tea,1,5//Period:,2024/Owner:,Ada//Item,Qty,Cost/Tea,3,7")
+    [document] = read("a.csv", as_csv(grid))
+    assert [(s.heading, document.text[s.start : s.end].split("\n")[-1]) for s in document.sections] == [
+        ("Period 2023", "Item: Tea | Qty: 1 | Cost: 5"),
+        ("Period: 2024, Owner: Ada", "Item: Tea | Qty: 3 | Cost: 7"),
+    ]
+
+
+def test_a_blank_line_after_each_row_ends_no_table(rows):
+    assert rows("a.csv", "Who,Where\r\r\nAda,Oslo\r\r\nBo,Bern\r\r\n")[-1] == "Who: Bo | Where: Bern"
 
 
 def two_years(kind):

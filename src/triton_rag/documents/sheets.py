@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from triton_rag.documents.blocks import may_be_title
 from triton_rag.documents.cells import (
@@ -25,6 +25,10 @@ from triton_rag.documents.tables import Table, find_tables, is_sum, possible_hea
 
 # Below the sheet's name, and below the headings of an e-mail that the sheet is attached to.
 _TITLE_LEVEL = 8
+_MAX_TITLE_ROWS = 5
+_PERIOD = re.compile(
+    r"(?:.*:|(?:\w+ )?(?:year|period|quarter|month|date)|as of) .*(?:19|20)\d\d.*", re.IGNORECASE
+)
 _NOTE = re.compile(r"(notes?|sources?)\b|\*", re.IGNORECASE)
 
 
@@ -35,7 +39,7 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
     if not any(map(any, sheet[1::2])):
         sheet = sheet[::2]
     current = ""
-    for shared_title, table in _tables(sheet, ""):
+    for shared_title, table in _tables(_with_periods_as_titles(sheet), ""):
         if (title := ", ".join(filter(None, [shared_title, table.title]))) != current:
             draft.enter(current := title, _TITLE_LEVEL)
         if table.body or table.head.headers:
@@ -43,6 +47,24 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
                 write_table(draft, table)
         else:
             draft.add_heading(table.title, _TITLE_LEVEL)
+
+
+def _with_periods_as_titles(sheet: Sequence[Row]) -> list[Row]:
+    """Joins a pair of cells such as `Period | 2024` above a table into one, which can then be its title."""
+    rows: list[Row] = []
+    for _, group in groupby(sheet, any):
+        band = list(group)
+        top = list(takewhile(lambda row: len(filled(row)) <= 2, band[: _MAX_TITLE_ROWS + 1]))
+        lines = [" ".join(filled(row).values()) for row in top]
+        joinable = (
+            is_lone(row) or ": " in line or _PERIOD.match(line) for row, line in zip(top, lines, strict=True)
+        )
+        if len(top) <= _MAX_TITLE_ROWS and any(map(_PERIOD.match, lines)) and all(joinable):
+            for number, (row, line) in enumerate(zip(top, lines, strict=True)):
+                first = min(filled(row))
+                band[number] = row if is_lone(row) else [line if c == first else "" for c in range(len(row))]
+        rows += band
+    return rows
 
 
 def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
@@ -91,7 +113,9 @@ def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
 
 def _is_title(rows: Sequence[Row]) -> bool:
     lines = [plain(row) if is_lone(row) else "" for row in rows]
-    return 0 < len(lines) <= 5 and all(may_be_title(line) and not _NOTE.match(line) for line in lines)
+    return 0 < len(lines) <= _MAX_TITLE_ROWS and all(
+        may_be_title(line) and not _NOTE.match(line) for line in lines
+    )
 
 
 def _untitled(rows: Sequence[Row]) -> Table:

@@ -190,7 +190,8 @@ def _extends_header(rows: Sequence[Row], number: int) -> bool:
     numeric = numeric_columns(data)
     worded = {c for other in data for c, cell in filled(other).items() if not is_placeholder(cell)} - numeric
     over_numbers = bool(numeric) and not worded & set(names)
-    if all(map(is_unit, names.values())) and numeric & {*names, *(column + 1 for column in names)}:
+    units = [cell for cell in names.values() if cell != "-"]
+    if units and all(map(is_unit, units)) and numeric & {*names, *(column + 1 for column in names)}:
         return over_numbers or stub not in cells or names_fields([cells[stub]])
     if all(map(is_placeholder, names.values())):
         return False
@@ -222,7 +223,7 @@ def _labels(headers: Sequence[Row], data: Sequence[Row]) -> list[str]:
 def _spelled_out(row: Row, width: int) -> list[str]:
     line: list[str] = []
     for column in range(width):
-        cell = cell_at(row, column)
+        cell = "" if cell_at(row, column) == "-" else cell_at(row, column)
         line.append(line[-1] if cell is None else _LINK_TARGET.sub("", cell).rstrip(":")[:_MAX_HEADER_CHARS])
     return line
 
