@@ -21,10 +21,13 @@ def general(value: float) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def formatted(value: float, code: str) -> str:
-    """A number that its format hides is given plainly."""
+    """A number that its format hides, or cannot show, is given plainly."""
     if code.lower() in ("", "general", "@"):
         return general(value)
-    text = " ".join(format_value(value, code).split())
+    try:
+        text = " ".join(format_value(value, code).split())
+    except (ValueError, ArithmeticError):
+        text = ""
     if not text or set(text) == {"#"}:
         return general(value)
     # Some formats show a loss only by its colour.
