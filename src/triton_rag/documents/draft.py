@@ -1,14 +1,19 @@
 """Collects what a reader finds, in order, and makes a document of it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from triton_rag.documents.blocks import may_be_title, overlapping
 from triton_rag.documents.cleaning import compose, one_line
-from triton_rag.documents.model import Document, Problem, Section, UnreadableFile
+from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
 from triton_rag.settings.documents import DocumentSettings
 
-_BLOCK_BREAK = "\n\n"
+_PARAGRAPH_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
+_MAX_TITLE_LINES = 3
+_PERIOD_OR_UNIT = re.compile(r"(?:19|20)\d\d|\bFY ?\d|^\W*\(.*\)\W*$|\b(?:thousands|millions)\b")
 # What programs put in the title property when the author does not.
 _PLACEHOLDER_TITLE = re.compile(
     r"\W*(untitled.*|anonymous|unknown|(word )?document ?\d*|(powerpoint )?presentation ?\d*|slide 1)\W*"
@@ -18,26 +23,45 @@ _PLACEHOLDER_TITLE = re.compile(
 
 
 class DocumentDraft:
-    """Blocks are paragraphs and table rows. A heading or a page starts a section."""
+    """A document under construction. A table row is a paragraph. A heading or a page starts a section."""
 
     def __init__(self, file_id: str, settings: DocumentSettings) -> None:
         self.id, self.settings = file_id, settings
         self.title = ""
         self.metadata: dict[str, Any] = {}
         self.problems: list[Problem] = []
-        self._blocks: list[str] = []
+        self._paragraphs: list[str] = []
+        self._blocks: list[Block] = []
         self._length = 0
         self._trail: list[tuple[int, str]] = []
         self._page: int | None = None
         self._starts: list[tuple[int, tuple[str, ...], int | None]] = [(0, (), None)]
         self._section_has_body = False
+        # Where the text after the last heading begins.
+        self._body_start = 0
 
     @property
     def blank(self) -> bool:
-        return not self._blocks
+        return not self._paragraphs
 
     def add(self, text: str) -> None:
         self._section_has_body |= self._append(text)
+
+    @contextmanager
+    def block(
+        self, title: str = "", *, by_line: bool = False, with_title_above: bool = False
+    ) -> Iterator[None]:
+        """Marks what is added inside the `with` as one list, table or code block."""
+        above = self._titles_above() if with_title_above else []
+        start = self._length - sum(len(line) + len(_PARAGRAPH_BREAK) for line in above)
+        first = len(self._paragraphs) - len(above)
+        yield
+        if opening := "".join(self._paragraphs[first : first + 1]):
+            self._mark(start + len(opening) - len(opening.lstrip()), title, by_line)
+
+    def title_above(self) -> str:
+        """The last few paragraphs, if they read as the title or period of a table that comes next."""
+        return ", ".join(line.strip(" *_:") for line in self._titles_above())
 
     def add_heading(self, text: str, level: int, written: str | None = None) -> None:
         """`written` is the heading as it stands in the text, where that differs."""
@@ -46,11 +70,25 @@ class DocumentDraft:
                 self.title = self.title or name
             self.enter(name, level)
         self._append(name if written is None else written)
+        self._body_start = self._length
+
+    def add_document(self, document: Document, level: int) -> None:
+        """Adds another file's text, such as an attachment's, with its sections at `level`."""
+        for section in document.sections:
+            self.enter(section.heading, level)
+            start = section.start
+            for block in overlapping(document.blocks, section.start, section.end):
+                self.add(document.text[start : block.start])
+                first, start = max(block.start, section.start), min(block.end, section.end)
+                with self.block(block.title, by_line=block.by_line):
+                    self.add(document.text[first:start])
+            self.add(document.text[start : section.end])
 
     def enter(self, heading: str, level: int) -> None:
         """Starts a section without adding to the text."""
         self._trail = [entry for entry in self._trail if entry[0] < level]
         self._trail.append((level, one_line(heading)[:_MAX_HEADING_CHARS]))
+        self._body_start = self._length
         self._start_section()
 
     def turn_to_page(self, page: int | None) -> None:
@@ -81,19 +119,43 @@ class DocumentDraft:
         title = one_line(self.title)[:_MAX_HEADING_CHARS] or one_line(name)
         ends = [start for start, _, _ in self._starts[1:]] + [self._length]
         sections = tuple(
-            Section(start, end - len(_BLOCK_BREAK), " > ".join(h for h in trail if h and h != title), page)
+            Section(
+                start, end - len(_PARAGRAPH_BREAK), " > ".join(h for h in trail if h and h != title), page
+            )
             for (start, trail, page), end in zip(self._starts, ends, strict=True)
             if start < end
         )
-        return Document(self.id, title, _BLOCK_BREAK.join(self._blocks), self.metadata, sections)
+        text = _PARAGRAPH_BREAK.join(self._paragraphs)
+        return Document(self.id, title, text, self.metadata, sections, tuple(self._blocks))
 
     def _append(self, text: str) -> bool:
         if not (text := compose(text).lstrip("\n").rstrip()):
             return False
-        self._blocks.append(text)
-        self._length += len(text) + len(_BLOCK_BREAK)
+        self._paragraphs.append(text)
+        self._length += len(text) + len(_PARAGRAPH_BREAK)
         self.check_unpacked_size(self._length)
         return True
+
+    def _titles_above(self) -> list[str]:
+        lines: list[str] = []
+        start = self._length
+        for paragraph in reversed(self._paragraphs[-_MAX_TITLE_LINES:]):
+            start -= len(paragraph) + len(_PARAGRAPH_BREAK)
+            taken = start < max(self._body_start, self._blocks[-1].end if self._blocks else 0)
+            if taken or not may_be_title(paragraph):
+                break
+            # Only a period or a unit shares the place with another line.
+            if lines and not (_PERIOD_OR_UNIT.search(paragraph) or _PERIOD_OR_UNIT.search(lines[0])):
+                break
+            lines.insert(0, paragraph)
+        return lines
+
+    def _mark(self, start: int, title: str, by_line: bool) -> None:
+        # Of nested blocks, the outermost counts.
+        while self._blocks and self._blocks[-1].start >= start:
+            self._blocks.pop()
+        end = self._length - len(_PARAGRAPH_BREAK)
+        self._blocks.append(Block(start, end, one_line(title)[:_MAX_HEADING_CHARS], by_line))
 
     def _start_section(self) -> None:
         # A heading with nothing under it opens the next section, and is no passage of its own.

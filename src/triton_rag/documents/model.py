@@ -18,14 +18,28 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Block:
+    """A list, table or code block in a document's text."""
+
+    start: int
+    end: int
+    # A table's title or period. Each passage of a table that has to be split gets it as its last heading.
+    title: str = ""
+    # True for code and for tables drawn with bars, which are better cut at a line end than at a full stop.
+    by_line: bool = False
+
+
+@dataclass(frozen=True)
 class Document:
     id: str
     title: str
     text: str
     # What the file itself says (a record's metadata, front matter). JSON values only.
     metadata: dict[str, Any] = field(default_factory=dict)
-    # In order. Empty means one section with all of the text.
+    # In order. If there are none, the headings that the text itself shows divide it.
     sections: tuple[Section, ...] = ()
+    # In order. Those that the text itself shows in Markdown's way need not be listed.
+    blocks: tuple[Block, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,12 @@ class Scan:
     problems: list[Problem] = field(default_factory=list)
     # For each problem that could not be reached: the groups that the sidecars above it name, if any.
     groups_above: dict[str, list[str]] = field(default_factory=dict)
+    # The extensions that were looked for.
+    readable: set[str] = field(default_factory=set)
 
 
 class _Labels(NamedTuple):
-    """What the sidecars met so far say. No nearer sidecar makes up for a broken one."""
+    """The metadata from the sidecars so far. One broken sidecar hides everything below it."""
 
     metadata: dict[str, Any]
     broken: bool = False
@@ -51,7 +53,7 @@ class _Folder(NamedTuple):
 
 
 def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
-    found = Scan()
+    found = Scan(readable={*READERS, *settings.source_extensions})
     # A shell pattern may name thousands of files in one folder.
     sidecars_in = cache(lambda folder: _list(folder)[1])
     for path in paths:
@@ -78,7 +80,7 @@ def _folder_labels(path: Path, sidecars_in: Callable[[Path], dict[str, list[str]
 
 
 def _labels_beside(path: Path, sidecars: dict[str, list[str]], found: Scan) -> _Labels:
-    """Files and folders alike, so that `docs/*` has the permissions of `docs`."""
+    """Applies the parent folder's sidecars to a path, so that `docs/*` has the permissions of `docs`."""
     names = sidecars.get("", []) + _own_sidecars(path.name, sidecars)
     return _apply(names, _Folder(path.parent, "", _Labels({})), _Labels({}), found)
 
@@ -116,7 +118,7 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
             status = path.stat()
         except OSError as error:
             # A link that leads nowhere may be a folder on a drive that is not mounted.
-            suffix = "" if extension(name) in READERS else "/"
+            suffix = "" if extension(name) in found.readable else "/"
             _add_unreached(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"), own, found)
             continue
         if stat.S_ISDIR(status.st_mode):
@@ -178,7 +180,7 @@ def _read_sidecar(path: Path) -> dict[str, Any]:
 
 def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels, found: Scan) -> None:
     kind = extension(file_id)
-    if kind not in READERS:
+    if kind not in found.readable:
         found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
         return
     folders = [file_id[: slash.start()] for slash in re.finditer("/", file_id)]
@@ -195,5 +197,5 @@ def _add_unreached(problem: Problem, labels: _Labels, found: Scan) -> None:
 
 
 def _unicode(name: str) -> str:
-    """The same under every locale. Bytes that are not UTF-8 are spelled out, so names stay distinct."""
+    """Decodes a file name as UTF-8 in any locale. Other bytes are escaped, so that names stay distinct."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")

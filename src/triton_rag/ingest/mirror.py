@@ -23,6 +23,7 @@ from triton_rag.index.access.permissions import (
 from triton_rag.index.storage.disk import checksum
 from triton_rag.index.storage.store import DocumentRecord, FileRecord
 from triton_rag.ingest.draft import ReleaseDraft, encode
+from triton_rag.ingest.modified import restore_modified
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
 
@@ -37,7 +38,10 @@ class _Examined(NamedTuple):
 
 
 class Mirror:
-    """`same_reading` says that the base release's files would give the same passages today."""
+    """Copies unchanged files from the base release into a draft, and reads the others.
+
+    `same_reading` is false if the readers or their settings have changed, so that every file is read again.
+    """
 
     def __init__(
         self,
@@ -72,6 +76,7 @@ class Mirror:
         for file, documents in self._unseen:
             self._keep_unseen(file, documents)
         self._keep_unreached(found)
+        restore_modified(self._draft)
 
     def _examine(self, file: SourceFile) -> _Examined:
         earlier = self._earlier(file) if self._same_reading else None
@@ -91,8 +96,9 @@ class Mirror:
         return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
 
     def _earlier_documents(self, file: SourceFile) -> Iterator[DocumentRecord]:
-        """The folder may have been mounted elsewhere. A namesake that is still in place is another file."""
+        """Yields the file's documents in the base release, even if its folder is now mounted elsewhere."""
         namesakes = self._draft.base.files_with_id(file.id) if self._draft.base else []
+        # A file with the same id that is still at its own path is a different file.
         in_place = [earlier for earlier in namesakes if _path(earlier) == file.path]
         for earlier in in_place or [other for other in namesakes if _path(other) not in self._paths]:
             yield from self._documents(earlier)
@@ -147,7 +153,7 @@ class Mirror:
         self._file_problems.append(Problem(file.id, f"{cause}{_KEPT if kept else ''}"))
 
     def _keep_unseen(self, file: SourceFile, documents: list[DocumentRecord]) -> None:
-        """A file that was cut short has not removed the records after the cut.
+        """Keeps the earlier records that are missing from a file which may have been cut short.
 
         They come last, as a second entry for the file, so that a record that moved to another file wins.
         """
@@ -159,7 +165,7 @@ class Mirror:
             self._end_file(_Examined(file, None, None, unchanged=False))
 
     def _keep_unreached(self, found: Scan) -> None:
-        """What lay in a folder that cannot be listed, or behind a broken link, has not been removed."""
+        """Keeps the earlier documents of a folder that cannot be listed, or that is behind a broken link."""
         if not (self._draft.base and found.problems):
             return
         names = {problem.id for problem in found.problems}
@@ -177,7 +183,7 @@ class Mirror:
             self._end_file(_Examined(file, None, None, unchanged=False))
 
     def _keep(self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]) -> bool:
-        """Copies text that could not be read again, so its access can only narrow."""
+        """Copies the old text of a document that could not be read again. Its access can only narrow."""
         if not self._claim(document.id, file):
             return False
         own, stored = map(msgspec.json.decode, (document.own_metadata, document.metadata))
@@ -198,7 +204,7 @@ class Mirror:
         return True
 
     def _claim(self, doc_id: str, file: SourceFile) -> bool:
-        """The first document with an id keeps it."""
+        """Returns whether the id is still free. If not, reports the duplicate."""
         owner = self._draft.owner(document_key(doc_id))
         if owner is None:
             return True
