@@ -31,6 +31,10 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
         ("これは日本語で書かれた短い文章です。", "cp932"),
         ("Все люди рождаются свободными и равными в своем достоинстве и правах.", "iso8859-5"),
         ("你好，世界。这是测试", "gbk"),
+        ("会議は三時に始まります。", "iso2022_jp"),
+        ("No byte order mark", "utf-16-le"),
+        ("id +AbCdEfGh12345678-x", "ascii"),
+        ('<?xml version="1.0" encoding="utf-16"?><p>Größe</p>.', "utf-8"),
     ],
 )
 def test_legacy_encodings_are_detected(read, text, encoding):

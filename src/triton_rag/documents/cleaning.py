@@ -12,6 +12,10 @@ _LINE_ENDS = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
 # Controls, soft hyphens, zero-width spaces, byte order marks and broken Unicode: all split words unseen.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ud800-\udfff\ufeff\ufffe\uffff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
+# The signs of the Symbol font that change what a number means, by their code in it.
+SYMBOL_SIGNS = dict(zip("a3 b3 b1 b4 b8 b9 bb b0 6d 2d ae".split(), "≤≥±×÷≠≈°µ−→", strict=True))  # noqa: SIM905
+# Files hold them as private characters. Other fonts use those for bullets, so they count only near a digit.
+_PRIVATE_SIGN = re.compile("[\uf020-\uf0ff](?:(?<=\\d.)|(?<=\\d .)|(?=\\d)|(?<=\\S .)(?= \\d))")
 # On a short Western note these win by chance. Where one is the guess, the library takes Windows-1252.
 _UNLIKELY_ENCODINGS = [
     *(
@@ -20,6 +24,8 @@ _UNLIKELY_ENCODINGS = [
     ),
     *(f"mac{script}" for script in ("roman", "latin2", "cyrillic", "greek", "iceland", "turkish")),
     *["ibm855", "windows-1253", "iso-8859-1"],
+    # Plain ASCII can look like the first two. Programs declare the last in XML that they save as UTF-8.
+    *["utf-7", "hz-gb-2312", "utf-16"],
 ]
 
 # Its warning about bytes that it replaced names no file.
@@ -27,7 +33,7 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode(data: bytes) -> str:
-    found = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY_ENCODINGS)
+    found = UnicodeDammit(data, exclude_encodings=_UNLIKELY_ENCODINGS)
     if found.contains_replacement_characters and b"\0" in data:
         raise UnreadableFile("corrupt, or not a text file: it holds binary data")
     return clean(found.unicode_markup or "")
@@ -38,8 +44,9 @@ def clean(text: str) -> str:
 
 
 def compose(text: str) -> str:
-    """Cleans, and joins letters to their accents, which some systems save apart."""
-    return unicodedata.normalize("NFC", clean(text))
+    """Cleans, spells out the Symbol font's signs, and joins letters to accents that were saved apart."""
+    text = _PRIVATE_SIGN.sub(lambda sign: SYMBOL_SIGNS.get(f"{ord(sign[0]):x}"[2:], sign[0]), clean(text))
+    return unicodedata.normalize("NFC", text)
 
 
 def one_line(text: str) -> str:
