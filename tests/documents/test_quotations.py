@@ -1,5 +1,7 @@
 import pytest
 
+from tests.documents.outlook_files import outlook_message
+
 VENUE = "The offsite is at the Harbour Hall. Lunch is included."
 REPLIES = {
     "plain": f"Is there parking?\n\nOn Monday, Ann wrote:\n> {VENUE}\n",
@@ -21,9 +23,12 @@ def sections(document):
     return [(s.heading, document.text[s.start : s.end].strip()) for s in document.sections]
 
 
+@pytest.mark.parametrize("kind", ["eml", "msg"])
 @pytest.mark.parametrize("style", REPLIES)
-def test_a_quotation_is_kept_in_a_section_that_names_its_author(read, style):
-    (own_heading, own), (heading, quoted) = sections(read("a.eml", message(REPLIES[style]))[0])
+def test_a_quotation_is_kept_in_a_section_that_names_its_author(read, style, kind):
+    body = REPLIES[style].replace("\n", "\r\n")
+    content = message(body) if kind == "eml" else outlook_message("Re: Offsite", body, html="</" in body)
+    (own_heading, own), (heading, quoted) = sections(read(f"a.{kind}", content)[0])
     assert (own_heading, "Is there parking?" in own, quoted) == ("", True, VENUE)
     assert heading.startswith("Quoted message, ") and "Ann" in heading
 
