@@ -128,3 +128,27 @@ def test_no_value_is_lost_or_put_under_another_header(read):
                 outcomes[bool(label)] += 1
     # Labelling nothing would pass the checks above.
     assert outcomes[True] > outcomes[False]
+
+
+def test_headers_that_touch_give_no_label(read):
+    page = [
+        text(66, 200, "Grade", bold=True),
+        text(186, 200, "Hotel", bold=True),
+        text(216, 200, "Meals", bold=True),
+    ]
+    for y, name, x, value in [
+        (218, "Trainee", 192, "180"),
+        (236, "Cook", 216, "40"),
+        (254, "Boss", 198, "9000"),
+    ]:
+        page += [text(66, y, name), text(x, y, value)]
+    assert paragraphs(read, page)[1] == "Grade | HotelMeals\nTrainee | 180"
+
+
+def test_a_first_row_that_may_be_a_header_goes_on_to_the_next_page(read):
+    rows = [["Obst", "Farbe", "Herkunft"], ["Apfel", "rot", "Polen"], ["Birne", "gelb", "Chile"]]
+    pages = (
+        table(700, rows, [120] * 3, ruled=True),
+        table(60, [["Kiwi", "braun", "Peru"]] * 2, [120] * 3, ruled=True),
+    )
+    assert [block.title for block in read("a.pdf", pdf(*pages))[0].blocks] == ["Obst | Farbe | Herkunft"] * 2

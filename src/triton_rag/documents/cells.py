@@ -38,6 +38,8 @@ _FIELD_WORDS = """
     topic type unit url user value vendor version week weight year
 """
 _FIELDS = frozenset(_FIELD_WORDS.split())
+# On one line, 5 above 600 would read as 5 600.
+_STACKED_NUMBERS = re.compile(r"(?<=\d)[^\S\n]*+\n\s*+(?=\d{3}(?!\d))")
 _MAX_SPAN = 1000
 
 
@@ -77,7 +79,7 @@ def tidy(row: Row) -> Row:
         if cell is None:
             cells.append(None if cells and cells[-1] != "" else "")
         else:
-            line = " ".join(cell.split())
+            line = " ".join((_STACKED_NUMBERS.sub("; ", cell) if "\n" in cell else cell).split())
             cells.append(Prominent(line) if isinstance(cell, Prominent) else line)
     return cells
 

@@ -83,7 +83,7 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     data = [other for other in below[:SAMPLE_ROWS] if len(texts) == 1 or not is_lone(other)]
     if max(map(len, texts)) > _MAX_HEADER_CHARS:
         return False
-    if is_prominent(row) and not all(map(is_prominent, data)):
+    if is_prominent(row) and not (data and all(map(is_prominent, data))):
         return True
     if len(texts) > 1 and row[0] and _is_label(texts[0]) and not _is_label(texts[1]):
         return False
@@ -95,8 +95,10 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
         return False
     if all(map(is_lone, [row, *below[:SAMPLE_ROWS]])):
         return names_fields(texts) or any(map(_has_amount, data)) or None
-    if len(texts) != 2 or None in row or any(len(filled(other)) > 2 for other in data):
+    if None in row or not row[0]:
         return True
+    if len(texts) != 2 or any(len(filled(other)) > 2 for other in data):
+        return _heads_many_columns(cells, data)
     return _heads_two_columns(texts[1], *(_column(data, column) for column in cells))
 
 
@@ -116,6 +118,16 @@ def interrupts(row: Row, numeric: set[int]) -> bool:
     if is_lone(row) or any(map(is_placeholder, over)) or _has_amount(row):
         return False
     return len(set(over)) == len(over)
+
+
+def stands_out(row: Row, others: Sequence[Row]) -> tuple[bool, bool]:
+    """Whether a row of words, unlike the others, is bold, and whether it has names such as `Status`."""
+    if not all(map(any, others)) or _has_amount(row):
+        return False, False
+    is_bold = is_prominent(row) and not any(map(is_prominent, others))
+    names = sum(names_fields([cell]) for cell in row if cell and cell.isalpha())
+    is_named = names > 1 and names * 3 >= 2 * len(filled(row))
+    return is_bold, is_named and not any(names_fields([cell]) for other in others for cell in other)
 
 
 def _column(rows: Sequence[Row], column: int) -> list[str]:
@@ -149,6 +161,35 @@ def _is_like_values(cell: str, values: list[str]) -> bool:
     if "@" in cell:
         return "@" in values[0]
     return bool(_DIGITS.search(cell)) and _DIGITS.sub("0", cell) == _DIGITS.sub("0", values[0])
+
+
+def _heads_many_columns(cells: dict[int, str], data: Sequence[Row]) -> bool | None:
+    """A header has a word such as `Status`, or stands over values that are unlike it."""
+    columns = [(cell, _column(data, column)) for column, cell in cells.items()]
+    if len(columns) == 4 and _is_double_form(columns):
+        return False
+    if any(names_fields([cell]) or _is_unlike_values(cell, values) for cell, values in columns):
+        return True
+    return None
+
+
+def _is_double_form(columns: list[tuple[str, list[str]]]) -> bool:
+    """Whether names and values alternate, as in `Tenant | Acme | Rent | 900` above `Start | 1 May | …`."""
+    keys = [key for cell, below in columns[::2] for key in (cell, *below)]
+    if names_fields(cell for cell, _ in columns[1::2]) or any(map(_DIGITS.search, keys)):
+        return False
+    # Under a true header, values are of one kind.
+    kinds = [{is_number(value) for value in below if not is_placeholder(value)} for _, below in columns[1::2]]
+    return names_fields(keys) or all(len(each) > 1 for each in kinds)
+
+
+def _is_unlike_values(cell: str, values: list[str]) -> bool:
+    has_digits = bool(_DIGITS.search(cell))
+    unlike = sum(
+        bool(_DIGITS.search(value)) != has_digits or "@" in value or len(value) > 3 * len(cell)
+        for value in values
+    )
+    return unlike * 2 > len(values)
 
 
 def _heads_two_columns(second: str, keys: list[str], values: list[str]) -> bool | None:

@@ -30,10 +30,22 @@ from triton_rag.documents.cells import (
     without_margin,
 )
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, find_head, interrupts, is_header, rises
+from triton_rag.documents.table_headers import (
+    SAMPLE_ROWS,
+    Head,
+    find_head,
+    interrupts,
+    is_header,
+    rises,
+    stands_out,
+)
 
 _DASH = re.compile("[-–—]")
-_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|\bFY ?\d\d\b")
+_PART_OF_YEAR = re.compile(
+    r"\b(?:Q[1-4]|H[12]|Week \d+|January|February|March|April|May|June|July|August|September|October|November"
+    r"|December)\b"
+)
 _SUM = re.compile(
     r"(?:(?:grand |sub-?)?totals?|net|gross|sum|summe|gesamt\w*)\b|[合总小][计計]", re.IGNORECASE
 )
@@ -100,6 +112,8 @@ def write_table(draft: DocumentDraft, table: Table) -> None:
             draft.add(plain(row))
         elif not head.headers:
             draft.add(" | ".join(filter(None, [section, _as_it_stands(_with_signs(row, []), used, row)])))
+        elif table.inherited and row is head.headers[-1]:
+            draft.add(header_lines[-1])
         elif not labels or any(row[len(labels) :]):
             draft.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
         else:
@@ -145,7 +159,9 @@ def _end_of_body(rows: Sequence[Row], start: int, head: Head) -> tuple[int, Head
     numeric = numeric_columns(sample[:3]) | numeric_columns(sample)
     first_row = next((row for row in sample if not is_lone(row)), [])
     numeric -= {column for column, cell in filled(first_row).items() if is_date(cell)}
-    dated = any(_YEAR.search(plain(row)) for row in head.titles)
+    title = " ".join(map(plain, head.titles))
+    # Under a year, a month is only a section.
+    period = next((kind for kind in (_YEAR, _PART_OF_YEAR) if kind.search(title)), None)
     stub = min(filled(head.headers[-1]))
     has_data = False
     for number in range(start, len(rows) - 1):
@@ -153,7 +169,7 @@ def _end_of_body(rows: Sequence[Row], start: int, head: Head) -> tuple[int, Head
         if not any(row):
             continue
         if is_lone(row):
-            new_period = has_data and dated and _YEAR.search(plain(row))
+            new_period = has_data and period and period.search(plain(row))
             if new_period and any(is_amount(cell) for cell in filled(rows[number + 1]).values()):
                 return number, head._replace(titles=[row])
             continue
@@ -161,14 +177,24 @@ def _end_of_body(rows: Sequence[Row], start: int, head: Head) -> tuple[int, Head
         if has_data and (repeats or interrupts(row, numeric)):
             same_corner = cell_at(row, stub) == head.headers[0][stub] or not row[0]
             if repeats or same_corner or is_prominent(row) or names_fields(row):
-                while is_lone(rows[number - 1]):
-                    number -= 1
-                return number, None
+                return _with_titles(rows, number), None
             if len(numeric) > 1 and len(head.headers) < 3:
                 # It may be a header or a row of remarks, so both headers go beside the rows below.
                 return number + 1, Head([], [*head.headers, row], [])
+        elif has_data and not numeric and any(signs := stands_out(row, [first_row, rows[number + 1]])):
+            if all(signs):
+                return _with_titles(rows, number), None
+            if len(head.headers) < 3:
+                return number, Head([], [*head.headers, row], [])
         has_data = True
     return len(rows), None
+
+
+def _with_titles(rows: Sequence[Row], header: int) -> int:
+    """The number of the first row that belongs to this header."""
+    while is_lone(rows[header - 1]):
+        header -= 1
+    return header
 
 
 def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
@@ -187,7 +213,9 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             continue
         name = cell_at(row, stub) or ""
         if name and is_lone(row):
-            sure = sectioned or after_blank or name.endswith(":") or None in row or is_prominent(row)
+            # Where section rows are marked, a plain one is an item, unless it follows one of those.
+            by_layout = sectioned and not (used and _is_marked(rows[0]))
+            sure = by_layout or after_blank or _is_marked(row)
             opens = sure and len(name) <= _MAX_SECTION_CHARS and not is_unit(name)
             names, used = [*([] if used else names[-1:]), name.rstrip(":")] if opens else [], False
             yield "", row
@@ -199,6 +227,10 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             used = True
             yield " > ".join(each for each in names if each != name), row
         after_blank = False
+
+
+def _is_marked(row: Row) -> bool:
+    return plain(row).endswith(":") or None in row or is_prominent(row)
 
 
 def _labelled(row: Row, labels: list[str]) -> Iterator[str]:

@@ -104,6 +104,8 @@ def _marker(style: Element | None, counters: Counters) -> str:
 
 def _rows(table: Element, addresses: dict[str, str]) -> Iterator[Row]:
     above: dict[int, str | None] = {}
+    properties = table.find("{*}tblPr")
+    has_header = properties is not None and properties.get("firstRow") in ("1", "true")
     for line in table.iterfind("{*}tr"):
         row: list[str | None] = []
         for column, cell in enumerate(line.iterfind("{*}tc")):
@@ -112,7 +114,7 @@ def _rows(table: Element, addresses: dict[str, str]) -> Iterator[Row]:
             elif cell.get("vMerge") in ("1", "true"):
                 row.append(above.get(column, ""))
             else:
-                row.append(cell_text(_runs(cell, addresses)))
+                row.append(cell_text(_runs(cell, addresses), header=has_header and not above))
         above = dict(enumerate(row))
         yield row
 

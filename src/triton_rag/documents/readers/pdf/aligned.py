@@ -6,7 +6,7 @@ unlabelled.
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from triton_rag.documents.cells import Prominent, Row, is_amount, names_fields
 from triton_rag.documents.readers.pdf.bands import Band
@@ -59,6 +59,19 @@ def _as_they_stand(bands: Sequence[Band]) -> list[Row]:
     return [[cell.text for cell in band.cells] for band in bands]
 
 
+def _cells_touch(band: Band) -> bool:
+    """Whether two names may have run together, as in `HotelMeals`."""
+    return any(
+        word.spaced is False
+        and before.text[-1].islower()
+        and word.text[0].isupper()
+        and word.size == before.size
+        for line in band.lines
+        for before, word in pairwise(line.words)
+        if len(word.text) > 1
+    )
+
+
 def _is_form(band: Band) -> bool:
     return any(cell.text.endswith(":") or ": " in cell.text or "=" in cell.text for cell in band.cells)
 
@@ -82,7 +95,7 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
     if len(columns) < 2 or spanning * 4 > len(cells) or not _is_table(header, body, columns, is_marked):
         return None
     header_spans = any(len(columns_under(cell, columns)) > 1 for cell in header.cells)
-    misaligned |= bool(spanning) or (header_spans and not _is_group(header, body))
+    misaligned |= bool(spanning) or (header_spans and not _is_group(header, body)) or _cells_touch(header)
     is_header = is_marked or _heads_numbers(header, body, columns) or len(header.cells) < len(columns)
     merged = join_wrapped(bands, columns, rules)
     placed = [

@@ -105,8 +105,10 @@ def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[Box]:
     """The straight parts of a path: its stroked edges, and its filled rectangles."""
     fill, stroked = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(path, fill, stroked)
+    matrix = None
     for points in _outlines(path):
-        points = list(starmap(_matrix(path).multiply(outer).on_point, points))
+        matrix = matrix or _matrix(path).multiply(outer)
+        points = list(starmap(matrix.on_point, points))
         xs, ys = zip(*points, strict=True)
         is_rectangle = len(set(xs)) == len(set(ys)) == 2 and len(points) > 3 and not stroked
         if is_rectangle or min(max(xs) - min(xs), max(ys) - min(ys)) <= _MAX_THICKNESS:

@@ -7,7 +7,7 @@ from triton_rag.documents.cells import Row, filled, is_prominent, names_fields, 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.pdf.right_to_left import is_right_to_left
 from triton_rag.documents.table_headers import Head, interrupts
-from triton_rag.documents.tables import Table, add_table, find_tables, write_table
+from triton_rag.documents.tables import Table, add_table, find_tables, possible_header, write_table
 
 # Its left and right edge.
 Column = tuple[float, float]
@@ -63,7 +63,12 @@ def add_page_table(draft: DocumentDraft, table: PageTable) -> None:
     add_table(draft, rows, headed, caption)
     *before, last = find_tables(rows, headed)
     table.headers = last.head.headers
-    table.title = ", ".join(filter(None, ["" if before and last.title else table.title, last.title]))
+    titles = [
+        "" if before and last.title else table.title,
+        last.title,
+        "" if earlier else possible_header(last),
+    ]
+    table.title = ", ".join(filter(None, titles))
 
 
 def _in_reading_order(rows: list[Row]) -> list[Row]:

@@ -70,10 +70,14 @@ class PageWords:
         return words
 
     def _by_style(self, start: int, end: int) -> Iterator[tuple[int, int, _Style]]:
-        style = self._style(start)
+        style = other = self._style(start)
         for index in range(start + 1, end):
-            other = self._style(index)
-            if other is not style and (other[:3] != style[:3] or self._moves(style, other)):
+            before, other = other, self._style(index)
+            if other is before:
+                continue
+            # A capital that is drawn apart from the small letter before it may begin a cell that touches.
+            is_seam = self._text[index].isupper() and self._text[index - 1].islower()
+            if is_seam or other[:3] != style[:3] or self._moves(style, other):
                 yield start, index, style
                 start, style = index, other
         yield start, end, style
