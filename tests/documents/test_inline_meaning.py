@@ -1,5 +1,6 @@
 """Raised, struck and numbered text, equations, links and number formats read as they are shown."""
 
+import random
 import shutil
 import subprocess
 from datetime import timedelta
@@ -13,9 +14,11 @@ from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from lxml import etree
+from xlfmt import format_value
 
 from tests.documents import samples
 from triton_rag.documents.inline import Run, join_runs
+from triton_rag.documents.readers.number_formats import formatted
 
 NAMESPACES = nsdecls("w", "m", "r")
 needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
@@ -263,3 +266,82 @@ def test_web_pages(page, expected, text_of):
 )
 def test_markdown(written, expected, text_of):
     assert text_of("a.md", written) == expected
+
+
+@pytest.mark.parametrize("kind", ["docx", *converted("odt", "rtf", "doc", "pdf", "epub")])
+def test_marks_raised_by_hand_and_signs_of_the_symbol_font(text_of, saved_as, kind):
+    raised = run("2", '<w:position w:val="8"/><w:sz w:val="14"/>')
+    micro = '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>'
+    content = word_file(
+        run("Pay $450")
+        + raised
+        + run(" for 5")
+        + micro
+        + run("g in ")
+        + run("30", "<w:strike/>")
+        + run("60 days")
+    )
+    assert text_of(*saved_as(kind, "a.docx", content)).startswith("Pay $450^2 for 5µg in 60 days")
+
+
+@pytest.mark.parametrize(
+    ("css", "markup", "expected"),
+    [
+        (".price .was {text-decoration: line-through}", "<p class=price><b class=was>30</b>60", "60"),
+        (".price .was {text-decoration: line-through}", "<p><b class=was>30</b> 60", "30 60"),
+        ("p > i {text-decoration: line-through}", "<p><i>1</i><b><i>2</i></b>", "2"),
+        ("#a {text-decoration: none} .b {text-decoration: line-through}", "<p id=a class=b>30", "30"),
+        ("a:hover {text-decoration: line-through}", "<a>30</a>", "30"),
+        ("", "<span class=line-through>30</span>60", "60"),
+        ("", "$450<a role=doc-noteref href=#n>2</a>", "$450^2"),
+        ("i {font-size: 6.5pt; position: relative; top: -3.5pt}", "$450<i>2</i>", "$450^2"),
+        ("i {font-size: 60%; vertical-align: top}", "$450<i>2</i>", "$450^2"),
+        ("i {font-size: 10px; position: relative; top: -1px}", "Plan <i>new</i>", "Plan new"),
+    ],
+)
+def test_a_page_is_read_as_its_style_sheet_shows_it(text_of, css, markup, expected):
+    assert text_of("a.html", f"<style>{css}</style>{markup}") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "expected"),
+    [
+        (
+            "a.adoc",
+            "$450footnote:[Before tax.] in [line-through]*30*60 days",
+            "$450 (Before tax.) in 60 days",
+        ),
+        ("a.md", 'In <span style="text-decoration: line-through">30</span>60 days', "In 60 days"),
+        ("a.mdx", "In <span style={{textDecoration: 'line-through'}}>30</span>60 days", "In 60 days"),
+    ],
+)
+def test_other_ways_to_write_a_note_or_strike_text(text_of, name, written, expected):
+    assert text_of(name, written) == expected
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *[
+            "0",
+            "0.000",
+            "#,##0.00",
+            "00000",
+            "0.0#",
+            "#,##0,",
+            "0.0%",
+            '0.0 "kg"',
+            "#,##0.00\\ [$€-407]",
+            "# ?/?",
+        ],
+        *['_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_)', '[>=100]0;0.00" low"', "000-0000", "0.00E+00"],
+    ],
+)
+def test_the_quick_way_to_format_a_number_agrees_with_the_library(code):
+    chance = random.Random(code)
+    values = [
+        round(chance.uniform(-1, 1) * 10 ** chance.randint(1, 13), chance.randint(0, 4)) for _ in range(300)
+    ]
+    for value in [2.675, 999.995, 1.5, 2.5, *values]:
+        assert formatted(value, code).lstrip("-") == " ".join(format_value(value, code).split()).lstrip("-")
+    assert formatted(-1234.5, "#,##0") == "-1,235"

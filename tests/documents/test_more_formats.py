@@ -326,3 +326,17 @@ def test_libreoffice_follows_no_link_either(read, elsewhere, tmp_path):
     for each in (content, pictured):
         text = read("b.doc", each)[0].text
         assert "Own" in text and "Classified" not in text
+
+
+def test_a_book_is_read_with_its_own_style_sheets_only(read, tmp_path):
+    (outside := tmp_path / "outside.css").write_text("b {text-decoration: line-through}")
+    links = "".join(f'<link rel="stylesheet" href="{address}"/>' for address in ("css/a.css", outside))
+    content = book(
+        {"a.xhtml": f"{links}<p><i>30</i><b>60</b> days</p>"},
+        {"B/css/a.css": "i {text-decoration: line-through}"},
+    )
+    assert read("a.epub", content)[0].text == "60 days"
+
+
+def test_an_mdx_export_may_hold_blank_lines(read):
+    assert read("a.mdx", "export const a = {\n  b: 1,\n\n  c: 2\n}\n\nText")[0].text == "Text"

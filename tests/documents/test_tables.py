@@ -283,3 +283,80 @@ def test_each_passage_of_a_table_carries_its_title(kind, read, encoder):
         assert len(texts) > 2
         assert all(f"Costs 20{own}" in text and f"20{other}" not in text for text in texts)
         assert all("Cost: " in text for text in texts)
+
+
+@pytest.mark.parametrize("kind", ["html", "docx"])
+@pytest.mark.parametrize(
+    "grid",
+    [
+        [["Ann Lee", "Facilities", "Leeds"], ["Bo Chan", "Finance", "York"], ["Cy Dorn", "Legal", "Hull"]],
+        [
+            ["Tenant", "Acme", "Landlord", "Birch"],
+            ["Start", "1 May", "End", "2 May"],
+            ["Rent", "900", "Deposit", "300"],
+        ],
+        [["Name", "Ann", "Team", "Sales desk"], ["Role", "Clerk", "City", "York"]],
+    ],
+)
+def test_a_first_row_like_the_others_is_no_header(rows, kind, grid):
+    assert rows(f"a.{kind}", WRITERS[kind](grid)) == [" | ".join(row) for row in grid]
+
+
+def test_a_word_table_style_can_mark_the_header(rows):
+    source = docx.Document()
+    table = source.add_table(0, 3, style="Light Grid")
+    for row in (["Obst", "Farbe", "Herkunft"], ["Apfel", "rot", "Polen"]):
+        for cell, text in zip(table.add_row().cells, row, strict=True):
+            cell.text = text
+    assert rows("a.docx", samples.saved(source))[-1] == "Obst: Apfel | Farbe: rot | Herkunft: Polen"
+
+
+TOUCHING = [
+    ["System", "Owner", "Tier"],
+    ["Mail", "Ann", "Gold"],
+    ["Vendor", "Contact", "Country"],
+    ["Acme", "Cy", "Peru"],
+]
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_second_header_among_words_ends_the_labels(rows, kind):
+    assert rows(f"a.{kind}", WRITERS[kind](TOUCHING))[-3:] == [
+        "System: Mail | Owner: Ann | Tier: Gold",
+        "Vendor | Contact | Country",
+        "System | Owner | Tier\nVendor | Contact | Country\nAcme | Cy | Peru",
+    ]
+
+
+def test_a_second_header_in_bold_starts_a_table(rows):
+    grid = [
+        [f"<b>{cell}</b>" if number % 2 == 0 else cell for cell in row] for number, row in enumerate(TOUCHING)
+    ]
+    assert rows("a.html", as_html(grid))[-1] == "Vendor: Acme | Contact: Cy | Country: Peru"
+
+
+@pytest.mark.parametrize(("first", "second"), [("FY23", "FY24"), ("January", "February"), ("Q1", "Q2")])
+def test_rows_under_a_new_period_leave_the_old_one(read, first, second):
+    grid = [[first], ["Team", "Spend"], ["Ops", "10"], ["Dev", "20"], [second], ["Ops", "11"], ["Dev", "21"]]
+    [document] = read("a.csv", as_csv(grid))
+    assert [(s.heading, "Spend: 11" in document.text[s.start : s.end]) for s in document.sections] == [
+        (first, False),
+        (second, True),
+    ]
+
+
+def test_an_item_without_values_is_no_section_where_those_are_bold(rows):
+    grid = [
+        ["Item", "2024"],
+        ["<b>Assets</b>", ""],
+        ["Cash", "5"],
+        ["Goodwill", ""],
+        ["Stock", "7"],
+        ["Total", "12"],
+    ]
+    assert rows("a.html", as_html(grid))[-2] == "Item: Stock | 2024: 7"
+
+
+def test_numbers_above_each_other_and_pictures_in_a_cell(rows):
+    grid = [["Plan", "Seats", "Support"], ["Team", "5<br>600", "<img alt=Yes>"]]
+    assert rows("a.html", as_html(grid))[-1] == "Plan: Team | Seats: 5; 600 | Support: Yes"

@@ -22,7 +22,8 @@ _ITEM = re.compile(r"\s*(\.{1,5}) +(\S.*)")
 _ADMONITION = re.compile(r"\[(NOTE|TIP|IMPORTANT|WARNING|CAUTION)\]")
 _INLINE = re.compile(
     r"`[^`]*`|\w+://[^\s\[]*|\{(?P<name>[\w-]+)\}|\^(?P<high>[^\s^]+)\^|~(?P<low>[^\s~]+)~"
-    r"|(?P<struck>\[\.?line-through\](?P<marks>##?).*?(?P=marks) ?)"
+    r"|(?P<struck>\[\.?(?:line-through|strike)\](?P<marks>##?|\*\*?|__?).*?(?P=marks) ?)"
+    r"|footnote:[\w-]*\[(?P<note>(?:[^\[\]]|\[[^\[\]]*\])*+)\]"
 )
 _CELL_START = re.compile(
     r"(?:(?<!\S)(?=\S)(?:(\d+)\*|(\d*)(?:\.(\d+))?\+)?[<^>]?(?:\.[<^>])?[adehlms]?)?(?<!\\)\|"
@@ -154,6 +155,8 @@ class _AsciiDoc:
                 return self._attributes.get(match["name"], match[0])
             if match["high"] or match["low"]:
                 return superscript(match["high"]) if match["high"] else subscript(match["low"])
+            if match["note"] is not None:
+                return f" ({self._inline(match['note'])})" if match["note"] else ""
             return "" if match["struck"] else match[0]
 
         text = _INLINE.sub(shown, text)

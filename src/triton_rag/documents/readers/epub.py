@@ -1,11 +1,12 @@
 """EPUB books: the pages inside the file, in reading order."""
 
 import re
+from functools import partial
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers.html import add_html
+from triton_rag.documents.readers.html import add_book_page
 from triton_rag.documents.readers.office import Package, resolve
 
 _ENCRYPTION = "meta-inf/encryption.xml"
@@ -27,8 +28,13 @@ def read(data: bytes, draft: DocumentDraft) -> None:
         if (part := resolve(root, item.get("href", ""))) in locked:
             raise UnreadableFile("locked with DRM; get a copy without it")
         if part in package.parts:
-            add_html(
-                draft, _SELF_CLOSED.sub(r"<\1\2></\1>", decode(package.read(part))), relative_links=False
-            )
+            markup = _SELF_CLOSED.sub(r"<\1\2></\1>", decode(package.read(part)))
+            add_book_page(draft, markup, partial(_style_sheet, package, part))
         else:
             draft.warn(f"the page {item.get('href')} is not in the book, and was left out")
+
+
+def _style_sheet(package: Package, page: str, address: str) -> str:
+    """Empty if the sheet is not in the book. The rules that matter are in ASCII, whatever the encoding."""
+    part = resolve(page, address)
+    return package.read(part).decode("utf-8-sig", "replace") if part in package.parts else ""

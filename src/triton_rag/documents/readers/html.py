@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from triton_rag.documents.cells import Cell, spread
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, join_runs
+from triton_rag.documents.readers.html_styles import StyleSheet
 from triton_rag.documents.readers.html_text import BLOCKS, HEADINGS, INDENT, LINE_BREAK, PageText
 from triton_rag.documents.readers.office import Element
 from triton_rag.documents.tables import add_table
@@ -28,6 +30,7 @@ _NAVIGATION_NAME = re.compile(
     r"|(top|main|side|sub)(nav|menu)",
     re.IGNORECASE,
 )
+_SHORT_ALT_TEXTS = ".//img/@alt[string-length() <= 40]"
 _LISTS = ("ul", "ol", "dl")
 
 
@@ -37,8 +40,15 @@ def read(data: bytes, draft: DocumentDraft) -> None:
     _add_page(draft, page)
 
 
-def add_html(draft: DocumentDraft, markup: str, *, relative_links: bool = True) -> None:
-    _add_page(draft, _parse(markup), relative_links)
+def add_html(draft: DocumentDraft, markup: str) -> None:
+    _add_page(draft, _parse(markup))
+
+
+def add_book_page(draft: DocumentDraft, markup: str, style_sheet: Callable[[str], str]) -> None:
+    """`style_sheet` gives the text of a sheet in the same book. Links to its other pages are left out."""
+    page = _parse(markup)
+    linked = [style_sheet(address) for address in page.xpath("//link[@rel = 'stylesheet']/@href")]
+    _add_page(draft, page, linked, relative_links=False)
 
 
 def _parse(markup: str) -> Element:
@@ -55,8 +65,11 @@ def _flattened(markup: str) -> str:
     return _OFTEN_UNCLOSED.sub(lambda tag: "<p>" if tag[1].lower() in BLOCKS else "", markup)
 
 
-def _add_page(draft: DocumentDraft, page: Element, relative_links: bool = True) -> None:
-    text = PageText(page, relative_links=relative_links)
+def _add_page(
+    draft: DocumentDraft, page: Element, sheets: Sequence[str] = (), *, relative_links: bool = True
+) -> None:
+    sheet = StyleSheet([*sheets, *(style.text or "" for style in page.iter("style"))])
+    text = PageText(sheet, relative_links=relative_links)
     for formula in page.xpath("//script[starts-with(@type, 'math/tex')]"):
         formula.tag = "span"
     etree.strip_elements(page, *_NEVER_CONTENT.split(), with_tail=False)
@@ -174,7 +187,10 @@ def _cells(row: Element, in_head: bool, text: PageText) -> list[Cell]:
     text.open(row)
     for cell in row:
         text.open(cell)
-        content = cell_text(text.inside(cell), header=in_head or cell.tag == "th")
+        runs = text.inside(cell)
+        if not any(run.text.strip() for run in runs):  # A tick or a cross is often a picture.
+            runs = [Run(" ".join(cell.xpath(_SHORT_ALT_TEXTS)))]
+        content = cell_text(runs, header=in_head or cell.tag == "th")
         cells.append(Cell(content, _span(cell, "colspan"), _span(cell, "rowspan")))
         text.close(cell)
     text.close(row)

@@ -7,9 +7,10 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from triton_rag.documents.inline import Run
+from triton_rag.documents.inline import Run, Shift
 from triton_rag.documents.numbering import BULLET, spell
 from triton_rag.documents.readers.equations import equation
+from triton_rag.documents.readers.html_styles import Declarations, StyleSheet, shift_of
 from triton_rag.documents.readers.office import Element
 
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
@@ -21,13 +22,8 @@ BLOCKS = {*HEADINGS, *_CONTAINERS.split()}
 # These stand for white space that must outlast the collapsing of the rest.
 LINE_BREAK, INDENT = "\0", "\1"
 
-_CLASS_RULE = re.compile(r"(?:^|(?<=[{}]))([^{}]++)\{([^{}]*+)\}")
-_CLASS_SELECTOR = re.compile(r"\s*(\w*\.[\w-]+)\s*")
-_CSS_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_STRUCK = re.compile(r"text-decoration(?:-line)?\s*:[^;]*line-through")
-_SHIFTED = re.compile(r"vertical-align\s*:\s*(super|sub)\b")
-_BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
-_LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*(none|decimal|(?:lower|upper)-(?:alpha|latin|roman))")
+_SHIFTS: dict[str, Shift] = {"sup": "super", "sub": "sub"}
+_BOLD = re.compile(r"bold|[6-9]00")
 _LIST_STYLES = {"lower-alpha": "a", "lower-latin": "a", "lower-roman": "i", "decimal": "1", "none": ""}
 _LIST_STYLES |= {name.replace("lower", "upper"): style.upper() for name, style in _LIST_STYLES.items()}
 
@@ -35,16 +31,16 @@ _LIST_STYLES |= {name.replace("lower", "upper"): style.upper() for name, style i
 class PageText:
     """Follows a walk through a page, and collects its text in runs."""
 
-    def __init__(self, page: Element, *, relative_links: bool = True) -> None:
+    def __init__(self, sheet: StyleSheet, *, relative_links: bool = True) -> None:
         self._relative_links = relative_links
-        self._rules = _class_rules(page)
+        self._sheet = sheet
         self._styles = [Run()]
         self._markers: list[Iterator[str]] = []
         self._marker = ""
         self._runs: list[Run] = []
 
     def open(self, element: Element) -> None:
-        css = self._css(element)
+        css = self._sheet.declarations(element)
         self._styles.append(self._style(element, css))
         if element.tag in ("ol", "ul"):
             self._markers.append(_markers(element, css))
@@ -98,22 +94,16 @@ class PageText:
             self._marker = ""
         self._runs.append(run)
 
-    def _css(self, element: Element) -> str:
-        names = element.get("class", "").split() if self._rules else []
-        rules = [self._rules.get(f"{tag}.{name}", "") for name in names for tag in ("", element.tag)]
-        return ";".join([*rules, element.get("style", "")]).lower()
-
-    def _style(self, element: Element, css: str) -> Run:
+    def _style(self, element: Element, css: Declarations) -> Run:
         style, tag = self._styles[-1], element.tag
-        if tag in ("s", "del", "strike") or (css and _STRUCK.search(css)):
+        if tag in ("s", "del", "strike") or "line-through" in css.get("text-decoration", ""):
             style = style._replace(struck=True)
-        if tag in ("b", "strong") or (css and _BOLD.search(css)):
+        if tag in ("b", "strong") or _BOLD.match(css.get("font-weight", "")):
             style = style._replace(bold=True)
-        shifted = _SHIFTED.search(css) if css and tag not in BLOCKS else None
-        if tag in ("sup", "sub") or shifted:
-            style = style._replace(
-                shift="sub" if tag == "sub" or (shifted and shifted[1] == "sub") else "super"
-            )
+        if shift := _SHIFTS.get(tag) or ("" if tag in BLOCKS else shift_of(css)):
+            style = style._replace(shift=shift)
+        elif element.get("role") == "doc-noteref" or element.get("epub:type") == "noteref":
+            style = style._replace(shift="super")
         if tag == "a":
             style = style._replace(link=self._target(element))
         return style
@@ -127,19 +117,11 @@ class PageText:
         return target
 
 
-def _class_rules(page: Element) -> dict[str, str]:
-    """Word processors export struck and raised text through classes. Only plain selectors are followed."""
-    rules: dict[str, str] = {}
-    for sheet in page.iter("style"):
-        for selectors, body in _CLASS_RULE.findall(_CSS_COMMENT.sub("", sheet.text or "")):
-            for found in filter(None, map(_CLASS_SELECTOR.fullmatch, selectors.split(","))):
-                rules[found[1]] = f"{rules.get(found[1], '')};{body}"
-    return rules
-
-
-def _markers(owner: Element, css: str) -> Iterator[str]:
-    styled = _LIST_STYLE.search(css)
-    style = _LIST_STYLES[styled[1]] if styled else owner.get("type", "1") if owner.tag == "ol" else None
+def _markers(owner: Element, css: Declarations) -> Iterator[str]:
+    styled = (_LIST_STYLES[name] for name in css.get("list-style", "").split() if name in _LIST_STYLES)
+    style = next(styled, owner.get("type", "1") if owner.tag == "ol" else None)
+    if owner.tag == "ul":  # Hidden bullets still keep the items in a cell apart.
+        style = style or None
     items = owner.findall("li")
     step = -1 if owner.get("reversed") is not None else 1
     number = _whole(owner.get("start"), len(items) if step < 0 else 1)

@@ -26,7 +26,8 @@ _HTML_TO_CONVERT = re.compile(r"\s*<(!--|script|style|nav|table|ol|h[1-6])", re.
 _HEADING_MARKUP = re.compile(r"\]\([^()]*\)|\{#[\w-]*\}|<[^<>]*>|\*\*|[\[\]`]")
 _INLINE = re.compile(
     r"(?P<code>`++)(?s:.{1,2000}?)(?P=code)|\\."
-    r"|(?P<struck>~~(?=[^\s~])(?s:.{1,2000}?)(?<=\S)~~|<(?P<tag>del|s|strike)\b[^<>]*>(?s:.{0,2000}?)</(?P=tag)>)"
+    r"|(?P<struck>~~(?=[^\s~])(?s:.{1,2000}?)(?<=\S)~~"
+    r"|<(?P<tag>del|s|strike|span(?=[^<>]*line-through))\b[^<>]*>(?s:.{0,2000}?)</(?P=tag)>)"
     r"(?P<space>[ ]?)"
     r"|<(?P<shift>sup|sub)>(?P<shifted>[^<>\n]{1,40})</(?P=shift)>"
     r"|\[(?P<words>[^\[\]^][^\[\]]*+)\](?:\[(?P<label>[^\[\]]*+)\]|(?![(:]))",

@@ -14,9 +14,10 @@ _SYNTAX = re.compile(
     (?P<code> ^{FENCE} | (?P<ticks>`++).+?(?P=ticks) )
     | ^(?<![^\n]\n)(?:import[ ](?:[{{*"']|\w+,|\w+[ ]from[ ])
                     |export[ ](?:const|default|function|let|var|[{{*]))
-      .*+(?:\n.++)*+
+      .*+(?:\n.++|\n++(?=[ \t}}]).++)*+
     | ^[ \t]++(?=\#++[ ])
     | \{{/\*(?s:.{{0,5000}}?)\*/\}}
+    | (?P<struck><span[^<>]*line-through[^<>]*>[^<>]*</span>)
     | </?(?:[A-Z][\w.]*+|div|span|details|summary|section|p)(?![\w:@-])
       (?P<attributes>(?:[^<>{{"']++|"[^"]*+"|'[^']*+'|{_EXPRESSION})*+)>
     """,
@@ -35,7 +36,7 @@ def read(data: bytes, draft: DocumentDraft) -> None:
 
 
 def _shown(match: re.Match[str]) -> str:
-    if match["code"]:
+    if match["code"] or match["struck"]:
         return match[0]
     words = " ".join(double or single for double, single in _SHOWN.findall(match["attributes"] or ""))
     return f"{words} " if words else ""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from triton_rag.documents.cells import Row
+from triton_rag.documents.cleaning import SYMBOL_SIGNS
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
 from triton_rag.documents.numbering import BULLET, list_item, spell
@@ -27,8 +28,6 @@ from triton_rag.documents.tables import add_table
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN_TAGS = ["{*}del", "{*}moveFrom", "{*}pPrChange", "{*}rt"]
 _HYPERLINK_FIELD = re.compile(r'\s*HYPERLINK\s+(?:"([^"]*)"|([^\s\\]\S*))(?:.*\\l\s+"([^"]*)")?')
-# The signs of the Symbol font that change what a number means.
-_SYMBOLS = dict(zip("a3 b3 b1 b4 b8 b9 bb b0 6d 2d ae".split(), "≤≥±×÷≠≈°µ−→", strict=True))  # noqa: SIM905
 _MAX_SPAN = 100
 
 
@@ -177,8 +176,8 @@ class _WordFile:
                 case "t":
                     yield style._replace(text=node.text or "")
                 case "sym":
-                    code = attribute(node, "char")[-2:].lower() if attribute(node, "font") == "Symbol" else ""
-                    yield style._replace(text=_SYMBOLS.get(code, " "))
+                    code = attribute(node, "char") if attribute(node, "font") == "Symbol" else ""
+                    yield style._replace(text=SYMBOL_SIGNS.get(code[-2:].lower(), " "))
                 case "fldChar" if attribute(node, "fldCharType") == "begin":
                     self._fields.append("")
                 case "fldChar" if attribute(node, "fldCharType") == "end":
@@ -223,12 +222,21 @@ class _WordFile:
     def _text(self, element: Element) -> str:
         return join_runs(self._content(element)).strip()
 
+    def _has_header_style(self, table: Element) -> bool:
+        """Whether the table's style sets its first row apart, and the author has left that on."""
+        style = self._styles.get(value_of(table, "tblPr/tblStyle"), {})
+        return "header row" in style and attribute(table.find("{*}tblPr/{*}tblLook"), "firstRow") in (
+            "1",
+            "true",
+        )
+
     def _rows(self, table: Element) -> Iterator[Row]:
         above: list[str | None] = []
         for line in _children(table, "tr"):
             row: list[str | None] = [""] * _count(line, "trPr/gridBefore", 0)
             repeated = line.find("{*}trPr/{*}tblHeader") is not None
             header = repeated and value_of(line, "trPr/tblHeader") not in ("0", "false")
+            header |= not above and self._has_header_style(table)
             for cell in _children(line, "tc"):
                 text = cell_text(self._content(cell), header=header)
                 if not text.strip() and _continues(cell, "vMerge") and len(row) < len(above):

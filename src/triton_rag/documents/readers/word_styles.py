@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from triton_rag.documents.inline import Run
+from triton_rag.documents.inline import Run, Shift
 from triton_rag.documents.numbering import BULLET, Counters, spell
 from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
 
@@ -16,7 +16,10 @@ NUMBER_STYLES = {
     "upperRoman": "I",
     "decimalZero": "01",
 }
-_USED = {"vertAlign", "strike", "dstrike", "vanish", "b", "outlineLvl", "numId", "ilvl"}
+_SHIFTS: dict[str, Shift] = {"superscript": "super", "subscript": "sub"}
+# In half points. Less only evens out a line.
+_LEAST_RISE = 5
+_USED = {"vertAlign", "position", "strike", "dstrike", "vanish", "b", "outlineLvl", "numId", "ilvl"}
 
 # The values of the properties in `_USED`, by name.
 Properties = dict[str, str]
@@ -40,13 +43,19 @@ def run_style(properties: Properties, link: str) -> Run:
     def is_on(name: str) -> bool:
         return properties.get(name, "0") not in ("0", "false", "off")
 
-    position = properties.get("vertAlign")
     return Run(
-        shift="super" if position == "superscript" else "sub" if position == "subscript" else "",
+        shift=_shift(properties),
         struck=is_on("strike") or is_on("dstrike") or is_on("vanish"),
         bold=is_on("b"),
         link=link,
     )
+
+
+def _shift(properties: Properties) -> Shift:
+    if shift := _SHIFTS.get(properties.get("vertAlign", "")):
+        return shift
+    # Lowered text is not marked, since Word lowers whole runs to line them up with a picture or an equation.
+    return "super" if whole_number(properties.get("position"), 0) >= _LEAST_RISE else ""
 
 
 def read_styles(package: Package, part: str) -> dict[str, Properties]:
@@ -74,6 +83,8 @@ def _inherited(style: Element | None, styles: dict[str, Element]) -> Properties:
             own["level"] = str(whole_number(own["outlineLvl"], BODY_LEVEL) + 1)
         if re.search(r"\bcode\b|preformatted|verbatim", name):
             own["code"] = "1"
+        if any(attribute(part, "type") == "firstRow" for part in style.iterfind("{*}tblStylePr")):
+            own["header row"] = "1"
         own.pop("outlineLvl", None)
         properties = own | properties
         style = styles.get(value_of(style, "basedOn"))

@@ -1,0 +1,124 @@
+"""The part of CSS that changes what a page says: struck, raised and bold text, and list numbers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from triton_rag.documents.inline import Shift
+from triton_rag.documents.readers.office import Element
+
+# Values by property name, in lower case.
+Declarations = dict[str, str]
+# The tag, id and classes of an element, then those of each ancestor.
+_Path = tuple[frozenset[str], ...]
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:charset|import|namespace)[^;{}]*;", re.DOTALL)
+_RULE = re.compile(r"(?:^|(?<=[{}]))([^{}]++)\{([^{}]*+)\}")
+_DECLARATION = re.compile(
+    r"(?<![\w-])(text-decoration|vertical-align|font-weight|font-size|list-style|position|top)"
+    r"(?:-line|-type)?\s*:([^;!]*)"
+)
+_SELECTOR = re.compile(r"[\w.#>\s-]+")
+_NAME = re.compile(r"[.#]?[\w-]+")
+_LENGTH = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(r?em|%|pt|px)")
+# In ems, where the text has the usual size.
+_UNITS = {"em": 1, "rem": 1, "%": 1 / 100, "pt": 1 / 12, "px": 1 / 16}
+_LEAST_SHIFT = 0.15
+_SMALL = 0.85
+_MAX_DEPTH = 32
+# Tailwind's and Bootstrap's, whose style sheets a saved page only links to.
+_WELL_KNOWN = ".line-through, .text-decoration-line-through { text-decoration: line-through }"
+
+
+class _Rule(NamedTuple):
+    # Specificity, then position. The highest wins.
+    rank: tuple[int, ...]
+    # What the element must be, such as `{"p", ".old"}`, then its ancestors. `{">"}` comes before a parent.
+    steps: list[set[str]]
+    # Those of all steps.
+    names: set[str]
+    declarations: Declarations
+
+
+class StyleSheet:
+    """Follows selectors made of tags, classes and ids, and ignores the others."""
+
+    def __init__(self, sheets: Iterable[str]) -> None:
+        self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
+        self._used_names: set[str] = set()
+        # Most elements of a page stand in one of a few paths.
+        self._by_path: dict[_Path, Declarations] = {}
+        rules = (rule for sheet in (_WELL_KNOWN, *sheets) for rule in _RULE.findall(_COMMENT.sub("", sheet)))
+        for position, (selectors, body) in enumerate(rules):
+            if declarations := _declarations(body):
+                for selector in filter(_SELECTOR.fullmatch, selectors.split(",")):
+                    self._add_rule(selector, position, declarations)
+
+    def _add_rule(self, selector: str, position: int, declarations: Declarations) -> None:
+        parts = reversed(selector.replace(">", " > ").split())
+        if steps := [set(_NAME.findall(part)) or {part} for part in parts]:
+            names = set(_NAME.findall(selector))
+            rank = (selector.count("#"), selector.count("."), len(steps), position)
+            self._rules[min(steps[0])].append(_Rule(rank, steps, names, declarations))
+            self._used_names |= names
+
+    def declarations(self, element: Element) -> Declarations:
+        own = _declarations(element.get("style", ""))
+        if self._rules.keys().isdisjoint(_names(element)):
+            return own
+        path = tuple(
+            _names(each) & self._used_names
+            for each in (element, *islice(element.iterancestors(), _MAX_DEPTH))
+        )
+        if path not in self._by_path:
+            self._by_path[path] = self._cascade(path)
+        return self._by_path[path] | own
+
+    def _cascade(self, path: _Path) -> Declarations:
+        present = frozenset().union(*path)
+        rules = [rule for name in path[0] for rule in self._rules.get(name, ()) if rule.names <= present]
+        found: Declarations = {}
+        for rule in sorted(rules, key=lambda rule: rule.rank):
+            if _matches(path, rule.steps):
+                found |= rule.declarations
+        return found
+
+
+def shift_of(css: Declarations) -> Shift:
+    """Besides `vertical-align: super`, exporters move smaller type up or down by a length."""
+    align, size = css.get("vertical-align", ""), css.get("font-size", "")
+    if align in ("super", "sub"):
+        return "super" if align == "super" else "sub"
+    if not ("small" in size or 0 < _ems(size) < _SMALL):
+        return ""
+    rise = _ems(align) - (_ems(css.get("top", "")) if css.get("position") == "relative" else 0)
+    if rise >= _LEAST_SHIFT or (align in ("top", "text-top") and size.endswith(("%", "em", "smaller"))):
+        return "super"
+    return "sub" if rise <= -_LEAST_SHIFT else ""
+
+
+def _declarations(css: str) -> Declarations:
+    return {name: value.strip() for name, value in _DECLARATION.findall(css.lower())}
+
+
+def _ems(length: str) -> float:
+    found = _LENGTH.fullmatch(length)
+    return float(found[1]) * _UNITS[found[2]] if found else 0
+
+
+def _names(element: Element) -> frozenset[str]:
+    classes = (f".{name}" for name in element.get("class", "").split())
+    return frozenset([element.tag, f"#{element.get('id', '')}", *classes])
+
+
+def _matches(path: _Path, steps: Sequence[set[str]]) -> bool:
+    """Takes the nearest ancestor that fits each step, which keeps the work linear."""
+    elements, directly = iter(path), True
+    for step in steps:
+        candidates = islice(elements, 1) if directly else elements
+        directly = step == {">"}
+        if not directly and not any(map(step.issubset, candidates)):
+            return False
+    return True
