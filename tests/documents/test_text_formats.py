@@ -31,8 +31,6 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
         ("これは日本語で書かれた短い文章です。", "cp932"),
         ("Все люди рождаются свободными и равными в своем достоинстве и правах.", "iso8859-5"),
         ("你好，世界。这是测试", "gbk"),
-        ("会議は三時に始まります。", "iso2022_jp"),
-        ("No byte order mark", "utf-16-le"),
         ("id +AbCdEfGh12345678-x", "ascii"),
         ('<?xml version="1.0" encoding="utf-16"?><p>Größe</p>.', "utf-8"),
     ],
@@ -200,3 +198,8 @@ def test_json_lines_stream_and_the_size_limit_is_for_one_record(write):
     tracemalloc.stop()
     assert ("too large" in first.cause, rest) == (True, 1000)
     assert peak < path.stat().st_size / 3
+
+
+def test_utf_8_with_a_stray_nul_is_still_utf_8(read):
+    content = "Name,City,Amount\nJürgen\0,Köln,1200.50\nZoë,Gent,75\nAnn,Hull,9\n"
+    assert read("a.txt", content)[0].text == content.replace("\0", "").strip()

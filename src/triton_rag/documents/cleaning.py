@@ -24,8 +24,6 @@ _UNLIKELY_ENCODINGS = [
     ),
     *(f"mac{script}" for script in ("roman", "latin2", "cyrillic", "greek", "iceland", "turkish")),
     *["ibm855", "windows-1253", "iso-8859-1"],
-    # Plain ASCII can look like the first two. Programs declare the last in XML that they save as UTF-8.
-    *["utf-7", "hz-gb-2312", "utf-16"],
 ]
 
 # Its warning about bytes that it replaced names no file.
@@ -33,7 +31,8 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode(data: bytes) -> str:
-    found = UnicodeDammit(data, exclude_encodings=_UNLIKELY_ENCODINGS)
+    # UTF-8 goes first, since chardet takes a short text with one stray NUL for UTF-16.
+    found = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY_ENCODINGS)
     if found.contains_replacement_characters and b"\0" in data:
         raise UnreadableFile("corrupt, or not a text file: it holds binary data")
     return clean(found.unicode_markup or "")
