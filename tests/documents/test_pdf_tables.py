@@ -152,3 +152,9 @@ def test_a_first_row_that_may_be_a_header_goes_on_to_the_next_page(read):
         table(60, [["Kiwi", "braun", "Peru"]] * 2, [120] * 3, ruled=True),
     )
     assert [block.title for block in read("a.pdf", pdf(*pages))[0].blocks] == ["Obst | Farbe | Herkunft"] * 2
+
+
+def test_close_rows_with_amounts_in_different_columns_stay_apart(read):
+    rows = {200: ROWS[0], 220: ["Cook", "100", ""], 232: ["Boss", "", "40"], 252: ["Clerk", "7", "8"]}
+    page = [text(66 + 120 * n, y, cell) for y, row in rows.items() for n, cell in enumerate(row) if cell]
+    assert paragraphs(read, page)[1:3] == ["Grade: Cook | Hotel: 100", "Grade: Boss | Meals: 40"]

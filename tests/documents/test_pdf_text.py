@@ -101,3 +101,14 @@ def test_a_link_gives_its_target(read):
     link = annotation("Link", 96, 190, 150, 203, "/A << /S /URI /URI (https://example.com/f) >>")
     [document] = read("a.pdf", pdf([text(72, 200, "Use this form today"), link]))
     assert document.text == "Use this form (https://example.com/f) today"
+
+
+def test_a_number_above_another_is_a_fraction(read):
+    fraction = [text(139, 195, "1", size=7), rule(138.5, 197, 143.5, 197), text(139, 204, "4", size=7)]
+    page = [text(72, 200, "Overtime: 1"), *fraction, text(150, 200, "times the wage")]
+    assert read("a.pdf", pdf(page))[0].text == "Overtime: 1 1/4 times the wage"
+
+
+def test_a_sum_below_its_rule_is_no_fraction(read):
+    page = [text(72, 200, "Tea"), text(139, 200, "15"), rule(139, 202, 151, 202), text(139, 213, "40")]
+    assert read("a.pdf", pdf(page))[0].text.split() == ["Tea", "15", "40"]

@@ -83,11 +83,10 @@ def join_wrapped(bands: Sequence[Band], columns: list[Column], rules: Sequence[R
             for other in above.cells
             if len(rows) > 1 or is_amount(cell.text)
         )
-        if (
-            fits
-            and (is_tight or goes_on or all_ruled)
-            and not (stacks_values or rules_between(above, band, rules))
-        ):
+        # Wrapped text may stand beside a row's amounts, but those are all on one line.
+        both_have_amounts = all(any(is_amount(c.text) for c in each.cells[1:]) for each in (above, band))
+        is_apart = stacks_values or both_have_amounts or rules_between(above, band, rules)
+        if fits and (is_tight or goes_on or all_ruled) and not is_apart:
             rows[-1] = Band([*above.lines, *band.lines])
         else:
             rows.append(band)

@@ -9,6 +9,7 @@ from triton_rag.documents.readers.pdf.aligned import continue_table, find_table,
 from triton_rag.documents.readers.pdf.bands import bands_of
 from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, mark_struck
 from triton_rag.documents.readers.pdf.extent import table_length
+from triton_rag.documents.readers.pdf.fractions import join_fractions
 from triton_rag.documents.readers.pdf.grids import Grid, take_grids
 from triton_rag.documents.readers.pdf.lines import Line, lines_of
 from triton_rag.documents.readers.pdf.margins import PrintedPage, body_lines
@@ -29,6 +30,7 @@ def read_page(page: pdfium.PdfPage, number: int) -> PrintedPage:
     rules = find_rules(page, text.upright)
     words = text.words(rules.horizontal)
     mark_struck(words, rules.horizontal)
+    words = join_fractions(words, rules.horizontal)  # Any earlier, and its bar would strike a fraction out.
     mark_links(words, page, text.upright)
     grids, outside = take_grids(words, rules)
     return PrintedPage(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
