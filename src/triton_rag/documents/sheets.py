@@ -81,7 +81,13 @@ def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
             under_top = number and _is_title(top) and not any(part[rows.index(top[0])])
             yield from _tables(part, ", ".join(filter(None, [title, plain(top[0]) if under_top else ""])))
         return
+    yield from _stacked_tables(bands, title)
+
+
+def _stacked_tables(bands: Sequence[list[Row]], title: str) -> Iterator[tuple[str, Table]]:
+    """`bands` are the runs of rows between blank ones. Each starts a table, or goes on with the one above."""
     table: list[Row] = []
+    # Rows of one cell since the last table: a title of the next, or notes.
     lone: list[Row] = []
     for band in bands:
         if all(map(is_lone, band)) and not (table and is_sum(band[0])):
@@ -103,7 +109,7 @@ def _tables(rows: Sequence[Row], title: str) -> Iterator[tuple[str, Table]]:
                 yield from _tables(band, ", ".join(filter(None, [title, *map(plain, titles)])))
             elif goes_on is None:
                 yield title, _in_doubt(table, titles, band)
-            table = [] if apart else table[:0] if goes_on is None else [*titles, *band]
+            table = [] if apart or goes_on is None else [*titles, *band]
         lone = []
     if table:
         yield from ((title, found) for found in find_tables([*table, [], *lone], None, usually_headed=True))
@@ -133,7 +139,7 @@ def _in_doubt(table: Sequence[Row], titles: Sequence[Row], band: Sequence[Row]) 
     """Rows that may be under the header before them, or under their own first row."""
     headers = _head_of(table)[0].headers
     if len(band) > 1 and is_header(band[0], band[1:]) is not False:
-        return Table(Head(titles, [*headers, band[0]], []), band[1:], inherited=len(band) > 1)
+        return Table(Head(titles, [*headers, band[0]], []), band[1:], inherited=True)
     return Table(Head(titles, headers, []), band, inherited=True)
 
 

@@ -76,8 +76,9 @@ def add_table(
         # A later table with a title of its own is not under the first one's.
         first = number == 0
         above = (caption or draft.title_above()) if first else "" if table.title else above
-        title = ", ".join(filter(None, [above, table.title]))
-        title = ", ".join(filter(None, [title, possible_header(table) if headed is None else ""]))
+        title = ", ".join(
+            filter(None, [above, table.title, possible_header(table) if headed is None else ""])
+        )
         with draft.block(title, with_title_above=first and not caption):
             draft.add(caption if first else "")
             write_table(draft, table)

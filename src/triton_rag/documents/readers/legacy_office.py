@@ -1,6 +1,7 @@
 """Word and PowerPoint files from before 2007, which LibreOffice converts to the current formats."""
 
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -21,6 +22,7 @@ _PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
 </item></oor:items>"""
 # LibreOffice must end before this process is stopped, or nobody would remove its files.
 _SHARE_OF_TIME = 0.9
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:
@@ -54,26 +56,11 @@ def _convert(data: bytes, importer: str, kind: str, seconds: float) -> bytes:
         (folder / "user/registrymodifications.xcu").write_text(_PROFILE)
         (source := folder / "file").write_bytes(data)
         # `timeout` also ends the processes that LibreOffice starts.
-        command = [
-            "timeout",
-            "--signal=KILL",
-            f"{seconds:f}",
-            program,
-            f"-env:UserInstallation={folder.as_uri()}",
-        ]
-        command += [
-            "--headless",
-            f"--infilter={importer}",
-            "--convert-to",
-            kind,
-            "--outdir",
-            name,
-            str(source),
-        ]
-        status = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, check=False
-        ).returncode
-        if status in (-9, 137):
+        command = ["timeout", "--signal=KILL", f"{seconds:f}", program, "--headless"]
+        command += [f"-env:UserInstallation={folder.as_uri()}", f"--infilter={importer}"]
+        command += ["--convert-to", kind, "--outdir", name, str(source)]
+        finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if finished.returncode in _KILLED:
             raise UnreadableFile(
                 f"took over {seconds:g} s to convert; split it or raise documents.parse_seconds"
             )
