@@ -12,8 +12,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.interface import Job
-from triton_rag.evaluation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import running_engine
 from triton_rag.settings.llm import Speculation
 from triton_rag.settings.pipeline import load_pipeline
 
@@ -48,7 +49,7 @@ def main(pipeline: str, prompts: list[list[int]]) -> None:
         sys.exit("speculation can be judged only on real weights; name another pipeline")
     jobs = [Job(str(number), prompt, MAX_TOKENS) for number, prompt in enumerate(prompts)]
     with running_engine(settings) as engine:
-        answers = asyncio.run(generate_tokens(engine.socket, jobs))
+        answers = asyncio.run(generate_tokens([engine.socket], jobs))
     total = sum(map(replay, prompts, answers), Counter())
     print(f"{len(answers)} answers: {total['tokens']} tokens in {total['steps']} decoding steps")
     print(f"Kept {total['kept']} of {total['drafted']} drafted tokens")

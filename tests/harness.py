@@ -23,6 +23,7 @@ SAMPLE = ROOT / "index/sample"
 SMALL_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCRIPTED = "tests.doubles.scripted_engine:ScriptedEngine"
 _TYPES = {
+    "explain": "BOOL",
     "max_passages": "INT32",
     "max_tokens": "INT32",
     "timeout_ms": "INT32",

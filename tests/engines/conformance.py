@@ -8,9 +8,9 @@ import asyncio
 import pytest
 
 from tests.harness import wait_for
-from triton_rag.engines.client import EngineClient
+from triton_rag.engines.client import EngineClient, generate_tokens
 from triton_rag.engines.interface import Job
-from triton_rag.evaluation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import running_engine
 from triton_rag.rag.generation.chat import ChatFormat
 
 STORY = "Write a long story about a lighthouse keeper. " + "Make it long and detailed. " * 30
@@ -69,14 +69,14 @@ class Conformance:
         jobs = [
             job(f"Count from {n} upwards, slowly.", str(n), max_tokens=3) for n in range(settings.slots + 2)
         ]
-        assert [len(tokens) for tokens in asyncio.run(generate_tokens(engine.socket, jobs))] == [3] * len(
+        assert [len(tokens) for tokens in asyncio.run(generate_tokens([engine.socket], jobs))] == [3] * len(
             jobs
         )
 
     @pytest.mark.parametrize(("temperature", "top_p", "seed"), [(0.01, 1.0, 0), (2.0, 1e-6, 2**64 - 1)])
     def test_it_takes_the_extremes_that_intake_allows(self, engine, job, temperature, top_p, seed):
         extreme = job(STORY, max_tokens=3, temperature=temperature, top_p=top_p, seed=seed)
-        assert len(asyncio.run(generate_tokens(engine.socket, [extreme]))[0]) == 3
+        assert len(asyncio.run(generate_tokens([engine.socket], [extreme]))[0]) == 3
         assert engine.restarts == 0
 
     def test_it_reports_its_cache(self, engine):
@@ -87,7 +87,7 @@ class ModelConformance(Conformance):
     def test_a_seed_repeats_and_another_differs(self, engine, job):
         def sample(seed):
             sampled = job("Invent a name for a cat.", max_tokens=12, temperature=1.5, seed=seed)
-            return asyncio.run(generate_tokens(engine.socket, [sampled]))[0]
+            return asyncio.run(generate_tokens([engine.socket], [sampled]))[0]
 
         assert sample(1) == sample(1) != sample(2)
 
@@ -100,7 +100,7 @@ class ModelConformance(Conformance):
         questions = [SHORT, "Name the first three planets.", "What is 2 + 2?", "Say hello in Spanish."]
         jobs = [job(question, question, max_tokens=16) for question in questions]
         gaps = []
-        for each, tokens in zip(jobs, asyncio.run(generate_tokens(engine.socket, jobs)), strict=True):
+        for each, tokens in zip(jobs, asyncio.run(generate_tokens([engine.socket], jobs)), strict=True):
             with torch.no_grad():
                 logits = model(torch.tensor([each.prompt_ids + tokens])).logits[
                     0, len(each.prompt_ids) - 1 : -1

@@ -3,14 +3,14 @@ import math
 import pytest
 
 from tests.retrieval.corpus import passage
-from triton_rag.evaluation.matching import contains_answer
+from triton_rag.evaluation.matching import contains_answer, is_complete
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure
 
 
 def outcome(example, ranking=(), context=(), relevance=None, refused=False, answer=None):
-    return Outcome(example, list(ranking), list(context), relevance, refused, None, [0] * 10, answer)
+    return Outcome(example, list(ranking), list(context), relevance, refused, refused, None, [0] * 10, answer)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,12 @@ def test_contains_answer(text, answer, expected):
     assert contains_answer(text, [answer]) is expected
 
 
+def test_a_complete_prompt_holds_every_sentence_of_the_evidence():
+    example = Example("1", "?", evidence=("Close the valve. Then WAIT!", "Pumps"))
+    first, second = passage("First, close the valve.", title="Pumps"), passage("Then wait a minute.")
+    assert is_complete([second, first], example) and not is_complete([first], example)
+
+
 def test_figures_against_a_worked_example():
     right, wrong = passage("Ada won in May", "a"), passage("Bo lost", "b")
     outcomes = [
@@ -43,6 +49,12 @@ def test_figures_against_a_worked_example():
             "recall_at_10": 2 / 4,
             "mrr_at_10": 1.5 / 4,
             "relevant_in_top_5": 2 / 4,
+            "complete": 1 / 4,
+            "words": 8 / 4,
+            "answerable_low_confidence": 0,
+            "unanswerable_refused_or_low": 1,
+            "unanswerable_declined": None,
+            "reference_f1": None,
             "answer_in_context": 2 / 4,
             "answer_in_context_with_refusal": 1 / 4,
             "context_passages": 4 / 4,

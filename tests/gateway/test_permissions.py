@@ -56,11 +56,18 @@ def check(server, with_key, rng, labels):
         front.send(CHAT, chat(question, model="vault", filter=conditions, stream=True)),
         front.send(INFER, infer_body(query=question, collection="vault", filter=json.dumps(conditions))),
     ]
+    explaining = {"filter": conditions, "explain": True}
+    replies += [
+        front.send(SEARCH, {"query": question, "collection": "vault", "max_passages": 1, **explaining}),
+        front.send(CHAT, chat(question, model="vault", **explaining)),
+        front.send(CHAT, chat(question, model="vault", stream=True, **explaining)),
+    ]
     audit = [json.loads(line) for line in (server.folder / "audit.jsonl").read_text().splitlines()]
     for reply in replies:
         shown = {name for name in labels if name in reply.text}
-        (entry,) = (each for each in audit if each["request_id"] == reply.headers["X-Request-Id"])
-        assert reply.status == 200 and set(entry["documents"]) == shown <= allowed
+        entries = [each for each in audit if each["request_id"] == reply.headers["X-Request-Id"]]
+        assert reply.status == 200 and entries
+        assert {name for entry in entries for name in entry["documents"]} == shown <= allowed
         assert shown or conditions or not allowed
     assert {name for name in labels if name in str(server.journal("start"))} <= allowed
 

@@ -4,8 +4,9 @@ import shutil
 
 from tests.doubles.scripted_engine import script
 from tests.harness import SCRIPTED, SMALL_LLM
+from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.interface import Job
-from triton_rag.evaluation.offline import generate_tokens, running_engine
+from triton_rag.evaluation.offline import running_engine
 from triton_rag.models.llm import text_folder
 from triton_rag.settings.llm import LlmSettings
 
@@ -18,6 +19,6 @@ def test_generation_stops_on_any_end_token(chat, tmp_path):
     jobs = [Job(text, chat.encode([("user", text)]), 20) for text in scripts]
 
     with running_engine(LlmSettings(engine=SCRIPTED, model=str(folder))) as engine:
-        answers = asyncio.run(generate_tokens(engine.socket, jobs))
+        answers = asyncio.run(generate_tokens([engine.socket], jobs))
 
     assert answers == [chat.tokenizer.encode("Done").ids] * 3

@@ -7,9 +7,9 @@ from tests.harness import SMALL_LLM
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.models.llm import describe_llm, text_folder
 from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.generation.template import load_template
 from triton_rag.rag.model import Candidate, Message, Question
+from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage
@@ -18,7 +18,9 @@ CHAT = [("system", "Be brief."), ("user", "Hi  <b>é</b>\n"), ("assistant", "Hel
 
 
 def builder(**llm):
-    return PromptBuilder(load_pipeline("cpu", {"llm": {"model": SMALL_LLM, **llm}}))
+    return Rag(
+        load_pipeline("cpu", {"llm": {"model": SMALL_LLM, **llm}, "prompt": {"template": "short"}})
+    ).prompts()
 
 
 def candidate(text, title="Title"):
@@ -70,7 +72,7 @@ def test_every_prompt_starts_with_the_whole_fixed_part(chat):
     common = next(
         n for n, (one, other) in enumerate(zip(first.ids, second.ids, strict=False)) if one != other
     )
-    assert load_template("default").system in chat.tokenizer.decode(first.ids[:common])
+    assert load_template("short").system in chat.tokenizer.decode(first.ids[:common])
 
 
 def test_old_turns_go_first_then_the_weakest_passages(chat):

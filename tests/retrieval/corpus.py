@@ -35,7 +35,7 @@ def passage(text, doc_id="doc", start=0, **fields):
 
 def ranked(passages, relevances):
     candidates = [
-        Candidate(passage=item, score=1 / rank, relevance=relevance)
+        Candidate(passage=item, score=1 - rank / 1000, relevance=relevance, row=rank)
         for rank, (item, relevance) in enumerate(zip(passages, relevances, strict=True), 1)
     ]
     return Retrieved(collection="default", release="r", candidates=candidates)

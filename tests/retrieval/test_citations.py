@@ -20,7 +20,6 @@ def cite(answer, sources=SOURCES):
         ("Yes [3, 1].", [1, 3]),
         ("Yes. [2]", [2]),
         ("Yes [Source 2].", [2]),
-        ("Yes [0, 2, 7].", [2]),
         ("Yes [2–9999].", [2, 3]),
         ("是的。【2】", [2]),
     ],
@@ -46,6 +45,28 @@ def test_each_sentence_is_matched_to_its_own_passage():
         ("An employee gets 28 days [9].", [2], "overlap"),
         ("1. Managers approve trips. [3]", [3], "marker"),
     ]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It is stored in delays[1] and the allowed range is [10, 20] seconds.",
+        "The allowed range is [1, 3] seconds.",
+        "Use delays[1].",
+        "Use [2, 20].",
+        "As in the survey [1].",
+        "See [1](https://example.com).",
+    ],
+)
+def test_brackets_that_are_not_citations(answer):
+    sources = [passage("See the survey [1]."), *SOURCES]
+    assert all(not each["markers"] for each in find_citations(answer, sources))
+
+
+def test_only_the_citation_is_marked():
+    answer = "It is in delays[1] and lasts 28 days [2]."
+    [citation] = find_citations(answer, SOURCES)
+    assert (citation["sources"], citation["markers"]) == ([2], [[len(answer) - 4, len(answer) - 1]])
 
 
 def test_a_number_matches_only_whole():

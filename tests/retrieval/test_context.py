@@ -2,21 +2,32 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.retrieval.corpus import passage, ranked
+from triton_rag.rag.context.confidence import is_refused
 from triton_rag.rag.context.selection import select_context
-from triton_rag.rag.model import Question
+from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
 from triton_rag.settings.retrieval import ContextSettings
 
 TEXT = " ".join(f"word{n}" for n in range(100))
 
 
-def select(retrieved, max_passages=None, **options):
+def select(retrieved, max_passages=None, room=None, **options):
     question = Question(text="?", max_passages=max_passages)
-    return [c.passage for c in select_context(question, retrieved, ContextSettings(**options), len)]
+    selection = select_context(
+        question, retrieved, ContextSettings(**options), lambda text: len(text) // 4, room
+    )
+    return [candidate.passage for candidate in selection.sources]
 
 
 def letters(relevances, **options):
-    passages = [passage(letter * 20, letter) for letter in "abcdefgh"[: len(relevances)]]
+    passages = [passage(letter * 700, letter) for letter in "abcdefgh"[: len(relevances)]]
     return "".join(p.doc_id for p in select(ranked(passages, relevances), **options))
+
+
+def document(passages, best):
+    """One document's passages, of which the search found only the one at `best`."""
+    every = [Candidate(passage=item, score=0, row=row) for row, item in enumerate(passages)]
+    found = Candidate(passage=every.pop(best).passage, score=1, relevance=9, row=best)
+    return Retrieved(collection="", release="", candidates=[found], nearby=every)
 
 
 def test_a_clear_winner_goes_alone_and_near_ties_go_together():
@@ -28,24 +39,38 @@ def test_the_first_result_and_the_rerankers_favourite_both_go_in():
     assert letters([1, 2, 9], margin=4) == "ac"
 
 
+def test_doubt_sends_more():
+    assert (letters([9, 4]), letters([-5, -10])) == ("a", "ab")
+
+
 def test_the_request_overrides_the_number_of_passages():
-    assert [letters([5] * 8, max_passages=n) for n in (None, 2, 7)] == ["abcde", "ab", "abcdefg"]
+    assert [letters([5] * 8, max_passages=n) for n in (None, 2, 7)] == ["abcdefgh", "ab", "abcdefg"]
 
 
-def test_refusal():
-    assert letters([-3, -4], min_relevance=0) == ""
-    assert letters([-3, -4], min_relevance=0, refuse=False) == "ab"
-    assert letters([], refuse=False) == ""
+def test_only_a_question_that_both_models_reject_is_refused():
+    def refused(relevance, similarity, **options):
+        found = ranked([passage("text")], [relevance])
+        found.similarity = similarity
+        return is_refused(found, ContextSettings(**options))
+
+    assert [refused(-10, 0.1), refused(-10, 0.5), refused(-1, 0.1), refused(None, 0.1)] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+    assert refused(-1, 0.9, min_relevance=0) and not refused(-10, 0.1, min_relevance=0, refuse=False)
+    assert is_refused(ranked([], []), ContextSettings(refuse=False))
 
 
-def test_without_a_reranker_the_first_passages_go_and_none_is_refused():
+def test_without_a_reranker_the_first_passages_go():
     assert letters([None] * 8) == "abcde"
 
 
 def test_the_budget_drops_the_weakest_and_cuts_a_lone_passage():
-    assert letters([5, 5, 5], max_tokens=45) == "ab"
+    assert letters([5, 5, 5], max_tokens=400) == letters([5, 5, 5], room=400) == "ab"
     [cut] = select(ranked([passage(TEXT, start=7)], [5]), max_tokens=16)
-    assert (cut.text, cut.start, cut.end) == (TEXT[:16], 7, 23)
+    assert (cut.text, cut.start, cut.end) == (TEXT[:67], 7, 74)
 
 
 def test_copies_take_no_place_but_near_copies_do():
@@ -55,26 +80,43 @@ def test_copies_take_no_place_but_near_copies_do():
     assert len(select(ranked(passages, [5, 5, 5]), merge=False)) == 3
 
 
-def test_a_bridge_joins_two_passages_in_the_place_of_the_best():
-    spans = [passage(TEXT[a:b], start=a) for a, b in [(100, 160), (0, 60), (50, 110)]]
-    found = select(ranked([spans[0], passage("other", "other"), *spans[1:]], [5] * 4))
-    assert [p.text for p in found] == [TEXT[:160], "other"]
+def test_a_section_is_sent_whole_and_joined_across_its_gaps():
+    headings = ["Before", "Steps", "Steps", "Steps", "After"]
+    parts = [passage(str(n) * 600, start=602 * n, heading=h, gap="\n\n") for n, h in enumerate(headings)]
+    assert [p.text for p in select(document(parts, 2))] == ["\n\n".join(p.text for p in parts[1:4])]
+    assert select(document(parts, 2), expand=False) == [parts[2]]
 
 
-def test_pages_are_not_merged():
-    pages = [passage(TEXT[:50], page=1), passage(TEXT[50:99], start=50, page=2)]
-    assert select(ranked(pages, [5, 5])) == pages
+def test_a_bare_table_row_brings_its_header():
+    parts = [passage(f"| {n} |" * 600, start=3001 * n, gap="\n", continues=n > 0) for n in range(6)]
+    assert select(document(parts, 4)) == [parts[4], parts[0]]
+
+
+def test_neighbours_stay_apart_and_in_order_if_the_gap_is_unknown_or_the_page_differs():
+    for differ in ({"start": 52}, {"start": 50, "page": 2, "gap": ""}):
+        parts = [passage(TEXT[:50]), passage(TEXT[50:99], **differ)]
+        assert select(document(parts, 1)) == parts
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
-    st.lists(st.tuples(st.integers(0, 500), st.integers(1, 150)), min_size=1, max_size=8),
-    st.integers(16, 600),
+    st.lists(st.tuples(st.integers(-15, 3), st.integers(20, 80)), min_size=1, max_size=8),
+    st.integers(16, 150),
+    st.randoms(use_true_random=False),
 )
-def test_passages_stay_true_to_the_document_and_within_budget(spans, budget):
-    passages = [passage(TEXT[start : start + size], start=start) for start, size in spans]
-    found = select(ranked(passages, [5] * len(spans)), max_tokens=budget)
-    assert found[0].start <= passages[0].start < found[0].end
-    assert all(p.text == TEXT[p.start : p.end] for p in found)
-    covered = [position for p in found for position in range(p.start, p.end)]
-    assert len(covered) == len(set(covered)) <= budget
+def test_passages_stay_true_to_the_document_and_within_budget(steps, budget, rng):
+    passages, end = [], 15
+    for shift, size in steps:
+        start, gap = end + shift, TEXT[end : end + shift] if shift > 0 else ""
+        passages.append(passage(TEXT[start : (end := start + size)], start=start, gap=gap))
+    found = document(passages, best := rng.randrange(len(passages)))
+    rows = rng.sample(range(len(passages)), len(passages))
+    found.excerpts = [Excerpt(reason="summary", rows=rows, size=len(rows))]
+
+    sources = select(found, max_tokens=budget)
+
+    assert any(p.start <= passages[best].start < p.end for p in sources)
+    assert all(p.text == TEXT[p.start : p.end] for p in sources)
+    assert [p.start for p in sources] == sorted(p.start for p in sources)
+    # The test's tokens are rounded down, and gaps are not counted.
+    assert sum(len(p.text) for p in sources) <= 4 * budget + 6 * len(passages)

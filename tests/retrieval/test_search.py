@@ -10,11 +10,12 @@ from triton_rag.gpus import visible_gpus
 from triton_rag.index.catalog import Catalog
 from triton_rag.ingest.build import build_index
 from triton_rag.models.reranker import CrossEncoder, reranker_export
+from triton_rag.rag.context.confidence import is_refused
 from triton_rag.rag.context.selection import select_context
-from triton_rag.rag.model import Candidate, Message, Question, Retrieved
+from triton_rag.rag.model import Candidate, Message, Query, Question, Retrieved
 from triton_rag.rag.pipeline import Rag
-from triton_rag.rag.question.followups import combine_readings, search_texts
-from triton_rag.rag.retrieval.reranking import Reranker
+from triton_rag.rag.question.understanding import understand
+from triton_rag.rag.retrieval.reranking import Reranker, combine_logits
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage
 
@@ -48,12 +49,19 @@ def documents(candidates):
 
 
 def context(search, question):
-    return documents(select_context(question, search(question)[0], load_pipeline("cpu").context, len))
+    [found], settings = search(question), load_pipeline("cpu").context
+    return (
+        []
+        if is_refused(found, settings)
+        else documents(select_context(question, found, settings, len).sources)
+    )
 
 
 def test_history_does_not_get_a_new_question_refused():
     alone, after_history = 3.0, -9.0
-    assert combine_readings(ask("Who won the cup?", *LIGHTHOUSE), [[alone, after_history]]) == [alone]
+    assert combine_logits(
+        Query(text="Who won the cup?", earlier=LIGHTHOUSE[0]), [[alone, after_history]]
+    ) == [alone]
 
 
 def test_a_plain_question_needs_one_passage(search):
@@ -86,7 +94,7 @@ def test_follow_ups_and_changes_of_subject(search, turns, text, expected):
 
 def test_history_can_be_ignored():
     settings = load_pipeline("cpu", {"retrieval": {"follow_ups": False}}).retrieval
-    assert search_texts(ask("and he?", *LIGHTHOUSE), settings) == ["and he?"]
+    assert understand(ask("and he?", *LIGHTHOUSE), settings).texts == ["and he?"]
 
 
 def test_a_batch_gives_what_each_question_gets_alone(search):
@@ -141,16 +149,17 @@ def test_an_answer_far_behind_a_wrong_leader_is_still_found(settings):
                 doc_id=name, title="", heading="", text=text, start=0, end=1, page=None, metadata={}
             ),
             score=1.0 if name == "founder" else 0.1,
+            row=row,
         )
-        for name, text in DOCUMENTS.items()
+        for row, (name, text) in enumerate(DOCUMENTS.items())
     ]
 
     [result] = Reranker(pipeline, None).rerank(
-        [question], [Retrieved(collection="", release="", candidates=candidates)]
+        [Retrieved(collection="", release="", candidates=candidates, query=Query(text=question.text))]
     )
 
     assert documents(candidates)[-1] == "canteen"
-    assert "canteen" in documents(select_context(question, result, pipeline.context, len))
+    assert "canteen" in documents(select_context(question, result, pipeline.context, len).sources)
 
 
 def test_dense_alone(search):

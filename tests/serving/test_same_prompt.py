@@ -27,7 +27,8 @@ def test_eval_and_the_server_build_the_same_prompt(server, encoder, text, turns)
     pipeline = load_pipeline(str(server.pipeline))
     release = Catalog(pipeline.index, encoder.identity, None, home=server.folder / "home").get(None)
     example = Example("1", text, history=tuple(Message(*turn) for turn in turns))
-    [outcome] = Systems(pipeline, None).served(release, [example])
+    systems = Systems(pipeline, None, generate=None)
+    outcome = systems.served(example, *systems.search(release, [example]))
 
     history = json.dumps([{"role": role, "content": content} for role, content in turns])
     assert server.ask(text, history=history)["sources"]

@@ -7,9 +7,9 @@ from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
 
 
 def register(subcommands: Subcommands) -> None:
-    parser = add_command(subcommands, "eval", _evaluate, "Measure answer quality, beside plain dense top-5.")
+    parser = add_command(subcommands, "eval", _evaluate, "Measure answer quality, beside two simpler systems")
     add = parser.add_argument
-    add("dataset", type=Path, metavar="DATASET", help="a BEIR folder, or a CSV of questions and answers")
+    add("dataset", type=Path, metavar="DATASET", help="a folder with queries.jsonl, or a CSV of questions")
     add("--collection", metavar="C", help="ask this collection, in place of the dataset's own corpus")
     add("--questions", type=at_least(1), default=1500, metavar="N", help="sample size (default: 1500)")
     add("--seed", type=int, default=0, metavar="N", help="of the sample and the half left out (default: 0)")
@@ -21,14 +21,22 @@ def register(subcommands: Subcommands) -> None:
         help="how many of the questions the LLM answers; 0 starts no engine (default: 20)",
     )
     add("--max-tokens", type=at_least(1), default=48, metavar="N", help="of each answer (default: 48)")
+    add(
+        "--top-k",
+        type=at_least(1),
+        default=10,
+        metavar="K",
+        help="passages of the reranked rival (default: 10)",
+    )
     add("--leave-out-half", action="store_true", help="index half of the articles, to measure refusals")
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     from triton_rag.errors import RagError
     from triton_rag.evaluation.dataset import leave_out_half, load_dataset
+    from triton_rag.evaluation.offline import generating
     from triton_rag.evaluation.quality.display import format_report
-    from triton_rag.evaluation.quality.run import evaluate, open_release
+    from triton_rag.evaluation.quality.run import Options, open_release, report_on, run_systems
     from triton_rag.settings.pipeline import load_pipeline
 
     pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
@@ -38,8 +46,11 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         dataset = leave_out_half(dataset, arguments.seed)
     release = open_release(pipeline, dataset, arguments.collection)
     examples = dataset.sample(arguments.questions, arguments.seed)
-    figures = evaluate(pipeline, release, examples, arguments.generate, arguments.max_tokens)
-    report = {"dataset": dataset.name, "seed": arguments.seed, **figures}
+    options = Options(arguments.generate, arguments.max_tokens, arguments.top_k)
+    with generating(pipeline) as generate:
+        outcomes = run_systems(pipeline, release, examples, options, generate)
+    report = {"dataset": dataset.name, "seed": arguments.seed, "top_k": options.top_k}
+    report |= report_on(pipeline, release, outcomes)
     if arguments.json:
         print_json(report)
     else:

@@ -39,6 +39,7 @@ def register(subcommands: Subcommands) -> None:
             "--url", help="Triton's HTTP or gRPC address, or the gateway's; default: the pipeline's"
         )
         parser.add_argument("--key", help=f"for the gateway; default: ${_KEY_VARIABLE}")
+        parser.add_argument("--explain", action="store_true", help="show why the result came out as it did")
         parser.add_argument("--collection", metavar="C")
         parser.add_argument("--filter", metavar="JSON", help='such as \'{"team": "storage"}\'')
 
@@ -86,6 +87,33 @@ def _print_notes(details: "Details") -> None:
         print(f"The answer {reason}.", file=sys.stderr)
     if details.warning:
         print(f"Warning: {printable(details.warning)}", file=sys.stderr)
+    if details.closest:
+        names = (
+            " ".join(printable(f"{each['title']} ({each['doc_id']})").split()) for each in details.closest
+        )
+        print("\nClosest documents:", *names, sep="\n")
+    elif details.confidence == "low":
+        print("The confidence is low: the sources may not hold the answer.", file=sys.stderr)
+    if details.explain:
+        _print_explanation(details.explain)
+
+
+def _print_explanation(explanation: dict[str, Any]) -> None:
+    lines = [
+        "",
+        *(f"Searched for: {text}" for text in explanation["searched_for"]),
+        f"Need: {explanation['need']}",
+    ]
+    lines += [f"Verdict: {explanation['verdict']}"] if "verdict" in explanation else []
+    lines.append("  score  relevance  passage")
+    for each in explanation["candidates"]:
+        relevance = "-" if each["relevance"] is None else f"{each['relevance']:.1f}"
+        place = " ".join(f"{each['doc_id']} {each['heading']} ({each['start']}-{each['end']})".split())
+        reason = f": {each['reason']}" if "reason" in each else ""
+        lines.append(
+            f"{'*' if each.get('sent') else ' '} {each['score']:5.2f}  {relevance:>9}  {place}{reason}"
+        )
+    print(printable("\n".join(lines)), file=sys.stderr)
 
 
 def _print_json(result: BaseModel) -> None:
@@ -118,7 +146,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
         conditions = json.loads(_as_utf8(arguments.filter)) if arguments.filter else None
     except (ValueError, RecursionError) as error:
         raise RagError(f"""--filter must be JSON like '{{"team": "storage"}}': {error}""") from None
-    return {"collection": arguments.collection, "filter": conditions}
+    return {"collection": arguments.collection, "filter": conditions, "explain": arguments.explain or None}
 
 
 def _as_utf8(argument: str) -> str:

@@ -49,6 +49,7 @@ class SearchOptions(TypedDict, total=False):
     # Only on Triton's own ports. At the gateway, the key decides the groups.
     groups: Annotated[Sequence[str] | None, Option("BYTES", "filter_chars", json=(list[str], '["team"]'))]
     max_passages: Annotated[int | None, Option("INT32", "max_passages")]
+    explain: Annotated[bool | None, Option("BOOL")]
     timeout_ms: Annotated[int | None, Option("INT32", "timeout_ms")]
 
 

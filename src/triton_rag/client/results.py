@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class _Result(BaseModel):
@@ -22,6 +22,8 @@ class Source(_Result):
     page: int | None
     score: float
     metadata: dict[str, Any]
+    # From the document's `url` metadata, or the collection's `url_template`.
+    url: str | None = None
 
 
 class Citation(_Result):
@@ -45,6 +47,12 @@ class Details(_Result):
     timings_ms: dict[str, float]
     # Says why these results may be worse than usual, if there is a reason.
     warning: str | None = None
+    # `high`, or `low` where the evidence was weak. A search has none.
+    confidence: str | None = None
+    # On a refusal, up to three nearby documents, each with `doc_id`, `title` and `url`.
+    closest: list[dict[str, Any]] = Field(default_factory=list)
+    # Only with the `explain` option.
+    explain: dict[str, Any] | None = None
 
 
 class SearchResult(_Result):

@@ -17,7 +17,10 @@ from triton_rag.evaluation.model import Dataset, Example
 from triton_rag.evaluation.question_table import read_question_table
 from triton_rag.rag.model import Message
 
-_LAYOUT = "a dataset is a CSV file, or a folder with corpus.jsonl, queries.jsonl and qrels/test.tsv"
+_LAYOUT = (
+    "a dataset is a CSV file, or a folder with queries.jsonl and either documents/ "
+    "or corpus.jsonl and qrels/test.tsv"
+)
 
 
 class _Record(msgspec.Struct):
@@ -36,7 +39,11 @@ class _Record(msgspec.Struct):
 class _Query(_Record, kw_only=True):
     text: str
     answers: list[str | int | float] | None = None
-    history: tuple[Message, ...] = ()
+    history: tuple[Message, ...] | None = None
+    evidence: tuple[str, ...] | None = None
+    reference: tuple[str, ...] | str | None = None
+    documents: tuple[str, ...] | None = None
+    kind: str | None = None
 
 
 class _Document(_Record):
@@ -48,7 +55,7 @@ _R = TypeVar("_R", bound=_Record)
 
 def load_dataset(path: Path) -> Dataset:
     if path.is_dir():
-        dataset = Dataset(path.resolve().name, _read_beir(path), _member(path, "corpus.jsonl").resolve())
+        dataset = _read_folder(path)
     elif path.is_file():
         dataset = Dataset(path.name, read_question_table(path))
     else:
@@ -60,7 +67,7 @@ def load_dataset(path: Path) -> Dataset:
 
 def leave_out_half(dataset: Dataset, seed: int) -> Dataset:
     """Drops half of the articles (documents that share a title), which makes their questions unanswerable."""
-    if dataset.corpus is None:
+    if dataset.corpus is None or dataset.corpus.is_dir():
         raise RagError("--leave-out-half needs a BEIR folder; in a CSV, add questions with an empty answer")
     articles = {record.key: record.title or record.key for record, _ in _records(dataset.corpus, _Document)}
     names = sorted(set(articles.values()))
@@ -71,9 +78,10 @@ def leave_out_half(dataset: Dataset, seed: int) -> Dataset:
     examples = []
     for example in dataset.examples:
         relevant = {key: grade for key, grade in example.relevant.items() if key in kept}
-        if example.answers and not example.relevant:
+        if example.answerable and not example.relevant:
             raise RagError(f"--leave-out-half needs a judgement in qrels for question {example.id}")
-        examples.append(replace(example, relevant=relevant, answers=example.answers if relevant else ()))
+        example = replace(example, relevant=relevant)
+        examples.append(example if relevant else replace(example, answers=(), evidence=(), references=()))
     return Dataset(f"{dataset.name}, half left out", examples, _cached_corpus(lines.encode()))
 
 
@@ -85,19 +93,33 @@ def _cached_corpus(content: bytes) -> Path:
     return file
 
 
-def _read_beir(folder: Path) -> list[Example]:
-    judgements = _read_judgements(_member(folder, "qrels/test.tsv", "qrels/dev.tsv"))
+def _read_folder(folder: Path) -> Dataset:
+    if (corpus := folder / "documents").is_dir() and not (folder / "corpus.jsonl").is_file():
+        judgements = None
+    else:
+        corpus = _member(folder, "corpus.jsonl")
+        judgements = _read_judgements(_member(folder, "qrels/test.tsv", "qrels/dev.tsv"))
     examples = {}
     for query, _ in _records(_member(folder, "queries.jsonl"), _Query):
         if query.key in examples:
             raise RagError(f"{folder / 'queries.jsonl'} has the id {query.key} twice; make the ids unique")
         # BEIR keeps the queries of all splits in one file. Those with nothing known belong to another.
-        if query.key in judgements or query.answers is not None:
-            answers = tuple(filter(None, (str(answer).strip() for answer in query.answers or ())))
-            examples[query.key] = Example(
-                query.key, clean(query.text), answers, judgements.get(query.key, {}), query.history
-            )
-    return list(examples.values())
+        if judgements is None or query.key in judgements or query.answers is not None or query.evidence:
+            examples[query.key] = _example(query, (judgements or {}).get(query.key, {}))
+    return Dataset(folder.resolve().name, list(examples.values()), corpus.resolve())
+
+
+def _example(query: _Query, judged: dict[str, int]) -> Example:
+    return Example(
+        id=query.key,
+        text=clean(query.text),
+        answers=tuple(filter(None, (str(answer).strip() for answer in query.answers or ()))),
+        relevant=dict.fromkeys(query.documents or (), 1) | judged,
+        history=query.history or (),
+        evidence=query.evidence or (),
+        references=(query.reference,) if isinstance(query.reference, str) else query.reference or (),
+        kind=query.kind or "",
+    )
 
 
 def _member(folder: Path, *names: str) -> Path:

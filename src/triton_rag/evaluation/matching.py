@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from triton_rag.evaluation.model import Example, Outcome
-from triton_rag.text.words import words
-from triton_rag.types import Passage
+from triton_rag.text.words import sentences, words
+from triton_rag.types import Passage, searchable_text
 
 _ARTICLES = {"a", "an", "the"}
 # A longer answer cannot match by chance, and is often marked from or to the middle of a word.
@@ -37,17 +37,29 @@ def f1(text: str, answers: Sequence[str]) -> float:
 
 
 def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
-    """By the answer's words where they are known, and otherwise by the document."""
+    """Goes by the answer's words where they are known, and otherwise by the document."""
     if example.answers:
         return any(contains_answer(passage.text, example.answers) for passage in passages)
+    if example.evidence and not example.relevant:
+        return is_complete(passages, example)
     return any(passage.doc_id in example.relevant for passage in passages)
 
 
+def is_complete(passages: Sequence[Passage], example: Example) -> bool:
+    """Whether the passages hold every sentence and line of the evidence or, without any, the answer."""
+    shown = "\n".join(searchable_text(p.title, p.heading, p.text) for p in passages)
+    if example.evidence:
+        found = f" {' '.join(words(shown))} "
+        parts = (" ".join(words(part)) for item in example.evidence for part in sentences(item))
+        return all(f" {part} " in found for part in parts if part)
+    return contains_answer(shown, example.answers) if example.answers else holds_answer(passages, example)
+
+
 def is_right(outcome: Outcome) -> bool:
-    """As served: the answer reached the prompt, or an unanswerable question was refused."""
+    """Whether the prompt was complete, or an unanswerable question was refused or doubted."""
     if not outcome.example.answerable:
-        return outcome.refused
-    return not outcome.refused and holds_answer(outcome.context, outcome.example)
+        return outcome.low_confidence
+    return not outcome.refused and is_complete(outcome.context, outcome.example)
 
 
 def _tokens(text: str) -> list[str]:

@@ -17,11 +17,17 @@ class Example:
     # The documents that answer it, with their grades of relevance.
     relevant: dict[str, int] = field(default_factory=dict)
     history: tuple[Message, ...] = ()
+    # Quotations from the documents, all of which a complete prompt holds.
+    evidence: tuple[str, ...] = ()
+    # Good answers in full, for questions whose answer is not a short phrase.
+    references: tuple[str, ...] = ()
+    # The report has a row for each kind.
+    kind: str = ""
 
     @property
     def answerable(self) -> bool:
-        """With neither answers nor documents, the right result is a refusal."""
-        return bool(self.answers or self.relevant)
+        """With no answer, evidence or document, the right result is a refusal."""
+        return bool(self.answers or self.evidence or self.relevant)
 
     def question(self, max_passages: int | None = None) -> Question:
         """Evaluation sees every document, whatever its groups."""
@@ -32,7 +38,7 @@ class Example:
 class Dataset:
     name: str
     examples: list[Example]
-    # A JSON Lines file. None means that the questions are about an existing collection.
+    # A JSON Lines file or a folder. None means that the questions are about an existing collection.
     corpus: Path | None = None
 
     def sample(self, count: int, seed: int) -> list[Example]:
@@ -52,6 +58,8 @@ class Outcome:
     context: list[Passage]
     best_relevance: float | None
     refused: bool
+    # True for a refusal too.
+    low_confidence: bool
     warning: str | None
     prompt: list[int]
     answer: str | None = None

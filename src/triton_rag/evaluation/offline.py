@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import functools
 import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from triton_rag import paths
-from triton_rag.engines.client import EngineClient
+from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.interface import Job
 from triton_rag.engines.supervisor import Supervisor
 from triton_rag.rag.generation.answer import answer_text
 from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.rag.pipeline import Generate
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
@@ -27,23 +30,21 @@ def running_engine(settings: LlmSettings) -> Iterator[Supervisor]:
             supervisor.stop()
 
 
-async def generate_tokens(socket: Path, jobs: list[Job]) -> list[list[int]]:
-    client = EngineClient([socket])
+@contextlib.contextmanager
+def generating(pipeline: Pipeline) -> Iterator[Generate]:
+    """Gives greedy answers, as the server would. The engine starts when the first is asked for."""
+    with contextlib.ExitStack() as cleanup:
 
-    async def collect(job: Job) -> list[int]:
-        return [token async for tokens in await client.submit(job) for token in tokens]
+        @functools.cache
+        def started() -> tuple[Supervisor, ChatFormat]:
+            return cleanup.enter_context(running_engine(pipeline.llm)), ChatFormat(pipeline.llm)
 
-    try:
-        return await asyncio.gather(*map(collect, jobs))
-    finally:
-        await client.close()
+        def generate(prompts: list[list[int]], max_tokens: int) -> list[str]:
+            engine, chat = started()
+            jobs = [Job(uuid.uuid4().hex, prompt, max_tokens) for prompt in prompts]
+            return [
+                answer_text(chat.tokenizer, tokens)
+                for tokens in asyncio.run(generate_tokens([engine.socket], jobs))
+            ]
 
-
-def generate_answers(pipeline: Pipeline, prompts: list[list[int]], max_tokens: int) -> list[str]:
-    """Greedy answers, as the server would give them."""
-    tokenizer = ChatFormat(pipeline.llm).tokenizer
-    jobs = [Job(str(number), prompt, max_tokens) for number, prompt in enumerate(prompts)]
-    with running_engine(pipeline.llm) as engine:
-        return [
-            answer_text(tokenizer, tokens) for tokens in asyncio.run(generate_tokens(engine.socket, jobs))
-        ]
+        yield generate

@@ -73,10 +73,18 @@ class Exchange:
         call = self.call(route, inputs | scope, **parameters)
         async with contextlib.aclosing(relay_async(self.services.triton, call)) as messages:
             async for outputs in messages:
-                if (file := self.services.pipeline.gateway.audit_log) and "sources" in outputs:
-                    for collection, sources in zip(collections, outputs["sources"], strict=True):
-                        audit.record(file, self.id, self.key_name, self.request.path, collection, sources)
+                self._audit(outputs, collections)
                 yield outputs
+
+    def _audit(self, outputs: Outputs, collections: list[str]) -> None:
+        """A stream's details come last, so the documents that they name get an entry of their own."""
+        if file := self.services.pipeline.gateway.audit_log:
+            for row, collection in enumerate(collections):
+                sources, details = (
+                    outputs[name][row] if name in outputs else None for name in ("sources", "details")
+                )
+                if (shown := audit.documents_shown(sources, details)) or sources:
+                    audit.record(file, self.id, self.key_name, self.request.path, collection, shown)
 
 
 async def only(messages: AsyncGenerator[Outputs, None]) -> Outputs:

@@ -11,6 +11,7 @@ from triton_rag.index.access.fields import Fields
 from triton_rag.index.access.filters import parse_filter
 from triton_rag.index.access.permissions import PermissionLedger
 from triton_rag.index.access.visibility import Visibility
+from triton_rag.index.outline import Outline
 from triton_rag.index.search.approximate import read_index
 from triton_rag.index.search.gpu import GpuProposer
 from triton_rag.index.search.keywords import KeywordIndex
@@ -35,6 +36,7 @@ class Release:
         self.id, self.collection = self.manifest.id, self.manifest.collection
         self._settings = settings
         self._store = Store(folder)
+        self.outline = Outline(self._store)
         self._fields = Fields(self._store, self.manifest.documents)
         self._keywords = KeywordIndex(folder / KEYWORDS_FOLDER)
         self._vectors = map_vectors(folder, self.manifest.encoder.dimensions)
@@ -60,6 +62,15 @@ class Release:
 
     def search_keywords(self, text: str, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         return self._keywords.search(text, k, allowed)
+
+    def search_similar_words(
+        self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None
+    ) -> list[Hit]:
+        return self._keywords.search_similar(word, edits, k, allowed)
+
+    def terms(self, text: str) -> list[str]:
+        """Returns the stems by which the keyword index knows this text."""
+        return self._keywords.terms(text)
 
     def vectors(self, rows: Sequence[int]) -> Vectors:
         return self._vectors[np.asarray(rows, np.int64)]

@@ -24,7 +24,7 @@ from triton_rag.launch.planning.plan import plan_memory, used_gpus
 from triton_rag.launch.preparation import preparations
 from triton_rag.launch.triton_binary import find_triton, stub_environment
 from triton_rag.models.encoder import encoder_export, load_encoder
-from triton_rag.rag.generation.template import load_template
+from triton_rag.rag.generation.template import load_templates
 from triton_rag.settings.pipeline import Pipeline
 
 _WHEEL_GLIBC = (2, 35)
@@ -178,7 +178,7 @@ def _engine(pipeline: Pipeline) -> str:
 
 
 def _models(pipeline: Pipeline) -> str:
-    load_template(pipeline.prompt.template)
+    load_templates(pipeline)
     steps = preparations(pipeline)
     if missing := [step.role for step in steps if not step.done]:
         raise _Warning(f"not prepared yet: {', '.join(missing)}; run `triton-rag build` with this pipeline")

@@ -23,7 +23,7 @@ from triton_rag.launch.repository import render
 from triton_rag.launch.triton_binary import Triton, backend_folder, find_triton, stub_environment
 from triton_rag.models.encoder import load_encoder
 from triton_rag.processes import KeptProcess
-from triton_rag.rag.generation.template import load_template
+from triton_rag.rag.generation.template import load_templates
 from triton_rag.serving import runtime
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import Pipeline
@@ -59,7 +59,7 @@ def check_machine(pipeline: Pipeline) -> Triton:
     preflight.check_ports(server.host, ports)
     preflight.check_cards(pipeline)
     preflight.check_backends(pipeline, triton)
-    load_template(pipeline.prompt.template)
+    load_templates(pipeline)
     return triton
 
 

@@ -1,10 +1,14 @@
-"""What the retrieval steps take and give."""
+"""What the steps from a question to a prompt take and give. All of it travels between them as JSON."""
 
 from typing import Any, Literal
 
 import msgspec
 
-from triton_rag.types import Passage
+from triton_rag.types import Passage, searchable_text
+
+Need = Literal["fact", "section", "comparison", "summary"]
+ExcerptReason = Literal["summary", "named file", "filtered to one document", "newest"]
+Confidence = Literal["high", "low"]
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -22,6 +26,29 @@ class Question(msgspec.Struct, kw_only=True):
     # The caller's groups. A document that names groups is shown only to those. None sees all.
     groups: list[str] | None = []
     max_passages: int | None = None
+    explain: bool = False
+    # The LLM's wordings of the question, with `retrieval.rewrite`.
+    rewrites: list[str] = []
+
+
+class Query(msgspec.Struct, kw_only=True):
+    """How a question was understood."""
+
+    # The question, with its spelling corrected and its abbreviations spelled out.
+    text: str
+    # The earlier turns that it may refer to.
+    earlier: str = ""
+    rewrites: list[str] = []
+    # Whether it makes no sense without the earlier turns.
+    follows_up: bool = False
+    need: Need = "fact"
+    # Each word or phrase that was corrected or spelled out, and what it became.
+    changes: dict[str, str] = {}
+
+    @property
+    def texts(self) -> list[str]:
+        """The texts to search for: the question alone, after the earlier turns, and as the LLM worded it."""
+        return [self.text, *([f"{self.earlier} {self.text}"] if self.earlier else []), *self.rewrites]
 
 
 class Candidate(msgspec.Struct, kw_only=True):
@@ -30,14 +57,44 @@ class Candidate(msgspec.Struct, kw_only=True):
     score: float
     # The reranker's logit, which unlike `score` compares across questions. None if it was not reranked.
     relevance: float | None = None
+    # The passage's place in the release. Neighbours in a document have consecutive rows.
+    row: int = -1
+    # The question's terms that the passage holds.
+    terms: list[str] = []
+
+    @property
+    def searchable(self) -> str:
+        return searchable_text(self.passage.title, self.passage.heading, self.passage.text)
+
+
+class Excerpt(msgspec.Struct, kw_only=True):
+    """A document, or a part of one, that the question asks for as a whole."""
+
+    reason: ExcerptReason
+    # In the order in which they deserve room. Any start of this list is spread over the whole part.
+    rows: list[int]
+    # How many passages the whole part has.
+    size: int
 
 
 class Retrieved(msgspec.Struct, kw_only=True):
-    """Travels between steps as JSON."""
-
     collection: str
     release: str
     # Best first.
     candidates: list[Candidate]
+    query: Query = msgspec.field(default_factory=lambda: Query(text=""))
+    # The stems of the question's own words.
+    terms: list[str] = []
+    # The cosine between the question and its nearest passage.
+    similarity: float = 1.0
+    # The hits of the second search.
+    linked: list[Candidate] = []
+    excerpts: list[Excerpt] = []
+    # The passages of the excerpts, and those around the candidates. Only the retriever can read a release,
+    # so it fetches every passage that may turn out to be needed.
+    nearby: list[Candidate] = []
     # For the caller: why these results may be worse than usual.
     warning: str | None = None
+
+    def by_row(self) -> dict[int, Candidate]:
+        return {candidate.row: candidate for candidate in (*self.nearby, *self.linked, *self.candidates)}

@@ -1,22 +1,47 @@
-"""The way from a question to a prompt: encode, retrieve, rerank, build the prompt.
+"""The way from a question to a prompt: encode, retrieve, rerank, prepare.
 
 Triton runs each method in a step of its own. `eval`, the quality gate and `bench` call the same ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from triton_rag.errors import InvalidRequest
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.models.encoder import Encoder, load_encoder
-from triton_rag.rag.context.selection import select_context
+from triton_rag.rag.context.confidence import doubt_about, is_refused
+from triton_rag.rag.context.selection import Selection, select_context
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.prompt import Prompt, PromptBuilder
+from triton_rag.rag.generation.template import PromptTemplate, load_templates
 from triton_rag.rag.model import Question, Retrieved
-from triton_rag.rag.question.followups import search_texts
+from triton_rag.rag.question import rewriting
+from triton_rag.rag.question.needs import is_small_talk
+from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.rag.retrieval.retriever import Releases, Retriever
+from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
+
+# Takes prompts and a limit of tokens, and returns the LLM's answer to each.
+Generate = Callable[[list[list[int]], int], list[str]]
+
+_PARTIAL_WARNING = "answered from parts of a document that is too long for the prompt"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    # None if the question is refused.
+    prompt: Prompt | None
+    # For the answer's `details`: `confidence`, and at times `closest`, `warning` and `explain`.
+    details: dict[str, Any] = field(default_factory=dict)
+    # What to add after the LLM's answer.
+    ending: str = ""
 
 
 class Rag:
@@ -25,7 +50,7 @@ class Rag:
     def __init__(self, pipeline: Pipeline, gpu: int | None = None) -> None:
         """Without a `gpu`, each model goes on the first one that its settings name."""
         self.pipeline, self._gpu = pipeline, gpu
-        self._retriever = Retriever(pipeline)
+        self.retriever = Retriever(pipeline)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -37,28 +62,92 @@ class Rag:
         return Reranker(self.pipeline, first if self._gpu is None else self._gpu)
 
     @cached_property
-    def prompts(self) -> PromptBuilder:
-        return PromptBuilder(self.pipeline)
+    def chat(self) -> ChatFormat:
+        return ChatFormat(self.pipeline.llm)
+
+    @cached_property
+    def templates(self) -> dict[str, PromptTemplate]:
+        return load_templates(self.pipeline)
+
+    def prompts(self, collection: str = "") -> PromptBuilder:
+        pipeline = self.pipeline.for_collection(collection)
+        return PromptBuilder(pipeline, self.chat, self.templates[pipeline.prompt.template])
+
+    def rewrite(self, questions: Sequence[Question], generate: Generate) -> None:
+        """Gives each question the LLM's rewrites, if `retrieval.rewrite` is on. It comes before `encode`."""
+        if self.pipeline.retrieval.rewrite and (asked := [q for q in questions if not is_small_talk(q.text)]):
+            prompts = [
+                self.prompts().build_chat(rewriting.rewriting_chat(q), rewriting.MAX_TOKENS).ids
+                for q in asked
+            ]
+            for question, reply in zip(asked, generate(prompts, rewriting.MAX_TOKENS), strict=True):
+                question.rewrites = rewriting.read_rewrites(question, reply)
 
     def encode(self, questions: Sequence[Question]) -> list[Vectors]:
         """Returns each question's vectors, one for each text that it is searched by."""
-        texts = [search_texts(question, self.pipeline.retrieval) for question in questions]
+        texts = [understand(question, self.pipeline.retrieval).texts for question in questions]
         vectors = self.encoder.encode_queries([text for group in texts for text in group])
-        return np.split(vectors, np.cumsum([len(group) for group in texts])[:-1])
+        return np.split(vectors, np.cumsum([len(group) for group in texts], dtype=int))[:-1]
 
     def retrieve(
-        self, releases: Releases, questions: Sequence[Question], vectors: Sequence[Vectors]
+        self,
+        releases: Releases,
+        questions: Sequence[Question],
+        vectors: Sequence[Vectors],
+        for_prompt: bool = True,
     ) -> list[Retrieved]:
-        return self._retriever.retrieve(releases, questions, vectors)
+        """`for_prompt` also fetches the sections, documents and linked passages that a prompt may need."""
+        return self.retriever.retrieve(releases, questions, vectors, for_prompt)
 
-    def rerank(self, questions: Sequence[Question], found: Sequence[Retrieved]) -> list[Retrieved]:
-        return self.reranker.rerank(questions, found)
+    def rerank(self, found: Sequence[Retrieved]) -> list[Retrieved]:
+        return self.reranker.rerank(found)
 
-    def search(self, releases: Releases, questions: Sequence[Question]) -> list[Retrieved]:
-        """Runs the first three steps, as `rag_search` does."""
-        return self.rerank(questions, self.retrieve(releases, questions, self.encode(questions)))
+    def search(
+        self, releases: Releases, questions: Sequence[Question], for_prompt: bool = True
+    ) -> list[Retrieved]:
+        """Runs the steps up to the reranker."""
+        return self.rerank(self.retrieve(releases, questions, self.encode(questions), for_prompt))
 
-    def build_prompt(self, question: Question, found: Retrieved, max_tokens: int | None) -> Prompt | None:
-        """Returns None if the documents hold no answer."""
-        chosen = select_context(question, found, self.pipeline.context, self.prompts.count_tokens)
-        return self.prompts.build(question, chosen, max_tokens) if chosen else None
+    def prepare(self, question: Question, found: Retrieved, max_tokens: int | None) -> Prepared:
+        """Refuses the question, or chooses its passages and words its prompt."""
+        settings, prompts = (
+            self.pipeline.for_collection(found.collection).context,
+            self.prompts(found.collection),
+        )
+        selection, ending = Selection(), ""
+        details: dict[str, Any] = {"confidence": "high"}
+        if is_small_talk(question.text):
+            prompt, verdict = prompts.build_small_talk(question, max_tokens), "small talk needs no sources"
+        elif is_refused(found, settings):
+            prompt, verdict = None, "refused, since no passage is relevant enough"
+            details = {"confidence": "low", "closest": closest_documents(found, self.pipeline)}
+        else:
+            doubt = doubt_about(found, settings)
+            selection, prompt = self._fill(question, found, max_tokens, doubt is not None)
+            verdict = doubt or "the best passages seem to hold the answer"
+            details["confidence"] = "low" if doubt else "high"
+            if selection.partial:
+                details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
+                ending = settings.partial_text if found.query.need == "summary" else ""
+        if question.explain:
+            text = prompt and self.chat.tokenizer.decode(prompt.ids, skip_special_tokens=False)
+            details["explain"] = explain_search(found, selection) | {"verdict": verdict, "prompt": text}
+        return Prepared(prompt, details, ending)
+
+    def _fill(
+        self, question: Question, found: Retrieved, max_tokens: int | None, in_doubt: bool
+    ) -> tuple[Selection, Prompt]:
+        settings, prompts = (
+            self.pipeline.for_collection(found.collection).context,
+            self.prompts(found.collection),
+        )
+        room = prompts.room_for_passages(question, max_tokens)
+        while True:
+            selection = select_context(question, found, settings, self.chat.count_tokens, room)
+            notes = [prompts.template.doubt] * in_doubt + [prompts.template.partial] * selection.partial
+            # The room is an estimate. If it was too high, the weakest claims must go, not the last sources.
+            with suppress(InvalidRequest) if len(selection.sent) > 1 else nullcontext():
+                prompt = prompts.build(question, selection.sources, max_tokens, notes)
+                if len(prompt.candidates) == len(selection.sources):
+                    return selection, prompt
+            room = room * 9 // 10 - 1

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import msgspec
 
 from triton_rag.rag.model import Question, Retrieved
+from triton_rag.rag.sources import describe_sources
+from triton_rag.settings.pipeline import Pipeline
 
 Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text"]
-
-_SOURCE_KEYS = ("doc_id", "title", "heading", "text", "start", "end", "page", "metadata")
 
 
 class Sampling(msgspec.Struct, kw_only=True):
@@ -36,6 +36,9 @@ class Request(msgspec.Struct, kw_only=True):
     retrieved: Retrieved = msgspec.field(
         default_factory=lambda: Retrieved(collection="", release="", candidates=[])
     )
+    # What the search and the prompt add to `details`, and what follows the LLM's answer.
+    more_details: dict[str, Any] = {}
+    ending: str = ""
     prompt_tokens: int = 0
     finish_reason: str | None = None
     timings_ms: dict[str, float] = {}
@@ -43,17 +46,8 @@ class Request(msgspec.Struct, kw_only=True):
     def record(self, stage: str, since: float) -> None:
         self.timings_ms[stage] = round((time.monotonic() - since) * 1000, 2)
 
-    def sources(self) -> str:
-        return _json(
-            [
-                {
-                    "n": n,
-                    **{key: getattr(candidate.passage, key) for key in _SOURCE_KEYS},
-                    "score": candidate.score,
-                }
-                for n, candidate in enumerate(self.retrieved.candidates, 1)
-            ]
-        )
+    def sources(self, pipeline: Pipeline) -> str:
+        return _json(describe_sources(self.retrieved, pipeline))
 
     def details(self, completion_tokens: int = 0, citations: Sequence[dict[str, Any]] = ()) -> str:
         self.record("total", self.received)
@@ -68,6 +62,7 @@ class Request(msgspec.Struct, kw_only=True):
                 "citations": citations,
                 "timings_ms": self.timings_ms,
                 **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),
+                **self.more_details,
             }
         )
 

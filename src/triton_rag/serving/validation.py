@@ -35,6 +35,7 @@ def read_request(
         instructions="\n\n".join(turn["content"] for turn in turns if turn["role"] == "system"),
         collection=options.get("collection"),
         filter=options.get("filter", {}),
+        explain=options.get("explain", False),
         groups=options.get("groups", []),
         max_passages=options.get("max_passages", _SEARCH_PASSAGES if route == "rag_search" else None),
     )

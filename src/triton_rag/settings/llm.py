@@ -167,5 +167,5 @@ class LlmSettings(SettingsTable):
 class PromptSettings(SettingsTable):
     # A name from pipelines/prompts, or a path.
     template: str = "default"
-    default_max_tokens: PositiveInt = 256
+    default_max_tokens: PositiveInt = 1024
     history_tokens: int = Field(768, ge=0)

@@ -3,13 +3,14 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from triton_rag import paths
 from triton_rag.errors import RagError
+from triton_rag.settings.collections import CollectionSettings
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.gateway import GatewaySettings
@@ -32,6 +33,7 @@ class Pipeline(SettingsTable):
     reranker: RerankerSettings = RerankerSettings()
     context: ContextSettings = ContextSettings()
     prompt: PromptSettings = PromptSettings()
+    collections: dict[str, CollectionSettings] = Field(default_factory=dict)
     llm: LlmSettings = LlmSettings()
     admission: AdmissionSettings = AdmissionSettings()
     limits: Limits = Limits()
@@ -39,6 +41,24 @@ class Pipeline(SettingsTable):
     server: ServerSettings = ServerSettings()
     gateway: GatewaySettings = GatewaySettings()
     monitoring: MonitoringSettings = MonitoringSettings()
+
+    @model_validator(mode="after")
+    def _rewriting_needs_an_engine_process(self) -> Self:
+        if self.retrieval.rewrite and self.llm.is_native:
+            raise ValueError(
+                'the native backend cannot rewrite; remove retrieval.rewrite, or set engine = "trtllm"'
+            )
+        return self
+
+    def for_collection(self, name: str) -> "Pipeline":
+        """Returns a copy in which the collection's own prompt and context settings apply."""
+        if not (own := self.collections.get(name)):
+            return self
+        prompt, context = (
+            self.prompt.model_copy(update=own.prompt),
+            self.context.model_copy(update=own.context),
+        )
+        return self.model_copy(update={"prompt": prompt, "context": context})
 
     def changed(self, **tables: dict[str, Any]) -> "Pipeline":
         """Returns a copy with some settings of these tables replaced."""

@@ -13,6 +13,11 @@ class RetrievalSettings(SettingsTable):
     # BM25's part of the fused score.
     keyword_weight: Share = 0.5
     follow_ups: bool = True
+    spelling: bool = True
+    abbreviations: bool = True
+    second_search: bool = True
+    # The LLM rewrites or splits each question before the search.
+    rewrite: bool = False
     # `index --gate` refuses a release whose share of right results falls by more than this.
     gate_margin: Share = 0.02
 
@@ -40,13 +45,24 @@ class RerankerSettings(SettingsTable):
 
 
 class ContextSettings(SettingsTable):
-    max_passages: PositiveInt = 5
-    max_tokens: int = Field(1536, ge=16)
-    # A passage is sent if its relevance is within this many logits of the best.
-    margin: NonNegativeFloat = 4.0
+    # None leaves it to `max_tokens`.
+    max_passages: PositiveInt | None = None
+    max_tokens: int = Field(4096, ge=16)
+    # A passage is sent if its relevance is within this many logits of the best. Doubt widens it.
+    margin: NonNegativeFloat = 3.0
+    # Whether to send whole sections, tables and documents where the question needs them.
+    expand: bool = True
     merge: bool = True
     refuse: bool = True
-    # In the reranker's logits, so each model needs its own. `triton-rag eval` calibrates it.
-    min_relevance: float = -2.0
+    # The next four are on the scales of the default reranker and encoder, so other models need their own.
+    # If this is set, it alone decides what is refused. `triton-rag eval` calibrates it.
+    min_relevance: float | None = None
+    # Otherwise a question is refused if its best passage is below both of these.
+    hopeless_relevance: float = -5.0
+    hopeless_similarity: float = 0.22
+    # Below this, `details.confidence` is low.
+    confident_relevance: float = -5.0
     no_answer_text: str = Field("I could not find the answer in the documents.", min_length=1)
+    # Ends a summary of a document that did not fit the prompt.
+    partial_text: str = "(This is based on parts of the document, which was too long to read whole.)"
     citations: bool = True

@@ -1,4 +1,4 @@
-"""Splits text into comparable words, in any script."""
+"""Splits text into sentences and comparable words, in any script."""
 
 import re
 import string
@@ -11,6 +11,28 @@ UNSPACED = re.compile(
 )
 _ASCII_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _NOT_ASCII_WORD = re.compile(r"[^\w\x00-\x7f]")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+# English words that say nothing about a question's subject.
+FUNCTION_WORDS = frozenset(
+    """a about after again all also am an and another any anyone anything are as at be because been before
+    being between both but by can cannot could d did didn do does doesn doing don done each else ever for
+    from get gets give go going got had has have having he her here hers him his how i if in into is isn it
+    its just know let like ll m many may me might more most much must my need no nor not now of off oh ok
+    okay on one ones only or other our ours out over own please re really s same say says shall she should
+    show so some someone something still such t tell than that thats the their them then there these they
+    thing things this those to too under until up us ve very want was we well were what whats when where
+    whether which while who whom whose why will with within without won would yes you your""".split()  # noqa: SIM905
+)
+
+
+def sentences(text: str) -> list[str]:
+    """Splits at line ends too. An abbreviation such as `Dr.` also ends a sentence here."""
+    return [part for part in _SENTENCE_BREAK.split(text) if part.strip()]
+
+
+def content_words(text: str) -> list[str]:
+    """Returns the words that name a subject, each once and in order."""
+    return [word for word in dict.fromkeys(words(text)) if word not in FUNCTION_WORDS]
 
 
 def words(text: str) -> list[str]:

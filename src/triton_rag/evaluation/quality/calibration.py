@@ -19,7 +19,7 @@ class Threshold(TypedDict):
     suggested: bool
 
 
-def calibrate(outcomes: Sequence[Outcome], current: float) -> list[Threshold]:
+def calibrate(outcomes: Sequence[Outcome], current: float | None) -> list[Threshold]:
     """The current threshold and the highest within each budget, in order. Empty if nothing was reranked."""
     answerable = [o.best_relevance for o in outcomes if o.example.answerable]
     unanswerable = [o.best_relevance for o in outcomes if not o.example.answerable]
@@ -31,7 +31,7 @@ def calibrate(outcomes: Sequence[Outcome], current: float) -> list[Threshold]:
         for budget in _BUDGETS
         if scores
     }
-    values = sorted({current, *within.values()})
+    values = sorted({*within.values(), *([] if current is None else [current])})
     # The lowest that catches as much, since a higher one only refuses more good questions.
     suggested = None
     if within and unanswerable:

@@ -3,6 +3,8 @@
 from typing import Any
 
 _LABELS = {
+    "complete": "Complete prompts",
+    "words": "Words sent",
     "ndcg_at_10": "nDCG@10",
     "recall_at_10": "Recall@10",
     "mrr_at_10": "MRR@10",
@@ -13,14 +15,19 @@ _LABELS = {
     "context_words": "Words in context",
     "prompt_tokens": "Prompt tokens",
     "answerable_refused": "Answerable questions refused",
+    "answerable_low_confidence": "Answerable, with low confidence",
     "unanswerable_refused": "Unanswerable questions refused",
+    "unanswerable_refused_or_low": "Unanswerable, refused or low",
+    "unanswerable_declined": "Unanswerable, refused or declined",
+    "reference_f1": "Answer F1 with the reference",
     "answer_contains_gold": "Answer contains the known one",
     "answer_exact_match": "Answer exact match",
     "answer_f1": "Answer F1",
     "answers_cited": "Answers with a citation",
     "citation_accuracy": "Citation accuracy",
 }
-_COUNTS = {"context_passages", "context_words", "prompt_tokens"}
+_SYSTEMS = ("pipeline", "dense_top_5", "reranked_top_k")
+_COUNTS = {"words", "context_passages", "context_words", "prompt_tokens"}
 
 
 def format_report(report: dict[str, Any]) -> str:
@@ -28,18 +35,26 @@ def format_report(report: dict[str, Any]) -> str:
         f"{report['dataset']}: {report['questions']} questions ({report['unanswerable']} unanswerable), "
         f"{report['generated']} answered by the LLM",
         "",
-        f"{'':34}{'Pipeline':>10}{'Dense top-5':>14}",
+        _row("", ["Pipeline", "Dense top-5", f"Reranked top-{report['top_k']}"]),
     ]
     for name, label in _LABELS.items():
-        ours, dense = (_number(report[side][name], name in _COUNTS) for side in ("pipeline", "dense_top_5"))
         if report["pipeline"][name] is not None:
-            lines.append(f"{label:34}{ours:>10}{dense:>14}")
+            lines.append(_row(label, [_number(report[system][name], name in _COUNTS) for system in _SYSTEMS]))
+    if report["by_kind"]:
+        lines += ["", "Complete prompts and words, by kind"]
+    for kind, row in report["by_kind"].items():
+        cells = [f"{row[system]['complete']:.2f} {row[system]['words']:5.0f}" for system in _SYSTEMS]
+        lines.append(_row(f"{' '.join(kind.split())[:26]} ({row['questions']})", cells))
     if report["thresholds"]:
         lines += ["", "context.min_relevance  Answerable refused  Unanswerable answered"]
         lines += map(_threshold_row, report["thresholds"])
         if not report["unanswerable"]:
             lines.append("For the other error rate, add unanswerable questions or use --leave-out-half.")
     return "\n".join([*lines, *(f"\nWarning: {warning}" for warning in report["warnings"])])
+
+
+def _row(label: str, cells: list[str]) -> str:
+    return f"{label:34}" + "".join(f"{cell:>17}" for cell in cells)
 
 
 def _threshold_row(row: dict[str, Any]) -> str:

@@ -1,13 +1,13 @@
 """Keeps a release from going live when it answers known questions worse than the live one."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.evaluation.matching import is_right
 from triton_rag.evaluation.model import Outcome
+from triton_rag.evaluation.offline import generating
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.index.release import Release
 from triton_rag.settings.pipeline import Pipeline
@@ -20,17 +20,18 @@ def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Rele
     examples = load_dataset(questions).examples
     margin = pipeline.retrieval.gate_margin
 
-    @cache
-    def systems() -> Systems:
-        return Systems(pipeline, max_tokens=None)
-
-    def run(release: Release) -> list[Outcome]:
-        return [outcome for batch in batches(examples) for outcome in systems().served(release, batch)]
+    def run(systems: Systems, release: Release) -> list[Outcome]:
+        searched = (found for batch in batches(examples) for found in systems.search(release, batch))
+        return list(map(systems.served, examples, searched))
 
     def check(candidate: Release, live: Release | None) -> None:
         if live is None:
             return
-        before, after = [is_right(outcome) for outcome in run(live)], run(candidate)
+        # A running server holds the LLM's memory, so the gate does without rewrites.
+        plain = pipeline.changed(retrieval={"rewrite": False})
+        with generating(plain) as generate:
+            systems = Systems(plain, None, generate)
+            before, after = list(map(is_right, run(systems, live))), run(systems, candidate)
         right = sum(map(is_right, after))
         if (sum(before) - right) / len(examples) > margin:
             broken = [now for was, now in zip(before, after, strict=True) if was and not is_right(now)]
@@ -52,5 +53,5 @@ def _describe(broken: list[Outcome]) -> str:
 
 def _cause(outcome: Outcome) -> str:
     if not outcome.example.answerable:
-        return "no longer refused"
+        return "now answered with high confidence"
     return "now refused" if outcome.refused else "the answer is not in the context"

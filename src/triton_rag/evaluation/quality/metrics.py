@@ -1,13 +1,16 @@
 """Turns one system's outcomes into figures. A figure that the dataset cannot give is None."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import ir_measures
 
 from triton_rag.evaluation.matching import contains_answer, exact_match, f1, holds_answer, is_right
 from triton_rag.evaluation.model import Outcome
 from triton_rag.rag.generation.citations import find_citations, without_markers
+from triton_rag.rag.generation.history import declines
 from triton_rag.text.words import UNSPACED
 
 Figures = dict[str, float | None]
@@ -21,18 +24,53 @@ _RANKING_MEASURES = {
 
 def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
     answerable = [o for o in outcomes if o.example.answerable]
+    unanswerable = [o for o in outcomes if not o.example.answerable]
     generated = [o for o in answerable if o.answer is not None]
     return {
         **_ranking([o for o in outcomes if o.example.relevant]),
+        **_completeness(answerable),
         "answer_in_context": _mean(holds_answer(o.context, o.example) for o in answerable),
-        "answer_in_context_with_refusal": _mean(map(is_right, answerable)),
+        "answer_in_context_with_refusal": _mean(
+            not o.refused and holds_answer(o.context, o.example) for o in answerable
+        ),
         "context_passages": _mean(len(o.context) for o in answerable),
         "context_words": _mean(sum(count_words(p.text) for p in o.context) for o in answerable),
         "prompt_tokens": _mean(len(o.prompt) for o in answerable),
         "answerable_refused": _mean(o.refused for o in answerable),
-        "unanswerable_refused": _mean(o.refused for o in outcomes if not o.example.answerable),
+        "answerable_low_confidence": _mean(o.low_confidence and not o.refused for o in answerable),
+        "unanswerable_refused": _mean(o.refused for o in unanswerable),
+        "unanswerable_refused_or_low": _mean(o.low_confidence for o in unanswerable),
+        "unanswerable_declined": _mean(
+            o.refused or declines(o.answer or "") for o in unanswerable if o.answer is not None
+        ),
+        "reference_f1": _mean(
+            f1(without_markers(o.answer or ""), o.example.references)
+            for o in generated
+            if o.example.references
+        ),
         **_answers([o for o in generated if o.example.answers]),
         **_citations(generated if citations else []),
+    }
+
+
+def measure_by_kind(outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str, dict[str, Any]]:
+    """Returns each system's completeness and words on each kind of answerable question."""
+    kinds = Counter(o.example.kind for o in outcomes["pipeline"] if o.example.answerable and o.example.kind)
+    return {
+        kind: {"questions": count}
+        | {
+            system: _completeness([o for o in each if o.example.answerable and o.example.kind == kind])
+            for system, each in outcomes.items()
+        }
+        for kind, count in kinds.most_common()
+    }
+
+
+def _completeness(answerable: Sequence[Outcome]) -> Figures:
+    """As served: a refused question is incomplete, and has no words."""
+    return {
+        "complete": _mean(map(is_right, answerable)),
+        "words": _mean(0 if o.refused else sum(count_words(p.text) for p in o.context) for o in answerable),
     }
 
 

@@ -1,9 +1,10 @@
-"""Runs a dataset through the pipeline and through dense top-5, and reports on both."""
+"""Runs a dataset through the pipeline and its two rivals, and reports on each."""
 
 import hashlib
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +13,62 @@ from rich.progress import track
 
 from triton_rag import paths
 from triton_rag.evaluation.model import Dataset, Example, Outcome
-from triton_rag.evaluation.offline import generate_answers
 from triton_rag.evaluation.quality.calibration import calibrate
-from triton_rag.evaluation.quality.metrics import measure
+from triton_rag.evaluation.quality.metrics import measure, measure_by_kind
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.release import Release
 from triton_rag.ingest.build import build_index
 from triton_rag.models.encoder import load_encoder
+from triton_rag.rag.pipeline import Generate
 from triton_rag.settings.pipeline import Pipeline
 
 
-def evaluate(
-    pipeline: Pipeline, release: Release, examples: Sequence[Example], generate: int, max_tokens: int
-) -> dict[str, Any]:
-    """The LLM answers the first `generate` questions that have known answers."""
-    served, dense = _run_both(Systems(pipeline, max_tokens), release, examples)
-    chosen = [i for i, example in enumerate(examples) if example.answers][:generate]
-    if chosen:
-        print(f"Generating {len(chosen)} answers with each system", file=sys.stderr, flush=True)
-        asked = [outcomes[i] for outcomes in (served, dense) for i in chosen]
-        answers = generate_answers(pipeline, [outcome.prompt for outcome in asked], max_tokens)
-        for outcome, answer in zip(asked, answers, strict=True):
+@dataclass(frozen=True)
+class Options:
+    # How many questions the LLM answers, of those with a known answer and of the unanswerable ones.
+    generate: int
+    max_tokens: int
+    # The length of the fixed ranking that the pipeline is compared with.
+    top_k: int
+
+
+def run_systems(
+    pipeline: Pipeline, release: Release, examples: Sequence[Example], options: Options, generate: Generate
+) -> dict[str, list[Outcome]]:
+    """Returns each system's outcomes, by its key in the report."""
+    systems = Systems(pipeline, options.max_tokens, generate)
+    served, dense, fixed = list[Outcome](), list[Outcome](), list[Outcome]()
+    console = Console(stderr=True)
+    for batch in track(batches(examples), "Asking", console=console, disable=not console.is_terminal):
+        for example, found in zip(batch, systems.search(release, batch), strict=True):
+            served.append(systems.served(example, found))
+            fixed.append(systems.top(example, found, options.top_k))
+        dense += systems.dense(release, batch)
+    known = [i for i, example in enumerate(examples) if example.answers or example.references]
+    known = known or [i for i, example in enumerate(examples) if example.evidence]
+    unanswerable = [i for i, example in enumerate(examples) if not example.answerable]
+    chosen = known[: options.generate] + unanswerable[: options.generate]
+    if asked := [each for outcomes in (served, dense) for i in chosen if (each := outcomes[i]).prompt]:
+        print(f"Generating {len(chosen)} answers with each of two systems", file=sys.stderr, flush=True)
+        for outcome, answer in zip(
+            asked, generate([each.prompt for each in asked], options.max_tokens), strict=True
+        ):
             outcome.answer = answer
+    return {"pipeline": served, "dense_top_5": dense, "reranked_top_k": fixed}
+
+
+def report_on(pipeline: Pipeline, release: Release, outcomes: dict[str, list[Outcome]]) -> dict[str, Any]:
+    served, context = outcomes["pipeline"], pipeline.for_collection(release.collection).context
     warnings = Counter(outcome.warning for outcome in served if outcome.warning)
     return {
         "release": release.id,
-        "questions": len(examples),
-        "unanswerable": sum(not example.answerable for example in examples),
-        "generated": len(chosen),
-        "pipeline": measure(served, pipeline.context.citations),
-        "dense_top_5": measure(dense, pipeline.context.citations),
-        "thresholds": calibrate(served, pipeline.context.min_relevance),
+        "questions": len(served),
+        "unanswerable": sum(not outcome.example.answerable for outcome in served),
+        "generated": sum(outcome.answer is not None for outcome in served),
+        **{system: measure(each, context.citations) for system, each in outcomes.items()},
+        "by_kind": measure_by_kind(outcomes),
+        "thresholds": calibrate(served, context.min_relevance),
         "warnings": [f"{count} of the questions were {warning}" for warning, count in warnings.most_common()],
     }
 
@@ -69,14 +94,3 @@ def scratch_home(pipeline: Pipeline, corpus: Path) -> Path:
     encoder = load_encoder(pipeline.encoder).identity.fingerprint
     key = repr((corpus, encoder, pipeline.documents, pipeline.index))
     return paths.cache() / "eval" / hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
-
-
-def _run_both(
-    systems: Systems, release: Release, examples: Sequence[Example]
-) -> tuple[list[Outcome], list[Outcome]]:
-    served, dense = [], []
-    console = Console(stderr=True)
-    for batch in track(batches(examples), "Asking", console=console, disable=not console.is_terminal):
-        served += systems.served(release, batch)
-        dense += systems.dense(release, batch)
-    return served, dense

@@ -1,14 +1,15 @@
-"""The two systems under test: the pipeline, and plain dense top-5."""
+"""The systems under test: the pipeline, its own ranking cut at a fixed length, and plain dense search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.index.release import Release
-from triton_rag.rag.context.selection import best_relevance, is_refused
+from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.generation.prompt import Prompt
-from triton_rag.rag.model import Question, Retrieved
-from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.model import Retrieved
+from triton_rag.rag.pipeline import Generate, Rag
 from triton_rag.settings.pipeline import Pipeline
 
 _BATCH = 32
@@ -20,44 +21,68 @@ _DENSE_PASSAGES = 5
 class Systems:
     """Holds the models, on the pipeline's first GPUs where it has some."""
 
-    def __init__(self, pipeline: Pipeline, max_tokens: int | None) -> None:
-        self._context, self._max_tokens = pipeline.context, max_tokens
-        # Refusal is noted apart, so that one pass measures it both off and on.
-        self._rag = Rag(pipeline.changed(context={"refuse": False}))
-        self._dense = Rag(pipeline.changed(retrieval={"hybrid": False}, reranker={"enabled": False}))
+    def __init__(self, pipeline: Pipeline, max_tokens: int | None, generate: Generate) -> None:
+        """`generate` is called only with `retrieval.rewrite`."""
+        self._rag, self._max_tokens, self._generate = Rag(pipeline), max_tokens, generate
+        plain = {"hybrid": False, "spelling": False, "abbreviations": False}
+        self._dense = Rag(pipeline.changed(retrieval=plain, reranker={"enabled": False}))
         self._dense.encoder = self._rag.encoder
+        own = {name: {"context": {"refuse": False}} for name in pipeline.collections}
+        self._never_refusing = Rag(pipeline.changed(context={"refuse": False}, collections=own))
+        self._never_refusing.chat = self._rag.chat
 
-    def served(self, release: Release, examples: Sequence[Example]) -> list[Outcome]:
-        searched = self._rag.search(lambda _: release, [e.question(_RANKED_PASSAGES) for e in examples])
-        return [
-            self._outcome(example, found, is_refused(found, self._context), self._rag.build_prompt)
-            for example, found in zip(examples, searched, strict=True)
-        ]
+    def search(self, release: Release, examples: Sequence[Example]) -> list[Retrieved]:
+        questions = [example.question(_RANKED_PASSAGES) for example in examples]
+        self._rag.rewrite(questions, self._generate)
+        return self._rag.search(lambda _: release, questions)
+
+    def served(self, example: Example, found: Retrieved) -> Outcome:
+        """A refused question keeps the prompt that it would have had, to measure with refusal off too."""
+        with _naming(example):
+            prepared = self._rag.prepare(example.question(), found, self._max_tokens)
+            prompt = (
+                prepared.prompt
+                or self._never_refusing.prepare(example.question(), found, self._max_tokens).prompt
+            )
+        return _outcome(
+            example, found, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
+        )
+
+    def top(self, example: Example, found: Retrieved, count: int) -> Outcome:
+        with _naming(example):
+            prompt = self._rag.prompts(found.collection).build(
+                example.question(), found.candidates[:count], self._max_tokens
+            )
+        return _outcome(example, found, prompt, refused=False, low_confidence=False)
 
     def dense(self, release: Release, examples: Sequence[Example]) -> list[Outcome]:
-        def top_5(question: Question, found: Retrieved, max_tokens: int | None) -> Prompt:
-            return self._rag.prompts.build(question, found.candidates[:_DENSE_PASSAGES], max_tokens)
-
-        searched = self._dense.search(lambda _: release, [e.question(_RANKED_PASSAGES) for e in examples])
-        return [self._outcome(*both, False, top_5) for both in zip(examples, searched, strict=True)]
-
-    def _outcome(
-        self, example: Example, found: Retrieved, refused: bool, build: Callable[..., Prompt | None]
-    ) -> Outcome:
-        try:
-            prompt = build(example.question(), found, self._max_tokens) or Prompt([], [], 0)
-        except RagError as error:
-            raise RagError(f"question {example.id}: {error}") from None
-        return Outcome(
-            example=example,
-            ranking=[candidate.passage.doc_id for candidate in found.candidates],
-            context=[candidate.passage for candidate in prompt.candidates],
-            best_relevance=best_relevance(found),
-            refused=refused,
-            warning=found.warning,
-            prompt=prompt.ids,
-        )
+        questions = [example.question(_RANKED_PASSAGES) for example in examples]
+        searched = self._dense.search(lambda _: release, questions, for_prompt=False)
+        return [self.top(*both, _DENSE_PASSAGES) for both in zip(examples, searched, strict=True)]
 
 
 def batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
     return [examples[start : start + _BATCH] for start in range(0, len(examples), _BATCH)]
+
+
+def _outcome(
+    example: Example, found: Retrieved, prompt: Prompt | None, refused: bool, low_confidence: bool
+) -> Outcome:
+    return Outcome(
+        example=example,
+        ranking=[candidate.passage.doc_id for candidate in found.candidates],
+        context=[candidate.passage for candidate in prompt.candidates] if prompt else [],
+        best_relevance=best_relevance(found),
+        refused=refused,
+        low_confidence=low_confidence,
+        warning=found.warning,
+        prompt=prompt.ids if prompt else [],
+    )
+
+
+@contextmanager
+def _naming(example: Example) -> Iterator[None]:
+    try:
+        yield
+    except RagError as error:
+        raise RagError(f"question {example.id}: {error}") from None

@@ -69,7 +69,7 @@ class Contest:
         for example, passages in zip(examples, contexts, strict=True):
             candidates = [Candidate(passage=passage, score=0) for passage in passages]
             question = Question(text=example.text, instructions=salt)
-            prompts.append(self._rag.prompts.build(question, candidates, self._work.max_tokens).ids)
+            prompts.append(self._rag.prompts().build(question, candidates, self._work.max_tokens).ids)
         return prompts
 
     def _salt(self) -> str:

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from triton_rag.evaluation.model import Dataset, Example
+from triton_rag.evaluation.offline import generating
 from triton_rag.evaluation.quality.run import open_release
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.settings.pipeline import Pipeline
@@ -46,10 +47,13 @@ class Workload:
 def plan_rounds(
     pipeline: Pipeline, dataset: Dataset, asked: list[list[Example]], max_tokens: int
 ) -> list[Round]:
-    release, systems = open_release(pipeline, dataset, None), Systems(pipeline, max_tokens)
-    return [
-        Round(
-            examples, [each.context for batch in batches(examples) for each in systems.dense(release, batch)]
-        )
-        for examples in asked
-    ]
+    release = open_release(pipeline, dataset, None)
+    with generating(pipeline) as generate:
+        systems = Systems(pipeline, max_tokens, generate)
+        return [
+            Round(
+                examples,
+                [each.context for batch in batches(examples) for each in systems.dense(release, batch)],
+            )
+            for examples in asked
+        ]

@@ -17,16 +17,37 @@ class _Source(msgspec.Struct):
     doc_id: str
 
 
+class _Explanation(msgspec.Struct):
+    candidates: list[_Source] = []
+
+
+class _Details(msgspec.Struct):
+    closest: list[_Source] = []
+    explain: _Explanation = msgspec.field(default_factory=_Explanation)
+
+
 def open_log(file: str) -> IO[bytes]:
     return os.fdopen(os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab")
 
 
-def record(file: str, request_id: str, key: str | None, route: str, collection: str, sources: str) -> None:
+def documents_shown(sources: str | None, details: str | None) -> list[str]:
+    """Returns the id of every document that is named as a source, as close, or in an explanation."""
+    more = msgspec.json.decode(details or "{}", type=_Details)
+    shown = [
+        *msgspec.json.decode(sources or "[]", type=list[_Source]),
+        *more.closest,
+        *more.explain.candidates,
+    ]
+    return list(dict.fromkeys(each.doc_id for each in shown))
+
+
+def record(
+    file: str, request_id: str, key: str | None, route: str, collection: str, shown: list[str]
+) -> None:
     """Appends one entry, or raises so that the documents are not shown.
 
     The file is opened for each entry, so that it can be rotated.
     """
-    shown = dict.fromkeys(source.doc_id for source in msgspec.json.decode(sources, type=list[_Source]))
     entry = {
         "format": _FORMAT,
         "time": timestamp(),
@@ -34,7 +55,7 @@ def record(file: str, request_id: str, key: str | None, route: str, collection: 
         "key": key,
         "route": route,
         "collection": collection,
-        "documents": list(shown),
+        "documents": shown,
     }
     try:
         with open_log(file) as log:

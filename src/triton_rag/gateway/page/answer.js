@@ -5,8 +5,6 @@ const NOTES = {
   timeout: "The answer ran out of time.",
   cancelled: "Stopped.",
 };
-// Markers such as [1] or [1, 2], which the citation buttons replace.
-const MARKERS = /\s*\[\d{1,4}(?: ?[-–,] ?\d{1,4})*\]/g;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -79,11 +77,13 @@ export class Turn {
     const between = (start, end) => characters.slice(start, end).join("");
     const nodes = [];
     let at = 0;
-    for (const { start, end, sources, method } of citations) {
-      const sentence = between(start, end);
-      // In code, `items[1]` is no marker.
-      const marked = method === "marker" && !sentence.includes("`");
-      nodes.push(between(at, start), marked ? sentence.replace(MARKERS, "") : sentence);
+    for (const { end, sources, markers } of citations) {
+      // The citation buttons replace the model's own markers.
+      for (const [from, to] of markers) {
+        nodes.push(between(at, from).trimEnd());
+        at = to;
+      }
+      nodes.push(between(at, end));
       nodes.push(...sources.map((n) => this.#citation(this.#sources[n - 1])));
       at = end;
     }

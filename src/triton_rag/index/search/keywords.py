@@ -73,7 +73,23 @@ class KeywordIndex:
 
     def search(self, text: str, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Hit]:
         """The best `k` allowed rows that share a term with `text`, best first."""
-        query = self._any_term(text)
+        return self._search(self._any_term(text), k, allowed)
+
+    def search_similar(self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
+        """Returns allowed rows with a term within this many edits of the word's, or one that starts it."""
+        terms = self.terms(word)[:1]
+        near = [Query.fuzzy_term_query(self._schema, "text", term, edits) for term in terms]
+        # A slip in the ending keeps the stemmer from removing it.
+        starts = [term[:length] for term in terms for length in range(max(4, len(term) - 4), len(term))]
+        stems = [Query.term_query(self._schema, "text", start, "freq") for start in starts]
+        return self._search(
+            _any_of([*near, *(Query.const_score_query(stem, 1) for stem in stems)]), k, allowed
+        )
+
+    def terms(self, text: str) -> list[str]:
+        return list(dict.fromkeys(self._analyzer.analyze(self._spell_out(text))))
+
+    def _search(self, query: Query, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         if allowed is None:
             return _hits(self._best(query, k))
         if not (count := int(np.count_nonzero(allowed))):
@@ -94,7 +110,7 @@ class KeywordIndex:
         return _hits(self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k))
 
     def _any_term(self, text: str) -> Query:
-        terms = list(dict.fromkeys(self._analyzer.analyze(self._spell_out(text))))
+        terms = self.terms(text)
         if len(terms) > _MAX_QUERY_TERMS:
             counts = {term: self._searcher.doc_freq("text", term) for term in terms}
             terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]

@@ -1,71 +1,126 @@
-"""Chooses the passages for the prompt: as few as the scores allow."""
+"""Fills the prompt's budget with the passages that have the strongest claims."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from triton_rag.rag.context.replies import later_replies
+from triton_rag.rag.context.arranging import arrange
+from triton_rag.rag.context.claims import Claim, weigh_claims
 from triton_rag.rag.model import Candidate, Question, Retrieved
 from triton_rag.settings.retrieval import ContextSettings
-from triton_rag.types import Passage
+
+# Passages that only may be needed stop at this many tokens. Whole sections and documents may take more.
+_USUAL_TOKENS = 2000
+# This many go before the rest of a document that was asked for.
+_BEFORE_EXCERPTS = 3
+# A text this short, such as "30 days", means what its title and heading say.
+_SHORT_TEXT_CHARS = 40
+_REPEATS = "repeats a passage that was sent"
+
+
+@dataclass
+class Selection:
+    # As they go into the prompt.
+    sources: list[Candidate] = field(default_factory=list)
+    # By row: why a passage was sent, or why it was left out.
+    sent: dict[int, str] = field(default_factory=dict)
+    left_out: dict[int, str] = field(default_factory=dict)
+    # Whether a document that was asked for as a whole did not fit.
+    partial: bool = False
 
 
 def select_context(
-    question: Question, retrieved: Retrieved, settings: ContextSettings, count_tokens: Callable[[str], int]
-) -> list[Candidate]:
-    """The prompt's passages, best first. An empty list means that the documents hold no answer."""
-    if is_refused(retrieved, settings):
+    question: Question,
+    found: Retrieved,
+    settings: ContextSettings,
+    count_tokens: Callable[[str], int],
+    room: int | None = None,
+) -> Selection:
+    """`room` is what the LLM's context leaves for the passages and their titles."""
+    selection, chosen, texts = Selection(), list[Candidate](), set[tuple[str, str]]()
+    most, used, with_titles = question.max_passages or settings.max_passages, 0, 0
+    by_row = found.by_row()
+    for (candidate, strength, reason), budget in _in_order(
+        weigh_claims(found, settings, most), found, settings
+    ):
+        if candidate.row in selection.sent:
+            continue
+        if strength < 0:
+            selection.left_out.setdefault(candidate.row, "too far behind the best passage")
+            continue
+        wanted = [
+            candidate,
+            *(row for row in _table_start(candidate, by_row) if row.row not in selection.sent),
+        ]
+        for each in wanted:
+            passage, tokens = each.passage, count_tokens(each.passage.text)
+            title_tokens = count_tokens(f"[00] {passage.title} > {passage.heading}\n\n")
+            if settings.merge and _gist(each) in texts:
+                selection.left_out[each.row] = _REPEATS
+            elif most and len(chosen) >= most:
+                selection.left_out[each.row] = "over max_passages"
+            elif chosen and (
+                used + tokens > budget or (room is not None and with_titles + tokens + title_tokens > room)
+            ):
+                selection.left_out[each.row] = "over the budget of tokens"
+            else:
+                chosen.append(
+                    each
+                    if tokens <= settings.max_tokens
+                    else _shortened(each, settings.max_tokens, count_tokens)
+                )
+                selection.sent[each.row] = (
+                    reason if each is candidate else "has the header of a table row that was sent"
+                )
+                selection.left_out.pop(each.row, None)
+                texts.add(_gist(each))
+                used, with_titles = used + tokens, with_titles + tokens + title_tokens
+                continue
+            break
+    covered = {candidate.row for candidate in chosen if candidate is by_row[candidate.row]}
+    covered |= {row for row, reason in selection.left_out.items() if reason == _REPEATS}
+    selection.partial = any(len(covered.intersection(part.rows)) < part.size for part in found.excerpts)
+    selection.sources = arrange(chosen, found.excerpts, settings.merge)
+    return selection
+
+
+def _in_order(
+    claims: list[Claim], found: Retrieved, settings: ContextSettings
+) -> Iterator[tuple[Claim, int]]:
+    """Yields each claim in the order in which it gets room, with the budget that it must fit."""
+    by_row, usual = found.by_row(), min(_USUAL_TOKENS, settings.max_tokens)
+    newest = [part for part in found.excerpts if part.reason == "newest"]
+    whole = [part for part in found.excerpts if part.reason != "newest"]
+    for part in newest:
+        yield from ((Claim(by_row[row], 0, part.reason), usual) for row in part.rows)
+    yield from ((claim, settings.max_tokens) for claim in claims[:_BEFORE_EXCERPTS])
+    # Several documents take turns, so that each gets its share.
+    for turn in range(max((len(part.rows) for part in whole), default=0)):
+        for part in whole:
+            yield from (
+                (Claim(by_row[row], 0, part.reason), settings.max_tokens)
+                for row in part.rows[turn : turn + 1]
+            )
+    yield from ((claim, usual) for claim in claims[_BEFORE_EXCERPTS:])
+
+
+def _table_start(candidate: Candidate, by_row: dict[int, Candidate]) -> list[Candidate]:
+    """Returns the passage with the header, if this one begins with a bare row of a table."""
+    if not (candidate.passage.continues and "|" in candidate.passage.text.partition("\n")[0]):
         return []
-    wanted = _warranted(retrieved.candidates, settings.margin)
-    wanted += [reply for reply in later_replies(retrieved.candidates) if reply not in wanted]
-    if settings.merge:
-        wanted = _without_duplicates(wanted)
-    chosen: list[Candidate] = []
-    room = settings.max_tokens
-    for candidate in wanted[: question.max_passages or settings.max_passages]:
-        tokens = count_tokens(candidate.passage.text)
-        if tokens <= room:
-            chosen.append(candidate)
-            room -= tokens
-        elif not chosen:
-            return [_shortened(candidate, room, count_tokens)]
-    chosen.sort(key=lambda candidate: -candidate.score)
-    return _merge_neighbours(chosen) if settings.merge else chosen
+    before = [
+        c for c in by_row.values() if c.row < candidate.row and c.passage.doc_id == candidate.passage.doc_id
+    ]
+    return sorted((c for c in before if not c.passage.continues), key=lambda c: c.row)[-1:]
 
 
-def best_relevance(retrieved: Retrieved) -> float | None:
-    return max((c.relevance for c in retrieved.candidates if c.relevance is not None), default=None)
-
-
-def is_refused(retrieved: Retrieved, settings: ContextSettings) -> bool:
-    """Fused scores are relative, so without the reranker only an empty result is refused."""
-    if (best := best_relevance(retrieved)) is None:
-        return not retrieved.candidates
-    return settings.refuse and best < settings.min_relevance
-
-
-def _warranted(candidates: Sequence[Candidate], margin: float) -> list[Candidate]:
-    """The first result, then those near the reranker's best, in the order in which they deserve room."""
-    logits = [(c.relevance, c) for c in candidates if c.relevance is not None]
-    if not logits:
-        return list(candidates)
-    logits.sort(key=lambda pair: -pair[0])
-    near = [c for logit, c in logits if logit >= logits[0][0] - margin]
-    # Keywords and vectors together can outvote the reranker, but its favourite goes in too.
-    return [candidates[0], *(c for c in near if c is not candidates[0])]
-
-
-def _without_duplicates(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Drops a passage that repeats one already kept. Near copies stay: a figure may be all that differs."""
-    kept: dict[tuple[str, str], Candidate] = {}
-    for candidate in candidates:
-        passage = candidate.passage
-        text = " ".join(passage.text.casefold().split())
-        # A short text such as "30 days" means what its title and heading say.
-        subject = f"{passage.title}\n{passage.heading}" if len(text) < 40 else ""
-        kept.setdefault((subject, text), candidate)
-    return list(kept.values())
+def _gist(candidate: Candidate) -> tuple[str, str]:
+    """Equal for copies of a passage. Near copies differ, since a figure may be all that tells them apart."""
+    passage = candidate.passage
+    text = " ".join(passage.text.casefold().split())
+    return f"{passage.title}\n{passage.heading}" if len(text) < _SHORT_TEXT_CHARS else "", text
 
 
 def _shortened(candidate: Candidate, tokens: int, count_tokens: Callable[[str], int]) -> Candidate:
@@ -74,25 +129,3 @@ def _shortened(candidate: Candidate, tokens: int, count_tokens: Callable[[str], 
         range(1, len(passage.text)), tokens, key=lambda n: count_tokens(passage.text[:n])
     )
     return replace(candidate, passage=replace(passage, text=passage.text[:fits], end=passage.start + fits))
-
-
-def _merge_neighbours(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Joins passages that overlap or touch. The result has the place and the scores of its best part."""
-    merged: list[tuple[int, Candidate]] = []
-    for rank, candidate in sorted(
-        enumerate(candidates), key=lambda c: (c[1].passage.doc_id, c[1].passage.start)
-    ):
-        if merged and (joined := _joined(merged[-1][1].passage, candidate.passage)):
-            rank, best = min(merged.pop(), (rank, candidate))
-            candidate = replace(best, passage=joined)
-        merged.append((rank, candidate))
-    return [candidate for _, candidate in sorted(merged)]
-
-
-def _joined(first: Passage, second: Passage) -> Passage | None:
-    """A source names one page and one heading, so passages that differ in those stay apart."""
-    same_place = (first.doc_id, first.page, first.heading) == (second.doc_id, second.page, second.heading)
-    if not same_place or second.start > first.end:
-        return None
-    rest = second.text[first.end - second.start :]
-    return replace(first, text=first.text + rest, end=first.end + len(rest))

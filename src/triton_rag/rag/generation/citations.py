@@ -12,6 +12,10 @@ _NUMBERS = r"(?:sources? ?)?\d{1,4}(?: ?[-–] ?\d{1,4})?"
 _MARKER = rf"[\[【]\^? ?{_NUMBERS}(?: ?(?:[,;，、]|, and|and) ?{_NUMBERS})* ?[\]】]"
 # `items[1]` in code is not a marker.
 _CODE_OR_MARKER = re.compile(rf"```.*?```|`[^`\n]*`|(?P<marker>{_MARKER})", re.IGNORECASE | re.DOTALL)
+_NAME_CHARS = 80
+_WORD_BEFORE = re.compile(r"\w+ ?$")
+_AFTER_NAME = re.compile(r"[A-Za-z_]\w*(\[\d+\])*$", re.ASCII)
+_AFTER_VALUE_WORD = re.compile(r"(\b(is|be|range|interval|list|array|returns|shape)|=) $")
 _RANGE = re.compile(r"(\d+)(?: ?[-–] ?(\d+))?")
 # Markers after the full stop belong to the sentence before them.
 _SENTENCE_END = re.compile(
@@ -35,23 +39,47 @@ _LEAD = 0.1
 
 
 def find_citations(answer: str, passages: Sequence[Passage]) -> list[dict[str, Any]]:
-    """For each sourced sentence: `start`, `end`, `sources` (from 1) and `method` (marker or overlap)."""
-    markers = [match for match in _CODE_OR_MARKER.finditer(answer) if match["marker"]]
+    """Returns, for each sourced sentence: `start`, `end`, `sources` (from 1), `method` and `markers`."""
+    markers = [m for m in _CODE_OR_MARKER.finditer(answer) if m["marker"] and _is_marker(m, passages)]
     texts: list[str] = []
     citations = []
     for start, end in _sentences(answer):
-        named = {n for m in markers if start <= m.start() < end for n in _numbers(m[0], len(passages))}
-        sources, method = sorted(named), "marker"
+        own = [marker for marker in markers if start <= marker.start() < end]
+        sources, method = sorted({n for marker in own for n in _numbers(marker[0], len(passages))}), "marker"
         if not sources:
             texts = texts or [f" {' '.join(words(f'{p.title} {p.heading} {p.text}'))} " for p in passages]
             sources, method = _best_match(without_markers(answer[start:end]), texts), "overlap"
         if sources:
-            citations.append({"start": start, "end": end, "sources": sources, "method": method})
+            citations.append(
+                {
+                    "start": start,
+                    "end": end,
+                    "sources": sources,
+                    "method": method,
+                    "markers": [list(m.span()) for m in own],
+                }
+            )
     return citations
 
 
 def without_markers(answer: str) -> str:
     return _CODE_OR_MARKER.sub(lambda match: " " if match["marker"] else match[0], answer)
+
+
+def _is_marker(match: re.Match[str], passages: Sequence[Passage]) -> bool:
+    """Tells a citation from the brackets of `delays[1]`, `the range [10, 20]` and `[2](link)`."""
+    before, after = (
+        match.string[max(0, match.start() - _NAME_CHARS) : match.start()],
+        match.string[match.end() :],
+    )
+    if after.startswith("(") or _AFTER_NAME.search(before) or _AFTER_VALUE_WORD.search(before):
+        return False
+    # A list with a number that names no source is a list of something else.
+    if not all(1 <= int(first) <= len(passages) for first, _ in _RANGE.findall(match[0])):
+        return False
+    # The model may have copied it, with the word before it, from a source.
+    word = _WORD_BEFORE.search(before)
+    return not (word and any(word[0] + match[0] in passage.text for passage in passages))
 
 
 def _sentences(answer: str) -> Iterator[tuple[int, int]]:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from triton_rag.rag.model import Candidate
 from triton_rag.types import Hit
 
@@ -22,13 +24,17 @@ def rescale(hits: Sequence[Hit], floor: float | None = None) -> list[Scored]:
     return [(row, (score - low) / spread if spread > 0 else 1.0) for row, score in hits]
 
 
-def fuse(rankings: Iterable[tuple[float, Sequence[Scored]]], count: int) -> list[Hit]:
-    """The best by weighted sum of rescaled rankings. A row that a ranking lacks gets 0 from it."""
+def fuse(rankings: Iterable[tuple[float, Iterable[Scored]]]) -> dict[int, float]:
+    """Returns each row's weighted sum of scores. A row that a ranking lacks gets 0 from it."""
     totals: defaultdict[int, float] = defaultdict(float)
     for weight, hits in rankings:
         for row, score in hits:
             totals[row] += weight * score
-    best = sorted([(-total, row) for row, total in totals.items()])[:count]
+    return totals
+
+
+def best_hits(scores: dict[int, float], count: int) -> list[Hit]:
+    best = sorted([(-score, row) for row, score in scores.items()])[:count]
     return [Hit(row, -negated) for negated, row in best]
 
 
@@ -38,8 +44,8 @@ def blend(candidates: Sequence[Candidate], relevances: Sequence[float], weight: 
     spread = max(max(relevances) - low, _LEAST_LOGIT_SPREAD)
     padded = [*relevances, *[None] * (len(candidates) - len(relevances))]
     blended = [
-        Candidate(
-            passage=candidate.passage,
+        replace(
+            candidate,
             score=(1 - weight) * candidate.score + (0 if logit is None else weight * (logit - low) / spread),
             relevance=logit,
         )

@@ -1,35 +1,42 @@
 """Reorders each question's candidates with a cross-encoder."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from triton_rag.models.reranker import CrossEncoder, load_cross_encoder
-from triton_rag.rag.context.selection import best_relevance
-from triton_rag.rag.model import Question, Retrieved
-from triton_rag.rag.question.followups import combine_readings, search_texts
+from triton_rag.rag.model import Candidate, Query, Retrieved
 from triton_rag.rag.retrieval.fusion import blend
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.text.languages import foreign_language
-from triton_rag.types import searchable_text
 
-_PASSAGES_FOR_LANGUAGE = 3
+_PASSAGES_FOR_LANGUAGE = 10
 _ALWAYS_RERANKED = 5
+# A passage with this logit has nothing to do with the question. Each logit above it allows `_LIFT` more.
+_UNRELATED = -9.0
+_LIFT = 0.5
+# One with this logit is at least on the subject.
+_RELATED = -2.0
 _WARM_UP_PAIRS = (128, 64, 32, 20, 16, 12, 8, 5, 1)
+
+_Logits = dict[tuple[str, str], float]
 
 
 class _Task(NamedTuple):
-    question: Question
     found: Retrieved
     # How many of the first candidates to rerank.
     depth: int
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [] if self.found.warning else [*self.found.candidates[: self.depth], *self.found.linked]
+
 
 class Reranker:
     def __init__(self, pipeline: Pipeline, gpu: int | None) -> None:
-        self._settings, self._retrieval = pipeline.reranker, pipeline.retrieval
-        self._min_relevance = pipeline.context.min_relevance
+        self._pipeline, self._settings, self._retrieval = pipeline, pipeline.reranker, pipeline.retrieval
         self._model = load_cross_encoder(self._settings, gpu) if self._settings.enabled else None
 
     def warm_up(self) -> None:
@@ -38,49 +45,38 @@ class Reranker:
             for count in _WARM_UP_PAIRS:
                 self._model.score([("warm-up", "word " * 120)] * count)
 
-    def rerank(self, questions: Sequence[Question], retrieved: Sequence[Retrieved]) -> list[Retrieved]:
+    def rerank(self, retrieved: Sequence[Retrieved]) -> list[Retrieved]:
         if self._model is None:
             return list(retrieved)
-        found = [self._check_language(*both) for both in zip(questions, retrieved, strict=True)]
-        tasks = [_Task(*both, self._contenders(both[1])) for both in zip(questions, found, strict=True)]
-        results = self._score(self._model, tasks)
-        # No question is refused while one of its candidates is unread.
-        retries = {
-            position: task._replace(depth=self._settings.candidates)
-            for position, (task, result) in enumerate(zip(tasks, results, strict=True))
-            if task.depth < min(self._settings.candidates, len(result.candidates))
-            and (best := best_relevance(result)) is not None
-            and best < self._min_relevance
-        }
-        for position, result in zip(retries, self._score(self._model, list(retries.values())), strict=True):
-            results[position] = result
-        return results
+        logits: _Logits = {}
+        tasks = [_Task(found, self._contenders(found)) for found in map(self._check_language, retrieved)]
+        _score(self._model, tasks, logits)
+        # While the best passage leaves doubt, no candidate stays unread.
+        tasks = [
+            task._replace(depth=self._settings.candidates) if self._in_doubt(task, logits) else task
+            for task in tasks
+        ]
+        _score(self._model, tasks, logits)
+        return [self._reordered(task, logits) for task in tasks]
 
-    def _score(self, model: CrossEncoder, tasks: list[_Task]) -> list[Retrieved]:
-        """Scores the pairs of all questions together, so that batches are full and little is padded."""
-        pairs = [self._pairs(task) for task in tasks]
-        distinct = list(dict.fromkeys(pair for table in pairs for row in table for pair in row))
-        logits = dict(zip(distinct, model.score(distinct).tolist(), strict=True))
-        results = []
-        for (question, result, _), table in zip(tasks, pairs, strict=True):
-            if table:
-                relevances = combine_readings(question, [[logits[pair] for pair in row] for row in table])
-                result = replace(
-                    result, candidates=blend(result.candidates, relevances, self._settings.weight)
-                )
-            results.append(result)
-        return results
+    def _in_doubt(self, task: _Task, logits: _Logits) -> bool:
+        context = self._pipeline.for_collection(task.found.collection).context
+        enough = max(_RELATED, _RELATED if context.min_relevance is None else context.min_relevance)
+        return max(_relevances(task, logits), default=enough) < enough
 
-    def _pairs(self, task: _Task) -> list[list[tuple[str, str]]]:
-        """A row for each candidate to rerank, with a pair for each of the question's search texts."""
-        if task.found.warning:
-            return []
-        texts = search_texts(task.question, self._retrieval)
-        passages = [candidate.passage for candidate in task.found.candidates[: task.depth]]
-        return [[(text, searchable_text(p.title, p.heading, p.text)) for text in texts] for p in passages]
+    def _reordered(self, task: _Task, logits: _Logits) -> Retrieved:
+        found = task.found
+        if not (relevances := _relevances(task, logits)):
+            return found
+        split = len(relevances) - len(found.linked)
+        ranked = blend(found.candidates, relevances[:split], self._settings.weight) if split else []
+        linked = [replace(c, relevance=r) for c, r in zip(found.linked, relevances[split:], strict=True)]
+        old = {c.row for c in task.candidates if _is_old_subject(c, found.query, logits)}
+        ranked, linked = ([c for c in each if c.row not in old] for each in (ranked, linked))
+        return replace(found, candidates=ranked, linked=linked if ranked else [])
 
     def _contenders(self, found: Retrieved) -> int:
-        """How many to rerank at first. Where keywords and vectors agree on a leader, that is few."""
+        """Returns how many to rerank at first. Where keywords and vectors agree on a leader, that is few."""
         first, weight = found.candidates[: self._settings.candidates], self._settings.weight
         if not (self._retrieval.hybrid and 0 < self._retrieval.keyword_weight < 1):
             return len(first)
@@ -89,16 +85,61 @@ class Reranker:
         close = sum(gap <= self._settings.score_gap or (1 - weight) * gap <= weight for gap in gaps)
         return min(len(first), max(close, _ALWAYS_RERANKED))
 
-    def _check_language(self, question: Question, result: Retrieved) -> Retrieved:
+    def _check_language(self, found: Retrieved) -> Retrieved:
         """A model's scores for a language that it cannot read would reorder and refuse at random."""
         if not (known := self._settings.languages):
-            return result
-        passages = " ".join(c.passage.text for c in result.candidates[:_PASSAGES_FOR_LANGUAGE])
-        language = foreign_language(question.text, known) or foreign_language(passages, known)
+            return found
+        language = foreign_language(found.query.text, known)
         if not language:
-            return result
+            # One passage that the model can read is enough, so that a foreign file does not turn it off.
+            for candidate in found.candidates[:_PASSAGES_FOR_LANGUAGE]:
+                if not (language := foreign_language(candidate.passage.text, known)):
+                    break
+        if not language:
+            return found
         warning = (
             f"not reranked: the text is in {language!r}, and the reranker reads {', '.join(known)}; "
             "use the multilingual pipeline, or correct reranker.languages"
         )
-        return replace(result, warning=warning)
+        return replace(found, warning=warning)
+
+
+def _score(model: CrossEncoder, tasks: list[_Task], logits: _Logits) -> None:
+    """Adds the missing pairs of all questions together, so that batches are full and little is padded."""
+    pairs = (
+        (text, c.searchable) for task in tasks for c in task.candidates for text in task.found.query.texts
+    )
+    missing = [pair for pair in dict.fromkeys(pairs) if pair not in logits]
+    logits.update(zip(missing, model.score(missing).tolist(), strict=True))
+
+
+def _relevances(task: _Task, logits: _Logits) -> list[float]:
+    query = task.found.query
+    table = [[logits[text, candidate.searchable] for text in query.texts] for candidate in task.candidates]
+    return combine_logits(query, table) if table else []
+
+
+def _is_old_subject(candidate: Candidate, query: Query, logits: _Logits) -> bool:
+    """Whether the passage answers the earlier turns, and has nothing to do with the new question."""
+    if not query.earlier or query.follows_up or candidate.terms:
+        return False
+    alone, after_earlier, *rewritten = (logits[text, candidate.searchable] for text in query.texts)
+    return max([alone, *rewritten]) < _UNRELATED and after_earlier > _RELATED
+
+
+def combine_logits(query: Query, table: Sequence[Sequence[float]]) -> list[float]:
+    """Returns one relevance for each passage, from its row of logits against each of the query's texts."""
+    asked = [row[: len(row) - len(query.rewrites)] for row in table]
+    means = [fmean(row) for row in asked]
+    if query.follows_up:
+        # The right passage suits both texts. Neither is a proper question, though, so both score low:
+        # the better of the leader's two logits sets the level, so that good follow-ups are not refused.
+        lift = max(asked[means.index(max(means))]) - max(means)
+        relevances = [mean + lift for mean in means]
+    else:
+        # This may be a change of subject, so the earlier turns only lift a passage that suits the question.
+        relevances = [
+            row[0] + max(0, min(mean - row[0], (row[0] - _UNRELATED) * _LIFT))
+            for row, mean in zip(asked, means, strict=True)
+        ]
+    return [max([own, *row[len(asked[0]) :]]) for own, row in zip(relevances, table, strict=True)]

@@ -1,100 +1,147 @@
-"""Finds each question's candidates: FAISS and BM25, fused."""
+"""Finds each question's candidates with FAISS and BM25, and fetches what else its prompt may need."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
 from triton_rag.index.storage.arrays import Vectors
-from triton_rag.rag.model import Candidate, Question, Retrieved
-from triton_rag.rag.question.followups import search_texts
-from triton_rag.rag.retrieval.fusion import fuse, rescale
+from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.rag.model import Query, Question, Retrieved
+from triton_rag.rag.question.understanding import understand
+from triton_rag.rag.retrieval import abbreviations, spelling
+from triton_rag.rag.retrieval.fusion import best_hits, fuse, rescale
+from triton_rag.rag.retrieval.reach import Reach
+from triton_rag.rag.retrieval.widening import widen
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.types import Hit
 
-# Importing it loads FAISS, which only one of Triton's steps needs.
 if TYPE_CHECKING:
     from triton_rag.index.release import Release
-
-# Hits taken from each index. It is fixed, so that asking for more passages does not reorder the first.
-_DEPTH = 100
-# Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
-_KEYWORD_THREADS = 4
-
 
 # From a collection's name to its release.
 Releases = Callable[[str | None], "Release"]
 
+# Hits taken from each index. It is fixed, so that asking for more passages does not reorder the first.
+_DEPTH = 100
+_LEAST_CANDIDATES = 10
+# The earlier turns give a passage at most this many times the score that a new question gives it.
+_MAX_LIFT = 2
+# The question's wording is compared with this many, however many the request asks for.
+_CANDIDATES_FOR_WORDING = 20
+# Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
+_KEYWORD_THREADS = 4
 
-class _Scope(NamedTuple):
-    """Questions with equal scopes share one FAISS search."""
 
-    collection: str | None
-    restrictions: bytes
-    depth: int
+class _Task(NamedTuple):
+    question: Question
+    query: Query
+    # A row for each of the query's texts.
+    vectors: Vectors
 
 
 class Retriever:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._settings = pipeline.retrieval
-        reranked = pipeline.reranker.candidates if pipeline.reranker.enabled else 0
-        # Twice the context, since some candidates may prove to be duplicates.
-        self._least_candidates = max(reranked, 2 * pipeline.context.max_passages)
+        self._pipeline, self._settings = pipeline, pipeline.retrieval
         self._keyword_threads = ThreadPoolExecutor(_KEYWORD_THREADS, "keywords")
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        """Embeds the few questions whose wording changes here. On the CPU, it needs no room on a GPU."""
+        return load_encoder(self._pipeline.encoder.model_copy(update={"gpus": ()}))
+
     def retrieve(
-        self, releases: Releases, questions: Sequence[Question], vectors: Sequence[Vectors]
+        self, releases: Releases, questions: Sequence[Question], vectors: Sequence[Vectors], for_prompt: bool
     ) -> list[Retrieved]:
-        """`vectors[i]` has a row for each of the question's `search_texts`, and may be padded with more."""
-        scopes: defaultdict[_Scope, list[int]] = defaultdict(list)
-        for position, question in enumerate(questions):
-            restrictions = msgspec.json.encode([question.filter, question.groups], order="sorted")
-            depth = max(_DEPTH, self._wanted(question))
-            scopes[_Scope(question.collection, restrictions, depth)].append(position)
+        """`vectors[i]` has a row for each text of the question's query, and may be padded with more."""
+        # Questions with the same collection, filter, groups and depth share one FAISS search.
+        batches: defaultdict[bytes, dict[int, _Task]] = defaultdict(dict)
+        for position, (question, rows) in enumerate(zip(questions, vectors, strict=True)):
+            query = understand(question, self._settings)
+            scope = [question.collection, question.filter, question.groups, self._depth(question)]
+            batches[msgspec.json.encode(scope, order="sorted")][position] = _Task(
+                question, query, rows[: len(query.texts)]
+            )
 
         results: dict[int, Retrieved] = {}
-        for scope, positions in scopes.items():
-            asked, encoded = [questions[i] for i in positions], [vectors[i] for i in positions]
-            found = self._search(releases(scope.collection), asked, encoded, scope)
-            results.update(zip(positions, found, strict=True))
+        for batch in batches.values():
+            tasks = list(batch.values())
+            reach = Reach(releases(tasks[0].question.collection), tasks[0].question)
+            pipeline = self._pipeline.for_collection(reach.collection)
+            for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
+                if (query := self._clarified(found, reach)).changes:
+                    task = _Task(task.question, query, self.encoder.encode_queries(query.texts))
+                    [found] = self._search(reach, [task])
+                if for_prompt:
+                    widen(found, task.question.text, task.vectors[0], reach, pipeline)
+                results[position] = found
         return [results[position] for position in range(len(questions))]
 
-    def _wanted(self, question: Question) -> int:
-        return max(question.max_passages or 0, self._least_candidates)
-
-    def _search(
-        self, release: "Release", questions: list[Question], vectors: list[Vectors], scope: _Scope
-    ) -> list[Retrieved]:
-        allowed = release.allowed_rows(questions[0].filter, questions[0].groups)
-        keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
-        searched = [search_texts(question, self._settings) for question in questions]
-        by_keywords = self._keyword_threads.map(
-            lambda text: release.search_keywords(text, scope.depth, allowed),
-            [text for texts in searched for text in texts if keyword_weight],
+    def _wanted(self, question: Question, collection: str = "") -> int:
+        reranker, context = self._pipeline.reranker, self._pipeline.for_collection(collection).context
+        # Twice the context, since some candidates may prove to be duplicates.
+        least = max(
+            reranker.candidates if reranker.enabled else _LEAST_CANDIDATES, 2 * (context.max_passages or 0)
         )
-        unpadded = [rows[: len(texts)] for rows, texts in zip(vectors, searched, strict=True)]
-        dense = iter(release.search_vectors(np.concatenate(unpadded), scope.depth, allowed))
-        results = []
-        for question, texts in zip(questions, searched, strict=True):
-            rankings = []
-            for _ in texts:
-                rankings.append(((1 - keyword_weight) / len(texts), rescale(next(dense))))
+        return max(question.max_passages or 0, least)
+
+    def _depth(self, question: Question) -> int:
+        return max(_DEPTH, self._wanted(question))
+
+    def _search(self, reach: Reach, tasks: list[_Task]) -> Iterator[Retrieved]:
+        depth = self._depth(tasks[0].question)
+        keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
+        by_keywords = self._keyword_threads.map(
+            lambda text: reach.by_keywords(text, depth),
+            [text for task in tasks for text in task.query.texts if keyword_weight],
+        )
+        by_vectors = iter(reach.by_vectors(np.concatenate([task.vectors for task in tasks]), depth))
+        for question, query, _ in tasks:
+            scores, similarities = [], []
+            for _ in query.texts:
+                nearest = next(by_vectors)
+                similarities.append(nearest[0].score if nearest else 0.0)
+                rankings = [(1 - keyword_weight, rescale(nearest))]
                 if keyword_weight:
                     hits = next(by_keywords)
                     # A short list holds every match, so the passages below it truly score 0.
-                    floor = 0.0 if len(hits) < scope.depth else None
-                    rankings.append((keyword_weight / len(texts), rescale(hits, floor)))
-            results.append(_with_passages(release, fuse(rankings, self._wanted(question))))
-        return results
+                    rankings.append((keyword_weight, rescale(hits, 0.0 if len(hits) < depth else None)))
+                scores.append(fuse(rankings))
+            if query.earlier and not query.follows_up:
+                # After a change of subject, the earlier turns must not bring back the old one's passages.
+                scores[1] = {
+                    row: min(score, _MAX_LIFT * scores[0].get(row, 0)) for row, score in scores[1].items()
+                }
+                del similarities[1]
+            mean = fuse((1 / len(scores), each.items()) for each in scores)
+            yield Retrieved(
+                collection=reach.collection,
+                release=reach.release_id,
+                candidates=reach.read(best_hits(mean, self._wanted(question, reach.collection))),
+                query=query,
+                similarity=max(similarities),
+            )
 
+    def _clarified(self, found: Retrieved, reach: Reach) -> Query:
+        """Returns the query with its typos corrected, and each abbreviation followed by its meaning."""
+        text, candidates = found.query.text, found.candidates[:_CANDIDATES_FOR_WORDING]
+        collection = self._pipeline.collections.get(reach.collection)
+        meanings = abbreviations.from_glossary(text, collection.glossary) if collection else {}
+        if self._settings.abbreviations:
+            meanings = abbreviations.from_documents(text, candidates, reach, self._is_common_word) | meanings
+        changes = {words: f"{words} ({meaning})" for words, meaning in meanings.items()}
+        if self._settings.spelling:
+            seen = " ".join(candidate.searchable for candidate in candidates).lower()
+            changes = spelling.corrections(text, seen, reach, self._is_common_word) | changes
+        if changes:
+            any_of = "|".join(map(re.escape, sorted(changes, key=len, reverse=True)))
+            text = re.sub(rf"(?<!\w)(?:{any_of})(?!\w)", lambda match: changes[match[0]], text)
+        return msgspec.structs.replace(found.query, text=text, changes=changes)
 
-def _with_passages(release: "Release", hits: list[Hit]) -> Retrieved:
-    passages = release.passages([hit.row for hit in hits])
-    candidates = [
-        Candidate(passage=passage, score=float(hit.score))
-        for passage, hit in zip(passages, hits, strict=True)
-    ]
-    return Retrieved(collection=release.collection, release=release.id, candidates=candidates)
+    def _is_common_word(self, word: str) -> bool:
+        """The encoder's vocabulary serves as a dictionary: it has a token for each common word."""
+        return len(self.encoder.tokenizer.encode(word, add_special_tokens=False)) == 1

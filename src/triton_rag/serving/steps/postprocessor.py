@@ -25,7 +25,8 @@ class Postprocessor(Step):
         return stack([self._finish(item) for item in read_items(call)])
 
     def _finish(self, item: Item) -> Row:
-        began, request, settings = time.monotonic(), item.request, self.context.pipeline.context
+        began, request, pipeline = time.monotonic(), item.request, self.context.pipeline
+        settings = pipeline.for_collection(request.retrieved.collection).context
         answer = AnswerDecoder(self._tokenizer, request.sampling.stop_words)
         tokens = item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist()
         if self.context.pipeline.llm.is_native:
@@ -35,8 +36,10 @@ class Postprocessor(Step):
         answer.finish()
         request.record("postprocessor", began)
         return {
-            "response": settings.no_answer_text if request.finish_reason == "no_answer" else answer.text,
-            "sources": request.sources(),
+            "response": settings.no_answer_text
+            if request.finish_reason == "no_answer"
+            else answer.text + request.ending,
+            "sources": request.sources(pipeline),
             "details": closing_details(request, answer, settings),
         }
 

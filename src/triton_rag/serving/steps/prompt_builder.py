@@ -3,8 +3,7 @@
 import msgspec
 import numpy as np
 
-from triton_rag.rag.generation.prompt import Prompt
-from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.pipeline import Prepared, Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
 from triton_rag.serving.native.tickets import NativeTickets
@@ -18,12 +17,13 @@ class PromptBuilderStep(BatchingStep):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._rag = Rag(context.pipeline)
-        self._model = self._rag.prompts.chat.model
+        self._model = self._rag.chat.model
+        self._rag.prompts()  # Reads the templates now, so that a bad one stops the start.
         self._tickets = NativeTickets(context) if context.pipeline.llm.is_native else None
 
     def process(self, items: list[Item]) -> list[Row]:
-        prompts = [self._prompt(item.request) for item in items]
-        return [self._tensors(item.request, prompt) for item, prompt in zip(items, prompts, strict=True)]
+        prepared = [self._prepare(item.request) for item in items]
+        return [self._tensors(item.request, each) for item, each in zip(items, prepared, strict=True)]
 
     def finish(self, request: Request) -> Row:
         if not self._tickets:
@@ -37,17 +37,20 @@ class PromptBuilderStep(BatchingStep):
         if self._tickets:
             self._tickets.close()
 
-    def _prompt(self, request: Request) -> Prompt | None:
+    def _prepare(self, request: Request) -> Prepared:
+        question, max_tokens = request.question, request.sampling.max_tokens
         if request.route == "llm_text":
-            return self._rag.prompts.build_plain(request.question.text, request.sampling.max_tokens)
-        return self._rag.build_prompt(request.question, request.retrieved, request.sampling.max_tokens)
+            return Prepared(self._rag.prompts().build_chat([("user", question.text)], max_tokens))
+        return self._rag.prepare(question, request.retrieved, max_tokens)
 
-    def _tensors(self, request: Request, prompt: Prompt | None) -> Row:
-        sampling, end_id = request.sampling, self._model.end_ids[0]
+    def _tensors(self, request: Request, prepared: Prepared) -> Row:
+        sampling, end_id, prompt = request.sampling, self._model.end_ids[0], prepared.prompt
+        request.more_details, request.ending = prepared.details, prepared.ending and f"\n\n{prepared.ending}"
+        # Later steps have no use for the rest, and it can be large.
+        sent = prompt.candidates if prompt else []
         request.retrieved = msgspec.structs.replace(
-            request.retrieved, candidates=prompt.candidates if prompt else []
+            request.retrieved, candidates=sent, linked=[], nearby=[], excerpts=[]
         )
-        # Later steps have no use for these, and they can be large.
         request.question.history, request.question.instructions = [], ""
         if prompt:
             request.prompt_tokens = len(prompt.ids)

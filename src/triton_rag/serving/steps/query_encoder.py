@@ -1,10 +1,20 @@
 """Embeds each question and, for a follow-up, the question with its context. `rag_embed` ends here."""
 
-from triton_rag.errors import InvalidRequest
+import asyncio
+import logging
+import uuid
+
+from triton_rag.engines.client import generate_tokens
+from triton_rag.engines.interface import Job
+from triton_rag.engines.supervisor import engine_sockets
+from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.rag.generation.answer import answer_text
 from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import BatchingStep, Item
+
+log = logging.getLogger(__name__)
 
 _WARM_UP_SHAPES = ((1, 6), (1, 14), (1, 30), (4, 14), (16, 22), (32, 30))
 
@@ -20,10 +30,32 @@ class QueryEncoder(BatchingStep):
             self._rag.encoder.encode_queries(["word " * words] * rows)
 
     def process(self, items: list[Item]) -> list[Row]:
-        for item in items:
-            if item.request.route == "rag_embed":
-                item.request.prompt_tokens = self._count_tokens(item.request.question.text)
-        return [{"embedding": rows} for rows in self._rag.encode([item.request.question for item in items])]
+        plain = [item.request for item in items if item.request.route == "rag_embed"]
+        for request in plain:
+            request.prompt_tokens = self._count_tokens(request.question.text)
+        asked = [item.request for item in items if item.request.route != "rag_embed"]
+        # A search holds no ticket, so it may not use the engine.
+        self._rag.rewrite(
+            [request.question for request in asked if request.route != "rag_search"], self._generate
+        )
+        texts = iter(self._rag.encoder.encode_queries([request.question.text for request in plain])[:, None])
+        questions = iter(self._rag.encode([request.question for request in asked]))
+        return [
+            {"embedding": next(texts if item.request.route == "rag_embed" else questions)} for item in items
+        ]
+
+    def _generate(self, prompts: list[list[int]], max_tokens: int) -> list[str]:
+        """A failure is only logged, since the questions can still be searched as they were asked."""
+        context = self.context
+        jobs = [Job(uuid.uuid4().hex, prompt, max_tokens) for prompt in prompts]
+        generating = generate_tokens(engine_sockets(context.runtime.folder, context.pipeline.llm), jobs)
+        try:
+            # The requests' tickets must not expire meanwhile.
+            answers = asyncio.run(asyncio.wait_for(generating, context.pipeline.admission.claim_seconds / 2))
+        except (RagError, TimeoutError) as error:
+            log.warning("questions were not rewritten: %s", type(error).__name__)
+            return [""] * len(prompts)
+        return [answer_text(self._rag.chat.tokenizer, tokens) for tokens in answers]
 
     def finish(self, request: Request) -> Row:
         if request.route != "rag_embed":

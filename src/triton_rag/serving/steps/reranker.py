@@ -3,6 +3,7 @@
 import logging
 
 from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.sources import explain_search
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import BatchingStep, Item
@@ -21,9 +22,7 @@ class RerankerStep(BatchingStep):
 
     def process(self, items: list[Item]) -> list[Row]:
         requests = [item.request for item in items]
-        reranked = self._rag.rerank(
-            [each.question for each in requests], [each.retrieved for each in requests]
-        )
+        reranked = self._rag.rerank([request.retrieved for request in requests])
         for request, retrieved in zip(requests, reranked, strict=True):
             request.retrieved = retrieved
             if retrieved.warning and retrieved.warning not in self._warned:
@@ -35,6 +34,8 @@ class RerankerStep(BatchingStep):
         if request.route != "rag_search":
             return {"request": request}
         self.context.ledger.leave(request.key)
+        if request.question.explain:
+            request.more_details["explain"] = explain_search(request.retrieved)
         del request.retrieved.candidates[request.question.max_passages :]
         request.finish_reason = "stop"
-        return {"sources": request.sources(), "details": request.details()}
+        return {"sources": request.sources(self.context.pipeline), "details": request.details()}

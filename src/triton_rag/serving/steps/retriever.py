@@ -15,13 +15,21 @@ class RetrieverStep(BatchingStep):
         self._rag = Rag(context.pipeline)
         self._catalog = Catalog(context.pipeline.index, self._rag.encoder.identity, context.gpu)
         self._catalog.watch()
+        # So that the first misspelt question does not wait for this to load.
+        self._rag.retriever.encoder.encode_queries(["word"])
         context.metrics.sample(lambda: read_index(self._catalog))
 
     def process(self, items: list[Item]) -> list[Row]:
-        questions = [item.request.question for item in items]
-        vectors = [item.inputs["embedding"] for item in items]
-        for item, found in zip(items, self._rag.retrieve(self._catalog.get, questions, vectors), strict=True):
-            item.request.retrieved = found
+        for for_prompt in (True, False):
+            alike = [item for item in items if (item.request.route != "rag_search") == for_prompt]
+            questions, vectors = (
+                [item.request.question for item in alike],
+                [item.inputs["embedding"] for item in alike],
+            )
+            for item, found in zip(
+                alike, self._rag.retrieve(self._catalog.get, questions, vectors, for_prompt), strict=True
+            ):
+                item.request.retrieved = found
         return [{} for _ in items]
 
     def close(self) -> None:

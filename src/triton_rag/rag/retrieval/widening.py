@@ -1,0 +1,70 @@
+"""Adds to a search's candidates the other passages that the prompt may need."""
+
+from collections.abc import Iterator
+
+from triton_rag.index.storage.arrays import Vectors
+from triton_rag.rag.model import Candidate, Excerpt, Retrieved
+from triton_rag.rag.question.followups import own_words
+from triton_rag.rag.question.needs import asks_for_latest
+from triton_rag.rag.retrieval.excerpts import excerpt, named_files, part_to_summarize
+from triton_rag.rag.retrieval.neighbours import rows_around
+from triton_rag.rag.retrieval.reach import Reach
+from triton_rag.rag.retrieval.recency import newest_parts
+from triton_rag.rag.retrieval.second_search import second_search
+from triton_rag.settings.pipeline import Pipeline
+from triton_rag.types import Hit
+
+# Few texts have longer tokens, so an excerpt of this size fills the prompt's budget.
+_CHARACTERS_A_TOKEN = 5
+_HITS_IN_A_NAMED_FILE = 6
+_CANDIDATES_WITH_NEIGHBOURS = 10
+_CANDIDATES_FOR_NEWEST = 20
+_MAX_TERMS = 32
+
+
+def widen(found: Retrieved, asked: str, vector: Vectors, reach: Reach, pipeline: Pipeline) -> None:
+    """Fills in everything of `found` that only a prompt needs. `asked` is the question as it was typed."""
+    candidates = found.candidates[: pipeline.reranker.candidates]
+    found.terms = reach.terms(" ".join(own_words(found.query.text)))[:_MAX_TERMS]
+    _note_terms(candidates, found.terms, reach)
+    if pipeline.retrieval.second_search:
+        found.linked = second_search(found.query.text, found.terms, candidates, reach)
+    if pipeline.context.expand:
+        files = named_files(asked, reach)
+        known = {candidate.row for candidate in (*candidates, *found.linked)}
+        for rows in files:
+            hits = reach.within(rows, vector, _HITS_IN_A_NAMED_FILE)
+            found.linked += reach.read(Hit(row, 0) for row, _ in hits if row not in known)
+        room = pipeline.context.max_tokens * _CHARACTERS_A_TOKEN
+        found.excerpts = list(_excerpts(found, asked, files, reach, room))
+        wanted = {row for part in found.excerpts for row in part.rows}
+        for candidate in candidates[:_CANDIDATES_WITH_NEIGHBOURS]:
+            wanted.update(filter(reach.allows, rows_around(candidate, reach)))
+        wanted.update(
+            reach.outline.block_start(c.row) for c in (*candidates, *found.linked) if c.passage.continues
+        )
+        wanted -= {candidate.row for candidate in (*candidates, *found.linked)}
+        found.nearby = reach.read(Hit(row, 0) for row in sorted(wanted))
+    _note_terms(found.linked, found.terms, reach)
+
+
+def _note_terms(candidates: list[Candidate], terms: list[str], reach: Reach) -> None:
+    for candidate in candidates:
+        held = set(reach.terms(f"{candidate.passage.doc_id}\n{candidate.searchable}"))
+        candidate.terms = [term for term in terms if term in held]
+
+
+def _excerpts(found: Retrieved, asked: str, files: list[range], reach: Reach, room: int) -> Iterator[Excerpt]:
+    newest = (
+        newest_parts(found.terms, found.candidates[:_CANDIDATES_FOR_NEWEST], reach)
+        if asks_for_latest(asked)
+        else []
+    )
+    yield from (excerpt("newest", rows, reach, room) for rows in newest)
+    if files:
+        yield from (excerpt("named file", rows, reach, room) for rows in files)
+    elif only := reach.filtered_document():
+        yield excerpt("filtered to one document", only, reach, room)
+    elif found.query.need == "summary" and not newest:
+        rows = part_to_summarize(found.query.text, found.candidates, reach, room // 2)
+        yield from [excerpt("summary", rows, reach, room)] if rows else []

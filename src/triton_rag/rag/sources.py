@@ -1,0 +1,75 @@
+"""What a caller is shown of the passages: the sources, the closest documents, and the explanation."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from triton_rag.rag.context.selection import Selection
+from triton_rag.rag.model import Candidate, Retrieved
+from triton_rag.settings.pipeline import Pipeline
+from triton_rag.types import Passage
+
+_PLACE = ("doc_id", "title", "heading", "start", "end", "page")
+_CLOSEST = 3
+
+
+def describe_sources(found: Retrieved, pipeline: Pipeline) -> list[dict[str, Any]]:
+    return [
+        {"n": n, **_place(c.passage), "text": c.passage.text, "metadata": c.passage.metadata}
+        | {"score": c.score, "url": _url(c.passage, found.collection, pipeline)}
+        for n, c in enumerate(found.candidates, 1)
+    ]
+
+
+def closest_documents(found: Retrieved, pipeline: Pipeline) -> list[dict[str, Any]]:
+    documents: dict[str, Passage] = {}
+    for candidate in found.candidates:
+        documents.setdefault(candidate.passage.doc_id, candidate.passage)
+    return [
+        {"doc_id": passage.doc_id, "title": passage.title, "url": _url(passage, found.collection, pipeline)}
+        for passage in list(documents.values())[:_CLOSEST]
+    ]
+
+
+def explain_search(found: Retrieved, selection: Selection | None = None) -> dict[str, Any]:
+    """Lists every candidate. `selection` adds the other passages that were wanted, and their fate."""
+    listed: Sequence[Candidate] = [*found.candidates, *found.linked]
+    if selection:
+        listed = [
+            *listed,
+            *(c for c in found.nearby if c.row in selection.sent or c.row in selection.left_out),
+        ]
+    return {
+        "searched_for": found.query.texts,
+        "changes": found.query.changes,
+        "follows_up": found.query.follows_up,
+        "need": found.query.need,
+        "similarity": found.similarity,
+        "candidates": [
+            _place(c.passage)
+            | {"score": c.score, "relevance": c.relevance}
+            | (_fate(c, selection) if selection else {})
+            for c in listed
+        ],
+    }
+
+
+def _fate(candidate: Candidate, selection: Selection) -> dict[str, Any]:
+    reason = selection.sent.get(candidate.row) or selection.left_out.get(candidate.row, "not among the best")
+    return {"sent": candidate.row in selection.sent, "reason": reason}
+
+
+def _place(passage: Passage) -> dict[str, Any]:
+    return {key: getattr(passage, key) for key in _PLACE}
+
+
+def _url(passage: Passage, collection: str, pipeline: Pipeline) -> str | None:
+    if isinstance(own := passage.metadata.get("url"), str) and own:
+        return own
+    if not (settings := pipeline.collections.get(collection)) or not settings.url_template:
+        return None
+    stem = passage.doc_id.removesuffix(PurePosixPath(passage.doc_id).suffix)
+    return settings.url_template.format(
+        doc_id=quote(passage.doc_id), stem=quote(stem), page=passage.page or 1
+    )
