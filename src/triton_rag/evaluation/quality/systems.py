@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.index.release import Release
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.generation.prompt import Prompt
-from triton_rag.rag.model import Retrieved
+from triton_rag.rag.model import Candidate, Retrieved
 from triton_rag.rag.pipeline import Generate, Rag
 from triton_rag.settings.pipeline import Pipeline
 
@@ -16,6 +17,13 @@ _BATCH = 32
 # Enough passages to rank ten documents, when each has several.
 _RANKED_PASSAGES = 50
 _DENSE_PASSAGES = 5
+
+
+class Searched(NamedTuple):
+    # Just what the server would find, since more candidates could change the prompt.
+    found: Retrieved
+    # Its candidates, then the next best.
+    ranking: list[Candidate]
 
 
 class Systems:
@@ -31,13 +39,22 @@ class Systems:
         self._never_refusing = Rag(pipeline.changed(context={"refuse": False}, collections=own))
         self._never_refusing.chat = self._rag.chat
 
-    def search(self, release: Release, examples: Sequence[Example]) -> list[Retrieved]:
-        questions = [example.question(_RANKED_PASSAGES) for example in examples]
+    def search(self, release: Release, examples: Sequence[Example]) -> list[Searched]:
+        questions = [example.question() for example in examples]
         self._rag.rewrite(questions, self._generate)
-        return self._rag.search(lambda _: release, questions)
+        vectors = self._rag.encode(questions)
+        usual = self._rag.retrieve(lambda _: release, questions, vectors)
+        for question in questions:
+            question.max_passages = _RANKED_PASSAGES
+        deep = self._rag.retrieve(lambda _: release, questions, vectors, for_prompt=False)
+        return [
+            Searched(found, found.candidates + more.candidates[len(unranked.candidates) :])
+            for found, unranked, more in zip(self._rag.rerank(usual), usual, deep, strict=True)
+        ]
 
-    def served(self, example: Example, found: Retrieved) -> Outcome:
+    def served(self, example: Example, searched: Searched) -> Outcome:
         """A refused question keeps the prompt that it would have had, to measure with refusal off too."""
+        found = searched.found
         with _naming(example):
             prepared = self._rag.prepare(example.question(), found, self._max_tokens)
             prompt = (
@@ -45,20 +62,23 @@ class Systems:
                 or self._never_refusing.prepare(example.question(), found, self._max_tokens).prompt
             )
         return _outcome(
-            example, found, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
+            example, searched, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
         )
 
-    def top(self, example: Example, found: Retrieved, count: int) -> Outcome:
+    def top(self, example: Example, searched: Searched, count: int) -> Outcome:
         with _naming(example):
-            prompt = self._rag.prompts(found.collection).build(
-                example.question(), found.candidates[:count], self._max_tokens
+            prompt = self._rag.prompts(searched.found.collection).build(
+                example.question(), searched.ranking[:count], self._max_tokens
             )
-        return _outcome(example, found, prompt, refused=False, low_confidence=False)
+        return _outcome(example, searched, prompt, refused=False, low_confidence=False)
 
     def dense(self, release: Release, examples: Sequence[Example]) -> list[Outcome]:
         questions = [example.question(_RANKED_PASSAGES) for example in examples]
         searched = self._dense.search(lambda _: release, questions, for_prompt=False)
-        return [self.top(*both, _DENSE_PASSAGES) for both in zip(examples, searched, strict=True)]
+        return [
+            self.top(example, Searched(found, found.candidates), _DENSE_PASSAGES)
+            for example, found in zip(examples, searched, strict=True)
+        ]
 
 
 def batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
@@ -66,16 +86,16 @@ def batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
 
 
 def _outcome(
-    example: Example, found: Retrieved, prompt: Prompt | None, refused: bool, low_confidence: bool
+    example: Example, searched: Searched, prompt: Prompt | None, refused: bool, low_confidence: bool
 ) -> Outcome:
     return Outcome(
         example=example,
-        ranking=[candidate.passage.doc_id for candidate in found.candidates],
+        ranking=[candidate.passage.doc_id for candidate in searched.ranking],
         context=[candidate.passage for candidate in prompt.candidates] if prompt else [],
-        best_relevance=best_relevance(found),
+        best_relevance=best_relevance(searched.found),
         refused=refused,
         low_confidence=low_confidence,
-        warning=found.warning,
+        warning=searched.found.warning,
         prompt=prompt.ids if prompt else [],
     )
 
