@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from triton_rag.rag.model import Candidate, Query, Retrieved
 from triton_rag.settings.retrieval import ContextSettings
+from triton_rag.text.languages import foreign_language
 from triton_rag.text.words import FUNCTION_WORDS, words
 
 # A word with a capital that does not open a sentence, or a code that mixes digits with letters or dots.
@@ -47,10 +48,15 @@ def doubt_about(found: Retrieved, settings: ContextSettings) -> str | None:
         return "no passage is clearly relevant"
     reranked = [c for c in (*found.candidates, *found.linked) if c.relevance is not None]
     leaders = (sorted(reranked, key=lambda c: -(c.relevance or 0)) or found.candidates)[:_LEADERS]
-    # German gives every noun a capital, so names are looked for only in a language that was reranked.
-    if reranked and (name := _missing_name(found.query, leaders)):
+    # The other signs read English. German, for one, gives every noun a capital.
+    if found.warning or foreign_language(found.query.text, ["en"]):
+        return None
+    if name := _missing_name(found.query, leaders):
         return f"the best passages do not mention {name}"
     held = {term for candidate in leaders for term in candidate.terms}
+    # People add a word to a document's title, as in "summarize the on-call policy".
+    if found.query.need == "summary" and held and len(found.terms) - len(held) <= 1:
+        return None
     if (
         found.terms
         and 2 * len(held) <= len(found.terms)
