@@ -41,11 +41,10 @@ class Outline:
         sql = "SELECT row FROM passages WHERE row <= ? AND NOT continues ORDER BY row DESC LIMIT 1"
         return self._store.query(sql, [row])[0][0]
 
-    def files_named(self, name: str) -> list[range]:
-        """Returns the rows of each document whose file has this name or ends in this path, in any case."""
+    def files_ending_in(self, ending: str) -> dict[str, range]:
+        """Returns the id and the rows of each file that is one document, and whose id ends so in any case."""
         sql = (
-            "SELECT first_row, row_count FROM documents WHERE file IN "
-            "(SELECT number FROM files WHERE lower(substr('/' || id, -length(?1))) = lower(?1)) "
-            "AND id = (SELECT id FROM files WHERE number = file)"
+            "SELECT d.id, first_row, row_count FROM files f CROSS JOIN documents d ON d.file = f.number "
+            "WHERE lower(substr(f.id, -length(?1))) = lower(?1) AND d.id = f.id"
         )
-        return [range(first, first + count) for first, count in self._store.query(sql, [f"/{name}"])]
+        return {name: range(first, first + count) for name, first, count in self._store.query(sql, [ending])}

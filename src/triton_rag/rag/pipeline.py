@@ -4,7 +4,6 @@ Triton runs each method in a step of its own. `eval`, the quality gate and `benc
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -110,10 +109,8 @@ class Rag:
 
     def prepare(self, question: Question, found: Retrieved, max_tokens: int | None) -> Prepared:
         """Refuses the question, or chooses its passages and words its prompt."""
-        settings, prompts = (
-            self.pipeline.for_collection(found.collection).context,
-            self.prompts(found.collection),
-        )
+        settings = self.pipeline.for_collection(found.collection).context
+        prompts = self.prompts(found.collection)
         selection, ending = Selection(), ""
         details: dict[str, Any] = {"confidence": "high"}
         if is_small_talk(question.text):
@@ -137,17 +134,18 @@ class Rag:
     def _fill(
         self, question: Question, found: Retrieved, max_tokens: int | None, in_doubt: bool
     ) -> tuple[Selection, Prompt]:
-        settings, prompts = (
-            self.pipeline.for_collection(found.collection).context,
-            self.prompts(found.collection),
-        )
+        settings = self.pipeline.for_collection(found.collection).context
+        prompts = self.prompts(found.collection)
         room = prompts.room_for_passages(question, max_tokens)
         while True:
             selection = select_context(question, found, settings, self.chat.count_tokens, room)
             notes = [prompts.template.doubt] * in_doubt + [prompts.template.partial] * selection.partial
             # The room is an estimate. If it was too high, the weakest claims must go, not the last sources.
-            with suppress(InvalidRequest) if len(selection.sent) > 1 else nullcontext():
+            try:
                 prompt = prompts.build(question, selection.sources, max_tokens, notes)
                 if len(prompt.candidates) == len(selection.sources):
                     return selection, prompt
+            except InvalidRequest:
+                if len(selection.sent) == 1:
+                    raise
             room = room * 9 // 10 - 1

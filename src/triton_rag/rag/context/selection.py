@@ -1,6 +1,7 @@
 """Fills the prompt's budget with the passages that have the strongest claims."""
 
 import bisect
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -39,51 +40,57 @@ def select_context(
     room: int | None = None,
 ) -> Selection:
     """`room` is what the LLM's context leaves for the passages and their titles."""
-    selection, chosen, texts = Selection(), list[Candidate](), set[tuple[str, str]]()
-    most, used, with_titles = question.max_passages or settings.max_passages, 0, 0
-    by_row = found.by_row()
-    for (candidate, strength, reason), budget in _in_order(
-        weigh_claims(found, settings, most), found, settings
-    ):
-        if candidate.row in selection.sent:
-            continue
-        if strength < 0:
+    max_passages, by_row = question.max_passages or settings.max_passages, found.by_row()
+    filling = _Filling(settings, max_passages or math.inf, math.inf if room is None else room, count_tokens)
+    selection, claims = filling.selection, weigh_claims(found, settings, max_passages)
+    for (candidate, strength, reason), budget in _in_order(claims, found, settings):
+        if strength >= 0 and filling.offer(candidate, reason, budget):
+            for start in _table_start(candidate, by_row):
+                filling.offer(start, "has the header of a table row that was sent", budget)
+        elif candidate.row not in selection.sent:
             selection.left_out.setdefault(candidate.row, "too far behind the best passage")
-            continue
-        wanted = [
-            candidate,
-            *(row for row in _table_start(candidate, by_row) if row.row not in selection.sent),
-        ]
-        for each in wanted:
-            passage, tokens = each.passage, count_tokens(each.passage.text)
-            title_tokens = count_tokens(f"[00] {passage.title} > {passage.heading}\n\n")
-            if settings.merge and _gist(each) in texts:
-                selection.left_out[each.row] = _REPEATS
-            elif most and len(chosen) >= most:
-                selection.left_out[each.row] = "over max_passages"
-            elif chosen and (
-                used + tokens > budget or (room is not None and with_titles + tokens + title_tokens > room)
-            ):
-                selection.left_out[each.row] = "over the budget of tokens"
-            else:
-                chosen.append(
-                    each
-                    if tokens <= settings.max_tokens
-                    else _shortened(each, settings.max_tokens, count_tokens)
-                )
-                selection.sent[each.row] = (
-                    reason if each is candidate else "has the header of a table row that was sent"
-                )
-                selection.left_out.pop(each.row, None)
-                texts.add(_gist(each))
-                used, with_titles = used + tokens, with_titles + tokens + title_tokens
-                continue
-            break
-    covered = {candidate.row for candidate in chosen if candidate is by_row[candidate.row]}
+    # A passage that was cut short does not count as sent whole.
+    covered = {candidate.row for candidate in filling.chosen if candidate is by_row[candidate.row]}
     covered |= {row for row, reason in selection.left_out.items() if reason == _REPEATS}
     selection.partial = any(len(covered.intersection(part.rows)) < part.size for part in found.excerpts)
-    selection.sources = arrange(chosen, found.excerpts, settings.merge)
+    selection.sources = arrange(filling.chosen, found.excerpts, settings.merge)
     return selection
+
+
+class _Filling:
+    """Takes passages while they fit. The first one is always taken."""
+
+    def __init__(
+        self, settings: ContextSettings, max_passages: float, room: float, count_tokens: Callable[[str], int]
+    ) -> None:
+        self.selection, self.chosen = Selection(), list[Candidate]()
+        self._settings, self._max_passages, self._count_tokens = settings, max_passages, count_tokens
+        self._room_left, self._text_tokens = room, 0
+        self._gists: set[tuple[str, str]] = set()
+
+    def offer(self, candidate: Candidate, reason: str, budget: int) -> bool:
+        """Returns whether the passage was added. `budget` limits the tokens of all passages' text."""
+        if candidate.row in self.selection.sent:
+            return False
+        passage, left_out = candidate.passage, self.selection.left_out
+        tokens = self._count_tokens(passage.text)
+        with_title = tokens + self._count_tokens(f"[00] {passage.title} > {passage.heading}\n\n")
+        if self._settings.merge and _gist(candidate) in self._gists:
+            left_out[candidate.row] = _REPEATS
+        elif len(self.chosen) >= self._max_passages:
+            left_out[candidate.row] = "over max_passages"
+        elif self.chosen and (self._text_tokens + tokens > budget or with_title > self._room_left):
+            left_out[candidate.row] = "over the budget of tokens"
+        else:
+            left_out.pop(candidate.row, None)
+            self.selection.sent[candidate.row] = reason
+            self._gists.add(_gist(candidate))
+            self._text_tokens += tokens
+            self._room_left -= with_title
+            if tokens > self._settings.max_tokens:
+                candidate = _shortened(candidate, self._settings.max_tokens, self._count_tokens)
+            self.chosen.append(candidate)
+        return candidate.row in self.selection.sent
 
 
 def _in_order(

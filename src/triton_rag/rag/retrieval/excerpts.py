@@ -23,10 +23,14 @@ def named_files(text: str, reach: Reach) -> list[range]:
     """Returns the rows of the files that the text names. A name that many files share names none."""
     files: list[range] = []
     for match in list(_FILE_NAME.finditer(text))[:_MAX_FILES]:
+        ending = match[0].removeprefix("./")
+        similar = reach.files_ending_in(ending)
         # A name may hold spaces, so the words before it are tried too, most first.
         before = re.split("[\"'“‘`(]", text[: match.start()])[-1].split(" ")[-_MAX_WORDS_IN_A_NAME:]
-        names = (" ".join(before[start:]) + match[0].removeprefix("./") for start in range(len(before)))
-        found = next(filter(None, map(reach.files_named, names)), [])
+        for start in range(len(before)):
+            path = f"/{' '.join(before[start:])}{ending}".lower()
+            if found := [rows for name, rows in similar.items() if f"/{name}".lower().endswith(path)]:
+                break
         files += found if len(found) <= _MAX_FILES else []
     return list(dict.fromkeys(files))
 

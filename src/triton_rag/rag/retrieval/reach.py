@@ -44,11 +44,9 @@ class Reach:
         """Within a document that is in reach, this is false only for a quotation of another e-mail."""
         return self._allowed is None or bool(self._allowed[row])
 
-    def files_named(self, name: str) -> list[range]:
-        found = self.outline.files_named(name)
-        return [
-            rows for rows in found if self._allowed is None or self._allowed[rows.start : rows.stop].any()
-        ]
+    def files_ending_in(self, ending: str) -> dict[str, range]:
+        found = self.outline.files_ending_in(ending).items()
+        return {name: rows for name, rows in found if any(map(self.allows, rows))}
 
     def filtered_document(self) -> range | None:
         """Returns the rows of the only document within reach, if the request's filter leaves just one."""

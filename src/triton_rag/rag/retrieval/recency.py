@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from triton_rag.rag.model import Candidate
 from triton_rag.rag.retrieval.excerpts import section_rows
@@ -82,7 +83,7 @@ def newest_of(members: Sequence[Sequence[str]]) -> int | None:
 def _newest_section(candidate: Candidate, reach: Reach) -> range | None:
     entries = reach.outline.entries(reach.outline.document_rows(candidate.row))
     first_rows: dict[str, int] = {}
-    for entry in entries:
+    for entry in (next(run) for _, run in groupby(entries, lambda entry: entry.heading)):
         trail = entry.heading.split(" > ")
         stamped = [depth for depth, heading in enumerate(trail, 1) if version_in(heading) or date_in(heading)]
         if stamped:

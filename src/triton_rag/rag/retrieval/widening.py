@@ -16,7 +16,7 @@ from triton_rag.types import Hit
 
 # Few texts have longer tokens, so an excerpt of this size fills the prompt's budget.
 _CHARACTERS_A_TOKEN = 5
-_HITS_IN_A_NAMED_FILE = 6
+_HITS_IN_AN_EXCERPT = 6
 _CANDIDATES_WITH_NEIGHBOURS = 10
 _CANDIDATES_FOR_NEWEST = 20
 _MAX_TERMS = 32
@@ -33,10 +33,10 @@ def widen(found: Retrieved, asked: str, vector: Vectors, reach: Reach, pipeline:
         files = named_files(asked, reach)
         known = {candidate.row for candidate in (*candidates, *found.linked)}
         for rows in files:
-            hits = reach.within(rows, vector, _HITS_IN_A_NAMED_FILE)
+            hits = reach.within(rows, vector, _HITS_IN_AN_EXCERPT)
             found.linked += reach.read(Hit(row, 0) for row, _ in hits if row not in known)
         room = pipeline.context.max_tokens * _CHARACTERS_A_TOKEN
-        found.excerpts = list(_excerpts(found, asked, files, reach, room))
+        found.excerpts = list(_excerpts(found, asked, vector, files, reach, room))
         wanted = {row for part in found.excerpts for row in part.rows}
         for candidate in candidates[:_CANDIDATES_WITH_NEIGHBOURS]:
             wanted.update(filter(reach.allows, rows_around(candidate, reach)))
@@ -54,17 +54,20 @@ def _note_terms(candidates: list[Candidate], terms: list[str], reach: Reach) -> 
         candidate.terms = [term for term in terms if term in held]
 
 
-def _excerpts(found: Retrieved, asked: str, files: list[range], reach: Reach, room: int) -> Iterator[Excerpt]:
-    newest = (
-        newest_parts(found.terms, found.candidates[:_CANDIDATES_FOR_NEWEST], reach)
-        if asks_for_latest(asked)
-        else []
-    )
-    yield from (excerpt("newest", rows, reach, room) for rows in newest)
+def _excerpts(
+    found: Retrieved, asked: str, vector: Vectors, files: list[range], reach: Reach, room: int
+) -> Iterator[Excerpt]:
+    candidates = found.candidates[:_CANDIDATES_FOR_NEWEST]
+    newest = newest_parts(found.terms, candidates, reach) if asks_for_latest(asked) else []
+    for rows in newest:
+        # The search may have found only older members, so the newest one's nearest passages go first.
+        part, nearest = excerpt("newest", rows, reach, room), reach.within(rows, vector, _HITS_IN_AN_EXCERPT)
+        part.rows = list(dict.fromkeys([*(row for row, _ in nearest), *part.rows]))
+        yield part
     if files:
         yield from (excerpt("named file", rows, reach, room) for rows in files)
     elif only := reach.filtered_document():
         yield excerpt("filtered to one document", only, reach, room)
     elif found.query.need == "summary" and not newest:
-        rows = part_to_summarize(found.query.text, found.candidates, reach, room // 2)
-        yield from [excerpt("summary", rows, reach, room)] if rows else []
+        whole = part_to_summarize(found.query.text, found.candidates, reach, room // 2)
+        yield from [excerpt("summary", whole, reach, room)] if whole else []
