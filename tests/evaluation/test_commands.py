@@ -54,8 +54,8 @@ def test_a_table_is_asked_of_the_live_collection(tmp_path, table, capsys):
     capsys.readouterr()
     main(["eval", table, "--generate", "0"])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "Answer in context, as configured 1.000 1.000" in lines
-    assert "Unanswerable questions refused 1.000 0.000" in lines
+    assert "Answer in context, as configured 1.000 1.000 1.000" in lines
+    assert "Unanswerable questions refused 1.000 0.000 0.000" in lines
 
 
 def test_the_gate_holds_back_a_worse_release_and_names_what_broke(tmp_path, table):

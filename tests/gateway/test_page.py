@@ -44,11 +44,12 @@ def ask(page, question):
 
 
 def test_a_conversation(server, page):
-    said = "😀😀 Bicycles are parked in the cellar [1]. Bye."
+    # Sources come in reading order, so the page before it is the first.
+    said = "😀😀 Bicycles are parked in the cellar [2]. Bye."
     turn = ask(page, script("Where are bicycles parked?", say=said))
     expect(turn.locator("summary")).to_contain_text(server.search("a")["details"]["release"])
-    expect(turn.locator(".answer")).to_have_text("😀😀 Bicycles are parked in the cellar.1 Bye.")
-    turn.get_by_role("button", name="Source 1").press("Enter")
+    expect(turn.locator(".answer")).to_have_text("😀😀 Bicycles are parked in the cellar.2 Bye.")
+    turn.get_by_role("button", name="Source 2").press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("office.pdf, page")
     expect(page.get_by_role("dialog")).to_contain_text("Bicycles are parked")
     page.keyboard.press("Escape")

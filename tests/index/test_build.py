@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from triton_rag.documents import parsing
 from triton_rag.documents.model import UnreadableFile
@@ -244,6 +245,11 @@ def edit_at_random(drive, chance):
             drive.write_records(name, texts, x={"n": chance.randrange(3)})
 
 
+def undated(passages):
+    """A file that is saved again with the same text keeps its first date, which a fresh build cannot know."""
+    return [structs.replace(p, metadata=p.metadata | {"modified": None}) for p in passages]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_any_run_of_edits_equals_a_fresh_build(drive, tmp_path, seed):
     chance = random.Random(seed)
@@ -258,7 +264,9 @@ def test_any_run_of_edits_equals_a_fresh_build(drive, tmp_path, seed):
         assert drive.index(home=tmp_path / str(step)).skipped == skipped
         edited, fresh = drive.live(), drive.live(home=tmp_path / str(step))
         for wanted in ({}, {"n": {"gte": 1}}):
-            assert drive.passages(wanted, release=edited) == drive.passages(wanted, release=fresh)
+            assert undated(drive.passages(wanted, release=edited)) == undated(
+                drive.passages(wanted, release=fresh)
+            )
         rows = range(fresh.manifest.passages)
         np.testing.assert_allclose(edited.vectors(rows), fresh.vectors(rows), atol=1e-5)
         for topic in TOPICS:
