@@ -41,9 +41,9 @@ def run_systems(
     served, dense, fixed = list[Outcome](), list[Outcome](), list[Outcome]()
     console = Console(stderr=True)
     for batch in track(batches(examples), "Asking", console=console, disable=not console.is_terminal):
-        for example, searched in zip(batch, systems.search(release, batch), strict=True):
-            served.append(systems.served(example, searched))
-            fixed.append(systems.top(example, searched, options.top_k))
+        for example, found in zip(batch, systems.search(release, batch), strict=True):
+            served.append(systems.served(example, found))
+            fixed.append(systems.top(example, found, options.top_k))
         dense += systems.dense(release, batch)
     known = [i for i, example in enumerate(examples) if example.answers or example.references]
     known = known or [i for i, example in enumerate(examples) if example.evidence]

@@ -2,28 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.index.release import Release
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.generation.prompt import Prompt
-from triton_rag.rag.model import Candidate, Retrieved
+from triton_rag.rag.model import Retrieved
 from triton_rag.rag.pipeline import Generate, Rag
+from triton_rag.rag.retrieval.retriever import PROMPT_CANDIDATES
 from triton_rag.settings.pipeline import Pipeline
 
 _BATCH = 32
-# Enough passages to rank ten documents, when each has several.
-_RANKED_PASSAGES = 50
 _DENSE_PASSAGES = 5
-
-
-class Searched(NamedTuple):
-    # Just what the server would find, since more candidates could change the prompt.
-    found: Retrieved
-    # Its candidates, then the next best.
-    ranking: list[Candidate]
 
 
 class Systems:
@@ -39,22 +30,13 @@ class Systems:
         self._never_refusing = Rag(pipeline.changed(context={"refuse": False}, collections=own))
         self._never_refusing.chat = self._rag.chat
 
-    def search(self, release: Release, examples: Sequence[Example]) -> list[Searched]:
+    def search(self, release: Release, examples: Sequence[Example]) -> list[Retrieved]:
         questions = [example.question() for example in examples]
         self._rag.rewrite(questions, self._generate)
-        vectors = self._rag.encode(questions)
-        usual = self._rag.retrieve(lambda _: release, questions, vectors)
-        for question in questions:
-            question.max_passages = _RANKED_PASSAGES
-        deep = self._rag.retrieve(lambda _: release, questions, vectors, for_prompt=False)
-        return [
-            Searched(found, found.candidates + more.candidates[len(unranked.candidates) :])
-            for found, unranked, more in zip(self._rag.rerank(usual), usual, deep, strict=True)
-        ]
+        return self._rag.search(lambda _: release, questions)
 
-    def served(self, example: Example, searched: Searched) -> Outcome:
+    def served(self, example: Example, found: Retrieved) -> Outcome:
         """A refused question keeps the prompt that it would have had, to measure with refusal off too."""
-        found = searched.found
         with _naming(example):
             prepared = self._rag.prepare(example.question(), found, self._max_tokens)
             prompt = (
@@ -62,23 +44,21 @@ class Systems:
                 or self._never_refusing.prepare(example.question(), found, self._max_tokens).prompt
             )
         return _outcome(
-            example, searched, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
+            example, found, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
         )
 
-    def top(self, example: Example, searched: Searched, count: int) -> Outcome:
+    def top(self, example: Example, found: Retrieved, count: int) -> Outcome:
         with _naming(example):
-            prompt = self._rag.prompts(searched.found.collection).build(
-                example.question(), searched.ranking[:count], self._max_tokens
+            prompt = self._rag.prompts(found.collection).build(
+                example.question(), found.candidates[:count], self._max_tokens
             )
-        return _outcome(example, searched, prompt, refused=False, low_confidence=False)
+        return _outcome(example, found, prompt, refused=False, low_confidence=False)
 
     def dense(self, release: Release, examples: Sequence[Example]) -> list[Outcome]:
-        questions = [example.question(_RANKED_PASSAGES) for example in examples]
+        # As many as the pipeline ranks, which is enough for ten documents when each has several.
+        questions = [example.question(PROMPT_CANDIDATES) for example in examples]
         searched = self._dense.search(lambda _: release, questions, for_prompt=False)
-        return [
-            self.top(example, Searched(found, found.candidates), _DENSE_PASSAGES)
-            for example, found in zip(examples, searched, strict=True)
-        ]
+        return [self.top(*both, _DENSE_PASSAGES) for both in zip(examples, searched, strict=True)]
 
 
 def batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
@@ -86,16 +66,16 @@ def batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
 
 
 def _outcome(
-    example: Example, searched: Searched, prompt: Prompt | None, refused: bool, low_confidence: bool
+    example: Example, found: Retrieved, prompt: Prompt | None, refused: bool, low_confidence: bool
 ) -> Outcome:
     return Outcome(
         example=example,
-        ranking=[candidate.passage.doc_id for candidate in searched.ranking],
+        ranking=[candidate.passage.doc_id for candidate in found.candidates],
         context=[candidate.passage for candidate in prompt.candidates] if prompt else [],
-        best_relevance=best_relevance(searched.found),
+        best_relevance=best_relevance(found),
         refused=refused,
         low_confidence=low_confidence,
-        warning=searched.found.warning,
+        warning=found.warning,
         prompt=prompt.ids if prompt else [],
     )
 

@@ -29,6 +29,8 @@ Releases = Callable[[str | None], "Release"]
 # Hits taken from each index. It is fixed, so that asking for more passages does not reorder the first.
 _DEPTH = 100
 _LEAST_CANDIDATES = 10
+# A prompt chooses among this many, since one that was not reranked may still share the best one's document.
+PROMPT_CANDIDATES = 50
 # The earlier turns give a passage at most this many times the score that a new question gives it.
 _MAX_LIFT = 2
 # The question's wording is compared with this many, however many the request asks for.
@@ -42,6 +44,7 @@ class _Task(NamedTuple):
     query: Query
     # A row for each of the query's texts.
     vectors: Vectors
+    for_prompt: bool
 
 
 class Retriever:
@@ -64,7 +67,7 @@ class Retriever:
             query = understand(question, self._settings)
             scope = [question.collection, question.filter, question.groups, self._depth(question)]
             batches[msgspec.json.encode(scope, order="sorted")][position] = _Task(
-                question, query, rows[: len(query.texts)]
+                question, query, rows[: len(query.texts)], for_prompt
             )
 
         results: dict[int, Retrieved] = {}
@@ -74,7 +77,7 @@ class Retriever:
             pipeline = self._pipeline.for_collection(reach.collection)
             for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
                 if (query := self._clarified(found, reach)).changes:
-                    task = _Task(task.question, query, self.encoder.encode_queries(query.texts))
+                    task = _Task(task.question, query, self.encoder.encode_queries(query.texts), for_prompt)
                     [found] = self._search(reach, [task])
                 if for_prompt:
                     widen(found, task.question.text, task.vectors[0], reach, pipeline)
@@ -100,7 +103,7 @@ class Retriever:
             [text for task in tasks for text in task.query.texts if keyword_weight],
         )
         by_vectors = iter(reach.by_vectors(np.concatenate([task.vectors for task in tasks]), depth))
-        for question, query, _ in tasks:
+        for question, query, _, for_prompt in tasks:
             scores, similarities = [], []
             for _ in query.texts:
                 nearest = next(by_vectors)
@@ -118,10 +121,11 @@ class Retriever:
                 }
                 del similarities[1]
             mean = fuse((1 / len(scores), each.items()) for each in scores)
+            wanted = max(self._wanted(question, reach.collection), PROMPT_CANDIDATES * for_prompt)
             yield Retrieved(
                 collection=reach.collection,
                 release=reach.release_id,
-                candidates=reach.read(best_hits(mean, self._wanted(question, reach.collection))),
+                candidates=reach.read(best_hits(mean, wanted)),
                 query=query,
                 similarity=max(similarities),
             )
