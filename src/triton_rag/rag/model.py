@@ -22,6 +22,8 @@ class Question(msgspec.Struct, kw_only=True):
     # The history's system messages.
     instructions: str = ""
     collection: str | None = None
+    # Several collections to search as one, in place of `collection`. The first one's settings apply.
+    collections: list[str] = []
     filter: dict[str, Any] = {}
     # The caller's groups. A document that names groups is shown only to those. None sees all.
     groups: list[str] | None = []
