@@ -1,44 +1,37 @@
-"""Lists the gateway's routes, and adds the headers and error handling that they share."""
+"""Gathers the gateway's routes, and adds the headers and error handling that they share."""
 
 import logging
 import traceback
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from triton_rag.client.address import GATEWAY_HEADER
 from triton_rag.errors import RagError
 from triton_rag.gateway.errors import HttpError, as_http_error
-from triton_rag.gateway.exchange import Exchange, Services, json_response
+from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.observing import observed
-from triton_rag.gateway.routes import lookups
-from triton_rag.gateway.routes.chat import chat_completions
-from triton_rag.gateway.routes.embeddings import embeddings
-from triton_rag.gateway.routes.infer import infer
+from triton_rag.gateway.resources import RESOURCES, open_resources
+from triton_rag.gateway.route import Route
+from triton_rag.gateway.routes import chat, embeddings, infer, lookups, page
+from triton_rag.settings.pipeline import Pipeline
 
-Route = Callable[[Exchange], Awaitable[web.StreamResponse]]
-
-_MAX_BODY_MIB = 8
-_API: list[tuple[str, str, Route]] = [
-    ("POST", "/v1/chat/completions", chat_completions),
-    ("POST", "/v1/embeddings", embeddings),
-    ("POST", "/v1/search", lookups.search),
-    ("GET", "/v1/models", lookups.models),
-    ("GET", "/v1/models/{name}", lookups.model),
-    ("POST", "/v2/models/rag_pipeline/infer", infer),
+ROUTES = [
+    *chat.ROUTES,
+    *embeddings.ROUTES,
+    *lookups.ROUTES,
+    *infer.ROUTES,
+    *page.ROUTES,
 ]
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/api.js": ("api.js", "text/javascript"),
-    "/answer.js": ("answer.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
+# aiohttp's clean-up contexts, for what a group of routes keeps between requests. They may use `RESOURCES`.
+_CONTEXTS: list[Callable[[web.Application], AsyncIterator[None]]] = []
+_MAX_BODY_MIB = 8
+# A token with many groups, and the `metadata` in an upload's URL, are longer than aiohttp allows.
+_HEAD_LIMITS = {"max_field_size": 2**15, "max_line_size": 2**15}
+# A response that sets one of these keeps its own value.
 _HEADERS = {
     GATEWAY_HEADER: "1",
-    "Server": "triton-rag",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -47,55 +40,39 @@ _EXCHANGE = web.RequestKey("exchange", Exchange)
 _log = logging.getLogger(__name__)
 
 
-def make_app(services: Services) -> web.Application:
-    app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20)
-    for method, path, route in _API:
-        app.router.add_route(method, path, _keyed(services, path, route))
-    for path, (name, content_type) in _PAGE.items():
-        app.router.add_get(path, _file(name, content_type))
-    app.router.add_get("/health", _open(services, lookups.health))
-    app.router.add_route("*", "/{path:.*}", _open(services, _no_such_route))
+def make_app(pipeline: Pipeline) -> web.Application:
+    """Returns the gateway, which opens what it needs at start-up and closes it at clean-up."""
+
+    async def resources(app: web.Application) -> AsyncIterator[None]:
+        async with open_resources(pipeline) as app[RESOURCES]:
+            yield
+
+    app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20, handler_args=_HEAD_LIMITS)
+    app.cleanup_ctx.extend([resources, *_CONTEXTS])
+    fallback = Route("*", "/{path:.*}", _no_such_route, keyed=False)
+    app.add_routes(web.route(each.method, each.path, partial(_handle, each)) for each in (*ROUTES, fallback))
     app.on_response_prepare.append(_add_headers)
     return app
 
 
-def _keyed(services: Services, path: str, route: Route) -> Handler:
-    async def authenticated(exchange: Exchange) -> web.StreamResponse:
-        exchange.authenticate()
-        return await route(exchange)
-
-    async def handle(request: web.Request) -> web.StreamResponse:
-        with observed(exchange := Exchange(request, services), path):
-            return await _answer(exchange, authenticated)
-
-    return handle
-
-
-def _open(services: Services, route: Route) -> Handler:
-    async def handle(request: web.Request) -> web.StreamResponse:
-        return await _answer(Exchange(request, services), route)
-
-    return handle
-
-
-def _file(name: str, content_type: str) -> Handler:
-    content = (Path(__file__).with_name("page") / name).read_bytes()
-
-    async def handle(_: web.Request) -> web.Response:
-        return web.Response(body=content, content_type=content_type, charset="utf-8")
-
-    return handle
+async def _handle(route: Route, request: web.Request) -> web.StreamResponse:
+    exchange = request[_EXCHANGE] = Exchange(request)
+    if not route.keyed:
+        return await _answer(exchange, route)
+    with observed(exchange, route.path):
+        return await _answer(exchange, route)
 
 
 async def _no_such_route(_: Exchange) -> web.Response:
-    known = ", ".join(f"{method} {path}" for method, path, _ in _API)
+    known = ", ".join(f"{route.method} {route.path}" for route in ROUTES if route.summary)
     raise HttpError(404, "unknown_route", f"there is no such route; the gateway has {known}")
 
 
 async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
-    exchange.request[_EXCHANGE] = exchange
     try:
-        return await route(exchange)
+        if route.keyed:
+            await exchange.authenticate()
+        return await route.handle(exchange)
     except RagError as error:
         failure = as_http_error(error)
     except web.HTTPRequestEntityTooLarge:
@@ -116,6 +93,8 @@ async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    response.headers["Server"] = "triton-rag"
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
     if exchange := request.get(_EXCHANGE):
         response.headers["X-Request-Id"] = exchange.id

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def observed(exchange: Exchange, route: str) -> Iterator[None]:
     """Times a request to its last byte, and sets the `exchange.traceparent` that Triton is sent."""
     began, status = time.monotonic(), _CLIENT_LEFT
-    tracing = exchange.services.tracing
+    tracing = exchange.resources.tracing
     with tracing.span(exchange.request.method, route, exchange.id, exchange.traceparent) as span:
         exchange.traceparent = span.traceparent
         try:

@@ -9,12 +9,8 @@ from collections.abc import AsyncIterator, Iterator
 
 from aiohttp import web
 
-from triton_rag.client.grpc_transport import AsyncGrpcTransport
 from triton_rag.gateway.app import make_app
-from triton_rag.gateway.auth.access import Authenticator, RateLimiter
-from triton_rag.gateway.exchange import Services
 from triton_rag.gateway.preflight import tls_context
-from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
 _BACKLOG = 2048
@@ -44,9 +40,7 @@ def running(pipeline: Pipeline) -> Iterator[None]:
 @contextlib.asynccontextmanager
 async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     settings = pipeline.gateway
-    triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
-    tracing = Tracing(pipeline.monitoring)
-    app = make_app(Services(pipeline, triton, Authenticator(settings.host), RateLimiter(), tracing))
+    app = make_app(pipeline)
     # `handler_cancellation` is how a handler learns that its client has left.
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_EXIT_SECONDS)
     await runner.setup()
@@ -56,8 +50,6 @@ async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
         yield
     finally:
         await runner.cleanup()
-        await triton.close()
-        tracing.close()
         if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(unfinished, timeout=_EXIT_SECONDS)
 

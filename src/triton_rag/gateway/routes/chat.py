@@ -11,8 +11,10 @@ from aiohttp import web
 from triton_rag.client.call import Outputs
 from triton_rag.errors import RagError
 from triton_rag.gateway.errors import as_http_error
-from triton_rag.gateway.exchange import Exchange, json_response, only
-from triton_rag.gateway.routes.chat_request import read_chat_request
+from triton_rag.gateway.exchange import Exchange, json_response
+from triton_rag.gateway.route import Route
+from triton_rag.gateway.routes.chat_request import ChatRequest, read_chat_request
+from triton_rag.gateway.service import only
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-Buffering": "no"}
 
@@ -22,7 +24,7 @@ async def chat_completions(exchange: Exchange) -> web.StreamResponse:
     collections = exchange.caller.choose([chat.model], "model")
     route = "rag_stream" if chat.stream else "rag_pipeline"
     priority = exchange.caller.priority(chat.priority)
-    messages = exchange.retrieve(route, chat.inputs(), collections, priority=priority)
+    messages = exchange.service.retrieve(route, chat.inputs(), collections, priority=priority)
     kind = "chat.completion.chunk" if chat.stream else "chat.completion"
     head = {"id": exchange.id, "object": kind, "created": int(time.time()), "model": collections[0]}
     if not chat.stream:
@@ -94,3 +96,6 @@ def _finish_reason(details: dict[str, Any]) -> str:
 def _usage(details: dict[str, Any]) -> dict[str, int]:
     counts = {name: details[name] for name in ("prompt_tokens", "completion_tokens")}
     return counts | {"total_tokens": sum(counts.values())}
+
+
+ROUTES = [Route("POST", "/v1/chat/completions", chat_completions, "Answer a question", ChatRequest)]

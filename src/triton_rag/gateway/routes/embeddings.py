@@ -7,11 +7,12 @@ from typing import Any, Literal
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import Outputs, text_rows
-from triton_rag.client.relay import relay_async
+from triton_rag.client.call import Outputs
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError, unsupported
-from triton_rag.gateway.exchange import MAX_ROWS, Exchange, json_response, only
+from triton_rag.gateway.exchange import Exchange, json_response
+from triton_rag.gateway.route import Route
+from triton_rag.gateway.service import MAX_ROWS
 
 _MAX_TEXTS = 2048
 
@@ -25,7 +26,7 @@ class _EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
 
 
 async def embeddings(exchange: Exchange) -> web.Response:
-    request, encoder = await exchange.body(_EmbeddingRequest), exchange.services.pipeline.encoder.model
+    request, encoder = await exchange.body(_EmbeddingRequest), exchange.resources.pipeline.encoder.model
     if request.model and request.model not in (encoder, *exchange.caller.collections()):
         message = f"there is no such embedding model; use {encoder!r}, or a collection's name"
         raise HttpError(404, "model_not_found", message, "model")
@@ -52,9 +53,8 @@ def _texts(given: str | list[Any]) -> list[str]:
 
 
 async def _embed(exchange: Exchange, texts: list[str], start: int) -> Outputs:
-    call = exchange.call("rag_embed", {"query": text_rows(texts)})
     try:
-        return await only(relay_async(exchange.services.triton, call))
+        return await exchange.service.embed(texts)
     except InvalidRequest as error:
         # The caller knows nothing of our batches, or of a tensor named `query`.
         problem = str(error).removeprefix(f"row {error.row}: ").replace("query", "the text", 1)
@@ -67,3 +67,6 @@ def _encoded(vector: list[float], request: _EmbeddingRequest) -> list[float] | s
     if request.encoding_format == "base64":
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
     return vector
+
+
+ROUTES = [Route("POST", "/v1/embeddings", embeddings, "Embed texts", _EmbeddingRequest)]

@@ -14,7 +14,9 @@ from triton_rag.client.call import Outputs, Tensor
 from triton_rag.client.options import Datatype
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError
-from triton_rag.gateway.exchange import MAX_ROWS, Exchange, decode, json_response, only
+from triton_rag.gateway.exchange import Exchange, decode, json_response
+from triton_rag.gateway.route import Route
+from triton_rag.gateway.service import MAX_ROWS, only
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _NUMBERS = {"BOOL": "<?", "INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
@@ -71,8 +73,8 @@ async def infer(exchange: Exchange) -> web.Response:
         raise InvalidRequest(f"the input query is required, with from 1 to {MAX_ROWS} rows")
     collections = exchange.caller.choose(_collections(inputs.get("collection"), rows), "collection")
     priority = exchange.caller.priority(request.parameters.priority or None)
-    exchange.services.rates.charge(exchange.caller.key, rows - 1)
-    messages = exchange.retrieve(
+    exchange.resources.rates.charge(exchange.caller.key, rows - 1)
+    messages = exchange.service.retrieve(
         "rag_pipeline", inputs, collections, priority=priority, queue_timeout_us=request.parameters.timeout
     )
     return _respond(request, await only(messages), request.id or exchange.id)
@@ -149,3 +151,6 @@ def _respond(request: _InferRequest, outputs: Outputs, reply_id: str) -> web.Res
         return json_response(reply)
     head = msgspec.json.encode(reply)
     return web.Response(body=head + binary, headers={_JSON_LENGTH: str(len(head))})
+
+
+ROUTES = [Route("POST", "/v2/models/rag_pipeline/infer", infer, "Answer in Triton's protocol", _InferRequest)]

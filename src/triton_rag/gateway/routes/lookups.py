@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import one_row
+from triton_rag.client.call import RouteCall, one_row
 from triton_rag.client.options import SearchOptions, optional_fields
-from triton_rag.gateway.exchange import Exchange, json_response, only
+from triton_rag.gateway.exchange import Exchange, json_response
+from triton_rag.gateway.route import Route
 from triton_rag.index.catalog import live_manifests
 
 _HEALTH_SECONDS = 5
@@ -18,8 +19,7 @@ _SearchRequest: Any = msgspec.defstruct(
 
 async def search(exchange: Exchange) -> web.Response:
     values = msgspec.structs.asdict(await exchange.body(_SearchRequest))
-    collections = exchange.caller.choose([values.pop("collection")], "collection")
-    outputs = await only(exchange.retrieve("rag_search", one_row(**values), collections))
+    outputs = await exchange.service.search(**values)
     return json_response({name: msgspec.Raw(outputs[name][0]) for name in ("sources", "details")})
 
 
@@ -34,9 +34,7 @@ async def model(exchange: Exchange) -> web.Response:
 
 
 async def health(exchange: Exchange) -> web.Response:
-    async for _ in exchange.services.triton.receive(
-        exchange.call("health", one_row(probe="")), _HEALTH_SECONDS
-    ):
+    async for _ in exchange.resources.triton.receive(RouteCall("health", one_row(probe="")), _HEALTH_SECONDS):
         pass
     return json_response({"status": "ok"})
 
@@ -47,3 +45,11 @@ def _as_models(collections: list[str]) -> list[dict[str, Any]]:
         {"id": name, "object": "model", "created": created.get(name, 0), "owned_by": "triton-rag"}
         for name in collections
     ]
+
+
+ROUTES = [
+    Route("POST", "/v1/search", search, "List the best passages", _SearchRequest),
+    Route("GET", "/v1/models", models, "List the caller's collections as models"),
+    Route("GET", "/v1/models/{name}", model, "Describe one model"),
+    Route("GET", "/health", health, "Say whether requests can be served", keyed=False),
+]

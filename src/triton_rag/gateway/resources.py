@@ -1,0 +1,50 @@
+"""Opens and closes what all of the gateway's requests share."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from triton_rag.client.grpc_transport import AsyncGrpcTransport
+from triton_rag.gateway.auth.access import Authenticator, Caller, RateLimiter
+from triton_rag.gateway.tracing import Tracing
+from triton_rag.settings.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class AnsweredQuestion:
+    """A question that was answered or refused from the documents, by any route."""
+
+    request_id: str
+    caller: Caller
+    collections: list[str]
+    question: str
+    history: list[dict[str, str]]
+    answer: str
+    sources: list[dict[str, Any]]
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Resources:
+    pipeline: Pipeline
+    triton: AsyncGrpcTransport
+    authenticator: Authenticator
+    rates: RateLimiter
+    tracing: Tracing
+    # Each is called on the event loop, before the end of the answer is sent.
+    answer_listeners: list[Callable[[AnsweredQuestion], None]] = field(default_factory=list)
+
+
+RESOURCES = web.AppKey("resources", Resources)
+
+
+@contextlib.asynccontextmanager
+async def open_resources(pipeline: Pipeline) -> AsyncIterator[Resources]:
+    async with contextlib.AsyncExitStack() as stack:
+        tracing = stack.enter_context(contextlib.closing(Tracing(pipeline.monitoring)))
+        triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
+        stack.push_async_callback(triton.close)
+        yield Resources(pipeline, triton, Authenticator(pipeline.gateway.host), RateLimiter(), tracing)
