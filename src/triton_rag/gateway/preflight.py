@@ -18,9 +18,10 @@ def check_gateway(pipeline: Pipeline) -> None:
         public = not is_loopback(settings.host)
     except RagError:
         raise RagError(f"gateway.host {settings.host!r} is not an address or a known host name") from None
-    if all(key.revoked for key in read_keys()) and public:
+    if all(key.revoked for key in read_keys()) and public and not settings.oidc:
         raise RagError(
-            f"refusing to open the gateway on {settings.host} without keys; run `triton-rag keys create NAME`"
+            f"refusing to open the gateway on {settings.host} without keys; "
+            "run `triton-rag keys create NAME`, or set up [gateway.oidc]"
         )
     if settings.port in (server.http_port, server.grpc_port, server.metrics_port):
         raise RagError(f"port {settings.port} is one of Triton's; choose another with --gateway-port")

@@ -1,1 +1,1 @@
-"""API keys, what each may do, and the audit log."""
+"""Keys and sign-on tokens, what their holders may do, and the audit log."""

@@ -1,15 +1,22 @@
-"""Writes the audit log, which records the documents that each key was shown."""
+"""Writes the audit log, which records the documents that each caller was shown or changed."""
 
+import errno
 import logging
 import os
-from typing import IO
+import threading
+from collections.abc import Sequence
+from typing import IO, Literal
 
 import msgspec
 
 from triton_rag.errors import Unavailable
+from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.keys import timestamp
 
-_FORMAT = 1
+Action = Literal["read", "list", "put", "delete", "delete_collection"]
+
+# Format 2 added `user` and `action`.
+_FORMAT = 2
 _log = logging.getLogger(__name__)
 
 
@@ -26,8 +33,57 @@ class _Details(msgspec.Struct):
     explain: _Explanation = msgspec.field(default_factory=_Explanation)
 
 
+class AuditLog:
+    """Appends to the file, if there is one. It is opened for each entry, so that it can be rotated."""
+
+    def __init__(self, file: str | None) -> None:
+        self._file = file
+        # Writes are recorded from other threads than reads.
+        self._appending = threading.Lock()
+
+    def record(
+        self,
+        caller: Caller,
+        request_id: str,
+        route: str,
+        collection: str,
+        documents: Sequence[str],
+        action: Action = "read",
+    ) -> None:
+        """Appends one entry, or raises so that the documents are not shown or changed."""
+        if not self._file:
+            return
+        entry = {
+            "format": _FORMAT,
+            "time": timestamp(),
+            "request_id": request_id,
+            "key": caller.key,
+            "user": caller.user,
+            "action": action,
+            "route": route,
+            "collection": collection,
+            "documents": documents,
+        }
+        try:
+            with self._appending, open_log(self._file) as log:
+                _append(log, msgspec.json.encode(entry) + b"\n")
+        except OSError as error:
+            _log.error("Cannot write the audit log: %s", error)
+            raise Unavailable("the gateway cannot write its audit log") from None
+
+
 def open_log(file: str) -> IO[bytes]:
-    return os.fdopen(os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab")
+    return os.fdopen(os.open(file, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab", buffering=0)
+
+
+def _append(log: IO[bytes], line: bytes) -> None:
+    """Writes the whole line or none of it. Half a line that a crash left behind is ended first."""
+    size = os.fstat(log.fileno()).st_size
+    if size and os.pread(log.fileno(), 1, size - 1) != b"\n":
+        line = b"\n" + line
+    if (written := log.write(line)) < len(line):
+        log.truncate(log.tell() - written)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def documents_shown(sources: str | None, details: str | None) -> list[str]:
@@ -44,22 +100,5 @@ def documents_shown(sources: str | None, details: str | None) -> list[str]:
 def record(
     file: str, request_id: str, key: str | None, route: str, collection: str, shown: list[str]
 ) -> None:
-    """Appends one entry, or raises so that the documents are not shown.
-
-    The file is opened for each entry, so that it can be rotated.
-    """
-    entry = {
-        "format": _FORMAT,
-        "time": timestamp(),
-        "request_id": request_id,
-        "key": key,
-        "route": route,
-        "collection": collection,
-        "documents": shown,
-    }
-    try:
-        with open_log(file) as log:
-            log.write(msgspec.json.encode(entry) + b"\n")
-    except OSError as error:
-        _log.error("Cannot write the audit log: %s", error)
-        raise Unavailable("the gateway cannot write its audit log") from None
+    caller = Caller(key=key, allowed_collections=(), may_write=False, highest_priority=3)
+    AuditLog(file).record(caller, request_id, route, collection, shown)
