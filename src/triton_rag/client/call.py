@@ -31,7 +31,7 @@ class RouteCall:
 
     @property
     def streams(self) -> bool:
-        return self.route == "rag_stream"
+        return self.route.endswith("_stream")
 
     @property
     def timeout_ms(self) -> int | None:

@@ -1,7 +1,7 @@
 """Declares each request option once.
 
 The client's arguments, the tensors' datatypes, the gateway's fields and the checks in `intake` all follow
-from the two classes below. To add an option, declare it here and read it in `serving/validation.py`.
+from the classes below. To add an option, declare it here and read it in `serving/validation.py`.
 `tests/serving/test_repository.py` then prints the lines that each config.pbtxt needs.
 """
 
@@ -19,8 +19,8 @@ class Option:
     datatype: Datatype
     # The longest text, or the highest whole number (the lowest is 1). A string names a setting in `[limits]`.
     limit: int | str | None = None
-    # For a list: what errors call its items, and the setting in `[limits]` that bounds their number.
-    items: tuple[str, str] | None = None
+    # For a list: what errors call its items, and their highest number, which a string names in `[limits]`.
+    items: tuple[str, int | str] | None = None
     # For a value that travels as JSON text: the type that it must have, and an example for errors.
     json: tuple[Any, str] | None = None
     # Any other condition on a number: its wording in errors, and its test.
@@ -39,34 +39,52 @@ class Turn(TypedDict):
 
 _TURNS = list[Turn], '[{"role": "user", "content": "…"}, {"role": "assistant", "content": "…"}]'
 _CONDITIONS = dict[str, Any], '{"team": "storage"}'
+_NAMES = list[str], '["handbook", "wiki"]'
+_SCHEMA = dict[str, Any], '{"type": "object", "properties": {"days": {"type": "integer"}}}'
+_PENALTY = Option("FP32", rule=("from -2 to 2", lambda penalty: -2 <= penalty <= 2))
 
 
-class SearchOptions(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
+    history: Annotated[
+        Sequence[Mapping[str, str]] | None,
+        Option("BYTES", "history_chars", items=("messages", "history_messages"), json=_TURNS),
+    ]
+    timeout_ms: Annotated[int | None, Option("INT32", "timeout_ms")]
+
+
+class SearchOptions(_CommonOptions, total=False):
     """The options of `rag_search`, which `rag_pipeline` and `rag_stream` take too."""
 
     collection: Annotated[str | None, Option("BYTES", 200)]
+    collections: Annotated[Sequence[str] | None, Option("BYTES", 4000, items=("names", 16), json=_NAMES)]
     filter: Annotated[dict[str, Any] | None, Option("BYTES", "filter_chars", json=_CONDITIONS)]
     # Only on Triton's own ports. At the gateway, the key decides the groups.
     groups: Annotated[Sequence[str] | None, Option("BYTES", "filter_chars", json=(list[str], '["team"]'))]
     max_passages: Annotated[int | None, Option("INT32", "max_passages")]
     explain: Annotated[bool | None, Option("BOOL")]
-    timeout_ms: Annotated[int | None, Option("INT32", "timeout_ms")]
 
 
-class AskOptions(SearchOptions, total=False):
-    """The options of `rag_pipeline` and `rag_stream`."""
+class LlmOptions(_CommonOptions, total=False):
+    """The options of `llm_text` and `llm_text_stream`, which `rag_pipeline` and `rag_stream` take too."""
 
-    history: Annotated[
-        Sequence[Mapping[str, str]] | None,
-        Option("BYTES", "history_chars", items=("messages", "history_messages"), json=_TURNS),
-    ]
     max_tokens: Annotated[int | None, Option("INT32", "max_tokens")]
     temperature: Annotated[float | None, Option("FP32", rule=("from 0 to 2", lambda t: 0 <= t <= 2))]
     top_p: Annotated[float | None, Option("FP32", rule=("above 0 and at most 1", lambda p: 0 < p <= 1))]
+    top_k: Annotated[int | None, Option("INT32", rule=("positive, or 0 or -1 for any", lambda k: k >= -1))]
+    frequency_penalty: Annotated[float | None, _PENALTY]
+    presence_penalty: Annotated[float | None, _PENALTY]
+    repetition_penalty: Annotated[
+        float | None, Option("FP32", rule=("from 0.1 to 2", lambda penalty: 0.1 <= penalty <= 2))
+    ]
+    json_schema: Annotated[dict[str, Any] | None, Option("BYTES", 32_000, json=_SCHEMA)]
     seed: Annotated[int | None, Option("UINT64")]
     stop_words: Annotated[Sequence[str] | None, Option("BYTES", "stop_word_chars", ("entries", "stop_words"))]
     # This is one of Triton's own request parameters, so it has no tensor.
     priority: int | None
+
+
+class AskOptions(SearchOptions, LlmOptions, total=False):
+    """The options of `rag_pipeline` and `rag_stream`."""
 
 
 OPTIONS: dict[str, Option] = {

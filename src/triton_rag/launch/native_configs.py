@@ -13,7 +13,8 @@ from triton_rag.engines.trtllm.build import engine_folder
 from triton_rag.gpus import visible_gpus
 from triton_rag.settings.llm import LlmSettings
 
-_GENERATING_ROUTES = ("rag_pipeline", "rag_stream", "llm_text")
+# Each streaming route, and the one that gives the same answer whole.
+_STREAMS = {"rag_stream": "rag_pipeline", "llm_text_stream": "llm_text"}
 
 
 def use_native_backend(configs: dict[str, Any], settings: LlmSettings) -> None:
@@ -29,12 +30,12 @@ def use_native_backend(configs: dict[str, Any], settings: LlmSettings) -> None:
 
     # A model either streams or answers /infer, and a second copy would double the weights.
     del configs["llm_stream"]
-    stream = configs["rag_stream"]
-    stream.ClearField("model_transaction_policy")
-    del stream.ensemble_scheduling.step[-1]
-    stream.ensemble_scheduling.step.extend(configs["rag_pipeline"].ensemble_scheduling.step[-2:])
+    for stream, whole in _STREAMS.items():
+        configs[stream].ClearField("model_transaction_policy")
+        del configs[stream].ensemble_scheduling.step[-1]
+        configs[stream].ensemble_scheduling.step.extend(configs[whole].ensemble_scheduling.step[-2:])
 
-    for route in _GENERATING_ROUTES:
+    for route in (*_STREAMS, *_STREAMS.values()):
         # The backend answers several rows only as a stream.
         configs[route].max_batch_size = 1
         prompt_builder, generator, postprocessor = configs[route].ensemble_scheduling.step[-3:]

@@ -10,7 +10,9 @@ from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.sources import describe_sources
 from triton_rag.settings.pipeline import Pipeline
 
-Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text"]
+Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text", "llm_text_stream"]
+# These routes skip retrieval.
+LLM_ROUTES = ("llm_text", "llm_text_stream")
 
 
 class Sampling(msgspec.Struct, kw_only=True):
@@ -20,6 +22,11 @@ class Sampling(msgspec.Struct, kw_only=True):
     top_p: float
     seed: int
     stop_words: list[str]
+    top_k: int
+    frequency_penalty: float
+    presence_penalty: float
+    repetition_penalty: float
+    json_schema: dict[str, Any] | None
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -32,7 +39,7 @@ class Request(msgspec.Struct, kw_only=True):
     deadline: float
     question: Question
     sampling: Sampling
-    # Empty until the retriever has run, which it never does for `llm_text`.
+    # Empty until the retriever has run, which it never does for `LLM_ROUTES`.
     retrieved: Retrieved = msgspec.field(
         default_factory=lambda: Retrieved(collection="", release="", candidates=[])
     )

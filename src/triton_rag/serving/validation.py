@@ -10,7 +10,7 @@ from triton_rag.errors import InvalidRequest
 from triton_rag.index.access.filters import parse_filter
 from triton_rag.rag.model import Message, Question
 from triton_rag.serving.calls import Tensors
-from triton_rag.serving.request import Request, Route, Sampling
+from triton_rag.serving.request import LLM_ROUTES, Request, Route, Sampling
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import Limits
 
@@ -24,7 +24,7 @@ def read_request(
 ) -> Request:
     """Builds the request from one row. `text_input` names the input that holds the question."""
     limits = pipeline.limits
-    name = "text_input" if route == "llm_text" else "query"
+    name = "text_input" if route in LLM_ROUTES else "query"
     if not (text := _decode(inputs[text_input][0], name, getattr(limits, f"{name}_chars"))).strip():
         raise InvalidRequest(f"{name} is empty")
     options = read_options(inputs, limits)
@@ -34,6 +34,7 @@ def read_request(
         history=[Message(**turn) for turn in turns if turn["role"] != "system"],
         instructions="\n\n".join(turn["content"] for turn in turns if turn["role"] == "system"),
         collection=options.get("collection"),
+        collections=_collections(options),
         filter=options.get("filter", {}),
         explain=options.get("explain", False),
         groups=options.get("groups", []),
@@ -52,6 +53,11 @@ def read_request(
             top_p=options.get("top_p", 1.0),
             seed=options.get("seed", secrets.randbits(32)),
             stop_words=options.get("stop_words", []),
+            top_k=max(0, options.get("top_k", 0)),
+            frequency_penalty=options.get("frequency_penalty", 0.0),
+            presence_penalty=options.get("presence_penalty", 0.0),
+            repetition_penalty=options.get("repetition_penalty", 1.0),
+            json_schema=options.get("json_schema"),
         ),
     )
 
@@ -65,8 +71,17 @@ def read_options(inputs: Tensors, limits: Limits) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def _collections(options: dict[str, Any]) -> list[str]:
+    names = options.get("collections", [])
+    if names and "collection" in options:
+        raise InvalidRequest("give collection or collections, not both")
+    if not all(names):
+        raise InvalidRequest("collections has an empty name")
+    return list(dict.fromkeys(names))
+
+
 def _read(name: str, option: Option, row: Any, limits: Limits) -> Any:
-    limit: Any = getattr(limits, option.limit) if isinstance(option.limit, str) else option.limit
+    limit = _limit(option.limit, limits)
     if option.repeated:
         _check_count(name, option, len(row), limits)
         return [_decode(entry, f"an entry of {name}", limit) for entry in row if entry]
@@ -83,6 +98,10 @@ def _read(name: str, option: Option, row: Any, limits: Limits) -> Any:
     return value
 
 
+def _limit(number_or_setting: int | str | None, limits: Limits) -> Any:
+    return getattr(limits, number_or_setting) if isinstance(number_or_setting, str) else number_or_setting
+
+
 def _check_number(name: str, option: Option, value: float, limit: int | None) -> float:
     if limit and not 1 <= value <= limit:
         raise InvalidRequest(f"{name} must be from 1 to {limit}, not {value}")
@@ -92,7 +111,7 @@ def _check_number(name: str, option: Option, value: float, limit: int | None) ->
 
 
 def _check_count(name: str, option: Option, count: int, limits: Limits) -> None:
-    if option.items and count > (limit := getattr(limits, option.items[1])):
+    if option.items and count > (limit := _limit(option.items[1], limits)):
         raise InvalidRequest(f"{name} has {count} {option.items[0]}; the limit is {limit}")
 
 

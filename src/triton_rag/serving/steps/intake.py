@@ -15,6 +15,7 @@ _ROUTE_INPUTS: dict[str, Route] = {
     "search_query": "rag_search",
     "embed_query": "rag_embed",
     "text_input": "llm_text",
+    "stream_text_input": "llm_text_stream",
 }
 _MAX_ID_CHARS = 256
 
@@ -30,8 +31,8 @@ class Intake(Step):
         text_input = text_inputs.pop()
         route, rows = _ROUTE_INPUTS[text_input], len(call.inputs[text_input])
         request_id, pipeline = call.id or uuid.uuid4().hex, self.context.pipeline
-        if route == "rag_stream" and rows > 1:
-            raise InvalidRequest(f"rag_stream takes one row, not {rows}; send a request for each question")
+        if route.endswith("_stream") and rows > 1:
+            raise InvalidRequest(f"{route} takes one row, not {rows}; send a request for each question")
 
         requests = []
         for row in range(rows):

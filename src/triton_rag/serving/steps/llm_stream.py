@@ -2,6 +2,7 @@
 
 from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.serving.calls import Reply, Tensors, stack
+from triton_rag.serving.request import LLM_ROUTES
 from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
 from triton_rag.serving.steps.postprocessor import closing_details
@@ -24,7 +25,8 @@ class LlmStream(GeneratingStep):
         else:
             # The job comes first, so that an engine that is down is an error before anything is sent.
             async with self.generating(item) as generation:
-                send("sources", request.sources(pipeline))
+                if request.route not in LLM_ROUTES:
+                    send("sources", request.sources(pipeline))
                 async for tokens in generation:
                     send("response", answer.add(tokens))
                     if answer.stopped:

@@ -7,7 +7,7 @@ from triton_rag.rag.pipeline import Prepared, Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
 from triton_rag.serving.native.tickets import NativeTickets
-from triton_rag.serving.request import Request
+from triton_rag.serving.request import LLM_ROUTES, Request
 from triton_rag.serving.steps.batching import BatchingStep, Item
 
 
@@ -39,8 +39,14 @@ class PromptBuilderStep(BatchingStep):
 
     def _prepare(self, request: Request) -> Prepared:
         question, max_tokens = request.question, request.sampling.max_tokens
-        if request.route == "llm_text":
-            return Prepared(self._rag.prompts().build_chat([("user", question.text)], max_tokens))
+        if request.route in LLM_ROUTES:
+            system = [("system", question.instructions)] if question.instructions else []
+            chat = [
+                *system,
+                *((turn.role, turn.content) for turn in question.history),
+                ("user", question.text),
+            ]
+            return Prepared(self._rag.prompts().build_chat(chat, max_tokens))
         return self._rag.prepare(question, request.retrieved, max_tokens)
 
     def _tensors(self, request: Request, prepared: Prepared) -> Row:
