@@ -64,7 +64,7 @@ def _search(arguments: argparse.Namespace) -> None:
     for source in found.sources:
         text = " ".join(printable(source.text).split())
         preview = text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
-        print(f"{_label(source)}  score {source.score:.2f}")
+        print(f"{_label(source, found.sources)}  score {source.score:.2f}")
         print(textwrap.fill(preview, 100, initial_indent="    ", subsequent_indent="    "), end="\n\n")
     if not found.sources:
         print("No passage was found.")
@@ -79,7 +79,7 @@ def _print_answer(chunks: "Iterable[Chunk]") -> None:
         if chunk.details:
             _print_notes(chunk.details)
     if sources:
-        print("\nSources:", *map(_label, sources), sep="\n")
+        print("\nSources:", *(_label(source, sources) for source in sources), sep="\n")
 
 
 def _print_notes(details: "Details") -> None:
@@ -125,9 +125,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
-def _label(source: "Source") -> str:
-    page = f", page {source.page}" if source.page else ""
-    return " ".join(printable(f"[{source.n}] {source.title} ({source.doc_id}{page})").split())
+def _label(source: "Source", sources: "list[Source]") -> str:
+    """Names a source. Its heading tells it from the others of the same document."""
+    title, page = source.title, f", page {source.page}" if source.page else ""
+    if source.heading not in ("", title) and sum(other.doc_id == source.doc_id for other in sources) > 1:
+        title = f"{title} > {source.heading.removeprefix(f'{title} > ')}"
+    return " ".join(printable(f"[{source.n}] {title} ({source.doc_id}{page})").split())
 
 
 def _client(arguments: argparse.Namespace) -> "Client":

@@ -1,6 +1,7 @@
 """Loads a folder in BEIR layout, or a table of questions."""
 
 import hashlib
+import logging
 import random
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from triton_rag.documents.cleaning import clean, decode
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Dataset, Example
 from triton_rag.evaluation.question_table import read_question_table
+from triton_rag.feedback.export import UNFILLED
 from triton_rag.rag.model import Message
 
 _LAYOUT = (
     "a dataset is a CSV file, or a folder with queries.jsonl and either documents/ "
     "or corpus.jsonl and qrels/test.tsv"
 )
+_log = logging.getLogger(__name__)
 
 
 class _Record(msgspec.Struct):
@@ -53,14 +56,19 @@ class _Document(_Record):
 _R = TypeVar("_R", bound=_Record)
 
 
-def load_dataset(path: Path) -> Dataset:
+def load_dataset(path: Path, *, may_be_unfilled: bool = False) -> Dataset:
+    """With `may_be_unfilled`, a table whose answers all remain to be filled in gives an empty dataset."""
+    unfilled = 0
     if path.is_dir():
         dataset = _read_folder(path)
     elif path.is_file():
-        dataset = Dataset(path.name, read_question_table(path))
+        examples, unfilled = read_question_table(path)
+        dataset = Dataset(path.name, examples)
     else:
         raise RagError(f"{path} does not exist; {_LAYOUT}")
-    if not dataset.examples:
+    if unfilled:
+        _log.warning("Skipped %d question(s) of %s, whose answer is still %s", unfilled, path, UNFILLED)
+    if not dataset.examples and not (unfilled and may_be_unfilled):
         raise RagError(f"{path} has no questions with an answer or a relevant document")
     return dataset
 

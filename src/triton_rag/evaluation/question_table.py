@@ -11,31 +11,45 @@ from pathlib import Path
 from triton_rag.documents.cleaning import clean, decode, one_line
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example
+from triton_rag.feedback.export import UNFILLED, unguarded
+from triton_rag.rag.model import Message
 
 _COLUMNS = {
     "question": re.compile(r"questions?|query"),
     "answer": re.compile(r"(expected|gold|correct)?answers?\d*"),
     "document": re.compile(r"doc(ument)?(id)?\d*"),
+    "earlier": re.compile(r"earlierquestions?"),
 }
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 20
 _MAX_BYTES = 100_000_000
 
 
-def read_question_table(file: Path) -> list[Example]:
-    """Rows with the same question add to its answers. One with no answer or document should be refused."""
-    examples: dict[str, Example] = {}
+def read_question_table(file: Path) -> tuple[list[Example], int]:
+    """Returns the questions, and the number of rows that were skipped because their answer is not filled in.
+
+    Rows with the same question add to its answers. One with no answer or document should be refused.
+    """
+    examples: dict[tuple[str, ...], Example] = {}
+    unfilled = 0
     for line, cells in _rows(file):
         if not cells["question"]:
             raise RagError(f"{file}, line {line}: there is an answer but no question")
-        text = cells["question"][0]
-        known = examples.get(text) or Example(f"line {line}", text)
-        examples[text] = replace(
+        answers, documents = ([*map(one_line, cells[role])] for role in ("answer", "document"))
+        filled = [answer for answer in answers if answer.casefold() != UNFILLED]
+        if answers and not filled and not documents:
+            unfilled += 1
+            continue
+        text = one_line(cells["question"][0])
+        earlier = [question for cell in cells["earlier"] for question in cell.splitlines()]
+        history = tuple(Message(role="user", content=question) for question in earlier)
+        known = examples.get((*earlier, text)) or Example(f"line {line}", text, history=history)
+        examples[*earlier, text] = replace(
             known,
-            answers=tuple(dict.fromkeys([*known.answers, *cells["answer"]])),
-            relevant=known.relevant | dict.fromkeys(cells["document"], 1),
+            answers=tuple(dict.fromkeys([*known.answers, *filled])),
+            relevant=known.relevant | dict.fromkeys(documents, 1),
         )
-    return list(examples.values())
+    return list(examples.values()), unfilled
 
 
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, list[str]]]]:
@@ -48,7 +62,7 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, list[str]]]]:
     line = header_line + 1
     try:
         for row in reader:
-            row = [one_line(cell) for cell in row]
+            row = [unguarded(cell).strip() for cell in row]
             if any(row[len(roles) :]):
                 raise csv.Error("more cells than the header has")
             cells = {

@@ -43,6 +43,8 @@ class Family:
 
 
 ANSWERS = Family("rag_answers_total", "COUNTER", "Rows answered, by route and finish reason")
+CONFIDENCE = Family("rag_confidence_total", "COUNTER", "Questions answered or refused, by confidence")
+FEEDBACK = Family("rag_feedback_total", "COUNTER", "Ratings that users gave to answers")
 FAILURES = Family("rag_failures_total", "COUNTER", "Requests refused or failed, by step and cause")
 LATENCY = Family("rag_request_seconds", "HISTOGRAM", "Time from arrival to the whole answer", _SECONDS)
 FIRST_TOKEN = Family("rag_first_token_seconds", "HISTOGRAM", "Time from arrival to the first token", _SECONDS)

@@ -52,6 +52,7 @@ class _Details(msgspec.Struct):
     prompt_tokens: int
     completion_tokens: int
     timings_ms: dict[str, float]
+    confidence: str | None = None
 
 
 class Outcomes:
@@ -89,6 +90,8 @@ class Outcomes:
         seconds = {stage: ms / 1000 for stage, ms in details.timings_ms.items()}
         reason = details.finish_reason if details.finish_reason in _FINISH_REASONS else "other"
         self._metrics.count(metrics.ANSWERS, route=route, finish_reason=str(reason))
+        if details.confidence:
+            self._metrics.count(metrics.CONFIDENCE, confidence=details.confidence)
         if self._log_answers:
             milliseconds = details.timings_ms["total"]
             log.info("request %r on %s ended with %s in %.0f ms", envelope.id, route, reason, milliseconds)
@@ -118,6 +121,8 @@ class Outcomes:
                 declare(metrics.ANSWERS, route=route, finish_reason=reason)
             if route not in _RETRIEVAL_ROUTES:
                 declare(metrics.FIRST_TOKEN, route=route)
+                for confidence in ("high", "low"):
+                    declare(metrics.CONFIDENCE, confidence=confidence)
                 for stage in _STAGES_TIMED_BY_REQUEST:
                     declare(metrics.STAGE, stage=stage)
                 for family in (metrics.PROMPT_TOKENS, metrics.OUTPUT_TOKENS, metrics.BETWEEN_TOKENS):

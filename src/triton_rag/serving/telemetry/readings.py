@@ -1,8 +1,11 @@
 """Turns the state of admission, the engines and the index into metric readings."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 from triton_rag.engines.supervisor import Supervisor
+from triton_rag.errors import Unavailable
+from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.storage.collection import collection_folders
 from triton_rag.serving.admission.queue_refusals import QueueRefusals
@@ -37,6 +40,14 @@ def read_engines(supervisors: Sequence[Supervisor], slots: int) -> Iterator[Read
             # A figure that the engine does not report is absent, not zero.
             if status and (value := status.stats.get(name)) is not None:
                 yield family, labels, value
+
+
+def read_feedback() -> Iterator[Reading]:
+    """The gateway has no metrics port, so its ratings reach Triton's through the question log."""
+    # The gateway reports a broken log. It must not keep a step from loading.
+    with contextlib.suppress(Unavailable):
+        for rating, count in QuestionLog().totals().items():
+            yield metrics.FEEDBACK, {"rating": rating}, count
 
 
 def read_index(catalog: Catalog) -> Iterator[Reading]:

@@ -1,0 +1,38 @@
+"""What the question log knows of one answer."""
+
+from typing import Literal
+
+import msgspec
+
+Rating = Literal["up", "down"]
+
+
+class ShownDocument(msgspec.Struct, frozen=True):
+    collection: str
+    doc_id: str
+
+
+class Transcript(msgspec.Struct, frozen=True, kw_only=True):
+    question: str
+    # Earlier answers are left out, because `purge` could not tell which documents they quote.
+    earlier_questions: list[str]
+    answer: str
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    request_id: str
+    # When the question arrived, in Unix time.
+    time: float
+    # The names of the caller's key and user.
+    key: str | None
+    user: str | None
+    collections: list[str]
+    release: str | None
+    finish_reason: str
+    confidence: str | None
+    # Those of the sources or, for a refusal, the closest ones.
+    documents: list[ShownDocument]
+    # This is None unless `question_log.enabled` was set.
+    transcript: Transcript | None
+    rating: Rating | None = None
+    comment: str = ""

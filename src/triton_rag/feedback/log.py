@@ -1,0 +1,154 @@
+"""Stores the question log in `$TRITON_RAG_HOME/questions.sqlite`."""
+
+import contextlib
+import hashlib
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from triton_rag import paths
+from triton_rag.errors import Unavailable
+from triton_rag.feedback.entry import Entry, Rating
+
+_FORMAT = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+-- `entry` is an Entry as JSON. A request with several rows has one for each.
+CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, request_id TEXT, time REAL, entry TEXT);
+CREATE INDEX IF NOT EXISTS entries_by_request ON entries (request_id);
+CREATE INDEX IF NOT EXISTS entries_by_time ON entries (time);
+-- These keep out an answer that was still being generated when its document was erased.
+CREATE TABLE IF NOT EXISTS erasures (digest TEXT PRIMARY KEY, time REAL);
+-- These never fall, so they can be published as counters.
+CREATE TABLE IF NOT EXISTS totals (rating TEXT PRIMARY KEY, count INTEGER);
+INSERT OR IGNORE INTO totals VALUES ('up', 0), ('down', 0);
+-- The gateway records its setting here, so that a command with another pipeline applies the same one.
+CREATE TABLE IF NOT EXISTS retention (id INTEGER PRIMARY KEY, seconds REAL);
+PRAGMA user_version = {_FORMAT};
+COMMIT;
+"""
+_SHOWS_DOCUMENT = """EXISTS (
+    SELECT 1 FROM json_each(entry, '$.documents')
+    WHERE json_extract(value, '$.collection') = ? AND json_extract(value, '$.doc_id') = ?
+)"""
+_RATE = "UPDATE entries SET entry = json_set(entry, '$.rating', ?, '$.comment', ?) WHERE request_id = ?"
+_LOCK_SECONDS = 30
+
+
+class QuestionLog:
+    """Each method is one transaction, so any thread or process may call it. Only writing creates the file."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.file = (home or paths.home()) / "questions.sqlite"
+
+    def keep_for(self, seconds: float) -> None:
+        """Sets the retention time. Every later transaction begins by erasing what is older."""
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO retention VALUES (1, ?)", [seconds])
+
+    def expire(self) -> None:
+        with self._transaction(create=False):
+            pass
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        with self._transaction() as database:
+            _insert(database, entries)
+
+    def rate(self, request_id: str, rating: Rating, comment: str | None, unlogged: list[Entry]) -> bool:
+        """Rates a request, and returns whether it is in the log. `unlogged` is added first if it is not.
+
+        A comment of None keeps the earlier one.
+        """
+        with self._transaction() as database:
+            if not _select(database, "request_id = ?", request_id):
+                _insert(database, unlogged)
+            if not (entries := _select(database, "request_id = ?", request_id)):
+                return False
+            database.execute(_RATE, [rating, entries[0].comment if comment is None else comment, request_id])
+            if rating != entries[0].rating:
+                database.execute("UPDATE totals SET count = count + 1 WHERE rating = ?", [rating])
+            return True
+
+    def find(self, request_id: str) -> list[Entry]:
+        with self._transaction(create=False) as database:
+            return _select(database, "request_id = ?", request_id)
+
+    def newest(
+        self,
+        count: int | None = None,
+        collection: str | None = None,
+        rating: Rating | None = None,
+        confidence: str | None = None,
+    ) -> list[Entry]:
+        """Returns the entries that meet every given condition, newest first."""
+        condition = """
+            (?1 IS NULL OR ?1 IN (SELECT value FROM json_each(entry, '$.collections')))
+            AND (?2 IS NULL OR ?2 = json_extract(entry, '$.rating'))
+            AND (?3 IS NULL OR ?3 = json_extract(entry, '$.confidence'))
+            ORDER BY time DESC LIMIT coalesce(?4, -1)
+        """
+        with self._transaction(create=False) as database:
+            return _select(database, condition, collection, rating, confidence, count)
+
+    def totals(self) -> dict[str, int]:
+        """Returns how often each rating has been given, including those of erased entries."""
+        with self._transaction(create=False) as database:
+            return dict(database.execute("SELECT rating, count FROM totals"))
+
+    def erase_document(self, collection: str, doc_id: str) -> int:
+        """Erases every entry whose answer drew on a document or named it, and returns how many there were."""
+        with self._transaction(create=False) as database:
+            erasure = _digest(collection, doc_id), time.time()
+            database.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?)", erasure)
+            return database.execute(
+                f"DELETE FROM entries WHERE {_SHOWS_DOCUMENT}", [collection, doc_id]
+            ).rowcount
+
+    @contextlib.contextmanager
+    def _transaction(self, create: bool = True) -> Iterator[sqlite3.Connection]:
+        """Without `create`, an empty log in memory stands in for a file that does not exist."""
+        try:
+            if create:
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+                if not self.file.exists():
+                    self.file.touch(mode=0o600)
+            place = self.file if self.file.exists() else ":memory:"
+            with contextlib.closing(sqlite3.connect(place, _LOCK_SECONDS)) as database, database:
+                self._prepare(database)
+                database.execute(
+                    "DELETE FROM entries WHERE time < ? - (SELECT seconds FROM retention)", [time.time()]
+                )
+                yield database
+        except (sqlite3.Error, OSError) as error:
+            raise Unavailable(f"cannot use the question log {self.file}: {error}") from None
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        # Otherwise erased text would stay in the file's free pages.
+        database.execute("PRAGMA secure_delete = ON")
+        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:
+            raise Unavailable(
+                f"{self.file} has format {found}, and this version reads {_FORMAT}; upgrade triton-rag"
+            )
+        if not found:
+            database.executescript(_SCHEMA)
+
+
+def _insert(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        erased_since = "SELECT 1 FROM erasures WHERE digest = ? AND time >= ?"
+        digests = (_digest(document.collection, document.doc_id) for document in entry.documents)
+        if not any(database.execute(erased_since, [digest, entry.time]).fetchone() for digest in digests):
+            row = entry.request_id, entry.time, msgspec.json.encode(entry).decode()
+            database.execute("INSERT INTO entries (request_id, time, entry) VALUES (?, ?, ?)", row)
+
+
+def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Entry]:
+    rows = database.execute(f"SELECT entry FROM entries WHERE {condition}", values)
+    return [msgspec.json.decode(entry, type=Entry) for (entry,) in rows]
+
+
+def _digest(collection: str, doc_id: str) -> str:
+    return hashlib.sha256(f"{collection}/{doc_id}".encode()).hexdigest()
