@@ -34,7 +34,7 @@ def register(subcommands: Subcommands) -> None:
         ("search", _search, "List a running server's best passages for a question"),
     ):
         parser = add_command(subcommands, name, run, summary)
-        parser.add_argument("question", type=_as_utf8, metavar="QUESTION")
+        parser.add_argument("question", type=as_utf8, metavar="QUESTION")
         parser.add_argument(
             "--url", help="Triton's HTTP or gRPC address, or the gateway's; default: the pipeline's"
         )
@@ -47,19 +47,19 @@ def register(subcommands: Subcommands) -> None:
 def _ask(arguments: argparse.Namespace) -> None:
     # So that `kill` cancels the request, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with _client(arguments) as client:
+    with connect(arguments) as client:
         if arguments.json:
-            _print_json(client.ask(arguments.question, **_options(arguments)))
+            print_result(client.ask(arguments.question, **_options(arguments)))
             return
         with contextlib.closing(client.stream(arguments.question, **_options(arguments))) as chunks:
             _print_answer(chunks)
 
 
 def _search(arguments: argparse.Namespace) -> None:
-    with _client(arguments) as client:
+    with connect(arguments) as client:
         found = client.search(arguments.question, **_options(arguments))
     if arguments.json:
-        _print_json(found)
+        print_result(found)
         return
     for source in found.sources:
         text = " ".join(printable(source.text).split())
@@ -116,7 +116,7 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
     print(printable("\n".join(lines)), file=sys.stderr)
 
 
-def _print_json(result: BaseModel) -> None:
+def print_result(result: BaseModel) -> None:
     """JSON escapes only some control characters by itself."""
     print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", result.model_dump_json(indent=2)))
 
@@ -133,7 +133,7 @@ def _label(source: "Source", sources: "list[Source]") -> str:
     return " ".join(printable(f"[{source.n}] {title} ({source.doc_id}{page})").split())
 
 
-def _client(arguments: argparse.Namespace) -> "Client":
+def connect(arguments: argparse.Namespace) -> "Client":
     from triton_rag.client.clients import Client
 
     key = arguments.key or os.environ.get(_KEY_VARIABLE)
@@ -146,12 +146,12 @@ def _client(arguments: argparse.Namespace) -> "Client":
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     try:
-        conditions = json.loads(_as_utf8(arguments.filter)) if arguments.filter else None
+        conditions = json.loads(as_utf8(arguments.filter)) if arguments.filter else None
     except (ValueError, RecursionError) as error:
         raise RagError(f"""--filter must be JSON like '{{"team": "storage"}}': {error}""") from None
     return {"collection": arguments.collection, "filter": conditions, "explain": arguments.explain or None}
 
 
-def _as_utf8(argument: str) -> str:
+def as_utf8(argument: str) -> str:
     """Under an ASCII locale, the other bytes of an argument arrive as surrogates."""
     return argument.encode(errors="surrogateescape").decode(errors="replace")

@@ -11,7 +11,7 @@ from triton_rag.cli.querying import printable
 from triton_rag.errors import RagError
 
 if TYPE_CHECKING:
-    from triton_rag.feedback.entry import Entry
+    from triton_rag.feedback.entry import Entry, Rating
 
 _TURN_ON = "questions are kept only with `enabled = true` under [question_log]"
 _PREVIEW_CHARS = 70
@@ -39,7 +39,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.request_id:
         _show(log.find(arguments.request_id.strip()), arguments.json)
     elif arguments.export:
-        rating = arguments.rating or (None if confidence else "down")
+        rating: Rating | None = arguments.rating or (None if confidence else "down")
         entries = log.newest(arguments.limit, arguments.collection, rating, confidence)
         _export(entries, arguments.export, arguments.json)
     else:

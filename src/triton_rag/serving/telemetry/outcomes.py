@@ -32,7 +32,7 @@ _CAUSES: dict[type, str] = {
 _UNAVAILABLE_AT = {"intake": "shutting_down", "llm": "engine_down", "llm_stream": "engine_down"}
 _ROUTES_ENDING_AT = {
     "postprocessor": ("rag_pipeline", "llm_text"),
-    "llm_stream": ("rag_stream",),
+    "llm_stream": ("rag_stream", "llm_text_stream"),
     "reranker": ("rag_search",),
     "query_encoder": ("rag_embed",),
 }
