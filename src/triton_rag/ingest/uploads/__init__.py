@@ -1,0 +1,1 @@
+"""Documents that applications put, change and delete, beside those that `index` mirrors."""
