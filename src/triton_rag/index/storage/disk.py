@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,28 +10,34 @@ import msgspec
 
 from triton_rag.errors import RagError
 
-FORMAT = 1
-
 
 class Corrupt(RagError):
     """Stored files are missing or differ from what was written."""
 
 
 class Stored(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+    """The default of `format` is the version that is written, and the newest that can be read."""
+
+    format: int = 1
 
 
 _S = TypeVar("_S", bound=Stored)
 
 
 def read_stored(file: Path, shape: type[_S]) -> _S:
+    newest = _newest_format(shape)
     try:
         data = file.read_bytes()
-        if (found := msgspec.json.decode(data, type=Stored).format) > FORMAT:
-            raise RagError(f"{file} has format {found}, and this version reads {FORMAT}; upgrade triton-rag")
+        if (found := msgspec.json.decode(data, type=Stored).format) > newest:
+            raise RagError(f"{file} has format {found}, and this version reads {newest}; upgrade triton-rag")
         return msgspec.json.decode(data, type=shape)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Corrupt(f"{file} is corrupt or missing ({error})") from None
+
+
+@cache
+def _newest_format(shape: type[Stored]) -> int:
+    return next(field.default for field in msgspec.structs.fields(shape) if field.name == "format")
 
 
 def write_stored(file: Path, value: Stored) -> None:

@@ -23,15 +23,17 @@ class Tuning(msgspec.Struct, frozen=True):
     recall: float = 1.0
 
 
-class BuildInputs(msgspec.Struct, frozen=True):
+class BuildInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     """The inputs, besides the documents themselves, that decide what a release holds."""
 
-    # The source paths, as file URIs, since those can hold names in any encoding.
+    # URLs. A path is a file URI, since those can hold names in any encoding.
     sources: tuple[str, ...]
     # A fingerprint of the readers' version, the document settings and the tokenizer.
     reading: str
     kind: Kind
     min_recall: float
+    # Left out when empty, since the seal of a format 1 manifest does not cover it.
+    exclude: tuple[str, ...] = ()
 
 
 class Manifest(Stored, kw_only=True):
