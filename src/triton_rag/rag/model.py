@@ -32,6 +32,11 @@ class Question(msgspec.Struct, kw_only=True):
     # The LLM's wordings of the question, with `retrieval.rewrite`.
     rewrites: list[str] = []
 
+    @property
+    def asked_collections(self) -> list[str | None]:
+        """The collections to search, each once. None stands for the default one."""
+        return [*dict.fromkeys(self.collections)] or [self.collection]
+
 
 class Query(msgspec.Struct, kw_only=True):
     """How a question was understood."""
@@ -63,6 +68,12 @@ class Candidate(msgspec.Struct, kw_only=True):
     row: int = -1
     # The question's terms that the passage holds.
     terms: list[str] = []
+    collection: str = ""
+
+    @property
+    def document(self) -> tuple[str, str]:
+        """Tells documents apart, since two collections may use the same id."""
+        return self.collection, self.passage.doc_id
 
     @property
     def searchable(self) -> str:

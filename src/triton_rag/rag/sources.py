@@ -8,7 +8,6 @@ from urllib.parse import quote
 from triton_rag.rag.context.selection import Selection
 from triton_rag.rag.model import Candidate, Retrieved
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.types import Passage
 
 _PLACE = ("doc_id", "title", "heading", "start", "end", "page")
 _CLOSEST = 3
@@ -16,19 +15,24 @@ _CLOSEST = 3
 
 def describe_sources(found: Retrieved, pipeline: Pipeline) -> list[dict[str, Any]]:
     return [
-        {"n": n, **_place(c.passage), "text": c.passage.text, "metadata": c.passage.metadata}
-        | {"score": c.score, "url": _url(c.passage, found.collection, pipeline)}
+        {"n": n, **_place(c), "text": c.passage.text, "metadata": c.passage.metadata}
+        | {"score": c.score, "url": _url(c, pipeline)}
         for n, c in enumerate(found.candidates, 1)
     ]
 
 
 def closest_documents(found: Retrieved, pipeline: Pipeline) -> list[dict[str, Any]]:
-    documents: dict[str, Passage] = {}
+    documents: dict[tuple[str, str], Candidate] = {}
     for candidate in found.candidates:
-        documents.setdefault(candidate.passage.doc_id, candidate.passage)
+        documents.setdefault(candidate.document, candidate)
     return [
-        {"doc_id": passage.doc_id, "title": passage.title, "url": _url(passage, found.collection, pipeline)}
-        for passage in list(documents.values())[:_CLOSEST]
+        {
+            "doc_id": c.passage.doc_id,
+            "title": c.passage.title,
+            "url": _url(c, pipeline),
+            "collection": c.collection,
+        }
+        for c in list(documents.values())[:_CLOSEST]
     ]
 
 
@@ -47,7 +51,7 @@ def explain_search(found: Retrieved, selection: Selection | None = None) -> dict
         "need": found.query.need,
         "similarity": found.similarity,
         "candidates": [
-            _place(c.passage)
+            _place(c)
             | {"score": c.score, "relevance": c.relevance}
             | (_fate(c, selection) if selection else {})
             for c in listed
@@ -60,14 +64,15 @@ def _fate(candidate: Candidate, selection: Selection) -> dict[str, Any]:
     return {"sent": candidate.row in selection.sent, "reason": reason}
 
 
-def _place(passage: Passage) -> dict[str, Any]:
-    return {key: getattr(passage, key) for key in _PLACE}
+def _place(candidate: Candidate) -> dict[str, Any]:
+    return {key: getattr(candidate.passage, key) for key in _PLACE} | {"collection": candidate.collection}
 
 
-def _url(passage: Passage, collection: str, pipeline: Pipeline) -> str | None:
+def _url(candidate: Candidate, pipeline: Pipeline) -> str | None:
+    passage = candidate.passage
     if isinstance(own := passage.metadata.get("url"), str) and own:
         return own
-    if not (settings := pipeline.collections.get(collection)) or not settings.url_template:
+    if not (settings := pipeline.collections.get(candidate.collection)) or not settings.url_template:
         return None
     stem = passage.doc_id.removesuffix(PurePosixPath(passage.doc_id).suffix)
     return settings.url_template.format(

@@ -19,8 +19,7 @@ def arrange(chosen: Sequence[Candidate], excerpts: Sequence[Excerpt], merge: boo
         last = runs[-1][-1] if runs else None
         if (
             last
-            and (last.passage.doc_id, standing.get(last.row))
-            == (candidate.passage.doc_id, standing.get(candidate.row))
+            and (last.document, standing.get(last.row)) == (candidate.document, standing.get(candidate.row))
             and (candidate.row == last.row + 1 or candidate.row in standing)
         ):
             runs[-1].append(candidate)

@@ -65,11 +65,12 @@ def weigh_claims(found: Retrieved, settings: ContextSettings, max_passages: int 
         ]
         claims += [each for claim in claims if claim.strength >= 0 for each in _neighbours(claim, by_row)]
     strongest: dict[int, Claim] = {}
-    sections: set[tuple[str, str]] = set()
+    sections: set[tuple[str, ...]] = set()
     for claim in sorted(claims, key=lambda claim: -claim.strength):
+        section = (*claim.candidate.document, claim.candidate.passage.heading)
         if len(sections) < max(_MAX_SECTIONS, max_passages or 0):
-            sections.add((claim.candidate.passage.doc_id, claim.candidate.passage.heading))
-        is_in = (claim.candidate.passage.doc_id, claim.candidate.passage.heading) in sections
+            sections.add(section)
+        is_in = section in sections
         strongest.setdefault(claim.candidate.row, claim if is_in else claim._replace(strength=-math.inf))
     return list(strongest.values())
 
@@ -115,8 +116,7 @@ def _own_claims(found: Retrieved, margin: float, unranked: int) -> Iterator[Clai
                 * held
                 * (1 + is_new_title),
                 "found by the second search": _FOR_SECOND_SEARCH * any(candidate is c for c in found.linked),
-                "in the first result's document": _FOR_SAME_DOCUMENT
-                * (passage.doc_id == first.passage.doc_id),
+                "in the first result's document": _FOR_SAME_DOCUMENT * (candidate.document == first.document),
             }
             reason = next(iter(gains)) if strength >= 0 else max(gains, key=gains.__getitem__)
             yield Claim(candidate, min(margin, strength + sum(gains.values())), reason)

@@ -117,9 +117,7 @@ def _table_start(candidate: Candidate, by_row: dict[int, Candidate]) -> list[Can
     """Returns the passage with the header, if this one begins with a bare row of a table."""
     if not (candidate.passage.continues and "|" in candidate.passage.text.partition("\n")[0]):
         return []
-    before = [
-        c for c in by_row.values() if c.row < candidate.row and c.passage.doc_id == candidate.passage.doc_id
-    ]
+    before = [c for c in by_row.values() if c.row < candidate.row and c.document == candidate.document]
     return sorted((c for c in before if not c.passage.continues), key=lambda c: c.row)[-1:]
 
 

@@ -29,7 +29,7 @@ def named_files(text: str, reach: Reach) -> list[range]:
         before = re.split("[\"'“‘`(]", text[: match.start()])[-1].split(" ")[-_MAX_WORDS_IN_A_NAME:]
         for start in range(len(before)):
             path = f"/{' '.join(before[start:])}{ending}".lower()
-            if found := [rows for name, rows in similar.items() if f"/{name}".lower().endswith(path)]:
+            if found := [rows for name, rows in similar if f"/{name}".lower().endswith(path)]:
                 break
         files += found if len(found) <= _MAX_FILES else []
     return list(dict.fromkeys(files))
@@ -43,7 +43,7 @@ def part_to_summarize(subject: str, candidates: Sequence[Candidate], reach: Reac
     named = []
     for candidate in candidates[:_CANDIDATES_FOR_SUMMARY]:
         passage, trail = candidate.passage, candidate.passage.heading.split(" > ")
-        support = sum(c.score for c in candidates if c.passage.doc_id == passage.doc_id) / total
+        support = sum(c.score for c in candidates if c.document == candidate.document) / total
         labels = [("", passage.title), ("", PurePosixPath(passage.doc_id).stem)]
         labels += [(" > ".join(trail[: depth + 1]), label) for depth, label in enumerate(trail)]
         for heading, label in labels:
@@ -51,8 +51,8 @@ def part_to_summarize(subject: str, candidates: Sequence[Candidate], reach: Reac
             if (match := 2 * len(wanted & terms) / max(len(wanted) + len(terms), 1)) >= _LEAST_MATCH:
                 named.append((match + support, candidate, heading))
     _, candidate, heading = max(named, key=lambda each: each[0], default=(0, candidates[0], ""))
-    rows = reach.outline.document_rows(candidate.row)
-    entries = reach.outline.entries(rows)
+    rows = reach.document_rows(candidate.row)
+    entries = reach.entries(rows)
     if sum(entry.characters for entry in entries) <= room:
         return rows
     return section_rows(entries, candidate.row, heading) if named else None
@@ -72,7 +72,7 @@ def is_under(heading: str, parent: str) -> bool:
 
 def excerpt(reason: ExcerptReason, rows: range, reach: Reach, room: int) -> Excerpt:
     """Takes the sections' openings, spread evenly, then the other passages, up to `room` characters."""
-    entries = reach.outline.entries(rows)
+    entries = reach.entries(rows)
     openings = {next(run).row for _, run in groupby(entries, key=lambda entry: entry.heading)}
     # Sorting by the reversed bits of a position halves the gaps again and again.
     order = sorted(entries, key=lambda e: (e.row not in openings, f"{e.row - rows.start:032b}"[::-1]))

@@ -16,13 +16,11 @@ def rows_around(candidate: Candidate, reach: Reach) -> Iterator[int]:
     row, heading, document = (
         candidate.row,
         candidate.passage.heading,
-        reach.outline.document_rows(candidate.row),
+        reach.document_rows(candidate.row),
     )
     if len(document) == 1:
         return
-    entries = reach.outline.entries(
-        range(max(document.start, row - _MAX_ROWS), min(document.stop, row + _MAX_ROWS))
-    )
+    entries = reach.entries(range(max(document.start, row - _MAX_ROWS), min(document.stop, row + _MAX_ROWS)))
     at = row - entries[0].row
     for side in (entries[at + 1 :], entries[:at][::-1]):
         spent = 0.0

@@ -1,10 +1,15 @@
-"""The part of a release that one request may see."""
+"""What one request may see of its collections' releases, as one range of rows."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import heapq
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from triton_rag.index.outline import Entry
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.rag.model import Candidate, Question
 from triton_rag.types import Hit
@@ -13,6 +18,16 @@ from triton_rag.types import Hit
 if TYPE_CHECKING:
     from triton_rag.index.release import Release
 
+_ROWS_BETWEEN_RELEASES = 1 << 40
+
+
+class _Part(NamedTuple):
+    release: "Release"
+    # None is every row.
+    allowed: NDArray[np.bool_] | None
+    # What is added to the release's own row numbers.
+    offset: int
+
 
 class Reach:
     """Every search for a request goes through here, so none can find what its filter or groups hide.
@@ -20,45 +35,103 @@ class Reach:
     Access is by document, so the rows around a row that was found are within reach too.
     """
 
-    def __init__(self, release: "Release", question: Question) -> None:
-        self._release, self.outline, self.terms = release, release.outline, release.terms
-        self.collection, self.release_id = release.collection, release.id
-        self._allowed = release.allowed_rows(question.filter, question.groups)
+    def __init__(self, releases: Sequence["Release"], question: Question) -> None:
+        self._parts = [
+            _Part(release, release.allowed_rows(question.filter, question.groups), n * _ROWS_BETWEEN_RELEASES)
+            for n, release in enumerate(releases)
+        ]
+        self.collections = [release.collection for release in releases]
+        self.release_id, self.terms = releases[0].id, releases[0].terms
         self._filtered = bool(question.filter)
 
     def by_vectors(self, vectors: Vectors, count: int) -> list[list[Hit]]:
-        return self._release.search_vectors(vectors, count, self._allowed)
+        found = [part.release.search_vectors(vectors, count, part.allowed) for part in self._parts]
+        weights = [1.0] * len(self._parts)
+        return [self._merged(rankings, weights, count) for rankings in zip(*found, strict=True)]
 
     def by_keywords(self, text: str, count: int) -> list[Hit]:
-        return self._release.search_keywords(text, count, self._allowed)
+        rankings = [part.release.search_keywords(text, count, part.allowed) for part in self._parts]
+        # BM25 weighs a rare word at about log(passages), which would bury a small collection's hits.
+        weights = [1 / math.log(part.release.manifest.passages + 2) for part in self._parts]
+        return self._merged(rankings, weights, count)
 
     def by_similar_words(self, word: str, edits: int, count: int) -> list[Hit]:
-        return self._release.search_similar_words(word, edits, count, self._allowed)
+        return [
+            Hit(row + offset, score)
+            for release, allowed, offset in self._parts
+            for row, score in release.search_similar_words(word, edits, count, allowed)
+        ]
 
     def within(self, rows: range, vector: Vectors, count: int) -> list[Hit]:
         """Returns the nearest passages of one document that is within reach."""
-        similarities = self._release.vectors(rows) @ vector
+        release, _, offset = self._part_of(rows.start)
+        similarities = release.vectors(_shifted(rows, -offset)) @ vector
         return [Hit(rows[i], float(similarities[i])) for i in np.argsort(-similarities)[:count]]
 
     def allows(self, row: int) -> bool:
         """Within a document that is in reach, this is false only for a quotation of another e-mail."""
-        return self._allowed is None or bool(self._allowed[row])
+        _, allowed, offset = self._part_of(row)
+        return allowed is None or bool(allowed[row - offset])
 
-    def files_ending_in(self, ending: str) -> dict[str, range]:
-        found = self.outline.files_ending_in(ending).items()
-        return {name: rows for name, rows in found if any(map(self.allows, rows))}
+    def files_ending_in(self, ending: str) -> list[tuple[str, range]]:
+        found = [
+            (name, _shifted(rows, offset))
+            for release, _, offset in self._parts
+            for name, rows in release.outline.files_ending_in(ending).items()
+        ]
+        return [(name, rows) for name, rows in found if any(map(self.allows, rows))]
 
     def filtered_document(self) -> range | None:
         """Returns the rows of the only document within reach, if the request's filter leaves just one."""
-        if not self._filtered:
-            return None
-        every = range(self._release.manifest.passages)
-        allowed = every if self._allowed is None else np.flatnonzero(self._allowed)
-        rows = self.outline.document_rows(int(allowed[0])) if len(allowed) else None
-        return rows if rows and allowed[-1] < rows.stop else None
+        documents = set()
+        for release, allowed, offset in self._parts if self._filtered else ():
+            rows = range(release.manifest.passages) if allowed is None else np.flatnonzero(allowed)
+            documents |= {self.document_rows(int(row) + offset) for row in (*rows[:1], *rows[-1:])}
+        return documents.pop() if len(documents) == 1 else None
 
     def read(self, hits: Iterable[Hit]) -> list[Candidate]:
-        return [
-            Candidate(passage=self._release.passages([row])[0], score=float(score), row=row)
-            for row, score in hits
-        ]
+        candidates = []
+        for number, run in itertools.groupby(hits, key=lambda hit: hit.row // _ROWS_BETWEEN_RELEASES):
+            (release, _, offset), wanted = self._parts[number], list(run)
+            candidates += [
+                Candidate(passage=passage, score=float(score), row=row, collection=release.collection)
+                for (row, score), passage in zip(
+                    wanted, release.passages([hit.row - offset for hit in wanted]), strict=True
+                )
+            ]
+        return candidates
+
+    def document_rows(self, row: int) -> range:
+        release, _, offset = self._part_of(row)
+        return _shifted(release.outline.document_rows(row - offset), offset)
+
+    def document_name(self, row: int) -> tuple[str, str]:
+        release, _, offset = self._part_of(row)
+        return release.outline.document_name(row - offset)
+
+    def entries(self, rows: range) -> list[Entry]:
+        release, _, offset = self._part_of(rows.start)
+        entries = release.outline.entries(_shifted(rows, -offset))
+        return [entry._replace(row=entry.row + offset) for entry in entries] if offset else entries
+
+    def block_start(self, row: int) -> int:
+        release, _, offset = self._part_of(row)
+        return release.outline.block_start(row - offset) + offset
+
+    def _part_of(self, row: int) -> _Part:
+        return self._parts[row // _ROWS_BETWEEN_RELEASES]
+
+    def _merged(self, rankings: Sequence[list[Hit]], weights: Sequence[float], count: int) -> list[Hit]:
+        """Returns the best hits of the parts' rankings."""
+        if len(rankings) == 1:
+            return rankings[0]
+        hits = (
+            Hit(row + part.offset, score * weight)
+            for part, weight, ranking in zip(self._parts, weights, rankings, strict=True)
+            for row, score in ranking
+        )
+        return heapq.nlargest(count, hits, key=lambda hit: hit.score)
+
+
+def _shifted(rows: range, by: int) -> range:
+    return range(rows.start + by, rows.stop + by)

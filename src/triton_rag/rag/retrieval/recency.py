@@ -81,7 +81,7 @@ def newest_of(members: Sequence[Sequence[str]]) -> int | None:
 
 
 def _newest_section(candidate: Candidate, reach: Reach) -> range | None:
-    entries = reach.outline.entries(reach.outline.document_rows(candidate.row))
+    entries = reach.entries(reach.document_rows(candidate.row))
     first_rows: dict[str, int] = {}
     for entry in (next(run) for _, run in groupby(entries, lambda entry: entry.heading)):
         trail = entry.heading.split(" > ")
@@ -102,7 +102,7 @@ def _newest_document(candidate: Candidate, reach: Reach) -> range | None:
     for row, _ in reach.by_keywords(f"{title} {name}", _SERIES_DEPTH) + reach.by_keywords(
         title, _SERIES_DEPTH
     ):
-        doc_id, other = reach.outline.document_name(row)
+        doc_id, other = reach.document_name(row)
         if (title and _without_stamp(other) == title) or (
             (date_in(doc_id) or version_in(doc_id)) and _without_stamp(doc_id) == name
         ):
@@ -110,7 +110,7 @@ def _newest_document(candidate: Candidate, reach: Reach) -> range | None:
     members = reach.read(Hit(row, 0) for row in series.values())
     for labels in (_own_labels, lambda each: [str(each.metadata.get("modified", ""))]):
         if (newest := newest_of([labels(member.passage) for member in members])) is not None:
-            return reach.outline.document_rows(members[newest].row)
+            return reach.document_rows(members[newest].row)
     return None
 
 

@@ -65,7 +65,7 @@ class Retriever:
         batches: defaultdict[bytes, dict[int, _Task]] = defaultdict(dict)
         for position, (question, rows) in enumerate(zip(questions, vectors, strict=True)):
             query = understand(question, self._settings)
-            scope = [question.collection, question.filter, question.groups, self._depth(question)]
+            scope = [question.asked_collections, question.filter, question.groups, self._depth(question)]
             batches[msgspec.json.encode(scope, order="sorted")][position] = _Task(
                 question, query, rows[: len(query.texts)], for_prompt
             )
@@ -73,8 +73,9 @@ class Retriever:
         results: dict[int, Retrieved] = {}
         for batch in batches.values():
             tasks = list(batch.values())
-            reach = Reach(releases(tasks[0].question.collection), tasks[0].question)
-            pipeline = self._pipeline.for_collection(reach.collection)
+            first = tasks[0].question
+            reach = Reach([releases(name) for name in first.asked_collections], first)
+            pipeline = self._pipeline.for_collection(reach.collections[0])
             for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
                 if (query := self._clarified(found, reach)).changes:
                     task = _Task(task.question, query, self.encoder.encode_queries(query.texts), for_prompt)
@@ -84,13 +85,13 @@ class Retriever:
                 results[position] = found
         return [results[position] for position in range(len(questions))]
 
-    def _wanted(self, question: Question, collection: str = "") -> int:
+    def _wanted(self, question: Question, collection: str = "", for_prompt: bool = False) -> int:
         reranker, context = self._pipeline.reranker, self._pipeline.for_collection(collection).context
         # Twice the context, since some candidates may prove to be duplicates.
         least = max(
             reranker.candidates if reranker.enabled else _LEAST_CANDIDATES, 2 * (context.max_passages or 0)
         )
-        return max(question.max_passages or 0, least)
+        return max(question.max_passages or 0, least, PROMPT_CANDIDATES if for_prompt else 0)
 
     def _depth(self, question: Question) -> int:
         return max(_DEPTH, self._wanted(question))
@@ -121,9 +122,9 @@ class Retriever:
                 }
                 del similarities[1]
             mean = fuse((1 / len(scores), each.items()) for each in scores)
-            wanted = max(self._wanted(question, reach.collection), PROMPT_CANDIDATES * for_prompt)
+            wanted = self._wanted(question, reach.collections[0], for_prompt)
             yield Retrieved(
-                collection=reach.collection,
+                collection=reach.collections[0],
                 release=reach.release_id,
                 candidates=reach.read(best_hits(mean, wanted)),
                 query=query,
@@ -133,8 +134,9 @@ class Retriever:
     def _clarified(self, found: Retrieved, reach: Reach) -> Query:
         """Returns the query with its typos corrected, and each abbreviation followed by its meaning."""
         text, candidates = found.query.text, found.candidates[:_CANDIDATES_FOR_WORDING]
-        collection = self._pipeline.collections.get(reach.collection)
-        meanings = abbreviations.from_glossary(text, collection.glossary) if collection else {}
+        settings = filter(None, map(self._pipeline.collections.get, reversed(reach.collections)))
+        glossary = {term: meaning for each in settings for term, meaning in each.glossary.items()}
+        meanings = abbreviations.from_glossary(text, glossary)
         if self._settings.abbreviations:
             meanings = abbreviations.from_documents(text, candidates, reach, self._is_common_word) | meanings
         changes = {words: f"{words} ({meaning})" for words, meaning in meanings.items()}

@@ -27,10 +27,10 @@ def second_search(
     known, linked = {candidate.row for candidate in candidates}, []
     for leader in candidates[:_LEADERS]:
         best = sorted(sentences(leader.passage.text), key=lambda s: -len({*reach.terms(s)} & {*terms}))
-        own_rows = reach.outline.document_rows(leader.row)
+        own_rows = reach.document_rows(leader.row)
         hits = reach.by_keywords(" ".join([text, *best[:_SENTENCES]]), _DEPTH)
         rows = [row for row, _ in hits if row not in known and row not in own_rows]
-        by_title = {reach.outline.document_name(row)[1]: row for row in reversed(rows)}
+        by_title = {reach.document_name(row)[1]: row for row in reversed(rows)}
         named = sorted(
             (row for title, row in by_title.items() if names(f"{text} {leader.passage.text}", title)),
             key=rows.index,

@@ -40,9 +40,7 @@ def widen(found: Retrieved, asked: str, vector: Vectors, reach: Reach, pipeline:
         wanted = {row for part in found.excerpts for row in part.rows}
         for candidate in candidates[:_CANDIDATES_WITH_NEIGHBOURS]:
             wanted.update(filter(reach.allows, rows_around(candidate, reach)))
-        wanted.update(
-            reach.outline.block_start(c.row) for c in (*candidates, *found.linked) if c.passage.continues
-        )
+        wanted.update(reach.block_start(c.row) for c in (*candidates, *found.linked) if c.passage.continues)
         wanted -= {candidate.row for candidate in (*candidates, *found.linked)}
         found.nearby = reach.read(Hit(row, 0) for row in sorted(wanted))
     _note_terms(found.linked, found.terms, reach)
