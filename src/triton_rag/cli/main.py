@@ -15,6 +15,7 @@ _COMMAND_MODULES = [
     "serving",
     "querying",
     "keys",
+    "questions",
     "building",
     "doctor",
     "evaluating",

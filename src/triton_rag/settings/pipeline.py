@@ -17,6 +17,7 @@ from triton_rag.settings.gateway import GatewaySettings
 from triton_rag.settings.index import IndexSettings
 from triton_rag.settings.llm import LlmSettings, PromptSettings
 from triton_rag.settings.monitoring import MonitoringSettings
+from triton_rag.settings.question_log import QuestionLogSettings
 from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, RetrievalSettings
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
 from triton_rag.settings.table import SettingsTable, anchor_paths
@@ -41,6 +42,7 @@ class Pipeline(SettingsTable):
     server: ServerSettings = ServerSettings()
     gateway: GatewaySettings = GatewaySettings()
     monitoring: MonitoringSettings = MonitoringSettings()
+    question_log: QuestionLogSettings = QuestionLogSettings()
 
     @model_validator(mode="after")
     def _rewriting_needs_an_engine_process(self) -> Self:

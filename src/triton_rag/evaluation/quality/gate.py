@@ -17,7 +17,7 @@ _NAMED_QUESTIONS = 50
 
 def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Release | None], None]:
     """A check of (candidate, live). The questions are read now, so a bad file fails before the build."""
-    examples = load_dataset(questions).examples
+    examples = load_dataset(questions, may_be_unfilled=True).examples
     margin = pipeline.retrieval.gate_margin
 
     def run(systems: Systems, release: Release) -> list[Outcome]:
@@ -25,7 +25,7 @@ def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Rele
         return list(map(systems.served, examples, searched))
 
     def check(candidate: Release, live: Release | None) -> None:
-        if live is None:
+        if live is None or not examples:
             return
         # A running server holds the LLM's memory, so the gate does without rewrites.
         plain = pipeline.changed(retrieval={"rewrite": False})
