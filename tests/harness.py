@@ -30,6 +30,10 @@ _TYPES = {
     "temperature": "FP32",
     "top_p": "FP32",
     "seed": "UINT64",
+    "top_k": "INT32",
+    "frequency_penalty": "FP32",
+    "presence_penalty": "FP32",
+    "repetition_penalty": "FP32",
 }
 
 

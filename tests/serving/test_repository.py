@@ -2,7 +2,7 @@ import pytest
 from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
-from triton_rag.client.options import OPTIONS, AskOptions, SearchOptions
+from triton_rag.client.options import OPTIONS, AskOptions, LlmOptions, SearchOptions
 from triton_rag.errors import RagError
 from triton_rag.launch.repository import read_configs, render
 from triton_rag.settings.pipeline import load_pipeline
@@ -28,7 +28,8 @@ OPTIONS_OF = {
     "rag_pipeline": ASKING,
     "rag_stream": ASKING,
     "rag_search": SEARCHING,
-    "llm_text": ASKING - SEARCHING - {"history"} | {"timeout_ms"},
+    "llm_text": LlmOptions.__optional_keys__,
+    "llm_text_stream": LlmOptions.__optional_keys__,
 }
 
 

@@ -113,16 +113,18 @@ class Blocking:
 
     def cancel(self, call: RouteCall) -> bool:
         # Closing ends every call. After it, Python may be exiting and the loop's thread may be gone.
-        return self._closed or self._run(self._transport.cancel(call))
+        return self._closed or run_blocking(self._transport.cancel(call))
 
     def close(self) -> None:
         self._closed = True
-        self._run(self._transport.close())
+        run_blocking(self._transport.close())
 
-    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
-        future = asyncio.run_coroutine_threadsafe(work, _loop())
-        # The garbage collector may close a stream on the loop's own thread, which must not wait for itself.
-        return threading.current_thread().name == _LOOP_THREAD or future.result()
+
+def run_blocking(work: Coroutine[Any, Any, Any]) -> Any:
+    """Runs a coroutine on the clients' shared event loop, and waits for its result."""
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    # The garbage collector may close a stream on the loop's own thread, which must not wait for itself.
+    return threading.current_thread().name == _LOOP_THREAD or future.result()
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -4,10 +4,15 @@ import numpy as np
 
 from triton_rag.engines.supervisor import connect, engine_sockets
 from triton_rag.errors import Unavailable
-from triton_rag.serving.calls import Step, StepCall, Tensors
+from triton_rag.serving.calls import Step, StepCall, StepContext, Tensors
+from triton_rag.serving.telemetry.readings import read_feedback
 
 
 class Health(Step):
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        context.metrics.sample(read_feedback)
+
     def answer(self, call: StepCall) -> Tensors:
         runtime = self.context.runtime
         if dead := runtime.dead_steps():
