@@ -72,3 +72,21 @@ class Chunk(_Result):
     response: str = ""
     sources: list[Source] | None = None
     details: Details | None = None
+
+
+class Document(_Result):
+    id: str
+    title: str
+    metadata: dict[str, Any]
+    # False if `triton-rag index` brought it in. Then it cannot be changed or downloaded through the API.
+    uploaded: bool
+    # The extracted text, in which a source's `start` and `end` count. A list leaves it out.
+    text: str | None = None
+
+
+class PutResult(_Result):
+    collection: str
+    # The ids that were stored. A JSON Lines file gives one for each record.
+    documents: list[str]
+    # What was left out of a document that could otherwise be read.
+    warnings: list[str]
