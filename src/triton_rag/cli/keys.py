@@ -18,6 +18,7 @@ def register(subcommands: Subcommands) -> None:
     create.add_argument("name", metavar="NAME", help="whose key it is")
     create.add_argument("--collection", action="append", metavar="C", help="repeat for more; default: all")
     create.add_argument("--group", action="append", metavar="G", help="repeat for more; default: none")
+    create.add_argument("--write", action="store_true", help="let it add, replace and delete documents")
     create.add_argument("--priority", type=int, choices=[1, 2, 3], help="the highest allowed; default: 2")
     create.add_argument("--rate-limit", type=int, metavar="N", help="requests a minute; default: no limit")
     _add_action(actions, "list", _list, "List the keys (the default)")
@@ -57,6 +58,7 @@ def _create(arguments: argparse.Namespace) -> None:
         tuple(arguments.group or ()),
         arguments.priority or DEFAULT_PRIORITY,
         arguments.rate_limit,
+        arguments.write,
     )
     print_json({"key": secret, **_public(key)}) if arguments.json else print(secret, flush=True)
     print(
@@ -76,10 +78,10 @@ def _print_keys(keys: "list[Key]") -> None:
     if not keys:
         print("There are no keys; `triton-rag keys create NAME` makes one")
         return
-    rows = [["NAME", "COLLECTIONS", "GROUPS", "PRIORITY", "RATE LIMIT", "CREATED", "REVOKED"]]
+    rows = [["NAME", "COLLECTIONS", "GROUPS", "PRIORITY", "RATE LIMIT", "CREATED", "REVOKED", "WRITE"]]
     for key in keys:
         collections = "all" if key.collections is None else ", ".join(key.collections)
         rate = f"{key.rate_limit}/min" if key.rate_limit else ""
         cells = [key.name, collections, ", ".join(key.groups), key.priority, rate, key.created, key.revoked]
-        rows.append([str(cell or "-") for cell in cells])
+        rows.append([str(cell or "-") for cell in (*cells, key.write and "yes")])
     print_table(rows)

@@ -77,7 +77,7 @@ def _key_holder(key: Key) -> Caller:
         account=f"key:{key.sha256}",
         groups=key.groups,
         allowed_collections=key.collections,
-        may_write=False,
+        may_write=key.write,
         highest_priority=key.priority,
         rate_limit=key.rate_limit,
     )

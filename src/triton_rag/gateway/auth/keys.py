@@ -1,6 +1,7 @@
 """The API keys in `$TRITON_RAG_HOME/keys.json`. Only their hashes are stored."""
 
 import contextlib
+import errno
 import hashlib
 import re
 import secrets
@@ -14,15 +15,15 @@ from filelock import FileLock
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.storage.disk import Corrupt, Stored, file_stamp, read_stored, write_stored
+from triton_rag.index.storage.disk import Corrupt, Stored, file_stamp, read_stored, sync, write_stored
 
 DEFAULT_PRIORITY = 2
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
 
 
-class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A stored key. No field has a default, so an entry that lacks one is an error, not a wider right."""
+class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A stored key. An entry that lacks a field is an error or has fewer rights, and never has more."""
 
     name: str
     sha256: str
@@ -33,11 +34,14 @@ class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     priority: Annotated[int, msgspec.Meta(ge=1, le=3)]
     # The limit is in requests a minute. None means no limit.
     rate_limit: Annotated[int, msgspec.Meta(ge=1)] | None
+    # Whether the key may change documents. Format 2 added this.
+    write: bool = False
     created: str
     revoked: str | None
 
 
 class _KeyFile(Stored, kw_only=True):
+    format: int = 2
     keys: list[Key]
 
 
@@ -66,6 +70,7 @@ def create_key(
     groups: tuple[str, ...] = (),
     priority: int = DEFAULT_PRIORITY,
     rate_limit: int | None = None,
+    write: bool = False,
 ) -> tuple[str, Key]:
     """Stores a new key, and returns it with its secret, which cannot be recovered later."""
     if not _NAME.fullmatch(name):
@@ -82,22 +87,29 @@ def create_key(
         groups=groups,
         priority=priority,
         rate_limit=rate_limit,
+        write=write,
         created=timestamp(),
         revoked=None,
     )
-    with _editing() as keys:
+    with _locked() as keys:
         if any(other.name == name and not other.revoked for other in keys):
             raise RagError(f"there is a key named {name!r}; revoke it first, or choose another name")
-        keys.append(key)
+        _replace_file([*keys, key])
     return secret, key
 
 
 def revoke_key(name: str) -> Key:
-    with _editing() as keys:
+    with _locked() as keys:
         at = next((i for i, key in enumerate(keys) if key.name == name and not key.revoked), None)
         if at is None:
             raise RagError("no active key has that name; `triton-rag keys list` shows them")
         keys[at] = msgspec.structs.replace(keys[at], revoked=timestamp())
+        try:
+            _replace_file(keys)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _overwrite_file(keys)
     return keys[at]
 
 
@@ -106,11 +118,26 @@ def timestamp() -> str:
 
 
 @contextlib.contextmanager
-def _editing() -> Iterator[list[Key]]:
+def _locked() -> Iterator[list[Key]]:
     file = key_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
-        yield (keys := read_keys())
-        # `write_stored` fills this file and renames it, so creating it here keeps the keys private.
-        file.with_suffix(".tmp").touch(mode=0o600)
-        write_stored(file, _KeyFile(keys=keys))
+        yield read_keys()
+
+
+def _replace_file(keys: list[Key]) -> None:
+    # `write_stored` fills this file and renames it, so creating it here keeps the keys private.
+    key_file().with_suffix(".tmp").touch(mode=0o600)
+    write_stored(key_file(), _as_stored(keys))
+
+
+def _overwrite_file(keys: list[Key]) -> None:
+    """Writes over the file, which needs no free space, since the JSON is shorter without its indentation."""
+    with key_file().open("r+b") as stream:
+        stream.write(msgspec.json.encode(_as_stored(keys)).ljust(key_file().stat().st_size))
+    sync(key_file())
+
+
+def _as_stored(keys: list[Key]) -> _KeyFile:
+    """Keeps to format 1 until a key may write, so that older servers can share the file."""
+    return _KeyFile(format=2 if any(key.write for key in keys) else 1, keys=keys)

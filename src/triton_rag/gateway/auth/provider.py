@@ -27,9 +27,10 @@ _log = logging.getLogger(__name__)
 class Endpoints(msgspec.Struct):
     issuer: str
     jwks_uri: str
-    # An issuer that only serves programs has neither of these.
+    # An issuer that only serves programs has none of these.
     authorization_endpoint: str | None = None
     token_endpoint: str | None = None
+    end_session_endpoint: str | None = None
 
 
 class Provider:
