@@ -38,7 +38,7 @@ def test_each_collection_keeps_its_permissions(ask):
 
 def test_a_filter_that_leaves_a_document_in_each_collection_reads_neither_whole(ask):
     def reasons(*collections):
-        prepared = ask("What does it say?", collections=list(collections), filter={"file": "it/vpn.md"})
+        prepared = ask("What does it say?", collections=list(collections), filter={"file": "it/security.md"})
         return {candidate["reason"] for candidate in prepared.details["explain"]["candidates"]}
 
     assert "filtered to one document" in reasons("reports", "handbook") - reasons("default", "handbook")
