@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from triton_rag.client.clients import AsyncClient, Client
-    from triton_rag.client.results import Answer, Chunk, Citation, Details, SearchResult, Source
+    from triton_rag.client.results import (
+        Answer,
+        Chunk,
+        Citation,
+        Details,
+        Document,
+        PutResult,
+        SearchResult,
+        Source,
+    )
     from triton_rag.errors import AccessDenied, InvalidRequest, Overloaded, RagError, Unavailable
 
 # These libraries report usage unless told otherwise before their import. Child processes inherit this.
@@ -27,8 +36,10 @@ __all__ = [
     "Citation",
     "Client",
     "Details",
+    "Document",
     "InvalidRequest",
     "Overloaded",
+    "PutResult",
     "RagError",
     "SearchResult",
     "Source",

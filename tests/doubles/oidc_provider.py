@@ -21,11 +21,11 @@ class OidcProvider:
 
     def __init__(self, users=None):
         self.users = users or {}
-        self.token_seconds = 300
+        self.token_seconds, self.refresh_tokens = 300, False
         # While `down`, every request gets 503. While `answering` is clear, every request hangs.
         self.down, self.answering = False, threading.Event()
         self.answering.set()
-        self.keys, self.codes, self.requests = {}, {}, []
+        self.keys, self.codes, self.sessions, self.requests = {}, {}, {}, []
         self.rotate()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.provider = self
@@ -101,14 +101,23 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(page)
 
     def _token(self, provider, sent):
+        if sent.get("grant_type") == "refresh_token" and sent.get("client_id") == CLIENT_ID:
+            return self._grant(provider, provider.sessions.pop(sent.get("refresh_token"), None))
         user, asked = provider.codes.pop(sent.get("code"), (None, {}))
         challenge = base64url_encode(hashlib.sha256(sent.get("code_verifier", "").encode()).digest()).decode()
         matching = all(sent.get(name) == asked.get(name) for name in ("client_id", "redirect_uri"))
         granted = sent.get("grant_type") == "authorization_code" and challenge == asked.get("code_challenge")
-        if not (matching and granted):
+        self._grant(provider, user if matching and granted else None)
+
+    def _grant(self, provider, user):
+        if not user:
             return self._send({"error": "invalid_grant"}, 400)
         token = provider.token(user, provider.users[user])
-        self._send({"access_token": token, "token_type": "Bearer", "expires_in": provider.token_seconds})
+        reply = {"access_token": token, "token_type": "Bearer", "expires_in": provider.token_seconds}
+        if provider.refresh_tokens:
+            reply["refresh_token"] = secrets.token_hex()
+            provider.sessions[reply["refresh_token"]] = user
+        self._send(reply)
 
     def _send(self, body, status=200):
         self.send_response(status)

@@ -7,41 +7,51 @@ import json
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from triton_rag.client.address import Address, identify, parse_address
 from triton_rag.client.call import Outputs, RouteCall, check_priority, one_row
+from triton_rag.client.document_calls import DocumentCall
+from triton_rag.client.documents import AsyncDocumentMethods, DocumentMethods
 from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
 from triton_rag.client.options import AskOptions, SearchOptions
-from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async
+from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async, run_blocking
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
+
+if TYPE_CHECKING:
+    from triton_rag.client.http_transport import GatewayTransport
 
 _DEFAULT_URL = "grpc://127.0.0.1:8001"
 
 
-class Client:
-    """Calls Triton's gRPC or HTTP port, or the gateway with its `key`. Threads may share a client."""
+class Client(DocumentMethods):
+    """Calls Triton's gRPC or HTTP port, or the gateway with a `key` or token. Threads may share it."""
 
     def __init__(self, url: str = _DEFAULT_URL, key: str | None = None) -> None:
         self._address, self._key = parse_address(url), _checked_key(key)
         self._transport: Transport | None = None
+        self._http: AsyncTransport | None = None
         self._connecting = threading.Lock()
         self._in_progress: dict[str, RouteCall] = {}
         _clients.add(self)
 
-    def ask(self, query: str, **options: Unpack[AskOptions]) -> Answer:
-        (reply,) = self._send(_call("rag_pipeline", query, options))
+    def ask(self, query: str, *, user: str | None = None, **options: Unpack[AskOptions]) -> Answer:
+        (reply,) = self._send(_call("rag_pipeline", query, user, options))
         return Answer(**reply)
 
-    def stream(self, query: str, **options: Unpack[AskOptions]) -> Generator[Chunk, None, None]:
+    def stream(
+        self, query: str, *, user: str | None = None, **options: Unpack[AskOptions]
+    ) -> Generator[Chunk, None, None]:
         """Yields the answer in pieces. Closing or dropping the generator cancels the request."""
-        with contextlib.closing(self._send(_call("rag_stream", query, options))) as replies:
+        with contextlib.closing(self._send(_call("rag_stream", query, user, options))) as replies:
             for reply in replies:
                 yield Chunk(**reply)
 
-    def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
-        (reply,) = self._send(_call("rag_search", query, options))
+    def search(
+        self, query: str, *, user: str | None = None, **options: Unpack[SearchOptions]
+    ) -> SearchResult:
+        (reply,) = self._send(_call("rag_search", query, user, options))
         return SearchResult(**reply)
 
     def close(self) -> None:
@@ -59,14 +69,24 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, call: RouteCall) -> Generator[dict[str, Any], None, None]:
+    def _connect(self) -> Transport:
         with self._connecting:
             if not self._transport:
-                http = _http_transport(self._address, self._key)
-                self._transport = Blocking(http) if http else GrpcTransport(str(self._address))
+                self._http = _http_transport(self._address, self._key)
+                self._transport = Blocking(self._http) if self._http else GrpcTransport(str(self._address))
+            return self._transport
+
+    def _request(self, call: DocumentCall) -> bytes:
+        self._connect()
+        return run_blocking(_as_gateway(self._http, "documents").request(call))
+
+    def _send(self, call: RouteCall) -> Generator[dict[str, Any], None, None]:
+        transport = self._connect()
+        if "user" in call.inputs:
+            _as_gateway(self._http, "user")
         self._in_progress[call.id] = call
         try:
-            with contextlib.closing(relay(self._transport, call)) as messages:
+            with contextlib.closing(relay(transport, call)) as messages:
                 yield from map(_fields, messages)
         finally:
             del self._in_progress[call.id]
@@ -82,7 +102,7 @@ def _close_clients() -> None:
         client.close()
 
 
-class AsyncClient:
+class AsyncClient(AsyncDocumentMethods):
     """`Client` for asyncio. Cancelling a task cancels its request."""
 
     def __init__(self, url: str = _DEFAULT_URL, key: str | None = None) -> None:
@@ -91,17 +111,21 @@ class AsyncClient:
         self._connecting = asyncio.Lock()
         self._in_progress: dict[str, RouteCall] = {}
 
-    async def ask(self, query: str, **options: Unpack[AskOptions]) -> Answer:
-        (reply,) = [each async for each in self._send(_call("rag_pipeline", query, options))]
+    async def ask(self, query: str, *, user: str | None = None, **options: Unpack[AskOptions]) -> Answer:
+        (reply,) = [each async for each in self._send(_call("rag_pipeline", query, user, options))]
         return Answer(**reply)
 
-    async def stream(self, query: str, **options: Unpack[AskOptions]) -> AsyncGenerator[Chunk, None]:
-        async with contextlib.aclosing(self._send(_call("rag_stream", query, options))) as replies:
+    async def stream(
+        self, query: str, *, user: str | None = None, **options: Unpack[AskOptions]
+    ) -> AsyncGenerator[Chunk, None]:
+        async with contextlib.aclosing(self._send(_call("rag_stream", query, user, options))) as replies:
             async for reply in replies:
                 yield Chunk(**reply)
 
-    async def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
-        (reply,) = [each async for each in self._send(_call("rag_search", query, options))]
+    async def search(
+        self, query: str, *, user: str | None = None, **options: Unpack[SearchOptions]
+    ) -> SearchResult:
+        (reply,) = [each async for each in self._send(_call("rag_search", query, user, options))]
         return SearchResult(**reply)
 
     async def close(self) -> None:
@@ -116,14 +140,23 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _send(self, call: RouteCall) -> AsyncGenerator[dict[str, Any], None]:
+    async def _connect(self) -> AsyncTransport:
         async with self._connecting:
             if not self._transport:
                 http = await asyncio.to_thread(_http_transport, self._address, self._key)
                 self._transport = http or AsyncGrpcTransport(str(self._address))
+            return self._transport
+
+    async def _request(self, call: DocumentCall) -> bytes:
+        return await _as_gateway(await self._connect(), "documents").request(call)
+
+    async def _send(self, call: RouteCall) -> AsyncGenerator[dict[str, Any], None]:
+        transport = await self._connect()
+        if "user" in call.inputs:
+            _as_gateway(transport, "user")
         self._in_progress[call.id] = call
         try:
-            async with contextlib.aclosing(relay_async(self._transport, call)) as messages:
+            async with contextlib.aclosing(relay_async(transport, call)) as messages:
                 async for outputs in messages:
                     yield _fields(outputs)
         finally:
@@ -151,13 +184,23 @@ def _http_transport(address: Address, key: str | None) -> AsyncTransport | None:
     return (GatewayTransport if kind == "gateway" else TritonHttpTransport)(address, key)
 
 
-def _call(route: str, query: str, options: Mapping[str, Any]) -> RouteCall:
+def _as_gateway(transport: AsyncTransport | None, feature: str) -> "GatewayTransport":
+    from triton_rag.client.http_transport import GatewayTransport
+
+    if not isinstance(transport, GatewayTransport):
+        raise InvalidRequest(
+            f"Triton's own ports take no {feature}; use the gateway's, such as localhost:8080"
+        )
+    return transport
+
+
+def _call(route: str, query: str, user: str | None, options: Mapping[str, Any]) -> RouteCall:
     known = (SearchOptions if route == "rag_search" else AskOptions).__optional_keys__
     if unknown := sorted(options.keys() - known):
         raise TypeError(f"unknown option {unknown[0]!r}; choose from {', '.join(sorted(known))}")
     values = dict(options)
     check_priority(priority := values.pop("priority", None))
-    return RouteCall(route, one_row(query=query or "", **values), priority)
+    return RouteCall(route, one_row(query=query or "", user=user, **values), priority)
 
 
 def _fields(outputs: Outputs) -> dict[str, Any]:

@@ -17,6 +17,8 @@ QUEUE_TIMEOUT = "Request timeout expired"
 GRPC_CANNOT_CONNECT = "failed to connect"
 _OVERLOADED = ("Exceeds maximum queue size", QUEUE_TIMEOUT)
 _UNAVAILABLE = ("Server is stopping", "Server not ready", "Request for unknown model")
+# Triton gives this a 500 when a step's process is dead or stopped. The server then restarts Triton.
+_STEP_LOST = "Failed to process the request(s)"
 
 
 def tagged(error: RagError) -> str:
@@ -32,6 +34,8 @@ def triton_error(message: str, status: int | None = None) -> RagError:
         message, status, code, row = message[: tag.start()], int(tag[1]), tag[2], tag[3]
     elif message.startswith(_OVERLOADED):
         status = Overloaded.status
+    elif message.startswith(_STEP_LOST):
+        status = Unavailable.status
     status = status or (503 if message.startswith(_UNAVAILABLE) else 500)
     prefix = "the server is overloaded: " if status == Overloaded.status else ""
     error = error_for(status, prefix + message, code)

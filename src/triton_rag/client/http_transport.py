@@ -1,14 +1,17 @@
 """Calls over HTTP: to Triton's own port, or to the gateway."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import AsyncIterator
+import uuid
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import httpx2
 
 from triton_rag.client.address import CONNECT_SECONDS, Address
 from triton_rag.client.call import Outputs, RouteCall, cancellation
+from triton_rag.client.document_calls import DocumentCall
 from triton_rag.client.errors import error_for, triton_error, unreachable
 from triton_rag.client.options import option_named
 from triton_rag.client.relay import CANCEL_SECONDS
@@ -59,11 +62,22 @@ class _HttpTransport:
             self._loop = loop
         return self._pool
 
+    @contextlib.contextmanager
+    def _in_progress(self, call_id: str) -> Iterator[None]:
+        """Keeps the connections open during a call, and reports a failure of theirs as `Unavailable`."""
+        self._readers[call_id] = asyncio.current_task()
+        try:
+            yield
+        except (OSError, httpx2.HTTPError, json.JSONDecodeError) as error:
+            raise unreachable(self._address, str(error) or type(error).__name__) from None
+        finally:
+            self._readers.pop(call_id, None)
+            self._restart_idle_timer()
+
     async def _post(self, call: RouteCall, path: str, body: Any, seconds: float | None) -> AsyncIterator[Any]:
         """Yields the reply, or each event of a stream."""
         options: Any = {"content": _encode(body), "timeout": httpx2.Timeout(seconds, connect=CONNECT_SECONDS)}
-        self._readers[call.id] = asyncio.current_task()
-        try:
+        with self._in_progress(call.id):
             async with self._connections().stream("POST", path, **options) as response:
                 if response.status_code == 200 and "event-stream" in response.headers.get("Content-Type", ""):
                     async for event in httpx2.EventSource(response, max_event_size=None):
@@ -74,11 +88,6 @@ class _HttpTransport:
             if response.status_code != 200:
                 raise _http_error(response)
             yield response.json()
-        except (OSError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            raise unreachable(self._address, str(error) or type(error).__name__) from None
-        finally:
-            self._readers.pop(call.id, None)
-            self._restart_idle_timer()
 
 
 class TritonHttpTransport(_HttpTransport):
@@ -103,8 +112,6 @@ class TritonHttpTransport(_HttpTransport):
 class GatewayTransport(_HttpTransport):
     async def receive(self, call: RouteCall) -> AsyncIterator[Outputs]:
         body = {name: json.loads(v) if option_named(name).json else v for name, v in call.values().items()}
-        if "groups" in body:
-            raise InvalidRequest("at the gateway, the key decides the groups; leave out groups")
         path = "/v1/search"
         if call.route != "rag_search":
             path, body = "/v1/chat/completions", _chat_body(call, body)
@@ -113,6 +120,20 @@ class GatewayTransport(_HttpTransport):
             for choice in reply.get("choices", ()):
                 outputs["response"] = [choice["delta" if call.streams else "message"].get("content", "")]
             yield outputs
+
+    async def request(self, call: DocumentCall) -> bytes:
+        with self._in_progress(uuid.uuid4().hex):
+            response = await self._connections().request(
+                call.method,
+                call.path,
+                params=call.query,
+                content=call.body,
+                headers=call.headers,
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            )
+        if response.status_code != 200:
+            raise _http_error(response)
+        return response.content
 
     async def cancel(self, call: RouteCall) -> bool:
         """Hangs up, which makes the gateway cancel the request."""

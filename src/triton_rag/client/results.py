@@ -78,6 +78,7 @@ class Document(_Result):
     id: str
     title: str
     metadata: dict[str, Any]
+    passages: int
     # False if `triton-rag index` brought it in. Then it cannot be changed or downloaded through the API.
     uploaded: bool
     # The extracted text, in which a source's `start` and `end` count. A list leaves it out.
@@ -88,5 +89,7 @@ class PutResult(_Result):
     collection: str
     # The ids that were stored. A JSON Lines file gives one for each record.
     documents: list[str]
+    # The records of an earlier JSON Lines file that this one lacks.
+    removed: list[str]
     # What was left out of a document that could otherwise be read.
     warnings: list[str]

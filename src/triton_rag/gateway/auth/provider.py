@@ -27,16 +27,15 @@ _log = logging.getLogger(__name__)
 class Endpoints(msgspec.Struct):
     issuer: str
     jwks_uri: str
-    # An issuer that only serves programs has none of these.
+    # An issuer that only serves programs has neither of these.
     authorization_endpoint: str | None = None
     token_endpoint: str | None = None
-    end_session_endpoint: str | None = None
 
 
 class Provider:
     def __init__(self, settings: OidcSettings) -> None:
         self.settings = settings
-        self._tls = httpx2.create_ssl_context()
+        self.tls = httpx2.create_ssl_context()
         self._endpoints: Endpoints | None = None
         self._keys: list[jwt.PyJWK] = []
         self._fetching: asyncio.Task[None] | None = None
@@ -71,7 +70,7 @@ class Provider:
     async def _fetch(self) -> None:
         await asyncio.sleep(self._asked_at + _PAUSE_SECONDS - time.monotonic())
         try:
-            async with asyncio.timeout(_FETCH_SECONDS), httpx2.AsyncClient(verify=self._tls) as http:
+            async with asyncio.timeout(_FETCH_SECONDS), httpx2.AsyncClient(verify=self.tls) as http:
                 self._endpoints, self._keys = await _download(http, self.settings.issuer)
             self._failed = False
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, jwt.PyJWTError) as error:
