@@ -81,17 +81,17 @@ def test_finish_reasons_are_openais(front, question, options, theirs, ours):
     ("fields", "named"),
     [
         ({"n": 2}, "n is not"),
-        ({"frequency_penalty": 0.5}, "frequency_penalty"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"groups": ["hr"]}, "groups"),
+        ({"frequency_penalty": 5}, "frequency_penalty"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"response_format": {"type": "json_schema"}}, "response_format"),
+        ({"groups": "hr"}, "groups"),
         ({"messages": []}, "user's question"),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, "user's question"),
         (chat([{"type": "image_url", "image_url": {"url": "data:,"}}]), "image_url"),
         (chat(" "), "empty"),
         (chat("x" * 5000), "too long"),
         ({"temperature": 1e300}, "temperature"),
-        ({"max_tokens": 10**12}, "max_tokens"),
+        ({"max_tokens": 0}, "max_tokens"),
         ({"max_tokens": "many"}, "max_tokens"),
         ({"priority": 0}, "priority"),
         ({"filter": {"year": {"near": 3}}}, "range"),
@@ -121,7 +121,7 @@ def test_an_engine_failure_is_an_error_and_never_answer_text(front):
 
 def test_models_and_search(front):
     client = front.openai()
-    assert [model.id for model in client.models.list()] == ["default", "staff"]
+    assert [model.id for model in client.models.list()] == ["default", "staff", "triton-rag/llm"]
     assert client.models.retrieve("staff").created > 0
     with pytest.raises(openai.NotFoundError, match="default, staff"):
         create(front, model="gpt-4o")

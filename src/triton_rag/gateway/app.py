@@ -1,27 +1,40 @@
 """Gathers the gateway's routes, and adds the headers and error handling that they share."""
 
-import logging
-import traceback
 from collections.abc import AsyncIterator, Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from aiohttp import web
 
 from triton_rag.client.address import GATEWAY_HEADER
 from triton_rag.errors import RagError
-from triton_rag.gateway.errors import HttpError, as_http_error
+from triton_rag.gateway.cors import PREFLIGHT, add_cors_headers
+from triton_rag.gateway.errors import HttpError, as_http_error, unexpected
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.observing import observed
+from triton_rag.gateway.openapi import openapi_document
 from triton_rag.gateway.resources import RESOURCES, open_resources
 from triton_rag.gateway.route import Route
-from triton_rag.gateway.routes import chat, embeddings, infer, lookups, page
+from triton_rag.gateway.routes import chat, embeddings, infer, lookups, models, page
 from triton_rag.settings.pipeline import Pipeline
+
+
+async def openapi(_: Exchange) -> web.Response:
+    return json_response(_openapi_document())
+
+
+@cache
+def _openapi_document() -> dict[str, Any]:
+    return openapi_document(ROUTES)
+
 
 ROUTES = [
     *chat.ROUTES,
     *embeddings.ROUTES,
     *lookups.ROUTES,
+    *models.ROUTES,
     *infer.ROUTES,
+    Route("GET", "/openapi.json", openapi, "Describe these routes", response=dict[str, Any], keyed=False),
     *page.ROUTES,
 ]
 # aiohttp's clean-up contexts, for what a group of routes keeps between requests. They may use `RESOURCES`.
@@ -37,7 +50,6 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
 }
 _EXCHANGE = web.RequestKey("exchange", Exchange)
-_log = logging.getLogger(__name__)
 
 
 def make_app(pipeline: Pipeline) -> web.Application:
@@ -49,9 +61,9 @@ def make_app(pipeline: Pipeline) -> web.Application:
 
     app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20, handler_args=_HEAD_LIMITS)
     app.cleanup_ctx.extend([resources, *_CONTEXTS])
-    fallback = Route("*", "/{path:.*}", _no_such_route, keyed=False)
-    app.add_routes(web.route(each.method, each.path, partial(_handle, each)) for each in (*ROUTES, fallback))
-    app.on_response_prepare.append(_add_headers)
+    routes = [*ROUTES, PREFLIGHT, Route("*", "/{path:.*}", _no_such_route, keyed=False)]
+    app.add_routes(web.route(each.method, each.path, partial(_handle, each)) for each in routes)
+    app.on_response_prepare.extend([_add_headers, add_cors_headers])
     return app
 
 
@@ -82,14 +94,9 @@ async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
     except ConnectionError:
         failure = HttpError(499, "client_left", "the client hung up")
     except Exception as error:
-        # The exception's message is not logged, because it may quote the request.
-        trace = "".join(traceback.format_tb(error.__traceback__))
-        _log.error("%s %s in\n%s", exchange.id, type(error).__name__, trace)
-        failure = HttpError(500, "internal_error", f"the gateway failed; its log has request {exchange.id}")
+        failure = unexpected(error, exchange.id)
     exchange.error = failure
-    # Triton's clients expect the error as text.
-    body = {"error": str(failure)} if exchange.request.path.startswith("/v2") else failure.openai_body()
-    return json_response(body, failure.status, failure.headers())
+    return json_response(failure.body(exchange.request.path), failure.status, failure.headers())
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -1,10 +1,28 @@
 """Turns errors into HTTP responses in OpenAI's format."""
 
-from typing import Any
+import logging
+import traceback
+from typing import TypedDict
 
-from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable, UnknownCollection
+from triton_rag.errors import Overloaded, RagError, Unavailable, UnknownCollection
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_log = logging.getLogger(__name__)
+
+
+class ErrorFields(TypedDict):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class OpenAiError(TypedDict):
+    error: ErrorFields
+
+
+class TritonError(TypedDict):
+    error: str
 
 
 class HttpError(RagError):
@@ -14,9 +32,11 @@ class HttpError(RagError):
         super().__init__(message)
         self.status, self.code, self.param, self._retry_after = status, code, param, retry_after
 
-    def openai_body(self) -> dict[str, Any]:
+    def body(self, path: str) -> OpenAiError | TritonError:
+        if error_shape(path) is TritonError:
+            return TritonError(error=str(self))
         kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
-        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
+        return OpenAiError(error=ErrorFields(message=str(self), type=kind, param=self.param, code=self.code))
 
     def headers(self) -> dict[str, str]:
         if self.status == 401:
@@ -24,17 +44,30 @@ class HttpError(RagError):
         return {"Retry-After": str(self._retry_after)} if self.status in (429, 503) else {}
 
 
+def error_shape(path: str) -> type:
+    """Returns the form of a route's errors. Triton's clients expect an error as text."""
+    return TritonError if path.startswith("/v2") else OpenAiError
+
+
 def unsupported(param: str, advice: str = "leave it out") -> HttpError:
     return HttpError(400, "unsupported_parameter", f"{param} is not supported; {advice}", param)
 
 
 def as_http_error(error: RagError) -> HttpError:
-    """Returns the error as the gateway reports it. Finer codes, such as `timeout`, are not passed on."""
+    """Returns the error as the gateway reports it. The finer codes of 429 and 503 are not passed on."""
     if isinstance(error, HttpError):
         return error
     if error.code == UnknownCollection.code:
         # We ask only for collections that are on disk, so Triton is about to load this one.
         # Its message lists the other collections, which the key may not be allowed to see.
         error = Unavailable("this collection is not loaded yet; try again shortly")
-    kind = next(k for k in (Overloaded, Unavailable, InvalidRequest, RagError) if isinstance(error, k))
+    kind = next((each for each in (Overloaded, Unavailable) if isinstance(error, each)), error)
     return HttpError(kind.status, kind.code, str(error))
+
+
+def unexpected(error: Exception, request_id: str) -> HttpError:
+    """Logs a fault of ours, and returns what the caller is told."""
+    # The exception's message is not logged, because it may quote the request.
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    _log.error("%s %s in\n%s", request_id, type(error).__name__, trace)
+    return HttpError(500, "internal_error", f"the gateway failed; its log has request {request_id}")

@@ -2,19 +2,21 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.gateway.auth.access import Caller
+from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.resources import RESOURCES
 from triton_rag.gateway.service import Service
 
 T = TypeVar("T")
 
+_MAX_JSON_VALUES = 100_000
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -27,14 +29,16 @@ class Exchange:
         self.id = uuid.uuid4().hex
         offered = request.headers.get("traceparent", "")
         self.traceparent = offered if _TRACEPARENT.fullmatch(offered) else None
-        self.key_name: str | None = None
         # This is set even when a stream fails after its 200 status was sent.
         self.error: HttpError | None = None
 
     async def authenticate(self) -> None:
-        self.caller = self.resources.authenticator.admit(self.request)
-        self.key_name = self.caller.key.name if self.caller.key else None
-        self.resources.rates.admit(self.caller.key)
+        self.caller = await self.resources.authenticator.authenticate(self.request)
+        self.resources.rates.admit(self.caller)
+
+    def narrow(self, groups: Sequence[str] | None, user: str | None) -> None:
+        """Applies the body's `groups` and `user` to the rest of this request."""
+        self.caller = self.caller.narrowed(groups, user)
 
     @property
     def service(self) -> Service:
@@ -48,12 +52,21 @@ class Exchange:
 
 
 def decode(content: bytes, shape: type[T]) -> T:
+    if _count_values(content) > _MAX_JSON_VALUES:
+        raise InvalidRequest(f"the body has more than {_MAX_JSON_VALUES:,} JSON values")
     try:
         return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=shape)
     except msgspec.ValidationError as error:
         raise InvalidRequest(str(error)[:300]) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidRequest(f"the body must be JSON in UTF-8: {error}") from None
+
+
+def _count_values(content: bytes) -> int:
+    """Counts JSON's values without building them. Millions of empty lists would stall every other request."""
+    unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    between_strings = b"".join(unescaped.split(b'"', 4 * _MAX_JSON_VALUES)[::2])
+    return sum(map(between_strings.count, b",[{"))
 
 
 def convert(values: dict[str, Any], shape: type[T], strict: bool = True) -> T:

@@ -25,6 +25,11 @@ def observed(exchange: Exchange, route: str) -> Iterator[None]:
         finally:
             span.status = status
             milliseconds = (time.monotonic() - began) * 1000
-            _log.info(
-                "%s %s %d %.0f ms key=%s", exchange.id, route, status, milliseconds, exchange.key_name or "-"
-            )
+            _log.info("%s %s %d %.0f ms %s", exchange.id, route, status, milliseconds, _who(exchange))
+
+
+def _who(exchange: Exchange) -> str:
+    # A request that failed to authenticate has no caller.
+    caller = getattr(exchange, "caller", None)
+    key, user = (caller.key, caller.user) if caller else (None, None)
+    return f"key={key or '-'}" + (f" user={user!r}" if user else "")

@@ -8,7 +8,10 @@ from typing import Any
 from aiohttp import web
 
 from triton_rag.client.grpc_transport import AsyncGrpcTransport
-from triton_rag.gateway.auth.access import Authenticator, Caller, RateLimiter
+from triton_rag.gateway.auth.audit import AuditLog
+from triton_rag.gateway.auth.authenticator import Authenticator
+from triton_rag.gateway.auth.caller import Caller
+from triton_rag.gateway.auth.rates import RateLimiter
 from triton_rag.gateway.tracing import Tracing
 from triton_rag.settings.pipeline import Pipeline
 
@@ -33,6 +36,7 @@ class Resources:
     triton: AsyncGrpcTransport
     authenticator: Authenticator
     rates: RateLimiter
+    audit: AuditLog
     tracing: Tracing
     # Each is called on the event loop, before the end of the answer is sent.
     answer_listeners: list[Callable[[AnsweredQuestion], None]] = field(default_factory=list)
@@ -47,4 +51,5 @@ async def open_resources(pipeline: Pipeline) -> AsyncIterator[Resources]:
         tracing = stack.enter_context(contextlib.closing(Tracing(pipeline.monitoring)))
         triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
         stack.push_async_callback(triton.close)
-        yield Resources(pipeline, triton, Authenticator(pipeline.gateway.host), RateLimiter(), tracing)
+        audit = AuditLog(pipeline.gateway.audit_log)
+        yield Resources(pipeline, triton, Authenticator(pipeline.gateway), RateLimiter(), audit, tracing)

@@ -10,12 +10,17 @@ import msgspec
 
 from triton_rag.client.call import Outputs, RouteCall, Tensor, one_row, text_rows
 from triton_rag.client.relay import relay_async
-from triton_rag.gateway.auth import audit
-from triton_rag.gateway.auth.access import Caller
+from triton_rag.gateway.auth.audit import documents_shown
+from triton_rag.gateway.auth.caller import Caller
+from triton_rag.gateway.errors import HttpError
+from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.resources import AnsweredQuestion, Resources
+from triton_rag.rag.model import Question
+from triton_rag.serving.request import Route
 
 # This equals `max_batch_size` in every ensemble's config.pbtxt.
 MAX_ROWS = 32
+Messages = AsyncGenerator[Outputs, None]
 
 
 @dataclass(frozen=True)
@@ -29,75 +34,103 @@ class Service:
     path: str
     traceparent: str | None
 
-    async def search(self, query: str, collection: str | None = None, **options: Any) -> Outputs:
-        collections = self.caller.choose([collection], "collection")
-        return await only(self.retrieve("rag_search", one_row(query=query, **options), collections))
+    async def search(self, query: str, priority: int | None = None, **options: Any) -> Outputs:
+        """Returns the best passages. A search is short, so by default it has its key's highest priority."""
+        if priority is None and self.caller.account:
+            priority = self.caller.highest_priority
+        return await only(self.retrieve("rag_search", one_row(query=query, **options), priority))
 
-    async def embed(self, texts: list[str]) -> Outputs:
-        return await only(self._send("rag_embed", {"query": text_rows(texts)}))
+    def ask(self, query: str, stream: bool = False, priority: int | None = None, **options: Any) -> Messages:
+        return self.retrieve(
+            "rag_stream" if stream else "rag_pipeline", one_row(query=query, **options), priority
+        )
+
+    async def generate(self, text: str, stream: bool, priority: int | None, **options: Any) -> Messages:
+        """Asks the LLM alone, and yields messages like those of `ask`, with no sources."""
+        route: Route = "llm_text_stream" if stream else "llm_text"
+        self._read(route, inputs := one_row(text_input=text, **options))
+        async with contextlib.aclosing(self._send(route, inputs, priority)) as messages:
+            async for outputs in messages:
+                yield {"response" if name == "text_output" else name: rows for name, rows in outputs.items()}
+
+    async def embed(self, texts: list[str], priority: int | None) -> Outputs:
+        self._read("rag_embed", inputs := {"query": text_rows(texts)})
+        return await only(self._send("rag_embed", inputs, priority))
 
     async def retrieve(
-        self, route: str, inputs: dict[str, Tensor], collections: list[str], **parameters: Any
-    ) -> AsyncGenerator[Outputs, None]:
-        """Calls a route with the caller's groups, and writes the documents that it returns to the audit log.
+        self,
+        route: Route,
+        inputs: dict[str, Tensor],
+        priority: int | None,
+        queue_timeout_us: int | None = None,
+    ) -> Messages:
+        """Calls a route within the caller's collections and groups, and audits the documents that it returns.
 
-        Every route that shows documents must use this, with `collections` from `caller.choose`.
+        Every route that shows passages must use this.
         """
-        groups = text_rows([json.dumps(self.caller.groups, ensure_ascii=False)] * len(collections))
-        scope = {"collection": text_rows(collections), "groups": groups}
+        questions = self._read(route, inputs)
+        scopes = [self.caller.choose(each.asked_collections, "collection") for each in questions]
+        inputs = inputs | _scope_inputs(scopes, self.caller.groups)
         received: list[Outputs] = []
-        async with contextlib.aclosing(self._send(route, inputs | scope, **parameters)) as messages:
+        async with contextlib.aclosing(self._send(route, inputs, priority, queue_timeout_us)) as messages:
             async for outputs in messages:
                 received.append(outputs)
-                for row, collection in enumerate(collections):
-                    self._audit_row(outputs, row, collection)
+                for row, (question, collections) in enumerate(zip(questions, scopes, strict=True)):
+                    self._audit(_text(received[-1:], row), collections)
                     if "details" in outputs and route != "rag_search":
-                        self._announce(inputs, received, row, [collection])
+                        self._announce(question, collections, _text(received, row))
                 yield outputs
 
-    def audit(self, collection: str, documents: list[str]) -> None:
-        """Records that the caller is about to be shown these documents, or raises if it cannot."""
-        if file := self.resources.pipeline.gateway.audit_log:
-            key = self.caller.key.name if self.caller.key else None
-            audit.record(file, self.request_id, key, self.path, collection, documents)
+    def _read(self, route: Route, inputs: dict[str, Tensor]) -> list[Question]:
+        pipeline = self.resources.pipeline
+        if pipeline.llm.engine == "none" and route not in ("rag_search", "rag_embed"):
+            raise HttpError(400, "no_llm", 'this server only searches, because its llm.engine is "none"')
+        return read_questions(route, inputs, pipeline)
 
     def _send(
-        self, route: str, inputs: dict[str, Tensor], **parameters: Any
-    ) -> AsyncGenerator[Outputs, None]:
-        call = RouteCall(route, inputs, id=self.request_id, traceparent=self.traceparent, **parameters)
+        self, route: str, inputs: dict[str, Tensor], priority: int | None, queue_timeout_us: int | None = None
+    ) -> Messages:
+        priority = self.caller.priority(priority)
+        call = RouteCall(route, inputs, priority, self.request_id, self.traceparent, queue_timeout_us)
         return relay_async(self.resources.triton, call)
 
-    def _audit_row(self, outputs: Outputs, row: int, collection: str) -> None:
-        """A stream's details come last, so the documents that they name get an entry of their own."""
-        sources, details = (
-            outputs[name][row] if name in outputs else None for name in ("sources", "details")
-        )
-        if (shown := audit.documents_shown(sources, details)) or sources:
-            self.audit(collection, shown)
+    def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:
+        """Writes an entry for each collection. A stream's details come last, so they get their own."""
+        for collection in collections:
+            shown = documents_shown(outputs.get("sources"), outputs.get("details"), collection)
+            if shown or "sources" in outputs:
+                self.resources.audit.record(self.caller, self.request_id, self.path, collection, shown)
 
-    def _announce(
-        self, inputs: dict[str, Tensor], received: list[Outputs], row: int, collections: list[str]
-    ) -> None:
-        def output(name: str) -> str:
-            return "".join(outputs[name][row] for outputs in received if name in outputs)
-
-        query = inputs["query"].data[row]
-        history = inputs["history"].data[row].strip() if "history" in inputs else ""
+    def _announce(self, question: Question, collections: list[str], outputs: dict[str, str]) -> None:
         for listener in self.resources.answer_listeners:
             answered = AnsweredQuestion(
                 self.request_id,
                 self.caller,
                 collections,
-                question=query.decode() if isinstance(query, bytes) else query,
-                history=msgspec.json.decode(history or "[]"),
-                answer=output("response"),
-                sources=msgspec.json.decode(output("sources") or "[]"),
-                details=msgspec.json.decode(output("details")),
+                question.text,
+                history=msgspec.to_builtins(question.history),
+                answer=outputs.get("response", ""),
+                sources=msgspec.json.decode(outputs.get("sources", "[]")),
+                details=msgspec.json.decode(outputs["details"]),
             )
             listener(answered)
 
 
-async def only(messages: AsyncGenerator[Outputs, None]) -> Outputs:
+async def only(messages: Messages) -> Outputs:
     """Returns the single reply of a call that does not stream."""
     async with contextlib.aclosing(messages):
         return await anext(messages)
+
+
+def _scope_inputs(scopes: list[list[str]], groups: tuple[str, ...]) -> dict[str, Tensor]:
+    return {
+        "collection": text_rows([names[0] if len(names) == 1 else "" for names in scopes]),
+        "collections": text_rows([json.dumps(names) if len(names) > 1 else "" for names in scopes]),
+        "groups": text_rows([json.dumps(groups, ensure_ascii=False)] * len(scopes)),
+    }
+
+
+def _text(messages: list[Outputs], row: int) -> dict[str, str]:
+    """Returns each output of one row, joined over the messages."""
+    names = {name for outputs in messages for name in outputs}
+    return {name: "".join(outputs[name][row] for outputs in messages if name in outputs) for name in names}

@@ -22,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 class _Source(msgspec.Struct):
     doc_id: str
+    collection: str | None = None
 
 
 class _Explanation(msgspec.Struct):
@@ -86,19 +87,12 @@ def _append(log: IO[bytes], line: bytes) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def documents_shown(sources: str | None, details: str | None) -> list[str]:
-    """Returns the id of every document that is named as a source, as close, or in an explanation."""
+def documents_shown(sources: str | None, details: str | None, collection: str) -> list[str]:
+    """Returns the id of each of a collection's documents that is a source, is close, or is explained."""
     more = msgspec.json.decode(details or "{}", type=_Details)
     shown = [
         *msgspec.json.decode(sources or "[]", type=list[_Source]),
         *more.closest,
         *more.explain.candidates,
     ]
-    return list(dict.fromkeys(each.doc_id for each in shown))
-
-
-def record(
-    file: str, request_id: str, key: str | None, route: str, collection: str, shown: list[str]
-) -> None:
-    caller = Caller(key=key, allowed_collections=(), may_write=False, highest_priority=3)
-    AuditLog(file).record(caller, request_id, route, collection, shown)
+    return list(dict.fromkeys(each.doc_id for each in shown if each.collection in (None, collection)))

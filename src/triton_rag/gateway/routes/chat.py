@@ -1,82 +1,83 @@
-"""Serves `/v1/chat/completions`, where OpenAI's `model` names a collection."""
+"""Serves `/v1/chat/completions`, where OpenAI's `model` names a collection or the LLM alone."""
 
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import Outputs
+from triton_rag.client.options import LlmOptions
+from triton_rag.client.results import Source
 from triton_rag.errors import RagError
 from triton_rag.gateway.errors import as_http_error
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.route import Route
+from triton_rag.gateway.routes.chat_reply import ChatCompletion, ChatReply
 from triton_rag.gateway.routes.chat_request import ChatRequest, read_chat_request
-from triton_rag.gateway.service import only
+from triton_rag.gateway.routes.models import LLM_MODEL
+from triton_rag.gateway.routes.open_webui import source_events, wants_source_events
+from triton_rag.gateway.service import Messages, only
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-Buffering": "no"}
 
 
 async def chat_completions(exchange: Exchange) -> web.StreamResponse:
     chat = read_chat_request(await exchange.body(dict[str, Any]))
-    collections = exchange.caller.choose([chat.model], "model")
-    route = "rag_stream" if chat.stream else "rag_pipeline"
-    priority = exchange.caller.priority(chat.priority)
-    messages = exchange.service.retrieve(route, chat.inputs(), collections, priority=priority)
-    kind = "chat.completion.chunk" if chat.stream else "chat.completion"
-    head = {"id": exchange.id, "object": kind, "created": int(time.time()), "model": collections[0]}
+    exchange.narrow(chat.groups, chat.user)
+    question, history = chat.conversation()
+    options = chat.options(exchange.resources.pipeline.limits) | {"history": history or None}
+    if (model := chat.model) == LLM_MODEL:
+        options = {name: value for name, value in options.items() if name in LlmOptions.__optional_keys__}
+        messages = exchange.service.generate(question, chat.stream, chat.priority, **options)
+    else:
+        # OpenAI's clients must send a model, so it gives way to `collections`.
+        if not chat.collections:
+            model = options["collection"] = exchange.caller.choose([model], "model")[0]
+        messages = exchange.service.ask(question, chat.stream, chat.priority, **options)
+    head = {"id": exchange.id, "created": int(time.time()), "model": model or chat.collections[0]}
+    reply = ChatReply(head, structured=options["json_schema"] is not None)
     if not chat.stream:
-        return json_response(head | _completion(await only(messages)))
+        return json_response(reply.whole(await only(messages)))
+    with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
     async with contextlib.aclosing(messages):
-        return await _stream(exchange, messages, head, bool(chat.stream_options.include_usage))
+        chunks = _chunks(reply, messages, with_usage, wants_source_events(exchange.request.headers))
+        return await _stream(exchange, chunks)
 
 
-def _completion(outputs: Outputs) -> dict[str, Any]:
-    details = msgspec.json.decode(outputs["details"][0])
-    message = {"role": "assistant", "content": outputs["response"][0], "refusal": None}
-    return {
-        "choices": _choices("message", message, _finish_reason(details)),
-        "usage": _usage(details),
-        "sources": msgspec.Raw(outputs["sources"][0]),
-        "details": details,
-    }
+async def _chunks(
+    reply: ChatReply, messages: Messages, with_usage: bool, with_events: bool
+) -> AsyncIterator[dict[str, Any]]:
+    outputs = first = await anext(messages)
+    yield reply.opening(first)
+    if with_events and "sources" in first:
+        for event in source_events([Source(**each) for each in msgspec.json.decode(first["sources"][0])]):
+            yield reply.chunk([], event=event)
+    while outputs:
+        for chunk in reply.chunks(first, outputs, with_usage):
+            yield chunk
+        outputs = await anext(messages, {})
 
 
-async def _stream(
-    exchange: Exchange, messages: AsyncGenerator[Outputs, None], head: dict[str, Any], with_usage: bool
-) -> web.StreamResponse:
+async def _stream(exchange: Exchange, chunks: AsyncIterator[dict[str, Any]]) -> web.StreamResponse:
     # The status is sent after Triton's first message, so that a rejected request gets an HTTP error.
-    outputs: Outputs | None = await anext(messages)
+    opening = await anext(chunks)
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     await response.prepare(exchange.request)
+    await response.write(_event(opening))
     try:
-        while outputs:
-            await response.write(b"".join(_event(head | chunk) for chunk in _chunks(outputs, with_usage)))
-            outputs = await anext(messages, None)
+        async for chunk in chunks:
+            await response.write(_event(chunk))
     except RagError as error:
         exchange.error = as_http_error(error)
-        await response.write_eof(_event(exchange.error.openai_body()))
+        await response.write_eof(_event(exchange.error.body(exchange.request.path)))
     else:
         await response.write_eof(b"data: [DONE]\n\n")
     return response
 
 
-def _chunks(outputs: Outputs, with_usage: bool) -> Iterator[dict[str, Any]]:
-    if "sources" in outputs:
-        opening = _choices("delta", {"role": "assistant", "content": ""})
-        yield {"choices": opening, "sources": msgspec.Raw(outputs["sources"][0])}
-    if "response" in outputs:
-        yield {"choices": _choices("delta", {"content": outputs["response"][0]})}
-    if "details" in outputs:
-        details = msgspec.json.decode(outputs["details"][0])
-        yield {"choices": _choices("delta", {}, _finish_reason(details)), "details": details}
-        if with_usage:
-            yield {"choices": [], "usage": _usage(details)}
-
-
-def _event(body: dict[str, Any]) -> bytes:
+def _event(body: Mapping[str, Any]) -> bytes:
     line = msgspec.json.encode(body)
     # Some clients split a stream at Unicode's line breaks too.
     for character in "\x85\u2028\u2029":
@@ -84,18 +85,13 @@ def _event(body: dict[str, Any]) -> bytes:
     return b"data: %b\n\n" % line
 
 
-def _choices(field: str, value: dict[str, Any], finish_reason: str | None = None) -> list[dict[str, Any]]:
-    return [{"index": 0, field: value, "logprobs": None, "finish_reason": finish_reason}]
-
-
-def _finish_reason(details: dict[str, Any]) -> str:
-    """Returns OpenAI's nearest reason, since strict clients accept no other. Ours stays in `details`."""
-    return "stop" if details["finish_reason"] in ("stop", "no_answer") else "length"
-
-
-def _usage(details: dict[str, Any]) -> dict[str, int]:
-    counts = {name: details[name] for name in ("prompt_tokens", "completion_tokens")}
-    return counts | {"total_tokens": sum(counts.values())}
-
-
-ROUTES = [Route("POST", "/v1/chat/completions", chat_completions, "Answer a question", ChatRequest)]
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/chat/completions",
+        chat_completions,
+        "Answer a question, whole or as a stream of OpenAI's chunks",
+        ChatRequest,
+        (ChatCompletion, "text/event-stream"),
+    )
+]

@@ -1,99 +1,103 @@
-"""Reads an OpenAI chat request into the inputs of `rag_pipeline`."""
+"""Reads an OpenAI chat request into a question and its options."""
 
 from typing import Any, Literal
 
 import msgspec
 
-from triton_rag.client.call import Tensor, one_row
 from triton_rag.client.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
+from triton_rag.gateway.exchange import convert
+from triton_rag.gateway.routes.chat_fields import check_unused_fields
+from triton_rag.settings.server import Limits
 
-# These fields cannot change an answer, so they are accepted and ignored.
-_IGNORED = {
-    "metadata",
-    "parallel_tool_calls",
-    "prompt_cache_key",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "service_tier",
-    "store",
-    "user",
-}
-# These fields are not supported, but are accepted with the listed values, which ask for nothing.
-_NEUTRAL: dict[str, list[Any]] = {
-    "frequency_penalty": [0],
-    "function_call": ["none", "auto"],
-    "functions": [[]],
-    "logit_bias": [{}],
-    "logprobs": [False],
-    "modalities": [["text"]],
-    "n": [1],
-    "presence_penalty": [0],
-    "response_format": [{"type": "text"}],
-    "tool_choice": ["none", "auto"],
-    "tools": [[]],
-    "top_logprobs": [0],
-}
-# Each option is a field, except those that come from `model`, the key, `messages` and `stop`.
-_OPTION_FIELDS = optional_fields(AskOptions, "collection", "groups", "history", "stop_words")
+# Each option is a field, except those that come from `model`, `messages` and `stop`.
+_OPTION_FIELDS = optional_fields(AskOptions, "collection", "history", "stop_words")
 _Options: Any = msgspec.defstruct("Options", _OPTION_FIELDS, kw_only=True)
 
 
-class _Part(msgspec.Struct):
+class MessagePart(msgspec.Struct):
     type: str
     text: str | None = None
 
 
-class _Message(msgspec.Struct):
+class ChatMessage(msgspec.Struct):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | None = None
-    tool_calls: list[Any] | None = None
+    content: str | list[MessagePart] | None = None
+    refusal: str | None = None
 
     def turn(self) -> dict[str, str]:
-        if self.role in ("tool", "function") or self.tool_calls:
-            raise unsupported("a tool message", "send only system, user and assistant text")
         role = "system" if self.role == "developer" else self.role
-        if not isinstance(self.content, list):
-            return {"role": role, "content": self.content or ""}
-        if other := next((part for part in self.content if part.type != "text" or part.text is None), None):
-            raise unsupported(f"content of type {other.type[:40]!r}", 'send {"type": "text", "text": "…"}')
-        return {"role": role, "content": "\n".join(part.text or "" for part in self.content)}
+        if isinstance(self.content, list):
+            return {"role": role, "content": "\n".join(part.text for part in self.content if part.text)}
+        return {"role": role, "content": self.content or self.refusal or ""}
+
+    def check_is_text(self) -> None:
+        for part in self.content if isinstance(self.content, list) else ():
+            if part.type != "text" or part.text is None:
+                raise unsupported(f"content of type {part.type[:40]!r}", 'send {"type": "text", "text": "…"}')
 
 
-class _StreamOptions(msgspec.Struct):
+class NamedSchema(msgspec.Struct):
+    schema: dict[str, Any]
+
+
+class ResponseFormat(msgspec.Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+    def schema(self) -> dict[str, Any] | None:
+        if self.type != "json_schema":
+            return {"type": "object"} if self.type == "json_object" else None
+        if not self.json_schema:
+            raise InvalidRequest('response_format needs "json_schema": {"name": "…", "schema": {…}}')
+        return self.json_schema.schema
+
+
+class StreamOptions(msgspec.Struct):
     include_usage: bool | None = None
 
 
 class ChatRequest(_Options):
-    messages: list[_Message]
+    messages: list[ChatMessage]
     model: str | None = None
     stream: bool = False
-    stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
+    stream_options: StreamOptions | None = None
     max_completion_tokens: int | None = None
     stop: str | list[str] | None = None
+    response_format: ResponseFormat | None = None
+    user: str | None = None
 
-    def inputs(self) -> dict[str, Tensor]:
-        turns = [message.turn() for message in self.messages]
-        last = max((i for i, turn in enumerate(turns) if turn["role"] != "system"), default=None)
-        if last is None or turns[last]["role"] != "user":
+    def conversation(self) -> tuple[str, list[dict[str, str]]]:
+        """Returns the question and its history, without the tool calls and images of earlier turns."""
+        spoken = [each for each in self.messages if each.role not in ("tool", "function")]
+        spoken = [each for each in spoken if each.role == "user" or each.turn()["content"]]
+        last = max((i for i, each in enumerate(spoken) if each.role in ("user", "assistant")), default=None)
+        if last is None or spoken[last].role != "user":
             raise InvalidRequest("messages must end with the user's question")
-        values = {name: getattr(self, name, None) for name in OPTIONS}
-        if self.max_completion_tokens is not None:
-            values["max_tokens"] = self.max_completion_tokens
+        (question := spoken.pop(last)).check_is_text()
+        return question.turn()["content"], [each.turn() for each in spoken]
+
+    def options(self, limits: Limits) -> dict[str, Any]:
+        """Returns the options that the fields give, within what Triton's routes accept."""
+        values = {name: getattr(self, name, None) for name in OPTIONS if name != "groups"}
+        max_tokens = self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
+        # Some apps send -1 for no limit.
+        values["max_tokens"] = None if max_tokens in (None, -1) else min(max_tokens, limits.max_tokens)
+        if self.top_p == 0:
+            # Only the likeliest token is left.
+            values |= {"top_p": None, "temperature": 0.0}
         if self.seed:
             # OpenAI's seeds may be negative.
             values["seed"] = self.seed % 2**64
-        query = turns.pop(last)["content"]
-        return one_row(query=query, **values | {"history": turns or None, "stop_words": self.stop})
+        if self.response_format and (schema := self.response_format.schema()) is not None:
+            if self.json_schema is not None:
+                raise InvalidRequest("give response_format or json_schema, not both")
+            values["json_schema"] = schema
+        return values | {"stop_words": self.stop}
 
 
 def read_chat_request(body: dict[str, Any]) -> ChatRequest:
     given = {name: value for name, value in body.items() if value is not None}
-    for name in sorted(given.keys() - ChatRequest.__struct_fields__ - _IGNORED):
-        if given[name] not in _NEUTRAL.get(name, ()):
-            raise unsupported(name[:80])
-    try:
-        return msgspec.convert(given, ChatRequest)
-    except msgspec.ValidationError as error:
-        raise InvalidRequest(str(error)[:300]) from None
+    check_unused_fields(given, ChatRequest.__struct_fields__)
+    return convert(given, ChatRequest)

@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import msgspec
 from aiohttp import web
@@ -15,31 +15,47 @@ from triton_rag.gateway.route import Route
 from triton_rag.gateway.service import MAX_ROWS
 
 _MAX_TEXTS = 2048
+_BULK_PRIORITY = 3
 
 
-class _EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
+class EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
     input: str | list[Any]
     model: str | None = None
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
     user: str | None = None
+    priority: int | None = None
+
+
+class Embedding(TypedDict):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class EmbeddingList(TypedDict):
+    object: Literal["list"]
+    data: list[Embedding]
+    model: str
+    usage: dict[str, int]
 
 
 async def embeddings(exchange: Exchange) -> web.Response:
-    request, encoder = await exchange.body(_EmbeddingRequest), exchange.resources.pipeline.encoder.model
+    request, encoder = await exchange.body(EmbeddingRequest), exchange.resources.pipeline.encoder.model
     if request.model and request.model not in (encoder, *exchange.caller.collections()):
         message = f"there is no such embedding model; use {encoder!r}, or a collection's name"
         raise HttpError(404, "model_not_found", message, "model")
     texts, tokens = _texts(request.input), 0
-    data: list[dict[str, Any]] = []
+    priority = _BULK_PRIORITY if request.priority is None and len(texts) > MAX_ROWS else request.priority
+    data: list[Embedding] = []
     # Batches are sent one at a time, so that questions get their turn at the encoder.
     for start in range(0, len(texts), MAX_ROWS):
-        outputs = await _embed(exchange, texts[start : start + MAX_ROWS], start)
+        outputs = await _embed(exchange, texts[start : start + MAX_ROWS], start, priority)
         tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])
         for vector in outputs["embedding"]:
             data.append({"object": "embedding", "index": len(data), "embedding": _encoded(vector, request)})
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return json_response({"object": "list", "data": data, "model": encoder, "usage": usage})
+    return json_response(EmbeddingList(object="list", data=data, model=encoder, usage=usage))
 
 
 def _texts(given: str | list[Any]) -> list[str]:
@@ -52,16 +68,16 @@ def _texts(given: str | list[Any]) -> list[str]:
     return texts
 
 
-async def _embed(exchange: Exchange, texts: list[str], start: int) -> Outputs:
+async def _embed(exchange: Exchange, texts: list[str], start: int, priority: int | None) -> Outputs:
     try:
-        return await exchange.service.embed(texts)
+        return await exchange.service.embed(texts, priority)
     except InvalidRequest as error:
         # The caller knows nothing of our batches, or of a tensor named `query`.
         problem = str(error).removeprefix(f"row {error.row}: ").replace("query", "the text", 1)
         raise InvalidRequest(f"input[{start + (error.row or 0)}]: {problem}") from None
 
 
-def _encoded(vector: list[float], request: _EmbeddingRequest) -> list[float] | str:
+def _encoded(vector: list[float], request: EmbeddingRequest) -> list[float] | str:
     if request.dimensions not in (None, len(vector)):
         raise unsupported("dimensions", f"this encoder's vectors have {len(vector)}")
     if request.encoding_format == "base64":
@@ -69,4 +85,4 @@ def _encoded(vector: list[float], request: _EmbeddingRequest) -> list[float] | s
     return vector
 
 
-ROUTES = [Route("POST", "/v1/embeddings", embeddings, "Embed texts", _EmbeddingRequest)]
+ROUTES = [Route("POST", "/v1/embeddings", embeddings, "Embed texts", EmbeddingRequest, EmbeddingList)]

@@ -5,7 +5,7 @@ The request is read and rebuilt, so nothing reaches Triton that was not checked 
 
 import io
 import struct
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,7 @@ from triton_rag.gateway.route import Route
 from triton_rag.gateway.service import MAX_ROWS, only
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
+_BINARY = "application/octet-stream"
 _NUMBERS = {"BOOL": "<?", "INT32": "<i", "UINT64": "<Q", "FP32": "<f"}
 _LENGTH = struct.Struct("<I")
 _MAX_INPUTS = 32
@@ -30,61 +31,67 @@ class _Strict(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     pass
 
 
-class _InputParameters(_Strict, frozen=True):
+class InferTensorParameters(_Strict, frozen=True):
     binary_data_size: int | None = None
 
 
-class _Input(_Strict, frozen=True):
+class InferTensor(_Strict, frozen=True):
     name: str
     shape: list[int]
     datatype: Datatype
     data: list[Any] = []
-    parameters: _InputParameters = _InputParameters()
+    parameters: InferTensorParameters = InferTensorParameters()
 
 
-class _OutputParameters(_Strict, frozen=True):
+class InferOutputParameters(_Strict, frozen=True):
     binary_data: bool | None = None
 
 
-class _Output(_Strict, frozen=True):
+class InferOutput(_Strict, frozen=True):
     name: Literal["response", "sources", "details"]
-    parameters: _OutputParameters = _OutputParameters()
+    parameters: InferOutputParameters = InferOutputParameters()
 
 
-class _Parameters(_Strict, frozen=True):
+class InferParameters(_Strict, frozen=True):
     priority: int = 0
     # In microseconds.
     timeout: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
     binary_data_output: bool = False
 
 
-class _InferRequest(_Strict, frozen=True):
-    inputs: list[_Input]
-    outputs: list[_Output] = []
-    parameters: _Parameters = _Parameters()
+class InferRequest(_Strict, frozen=True):
+    inputs: list[InferTensor]
+    outputs: list[InferOutput] = []
+    parameters: InferParameters = InferParameters()
     id: str = ""
+
+
+class InferReply(TypedDict):
+    id: str
+    model_name: str
+    model_version: str
+    outputs: list[InferTensor]
 
 
 async def infer(exchange: Exchange) -> web.Response:
     request, inputs = _read(await exchange.request.read(), exchange.request.headers.get(_JSON_LENGTH))
     if "groups" in inputs:
-        raise HttpError(403, "groups_denied", "at the gateway, the key decides the groups; leave out groups")
+        raise HttpError(403, "groups_denied", "on this route, the key decides the groups; leave out groups")
     if "query" not in inputs or not 1 <= (rows := len(inputs["query"].data)) <= MAX_ROWS:
         raise InvalidRequest(f"the input query is required, with from 1 to {MAX_ROWS} rows")
-    collections = exchange.caller.choose(_collections(inputs.get("collection"), rows), "collection")
-    priority = exchange.caller.priority(request.parameters.priority or None)
-    exchange.resources.rates.charge(exchange.caller.key, rows - 1)
+    exchange.resources.rates.charge(exchange.caller, rows - 1)
+    parameters = request.parameters
     messages = exchange.service.retrieve(
-        "rag_pipeline", inputs, collections, priority=priority, queue_timeout_us=request.parameters.timeout
+        "rag_pipeline", inputs, parameters.priority or None, parameters.timeout
     )
     return _respond(request, await only(messages), request.id or exchange.id)
 
 
-def _read(body: bytes, json_length: str | None) -> tuple[_InferRequest, dict[str, Tensor]]:
+def _read(body: bytes, json_length: str | None) -> tuple[InferRequest, dict[str, Tensor]]:
     if json_length is not None and not (json_length.isdecimal() and len(json_length) < 12):
         raise InvalidRequest(f"{_JSON_LENGTH} must be a number of bytes")
     stream = io.BytesIO(body)
-    request = decode(stream.read(int(json_length or -1)), _InferRequest)
+    request = decode(stream.read(int(json_length or -1)), InferRequest)
     if not len({each.name for each in request.inputs}) == len(request.inputs) <= _MAX_INPUTS:
         raise InvalidRequest("give each of the route's inputs at most once")
     inputs = {each.name: Tensor(each.datatype, each.shape, _values(each, stream)) for each in request.inputs}
@@ -93,7 +100,7 @@ def _read(body: bytes, json_length: str | None) -> tuple[_InferRequest, dict[str
     return request, inputs
 
 
-def _values(tensor: _Input, binary: io.BytesIO) -> list[Any]:
+def _values(tensor: InferTensor, binary: io.BytesIO) -> list[Any]:
     if (size := tensor.parameters.binary_data_size) is None:
         values = [value for row in tensor.data for value in (row if isinstance(row, list) else [row])]
     else:
@@ -124,15 +131,7 @@ def _exactly(stream: io.BytesIO, size: int) -> bytes:
     return content
 
 
-def _collections(tensor: Tensor | None, rows: int) -> list[str | None]:
-    if tensor is None:
-        return [None] * rows
-    if tensor.shape != [rows, 1] or not all(isinstance(name, str | bytes) for name in tensor.data):
-        raise InvalidRequest("collection must have one string for each row of query")
-    return [name.decode(errors="replace") if isinstance(name, bytes) else name for name in tensor.data]
-
-
-def _respond(request: _InferRequest, outputs: Outputs, reply_id: str) -> web.Response:
+def _respond(request: InferRequest, outputs: Outputs, reply_id: str) -> web.Response:
     wanted: dict[str, bool | None] = {
         output.name: output.parameters.binary_data for output in request.outputs
     }
@@ -150,7 +149,16 @@ def _respond(request: _InferRequest, outputs: Outputs, reply_id: str) -> web.Res
     if not binary:
         return json_response(reply)
     head = msgspec.json.encode(reply)
-    return web.Response(body=head + binary, headers={_JSON_LENGTH: str(len(head))})
+    return web.Response(body=head + binary, content_type=_BINARY, headers={_JSON_LENGTH: str(len(head))})
 
 
-ROUTES = [Route("POST", "/v2/models/rag_pipeline/infer", infer, "Answer in Triton's protocol", _InferRequest)]
+ROUTES = [
+    Route(
+        "POST",
+        "/v2/models/rag_pipeline/infer",
+        infer,
+        "Answer questions in Triton's own protocol",
+        (InferRequest, _BINARY),
+        (InferReply, _BINARY),
+    )
+]

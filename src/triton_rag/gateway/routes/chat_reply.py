@@ -1,0 +1,102 @@
+"""Writes Triton's messages as an OpenAI completion, or as the chunks of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, TypedDict
+
+import msgspec
+
+from triton_rag.client.call import Outputs
+from triton_rag.client.results import Details, Source
+
+
+class AssistantMessage(TypedDict):
+    role: Literal["assistant"]
+    content: str | None
+    refusal: str | None
+    reasoning_content: NotRequired[str]
+
+
+class Choice(TypedDict):
+    index: int
+    message: AssistantMessage
+    logprobs: None
+    finish_reason: Literal["stop", "length"]
+
+
+class Usage(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class ChatCompletion(TypedDict):
+    id: str
+    object: Literal["chat.completion"]
+    created: int
+    model: str
+    choices: list[Choice]
+    usage: Usage
+    sources: list[Source]
+    details: Details
+
+
+@dataclass
+class ChatReply:
+    # The completion's `id`, `created` and `model`.
+    head: dict[str, Any]
+    # Whether the caller expects JSON. It then gets a refusal's words as `refusal`, and not as `content`.
+    structured: bool
+
+    def whole(self, outputs: Outputs) -> dict[str, Any]:
+        details = msgspec.json.decode(outputs["details"][0])
+        message = {"role": "assistant", "content": None, "refusal": None}
+        message[self._text_field(outputs)] = outputs["response"][0]
+        if reasoning := details.get("reasoning"):
+            message["reasoning_content"] = reasoning
+        return self.head | {
+            "object": "chat.completion",
+            "choices": _choices("message", message, _finish_reason(details)),
+            "usage": _usage(details),
+            "sources": _sources(outputs),
+            "details": details,
+        }
+
+    def opening(self, first: Outputs) -> dict[str, Any]:
+        delta = {"role": "assistant", self._text_field(first): ""}
+        return self.chunk(_choices("delta", delta), sources=_sources(first))
+
+    def chunks(self, first: Outputs, outputs: Outputs, with_usage: bool) -> Iterator[dict[str, Any]]:
+        """Yields the chunks of one message. `first` is the stream's first message."""
+        if "response" in outputs:
+            yield self.chunk(_choices("delta", {self._text_field(first): outputs["response"][0]}))
+        if "details" in outputs:
+            details = msgspec.json.decode(outputs["details"][0])
+            yield self.chunk(_choices("delta", {}, _finish_reason(details)), details=details)
+            if with_usage:
+                yield self.chunk([], usage=_usage(details))
+
+    def chunk(self, choices: list[dict[str, Any]], **fields: Any) -> dict[str, Any]:
+        return self.head | {"object": "chat.completion.chunk", "choices": choices, **fields}
+
+    def _text_field(self, first: Outputs) -> str:
+        # Under a schema, only a refusal has no sources, so a stream's first message tells.
+        return "refusal" if self.structured and first.get("sources") == ["[]"] else "content"
+
+
+def _sources(outputs: Outputs) -> msgspec.Raw:
+    return msgspec.Raw(outputs["sources"][0] if "sources" in outputs else "[]")
+
+
+def _choices(field: str, value: dict[str, Any], finish_reason: str | None = None) -> list[dict[str, Any]]:
+    return [{"index": 0, field: value, "logprobs": None, "finish_reason": finish_reason}]
+
+
+def _finish_reason(details: dict[str, Any]) -> str:
+    """Returns OpenAI's nearest reason, since strict clients accept no other. Ours stays in `details`."""
+    return "stop" if details["finish_reason"] in ("stop", "no_answer") else "length"
+
+
+def _usage(details: dict[str, Any]) -> dict[str, int]:
+    counts = {name: details[name] for name in ("prompt_tokens", "completion_tokens")}
+    return counts | {"total_tokens": sum(counts.values())}
