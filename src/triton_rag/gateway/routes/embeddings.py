@@ -16,6 +16,8 @@ from triton_rag.gateway.service import MAX_ROWS
 
 _MAX_TEXTS = 2048
 _BULK_PRIORITY = 3
+# Triton never splits a batch, so a question may have to wait for a whole one.
+_CPU_ROWS = 4
 
 
 class EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -41,21 +43,22 @@ class EmbeddingList(TypedDict):
 
 
 async def embeddings(exchange: Exchange) -> web.Response:
-    request, encoder = await exchange.body(EmbeddingRequest), exchange.resources.pipeline.encoder.model
-    if request.model and request.model not in (encoder, *exchange.caller.collections()):
-        message = f"there is no such embedding model; use {encoder!r}, or a collection's name"
+    request, encoder = await exchange.body(EmbeddingRequest), exchange.resources.pipeline.encoder
+    if request.model and request.model not in (encoder.model, *exchange.caller.collections()):
+        message = f"there is no such embedding model; use {encoder.model!r}, or a collection's name"
         raise HttpError(404, "model_not_found", message, "model")
     texts, tokens = _texts(request.input), 0
+    rows = MAX_ROWS if encoder.gpus else _CPU_ROWS
     priority = _BULK_PRIORITY if request.priority is None and len(texts) > MAX_ROWS else request.priority
     data: list[Embedding] = []
     # Batches are sent one at a time, so that questions get their turn at the encoder.
-    for start in range(0, len(texts), MAX_ROWS):
-        outputs = await _embed(exchange, texts[start : start + MAX_ROWS], start, priority)
+    for start in range(0, len(texts), rows):
+        outputs = await _embed(exchange, texts[start : start + rows], start, priority)
         tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])
         for vector in outputs["embedding"]:
             data.append({"object": "embedding", "index": len(data), "embedding": _encoded(vector, request)})
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return json_response(EmbeddingList(object="list", data=data, model=encoder, usage=usage))
+    return json_response(EmbeddingList(object="list", data=data, model=encoder.model, usage=usage))
 
 
 def _texts(given: str | list[Any]) -> list[str]:
