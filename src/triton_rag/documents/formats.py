@@ -4,6 +4,7 @@ import importlib
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
+from triton_rag.settings.documents import DocumentSettings
 
 _EXTENSIONS = {
     "asciidoc": "adoc asciidoc",
@@ -35,6 +36,10 @@ STREAMED = _EXTENSIONS["json_lines"].split()
 def extension(name: str) -> str:
     stem, _, suffix = name.rpartition("/")[2].rpartition(".")
     return suffix.strip().lower() if stem else ""
+
+
+def readable_extensions(settings: DocumentSettings) -> set[str]:
+    return {*READERS, *settings.source_extensions}
 
 
 def read_into(draft: DocumentDraft, data: bytes) -> None:

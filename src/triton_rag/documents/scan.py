@@ -4,14 +4,15 @@ import os
 import re
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from triton_rag.documents.cleaning import decode
-from triton_rag.documents.formats import READERS, extension
+from triton_rag.documents.exclusions import Exclusions
+from triton_rag.documents.formats import extension, readable_extensions
 from triton_rag.documents.metadata import GROUPS, BadMetadata, parse_json, parse_yaml
 from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
 from triton_rag.errors import RagError
@@ -35,6 +36,10 @@ class Scan:
     groups_above: dict[str, list[str]] = field(default_factory=dict)
     # The extensions that were looked for.
     readable: set[str] = field(default_factory=set)
+    # What was left out on purpose. Sidecars never are, because that would lift their permissions.
+    exclusions: Exclusions = field(default_factory=Exclusions)
+    # The files that stand in for ones that could not be fetched, each with the cause.
+    refused: Mapping[Path, str] = field(default_factory=dict)
 
 
 class _Labels(NamedTuple):
@@ -52,8 +57,15 @@ class _Folder(NamedTuple):
     parents: tuple[tuple[int, int], ...] = ()
 
 
-def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
-    found = Scan(readable={*READERS, *settings.source_extensions})
+def scan(
+    paths: Sequence[Path],
+    settings: DocumentSettings,
+    exclusions: Exclusions | None = None,
+    refused: Mapping[Path, str] | None = None,
+) -> Scan:
+    found = Scan(
+        readable=readable_extensions(settings), exclusions=exclusions or Exclusions(), refused=refused or {}
+    )
     # A shell pattern may name thousands of files in one folder.
     sidecars_in = cache(lambda folder: _list(folder)[1])
     for path in paths:
@@ -69,13 +81,21 @@ def scan(paths: Sequence[Path], settings: DocumentSettings) -> Scan:
     return found
 
 
+def is_sidecar(name: str) -> bool:
+    return _SIDECAR.fullmatch(name) is not None
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(_SKIPPED_PREFIXES) or name in _SKIPPED_NAMES
+
+
 def _folder_labels(path: Path, sidecars_in: Callable[[Path], dict[str, list[str]]], found: Scan) -> _Labels:
     try:
         return _labels_beside(path, sidecars_in(path.parent), found)
     except OSError as error:
         # A folder is often shared out of one that may not be listed.
         cause = f"cannot be listed ({error.strerror}), so no sidecar in it applies"
-        found.problems.append(Problem(_unicode(str(path.parent)), cause))
+        found.problems.append(Problem(unicode_name(str(path.parent)), cause))
         return _Labels({})
 
 
@@ -109,7 +129,7 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
     unused = set(sidecars)
     subfolders = []
     for name in names:
-        path, file_id = folder.path / name, folder.id + _unicode(name)
+        path, file_id = folder.path / name, folder.id + unicode_name(name)
         own = labels
         if sidecars:
             unused -= set(_sidecar_targets(name))
@@ -119,20 +139,21 @@ def _scan_folder(folder: _Folder, found: Scan) -> list[_Folder]:
         except OSError as error:
             # A link that leads nowhere may be a folder on a drive that is not mounted.
             suffix = "" if extension(name) in found.readable else "/"
-            _add_unreached(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"), own, found)
+            if not found.exclusions.match(file_id + suffix):
+                _add_unreached(Problem(file_id + suffix, f"cannot be opened: {error.strerror}"), own, found)
             continue
-        if stat.S_ISDIR(status.st_mode):
+        if stat.S_ISDIR(status.st_mode) and not found.exclusions.match(file_id + "/"):
             subfolders.append(_Folder(path, file_id + "/", own, (*folder.parents, identity)))
         elif stat.S_ISREG(status.st_mode):
             _add_file(path, file_id, status, own, found)
     for name in (name for target in unused for name in sidecars[target]):
-        found.problems.append(Problem(folder.id + _unicode(name), "this sidecar names no file beside it"))
+        found.problems.append(Problem(folder.id + unicode_name(name), "this sidecar names no file beside it"))
     return subfolders
 
 
 def _scan_lone_file(path: Path, sidecars: dict[str, list[str]], found: Scan) -> None:
-    if not _SIDECAR.fullmatch(path.name):
-        _add_file(path, _unicode(path.name), path.stat(), _labels_beside(path, sidecars, found), found)
+    if not is_sidecar(path.name):
+        _add_file(path, unicode_name(path.name), path.stat(), _labels_beside(path, sidecars, found), found)
 
 
 def _list(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
@@ -140,7 +161,7 @@ def _list(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
     names, sidecars = [], defaultdict(list)
     for name in sorted(os.listdir(folder)):  # noqa: PTH208 (a Path for each name is slow)
         sidecar = _SIDECAR.fullmatch(name)
-        skipped = name.startswith(_SKIPPED_PREFIXES) or name in _SKIPPED_NAMES
+        skipped = is_hidden(name)
         if sidecar and not (skipped and sidecar[1]):
             sidecars[(sidecar[1] or "").lower()].append(name)
         elif not skipped:
@@ -159,9 +180,11 @@ def _own_sidecars(name: str, sidecars: dict[str, list[str]]) -> list[str]:
 def _apply(sidecars: list[str], folder: _Folder, labels: _Labels, found: Scan) -> _Labels:
     for name in sidecars:
         try:
+            if cause := found.refused.get(folder.path / name):
+                raise BadMetadata(cause)
             labels = _Labels(labels.metadata | _read_sidecar(folder.path / name), labels.broken)
         except BadMetadata as error:
-            found.problems.append(Problem(folder.id + _unicode(name), str(error)))
+            found.problems.append(Problem(folder.id + unicode_name(name), str(error)))
             labels = _Labels(labels.metadata, broken=True)
     return labels
 
@@ -179,6 +202,11 @@ def _read_sidecar(path: Path) -> dict[str, Any]:
 
 
 def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels, found: Scan) -> None:
+    if found.exclusions.match(file_id):
+        return
+    if found.refused and path in found.refused:
+        _add_unreached(Problem(file_id, found.refused[path]), labels, found)
+        return
     kind = extension(file_id)
     if kind not in found.readable:
         found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
@@ -196,6 +224,6 @@ def _add_unreached(problem: Problem, labels: _Labels, found: Scan) -> None:
         found.groups_above[problem.id] = [] if labels.broken else labels.metadata[GROUPS]
 
 
-def _unicode(name: str) -> str:
+def unicode_name(name: str) -> str:
     """Decodes a file name as UTF-8 in any locale. Other bytes are escaped, so that names stay distinct."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -1,0 +1,1 @@
+"""The folders, buckets and git repositories that a collection mirrors."""

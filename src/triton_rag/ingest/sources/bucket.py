@@ -1,0 +1,48 @@
+"""Lists and downloads a prefix of an S3-compatible bucket."""
+
+import logging
+from pathlib import Path
+
+from obstore.exceptions import PermissionDeniedError
+
+from triton_rag.documents.formats import extension
+from triton_rag.index.sharing.bucket import Bucket, _as_os_errors
+from triton_rag.ingest.sources.addresses import BucketSource
+from triton_rag.ingest.sources.remote import Refused, RemoteFile
+
+_log = logging.getLogger(__name__)
+
+
+class BucketRemote:
+    def __init__(self, source: BucketSource) -> None:
+        self._source = source
+        self._store = Bucket(f"s3://{source.bucket}")._store
+
+    def files(self) -> dict[str, RemoteFile]:
+        part = self._source.part
+        with _as_os_errors():
+            objects = list(self._store.list(part or None).collect())
+            try:
+                if part:
+                    objects += self._store.list_with_delimiter(part.rpartition("/")[0] or None)["objects"]
+            except PermissionDeniedError:
+                _log.warning("What is beside %s may not be listed, so no sidecar there applies", self._source)
+        return {
+            each["path"]: RemoteFile(
+                f"{each['e_tag']} {each['last_modified']}", each["size"], each["last_modified"].timestamp()
+            )
+            for each in objects
+            # Consoles store a folder as an empty object.
+            if each["size"] or extension(each["path"])
+        }
+
+    def download(self, name: str, target: Path) -> None:
+        with _as_os_errors():
+            try:
+                reply = self._store.get(name)
+            except PermissionDeniedError:
+                raise Refused("cannot be downloaded: access is denied, or it is archived") from None
+            except FileNotFoundError:
+                raise Refused("was deleted while the bucket was being read") from None
+            with target.open("wb") as stream:
+                stream.writelines(reply.stream())

@@ -1,0 +1,128 @@
+"""Brings the copies of remote sources up to date, and scans them together with the local sources."""
+
+import logging
+import os
+from pathlib import Path, PurePosixPath
+
+from triton_rag.documents.exclusions import Exclusions
+from triton_rag.documents.formats import STREAMED, extension, readable_extensions
+from triton_rag.documents.model import Problem
+from triton_rag.documents.scan import Scan, is_hidden, is_sidecar, scan, unicode_name
+from triton_rag.errors import RagError
+from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.ingest.progress import ProgressBars
+from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RemoteSource
+from triton_rag.ingest.sources.copies import LocalCopy, local_copy, remove_other_copies
+from triton_rag.ingest.sources.git import GitRemote
+from triton_rag.ingest.sources.remote import Remote, RemoteFile
+from triton_rag.ingest.sources.selection import Selection
+from triton_rag.settings.documents import DocumentSettings
+
+_LONGEST_NAME = 255
+_log = logging.getLogger(__name__)
+
+
+def gather(
+    selection: Selection,
+    folder: CollectionFolder,
+    settings: DocumentSettings,
+    stages: ProgressBars | None = None,
+) -> Scan:
+    """Returns the files of all the sources. The caller holds the collection's lock."""
+    # A dropped source's copy stays for one more build, in case it was dropped by mistake.
+    remove_other_copies(folder, selection.sources + selection.dropped)
+    fetcher = _Fetcher(settings, Exclusions(selection.exclude), stages or ProgressBars())
+    paths = [
+        source.path if isinstance(source, LocalSource) else fetcher.fetch(source, local_copy(folder, source))
+        for source in selection.sources
+    ]
+    found = scan(paths, settings, fetcher.exclusions, fetcher.refused)
+    found.problems += fetcher.problems
+    for pattern in fetcher.exclusions.unused:
+        _log.warning("Warning: --exclude %r matches nothing. Paths start below each source's top", pattern)
+    return found
+
+
+class _Fetcher:
+    def __init__(self, settings: DocumentSettings, exclusions: Exclusions, stages: ProgressBars) -> None:
+        self.exclusions = exclusions
+        # Why each of these files is empty in its copy.
+        self.refused: dict[Path, str] = {}
+        # The files that no copy can hold.
+        self.problems: list[Problem] = []
+        self._settings, self._stages = settings, stages
+        self._readable = readable_extensions(settings)
+
+    def fetch(self, source: RemoteSource, copy: LocalCopy) -> Path:
+        """Updates the source's copy, and returns the path to scan."""
+        copy.path.mkdir(parents=True, exist_ok=True)
+        try:
+            remote = _open_remote(source, copy)
+            listed = remote.files()
+            if not any(_id_within(source.part, name) for name in listed):
+                raise RagError(f"{source} holds no files; check its spelling")
+            wanted, unread = self._sort(source, listed, copy)
+            refused = copy.update(remote, wanted, unread, self._stages)
+        except OSError as error:
+            raise RagError(f"cannot fetch {source}: {error}") from None
+        self.refused |= {copy.files / name: cause for name, cause in refused.items()}
+        # Everything in the source may be hidden or excluded.
+        if source.part not in wanted.keys() | unread:
+            (copy.files / source.part).mkdir(parents=True, exist_ok=True)
+        return copy.files / source.part
+
+    def _sort(
+        self, source: RemoteSource, listed: dict[str, RemoteFile], copy: LocalCopy
+    ) -> tuple[dict[str, RemoteFile], set[str]]:
+        """Returns the files that a scan would read, and those of which it would see only the name."""
+        wanted, unread = {}, set()
+        folders = {str(parent) for name in listed for parent in PurePosixPath(name).parents}
+        for name, file in listed.items():
+            sidecar = is_sidecar(name.rpartition("/")[2])
+            beside = name.rpartition("/")[0] == source.part.rpartition("/")[0]
+            file_id = _id_within(source.part, name) or (name.rpartition("/")[2] if sidecar and beside else "")
+            if not file_id or self._is_passed_over(file_id):
+                continue
+            if name in folders or max(map(len, os.fsencode(name).split(b"/"))) > _LONGEST_NAME:
+                cause = "has a name that is too long for this disk, or that a folder has too"
+                if sidecar:
+                    raise RagError(f"the sidecar {file_id!r} in {source} {cause}; rename it")
+                if file.size:
+                    self.problems.append(Problem(file_id, cause))
+            elif cause := file.refusal:
+                unread.add(name)
+                self.refused[copy.files / name] = cause
+            elif not sidecar and (extension(name) not in self._readable or self.exclusions.match(file_id)):
+                unread.add(name)
+            elif file.size > self._settings.max_file_mb << 20 and extension(name) not in STREAMED:
+                unread.add(name)
+                cause = f"too large: over the limit of {self._settings.max_file_mb} MB"
+                self.refused[copy.files / name] = f"{cause}; split it or raise documents.max_file_mb"
+            else:
+                wanted[name] = file
+        return wanted, unread
+
+    def _is_passed_over(self, file_id: str) -> bool:
+        # A name such as ".." counts as hidden, so no file can be written outside the copy.
+        *folders, name = file_id.split("/")
+        if any(not each or is_hidden(each) for each in folders) or (is_hidden(name) and not is_sidecar(name)):
+            return True
+        return any(self.exclusions.match("/".join(folders[: end + 1]) + "/") for end in range(len(folders)))
+
+
+def _id_within(part: str, name: str) -> str:
+    """Returns the id that a remote file has in a source. It is empty if the file is outside of it."""
+    if name == part:
+        return unicode_name(name.rpartition("/")[2])
+    prefix = f"{part}/" if part else ""
+    return unicode_name(name.removeprefix(prefix)) if name.startswith(prefix) else ""
+
+
+def _open_remote(source: RemoteSource, copy: LocalCopy) -> Remote:
+    if isinstance(source, GitSource):
+        return GitRemote(source, copy.repository)
+    try:
+        from triton_rag.ingest.sources.bucket import BucketRemote
+    except ModuleNotFoundError as error:
+        raise RagError(f"indexing {source} needs {error.name}; install triton-rag[s3]") from None
+    return BucketRemote(source)
