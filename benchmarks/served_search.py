@@ -11,7 +11,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from triton_rag.evaluation.speed.senders import RouteSender
 from triton_rag.evaluation.speed.workload import Questions
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.manifest import BuildInputs
+from triton_rag.index.storage.manifest import BuildInputs, Kind
 from triton_rag.ingest.assembly import assemble
 from triton_rag.ingest.draft import ReleaseDraft
 from triton_rag.ingest.progress import ProgressBars
@@ -38,7 +38,14 @@ SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10
 CLIENTS, ALONE_REQUESTS, WARM_UP_REQUESTS, LOADED_REQUESTS = 256, 200, 1500, 6000
 
 
-def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
+def build(
+    pipeline: str,
+    dataset: Path,
+    folder: Path,
+    count: int,
+    metadata: Callable[[], dict] = dict,
+    kind: Kind = "flat",
+) -> None:
     texts = [json.loads(line)["text"] for line in (dataset / "corpus.jsonl").read_bytes().splitlines()]
     sentences = [sentence for text in texts for sentence in re.split(r"(?<=[a-z]\.) (?=[A-Z])", text)]
     encoder = load_encoder(load_pipeline(pipeline).encoder)
@@ -59,14 +66,14 @@ def build(pipeline: str, dataset: Path, folder: Path, count: int) -> None:
     collection = CollectionFolder("default", folder / "home")
     with collection.writing(), closing(ReleaseDraft(collection.new_scratch(), None)) as draft:
         for first in range(0, count, PASSAGES_IN_A_DOCUMENT):
-            draft.add([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], {}, {})
+            draft.add([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], {}, metadata())
         names = {"release_id": collection.next_id(), "collection": collection.name, "previous": None}
         manifest = assemble(
             draft,
             blocks(),
             ProgressBars(),
             encoder=identity,
-            inputs=BuildInputs((), "", "flat", 0.95),
+            inputs=BuildInputs((), "", kind, 0.95),
             **names,
         )
         collection.add(draft.folder, manifest.id)

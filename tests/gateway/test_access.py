@@ -53,6 +53,16 @@ def test_keys_are_created_listed_and_revoked_with_no_restart(server, capsys):
     assert (listed["groups"], bool(listed["revoked"]), "sha256" in listed) == (["hr"], True, False)
 
 
+def test_only_a_key_made_to_write_gains_that_right_and_changes_the_format(capsys):
+    main(["keys", "create", "reader"])
+    stored = json.loads(key_file().read_text())
+    assert stored["format"] == 1 and "write" not in stored["keys"][0]
+
+    main(["keys", "create", "writer", "--write"])
+    assert json.loads(key_file().read_text())["format"] == 2
+    assert [key.write for key in read_keys()] == [False, True]
+
+
 def test_keys_made_at_once_are_all_kept():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(create_key, "abcd"))
@@ -66,7 +76,7 @@ def test_the_door_never_opens_again(own_gateway):
     assert (statuses(keyless), statuses(keyed)) == ({401}, {200})
 
     whole = key_file().read_text()
-    newer, damaged = whole.replace('"format": 1', '"format": 2'), whole.replace("collections", "c")
+    newer, damaged = whole.replace('"format": 1', '"format": 3'), whole.replace("collections", "c")
     for content in ("", "{}", whole[:-9], newer, damaged):
         key_file().write_text(content)
         assert statuses(keyless) == statuses(keyed) == {503}
@@ -117,6 +127,12 @@ def test_the_rate_limit_is_for_each_key_and_counts_rows(with_key):
     assert (refused.status, refused.json["error"]["code"]) == (429, "rate_limit_exceeded")
     assert 1 <= int(refused.headers["Retry-After"]) <= 20
     assert other.send(CHAT, chat()).status == 200
+
+
+def test_a_portal_has_one_rate_limit_for_all_of_its_users(with_key):
+    portal = with_key(rate_limit=2)
+    replies = [portal.send(SEARCH, {"query": "a", "user": user, "groups": [user]}) for user in "abc"]
+    assert [reply.status for reply in replies] == [200, 200, 429]
 
 
 class RecordingTriton(service_pb2_grpc.GRPCInferenceServiceServicer):

@@ -16,7 +16,7 @@ from triton_rag.errors import Unavailable
 from triton_rag.settings.gateway import OidcSettings, secure_url
 
 # A key that the provider has withdrawn is trusted for this long at most.
-FRESH_SECONDS = 300
+_FRESH_SECONDS = 300
 # Tokens that name unknown keys cannot make us ask more often than this.
 _PAUSE_SECONDS = 1
 _FETCH_SECONDS = 5
@@ -59,7 +59,7 @@ class Provider:
         return next((key for key in self._keys if key_id in (key.key_id, None)), None)
 
     async def _refresh(self, missing: bool) -> None:
-        if not (missing or self._failed or time.monotonic() > self._asked_at + FRESH_SECONDS):
+        if not (missing or self._failed or time.monotonic() > self._asked_at + _FRESH_SECONDS):
             return
         if not self._fetching or self._fetching.done():
             self._fetching = asyncio.create_task(self._fetch())
