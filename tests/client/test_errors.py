@@ -1,7 +1,7 @@
 import pytest
 
 from triton_rag import InvalidRequest, Overloaded, RagError, Unavailable
-from triton_rag.client.errors import tagged, triton_error
+from triton_rag.client.errors import Unreachable, tagged, triton_error
 from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.errors import as_http_error
 from triton_rag.serving.admission.ledger import SearchFull
@@ -43,7 +43,8 @@ def test_the_row_at_fault_arrives_as_a_number(row):
     [
         ("Exceeds maximum queue size", Overloaded),
         ("Request timeout expired", Overloaded),
-        ("Request for unknown model: 'rag_stream' has no available versions", Unavailable),
+        ("Request for unknown model: 'rag_stream' has no available versions", Unreachable),
+        ("Failed to process the request(s) for model instance 'intake_0'", Unreachable),
         ("something that nobody foresaw", RagError),
         ("from a newer server [409 conflict]", InvalidRequest),
     ],

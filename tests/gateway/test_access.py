@@ -100,7 +100,7 @@ def test_without_keys_foreign_pages_and_labelled_documents_are_shut_out(own_gate
 
 def test_other_collections_look_as_if_they_did_not_exist(with_key):
     front = with_key(collections=("staff",))
-    assert [model["id"] for model in front.send("/v1/models").json["data"]] == ["staff"]
+    assert [model["id"] for model in front.send("/v1/models").json["data"]] == ["staff", "triton-rag/llm"]
     assert front.send(CHAT, chat()).json["model"] == "staff"
 
     def refusals(name):

@@ -44,6 +44,34 @@ def test_ask_stream_and_search(where):
     assert [source.doc_id for source in found.sources + filtered.sources] == ["lunch.md", "ERR-5007"]
 
 
+def test_history_several_collections_groups_and_user(server, where, with_key):
+    where = where | ({"key": with_key(groups=("hr", "sales")).key} if where["key"] else {})
+    history = [{"role": "user", "content": BACKUPS}, {"role": "assistant", "content": "35 days."}]
+    options = {
+        "top_k": 5,
+        "frequency_penalty": 0.1,
+        "repetition_penalty": 1.1,
+        "json_schema": {"type": "object"},
+    }
+    with Client(**where) as client:
+        for groups, sees_pay in ((["hr"], True), (["sales"], False)):
+            found = client.search("salaries", collections=["default", "staff"], groups=groups, priority=3)
+            assert ("pay.md" in [source.doc_id for source in found.sources]) == sees_pay
+        assert client.search("And the weekly ones?", history=history).sources[0].doc_id == "backups.md"
+        assert client.ask(script(say="{}"), collections=["default", "staff"], **options).response == "{}"
+        # A filter that matches nothing gets a refusal, which the gateway sends in OpenAI's own field.
+        refusal = client.ask(BACKUPS, filter={"team": "none"}, **options).response
+        pieces = [chunk.response for chunk in client.stream(BACKUPS, filter={"team": "none"}, **options)]
+        assert refusal and "".join(pieces) == refusal
+        if where["key"]:
+            client.search(BACKUPS, user="ann")
+            assert json.loads((server.folder / "audit.jsonl").read_text().splitlines()[-1])["user"] == "ann"
+        else:
+            for call in (lambda: client.search(BACKUPS, user="ann"), client.list_collections):
+                with pytest.raises(InvalidRequest, match="use the gateway's"):
+                    call()
+
+
 def test_errors_are_typed(where):
     with Client(**where) as client:
         for send in (client.ask, lambda *given, **options: list(client.stream(*given, **options))):

@@ -1,5 +1,6 @@
 """A key sees exactly the documents of its groups: on every route, under any filter, and after a rollback."""
 
+import itertools
 import json
 import random
 import shutil
@@ -105,16 +106,31 @@ def test_a_key_sees_only_the_documents_of_its_groups(server, with_key, tmp_path,
         check(server, with_key, rng, labels)
 
 
-def test_a_caller_cannot_name_groups(with_key):
-    outsider, question = with_key(), "When are salaries paid?"
-    assert outsider.send(INFER, infer_body(query=question, collection="staff", groups='["hr"]')).status == 403
-    assert outsider.send(SEARCH, {"query": question, "collection": "staff", "groups": ["hr"]}).status == 400
+def test_a_request_narrows_the_keys_groups_and_never_widens_them(server, with_key):
+    question = "When are salaries paid?"
+    assert (
+        with_key().send(INFER, infer_body(query=question, collection="staff", groups='["hr"]')).status == 403
+    )
+    for held, named in itertools.product(
+        [(), ("sales",), ("hr", "sales")], [None, [], ["sales"], ["hr", "it"]]
+    ):
+        portal, fields = with_key(groups=held), {"groups": named, "user": "ann"}
+        replies = [
+            portal.send(SEARCH, {"query": question, "collection": "staff", **fields}),
+            portal.send(CHAT, chat(question, model="staff", **fields)),
+            portal.send(CHAT, chat(question, collections=["default", "staff"], stream=True, **fields)),
+        ]
+        allowed = "hr" in held and (named is None or "hr" in named)
+        assert [(reply.status, "pay.md" in reply.text) for reply in replies] == [(200, allowed)] * 3
 
 
-def test_the_audit_log_names_the_key_and_not_the_question(server, with_key):
-    with_key("payroll", groups=("hr",)).send(SEARCH, {"query": "salaries", "collection": "staff"})
+def test_the_audit_log_names_the_key_and_its_user_and_not_the_question(server, with_key):
+    portal, body = with_key("payroll", groups=("hr",)), {"query": "salaries", "collection": "staff"}
+    assert portal.send(SEARCH, body | {"user": "ann\nforged line"}).status == 400
+    portal.send(SEARCH, body | {"user": "ann"})
 
     line = (server.folder / "audit.jsonl").read_text().splitlines()[-1]
     entry = json.loads(line)
     assert (entry["key"], entry["collection"], entry["documents"][0]) == ("payroll", "staff", "pay.md")
+    assert (entry["format"], entry["user"], entry["action"]) == (2, "ann", "read")
     assert "salaries" not in line

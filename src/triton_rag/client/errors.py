@@ -21,6 +21,10 @@ _UNAVAILABLE = ("Server is stopping", "Server not ready", "Request for unknown m
 _STEP_LOST = "Failed to process the request(s)"
 
 
+class Unreachable(Unavailable):
+    """The server gave no answer, or Triton itself said that it is not serving."""
+
+
 def tagged(error: RagError) -> str:
     """Returns the message that a step gives to Triton."""
     row = "" if error.row is None else f" row={error.row}"
@@ -37,6 +41,8 @@ def triton_error(message: str, status: int | None = None) -> RagError:
     elif message.startswith(_STEP_LOST):
         status = Unavailable.status
     status = status or (503 if message.startswith(_UNAVAILABLE) else 500)
+    if status == Unavailable.status and not tag:
+        return Unreachable(message)
     prefix = "the server is overloaded: " if status == Overloaded.status else ""
     error = error_for(status, prefix + message, code)
     error.row = int(row) if row else None
@@ -51,5 +57,5 @@ def error_for(status: int, message: str, code: str | None = None) -> RagError:
     return error
 
 
-def unreachable(address: object, cause: object) -> Unavailable:
-    return Unavailable(f"no answer from {address} ({cause}); check that `triton-rag serve` is running there")
+def unreachable(address: object, cause: object) -> Unreachable:
+    return Unreachable(f"no answer from {address} ({cause}); check that `triton-rag serve` is running there")

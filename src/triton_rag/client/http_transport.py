@@ -118,7 +118,8 @@ class GatewayTransport(_HttpTransport):
         async for reply in self._post(call, path, body, None):
             outputs = {name: [json.dumps(reply[name])] for name in ("sources", "details") if name in reply}
             for choice in reply.get("choices", ()):
-                outputs["response"] = [choice["delta" if call.streams else "message"].get("content", "")]
+                message = choice["delta" if call.streams else "message"]
+                outputs["response"] = [message.get("content") or message.get("refusal") or ""]
             yield outputs
 
     async def request(self, call: DocumentCall) -> bytes:
