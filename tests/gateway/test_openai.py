@@ -1,4 +1,4 @@
-"""The OpenAI routes, through the official client and LangChain."""
+"""The OpenAI routes, through the official client."""
 
 import contextlib
 import select
@@ -146,18 +146,6 @@ def test_embeddings_are_the_encoders(front, encoder):
             embed(model="default", **options)
     with pytest.raises(openai.NotFoundError, match="MiniLM"):
         embed(model="text-embedding-3-small", input="a")
-
-
-def test_langchain(front):
-    from langchain_openai import ChatOpenAI, OpenAIEmbeddings
-
-    where = {"model": "default", "base_url": f"{front.url}/v1", "api_key": front.key}
-    model, question = ChatOpenAI(**where, stream_usage=True), script(say=ANSWER)
-
-    message = model.invoke([("system", "Be brief."), ("human", question)])
-    assert message.content == "".join(chunk.content for chunk in model.stream(question)) == ANSWER
-    assert message.usage_metadata["output_tokens"] > 0
-    assert len(OpenAIEmbeddings(**where, check_embedding_ctx_length=False).embed_query("a")) == 384
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import logging
 import traceback
 from typing import TypedDict
 
+from triton_rag.client.errors import Unreachable
 from triton_rag.errors import Overloaded, RagError, Unavailable, UnknownCollection
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -61,6 +62,8 @@ def as_http_error(error: RagError) -> HttpError:
         # We ask only for collections that are on disk, so Triton is about to load this one.
         # Its message lists the other collections, which the key may not be allowed to see.
         error = Unavailable("this collection is not loaded yet; try again shortly")
+    if isinstance(error, Unreachable):
+        error = Unavailable("the server is restarting or shutting down; try again shortly")
     kind = next((each for each in (Overloaded, Unavailable) if isinstance(error, each)), error)
     return HttpError(kind.status, kind.code, str(error))
 

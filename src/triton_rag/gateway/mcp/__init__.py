@@ -1,0 +1,1 @@
+"""The Model Context Protocol, through which agents use the gateway's service."""

@@ -1,0 +1,49 @@
+"""Declares the tools for agents. A class holds a tool's arguments, and the agent reads its docstring."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from triton_rag.client.call import Outputs
+from triton_rag.client.options import Turn
+from triton_rag.gateway.service import Service, only
+
+
+class _Question(msgspec.Struct, forbid_unknown_fields=True):
+    query: Annotated[str, Meta(description="A question or keywords")]
+    collection: Annotated[str | None, Meta(description="The collection to search")] = None
+    collections: Annotated[list[str] | None, Meta(description="Several, in place of `collection`")] = None
+    history: Annotated[list[Turn] | None, Meta(description="The conversation so far, for a follow-up")] = None
+    filter: Annotated[
+        dict[str, Any] | None, Meta(description='Metadata that documents must have, as {"team": "storage"}')
+    ] = None
+    max_passages: int | None = None
+
+    def _options(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+
+class Search(_Question):
+    """Finds the passages that best match a query, best first. Each names its document and its place there."""
+
+    async def run(self, service: Service) -> dict[str, Any]:
+        return _result(await service.search(**self._options()))
+
+
+class Ask(_Question):
+    """Answers a question from the documents, with its sources, or says that they do not hold the answer."""
+
+    async def run(self, service: Service) -> dict[str, Any]:
+        return _result(await only(service.ask(**self._options())))
+
+
+ToolCall = Search | Ask
+TOOLS: dict[str, type[ToolCall]] = {"search": Search, "ask": Ask}
+
+
+def _result(outputs: Outputs) -> dict[str, Any]:
+    return {
+        name: rows[0] if name == "response" else msgspec.json.decode(rows[0])
+        for name, rows in outputs.items()
+    }

@@ -1,0 +1,38 @@
+"""Connects aiohttp to the SDK's streamable HTTP transport.
+
+There are no sessions: each request brings its key, so a revocation applies at once and any replica will do.
+"""
+
+from collections.abc import MutableMapping
+from typing import Any
+
+from aiohttp import web
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+from triton_rag.gateway.exchange import Exchange, decode
+from triton_rag.gateway.mcp.server import tool_server
+
+
+async def answer(exchange: Exchange) -> web.Response:
+    """Hands the request to the SDK, which speaks ASGI."""
+    request, body, response = exchange.request, await exchange.request.read(), web.Response()
+    if body:
+        # The SDK's parser has no limit on the number of values.
+        decode(body, object)
+
+    async def receive() -> dict[str, Any]:
+        return {"type": "http.request", "body": body}
+
+    async def send(message: MutableMapping[str, Any]) -> None:
+        if message["type"] == "http.response.start":
+            response.set_status(message["status"])
+            response.headers.update({name.decode(): value.decode() for name, value in message["headers"]})
+        else:
+            response.body = message["body"]
+
+    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    scope = {"type": "http", "method": request.method, "path": request.path, "headers": headers}
+    transport = StreamableHTTPSessionManager(tool_server(exchange), json_response=True, stateless=True, max_request_body_size=request.client_max_size)
+    async with transport.run():
+        await transport.handle_request(scope, receive, send)
+    return response

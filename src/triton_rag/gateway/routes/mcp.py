@@ -1,0 +1,31 @@
+"""Serves `/mcp`, where agents find their tools."""
+
+import asyncio
+import importlib
+from typing import Any
+
+from aiohttp import web
+
+from triton_rag.gateway.exchange import Exchange
+from triton_rag.gateway.route import Route
+
+
+async def mcp(exchange: Exchange) -> web.Response:
+    # The SDK takes over a second to import, which neither start-up nor other requests should wait for.
+    transport = await asyncio.to_thread(importlib.import_module, "triton_rag.gateway.mcp.transport")
+    return await transport.answer(exchange)
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/mcp",
+        mcp,
+        "Use the tools for agents, in MCP",
+        dict[str, Any],
+        dict[str, Any],
+        statuses=(200, 202),
+    ),
+    # Clients try other methods for a session, and expect a 405 from a server that has none.
+    Route("*", "/mcp", mcp),
+]

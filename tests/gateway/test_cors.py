@@ -1,0 +1,39 @@
+"""Calls from other sites' pages."""
+
+import pytest
+
+from tests.gateway.front import CHAT, SEARCH, chat
+
+PORTAL = "https://portal.example.com"
+
+
+def preflight(front, origin):
+    headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+    return front.send(CHAT, headers=headers, method="OPTIONS")
+
+
+def granted(reply):
+    return {name: value for name, value in reply.headers.items() if name.startswith("Access-Control")}
+
+
+def test_no_site_is_allowed_by_default(front):
+    assert not granted(preflight(front, PORTAL)) and not granted(front.send(CHAT, chat(), {"Origin": PORTAL}))
+
+
+def test_a_listed_site_reads_answers_streams_and_errors(own_gateway):
+    front = own_gateway(cors_origins=[PORTAL])
+
+    asked = preflight(front, PORTAL)
+    assert asked.status == 204 and "Authorization" in asked.headers["Access-Control-Allow-Headers"]
+    for path, body, status in ((CHAT, chat(), 200), (CHAT, chat(stream=True), 200), (SEARCH, {}, 400)):
+        reply = front.send(path, body, {"Origin": PORTAL})
+        assert (reply.status, reply.headers["Vary"]) == (status, "Origin")
+        assert granted(reply).keys() == {"Access-Control-Allow-Origin", "Access-Control-Expose-Headers"}
+        assert reply.headers["Access-Control-Allow-Origin"] == PORTAL
+
+
+@pytest.mark.parametrize("origin", ["null", f"{PORTAL}.example.org", "http://portal.example.com"])
+def test_any_other_site_gets_nothing(own_gateway, origin):
+    front = own_gateway(cors_origins=[PORTAL])
+    reply = front.send(CHAT, chat(), {"Origin": origin})
+    assert reply.status == 403 and not granted(reply) and not granted(preflight(front, origin))

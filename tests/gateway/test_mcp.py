@@ -1,0 +1,112 @@
+"""The tools for agents, through the official SDK's client."""
+
+import asyncio
+import contextlib
+import json
+
+import httpx2
+import pytest
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.doubles.scripted_engine import script
+from tests.gateway.front import BACKUPS, ENDLESS, MCP, MCP_HEADERS, Front, audit_entries, tool_call
+from tests.harness import wait_for
+from triton_rag.gateway.auth.keys import revoke_key
+
+SALARIES = {"query": "When are salaries paid?", "collection": "staff"}
+
+
+@contextlib.asynccontextmanager
+async def connected(front, mode="auto"):
+    async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {front.key}"}, timeout=60) as http:
+        transport = streamable_http_client(front.url + MCP, http_client=http)
+        async with Client(transport, mode=mode) as client:
+            yield client
+
+
+def use(front, tool, mode="auto", **arguments):
+    async def call():
+        async with connected(front, mode) as client:
+            return await client.call_tool(tool, arguments)
+
+    result = asyncio.run(call())
+    assert json.loads(result.content[0].text) == result.structured_content
+    assert result.is_error == ("error" in result.structured_content)
+    return result.structured_content
+
+
+def documents(result):
+    return [source["doc_id"] for source in result["sources"]]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_an_agent_lists_its_tools_searches_and_asks(with_key, mode):
+    front = with_key(collections=("default",))
+
+    async def explore():
+        async with connected(front, mode) as client:
+            with pytest.raises(MCPError, match="search, ask"):
+                await client.call_tool("delete", {})
+            return (await client.list_tools()).tools
+
+    tools = asyncio.run(explore())
+    assert [tool.name for tool in tools] == ["search", "ask"]
+    assert all(tool.description.endswith("Collections: default.") for tool in tools)
+    assert documents(use(front, "search", mode, query=BACKUPS, filter={"team": "storage"})) == ["ERR-5007"]
+    answer = use(front, "ask", mode, query=script(say="They are kept for 35 days [1]."))
+    assert (answer["response"], documents(answer)[0]) == ("They are kept for 35 days [1].", "backups.md")
+
+
+def test_tools_have_the_keys_rights_and_are_audited(server, with_key):
+    member, outsider = with_key("agent", groups=("hr",)), with_key()
+    for tool in ("search", "ask"):
+        found = use(member, tool, **SALARIES)
+        (entry,) = audit_entries(server, found["details"]["request_id"])
+        assert (entry["key"], entry["route"], entry["documents"]) == ("agent", MCP, documents(found))
+        assert "pay.md" in documents(found) and "25th" not in str(use(outsider, tool, **SALARIES))
+        confined = use(
+            with_key(collections=("default",)), tool, query="pay", collections=["default", "staff"]
+        )
+        assert confined["error"]["code"] == "model_not_found"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({}, "query"),
+        ({"query": "x" * 5000}, "too long"),
+        ({"query": "pay", "filters": {"team": "storage"}}, "filters"),
+        ({"query": "pay", "groups": ["hr"]}, "groups"),
+        ({"query": "pay", "max_passages": 2**64}, "max_passages"),
+    ],
+)
+def test_an_agent_is_told_what_was_wrong(front, arguments, named):
+    error = use(front, "search", **arguments)["error"]
+    assert error["code"] == "invalid_request" and named in error["message"]
+
+
+def test_every_request_needs_a_live_key_within_its_rate(with_key):
+    front, body = with_key("brief", rate_limit=2), tool_call("search", query=BACKUPS)
+
+    assert Front(front.port).send(MCP, body, MCP_HEADERS).status == 401
+    assert [front.send(MCP, body, MCP_HEADERS).status for _ in range(3)] == [200, 200, 429]
+    revoke_key("brief")
+    assert front.send(MCP, body, MCP_HEADERS).status == 401
+
+
+def test_there_is_no_session_to_listen_to(front):
+    assert front.send(MCP, headers=MCP_HEADERS).status == 405
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_an_agent_that_leaves_frees_its_slot(server, front, mode):
+    async def leave():
+        async with connected(front, mode) as client:
+            asking = asyncio.create_task(client.call_tool("ask", {"query": ENDLESS}))
+            await asyncio.to_thread(wait_for, lambda: server.journal("start"))
+            asking.cancel()
+
+    asyncio.run(leave())
+    wait_for(lambda: server.journal("end"), seconds=15)
+    assert "Traceback" not in server.log.read_text()
