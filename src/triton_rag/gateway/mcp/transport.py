@@ -32,7 +32,12 @@ async def answer(exchange: Exchange) -> web.Response:
 
     headers = [(name.lower(), value) for name, value in request.raw_headers]
     scope = {"type": "http", "method": request.method, "path": request.path, "headers": headers}
-    transport = StreamableHTTPSessionManager(tool_server(exchange), json_response=True, stateless=True, max_request_body_size=request.client_max_size)
+    transport = StreamableHTTPSessionManager(
+        tool_server(exchange),
+        json_response=True,
+        stateless=True,
+        max_request_body_size=request.client_max_size,
+    )
     async with transport.run():
         await transport.handle_request(scope, receive, send)
     return response
