@@ -14,6 +14,7 @@ _COMMAND_MODULES = [
     "extracting",
     "serving",
     "querying",
+    "documents",
     "keys",
     "questions",
     "building",
