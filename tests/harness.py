@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -81,7 +82,7 @@ class Deployment:
         self.pipeline.write_text(tomli_w.dumps(merge_tables(base, settings or {})))
         self.environment = os.environ | {"TRITON_RAG_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}
         self.log = folder / "server.log"
-        self.process = None
+        self.process = self.log_reader = None
 
     def _arguments(self, subcommand, arguments):
         return [*self.command, subcommand, "--pipeline", str(self.pipeline), *map(str, arguments)]
@@ -97,8 +98,13 @@ class Deployment:
         assert not check or done.returncode == 0, done.stderr
         return done
 
-    def start(self, subcommand="serve", *arguments, until="Ready in"):
-        with self.log.open("w") as log:
+    def start(self, subcommand="serve", *arguments, until="Ready in", through_pipe=False):
+        """With `through_pipe`, the log passes through the process `log_reader`, which a test can stop."""
+        with contextlib.ExitStack() as files:
+            log = files.enter_context(self.log.open("w"))
+            if through_pipe:
+                self.log_reader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
+                log = files.enter_context(self.log_reader.stdin)
             self.process = subprocess.Popen(
                 self._arguments(subcommand, arguments),
                 env=self.environment,
@@ -113,7 +119,9 @@ class Deployment:
     def stop(self):
         if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGINT)
-            self.process.wait(60)
+            self.process.wait(90)
+        if self.log_reader:
+            self.log_reader.wait(60)
 
     def __enter__(self):
         return self
@@ -181,7 +189,13 @@ class Deployment:
         return next(float(line.rpartition(" ")[2]) for line in lines if line.startswith(series))
 
     def healthy(self):
-        return self.infer("health", probe="").status == 200
+        with contextlib.suppress(ConnectionError):
+            return self.infer("health", probe="").status == 200
+        return False
+
+    def restarts(self):
+        """The cause of each restart of Triton so far."""
+        return re.findall(r"^Restarting Triton in \S+ s: (.*)", self.log.read_text(), re.MULTILINE)
 
 
 def infer_body(id=None, parameters=None, **inputs):

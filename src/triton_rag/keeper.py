@@ -2,7 +2,7 @@
 
 The owner holds the other end of that pipe, so the kernel closes it however the owner dies.
 Usage: keeper.py GRACE_SECONDS LEFTOVERS_JSON COMMAND…  (LEFTOVERS: glob patterns to delete at the end)
-This file runs without site-packages.
+SIGUSR1 cuts the grace short. This file runs without site-packages.
 """
 
 import contextlib
@@ -33,6 +33,7 @@ def main(grace_seconds: float, leftovers: list[str], command: list[str]) -> int:
     # An init system may signal every process at once. The owner decides when the command stops.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGUSR1, lambda *_: child.kill())
     while child.poll() is None and not select.select([sys.stdin], [], [], 0.05)[0]:
         pass
     child.terminate()

@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from triton_rag import paths
@@ -47,10 +49,15 @@ class KeptProcess:
     def exit_status(self) -> int | None:
         return self._keeper.poll()
 
-    def stop(self) -> None:
+    def stop(self, hurry: Callable[[], bool] = lambda: False) -> None:
+        """Asks the command to end, and kills it when its grace is over or `hurry` returns True."""
         if self._keeper.stdin:
             self._keeper.stdin.close()
-        self._keeper.wait()
+        while self.exit_status is None:
+            self._keeper.send_signal(signal.SIGCONT)
+            if hurry():
+                self._keeper.send_signal(signal.SIGUSR1)
+            time.sleep(0.02)
         self._relay.join(timeout=1)
 
     def _relay_output(self, noise: Sequence[bytes]) -> None:

@@ -62,9 +62,9 @@ def test_an_engine_that_fails_or_hangs_at_start(tmp_path, options, cause):
         pass
 
 
-def test_a_step_that_cannot_load(tmp_path):
+def test_an_engine_that_cannot_load(tmp_path):
     deployment = Deployment(tmp_path, {"llm": scripted_llm(tmp_path, options={"fail_while_exists": "/"})})
     deployment.run("index", SAMPLE)
 
-    assert "llm did not load" in (message := refusal(deployment))
+    assert "engine did not start" in (message := refusal(deployment))
     assert "told not to start" in message

@@ -15,7 +15,7 @@ def server(tmp_path):
     settings = {
         "llm": scripted_llm(tmp_path, slots=2),
         "reranker": {"enabled": False},
-        "server": {"drain_seconds": 5},
+        "server": {"drain_seconds": 5, "restart_limit": 1},
     }
     with Deployment(tmp_path, settings) as deployment:
         deployment.run("index", SAMPLE)
@@ -37,30 +37,29 @@ def test_sigterm_finishes_what_it_can_then_ends_the_rest(server):
     assert [future.result()["response"] for future in brief] == ["Done"] * 4
     assert endless.result()["details"]["finish_reason"] == "cancelled"
     assert server.process.wait(60) == 0
+    assert "failed to stop server" not in server.log.read_text()
     assert remains.left() == []
 
 
-@pytest.mark.parametrize("victim", ["launcher", "bin/tritonserver"])
-def test_a_kill_leaves_no_orphan_even_with_a_frozen_engine(server, victim):
+def test_a_kill_leaves_no_orphan_even_with_a_frozen_engine(server):
     remains = Remains(server)
     with ThreadPoolExecutor() as pool:
         pool.submit(server.ask, script(fault="freeze"))
         wait_for(lambda: server.journal("start"))
-        (server.process if victim == "launcher" else server.processes(victim)[0]).kill()
+        server.process.kill()
 
-    assert server.process.wait(60) != 0
     wait_for(lambda: remains.left() == [])
 
 
-def test_a_dead_step_fails_the_probe_and_then_ends_the_server(server):
+def test_a_crash_loop_ends_the_server(server):
     remains = Remains(server)
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(server.ask, script(say="Done", seconds=3))
-        wait_for(lambda: server.journal("start"))
-        server.processes("/retriever/")[0].kill()
+    server.processes("bin/tritonserver")[0].kill()
+    wait_for(lambda: "Serving again" in server.log.read_text(), 300)
+    server.processes("/retriever/")[0].kill()
 
-        assert "retriever" in wait_for(lambda: server.infer("health", probe="").error)
-    assert running.result()["response"] == "Done"
     assert server.process.wait(60) == 1
-    assert "these steps died: retriever" in server.log.read_text()
+    assert (
+        "gave up after 1 restarts (server.restart_limit): these steps died: retriever"
+        in server.log.read_text()
+    )
     assert remains.left() == []

@@ -1,6 +1,7 @@
-"""Keeps the server running until a signal, and tells the user how it is going."""
+"""Keeps the server running until a signal, restarts Triton when it fails, and says how it is going."""
 
 import contextlib
+import logging
 import signal
 import sys
 import time
@@ -9,9 +10,12 @@ from collections.abc import Callable
 from triton_rag.errors import RagError
 from triton_rag.gateway.preflight import check_gateway
 from triton_rag.launch.server import Server
+from triton_rag.launch.standard_error import never_block_on_standard_error
+from triton_rag.launch.watchdog import LOOK_SECONDS, Fault
 from triton_rag.settings.pipeline import Pipeline
 
 _REPORT_SECONDS = 10
+_MAX_BACKOFF_SECONDS = 30
 
 
 def say(message: str) -> None:
@@ -22,6 +26,8 @@ def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> 
     """Runs the server. The first signal lets requests in progress finish, and a second stops at once."""
     check_gateway(pipeline)
     server = Server(pipeline)
+    never_block_on_standard_error()
+    logging.basicConfig(format="%(asctime)s %(levelname)s serve: %(message)s")
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
@@ -33,17 +39,50 @@ def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> 
         outer.enter_context(gateway)
         say(f"Ready in {time.monotonic() - began:.0f} s: {_addresses(pipeline)}")
         when_ready()
-        while not signals and not (dead := server.runtime.dead_steps()):
-            server.check_running()
-            time.sleep(0.1)
+        if not _supervise(server, lambda: bool(signals)):
+            return
         say("Finishing the requests in progress. Press Ctrl-C again to stop now.")
         # Under `make`, one Ctrl-C or SIGTERM can reach us twice.
         time.sleep(0.1)
         seen = len(signals)
         server.drain(give_up=lambda: len(signals) > seen)
-        server.check_running()
-        if not signals:
-            raise RagError(f"stopped because these steps died: {', '.join(dead)}; look for a lack of memory")
+
+
+def _supervise(server: Server, interrupted: Callable[[], bool]) -> bool:
+    """Restarts Triton after each fault, until a signal. Returns whether it is serving then."""
+    settings, failures = server.pipeline.server, 0
+    while True:
+        began = time.monotonic()
+        while not (fault := server.find_fault()):
+            if _sleep(LOOK_SECONDS, interrupted):
+                return True
+        failures = 0 if time.monotonic() - began >= settings.stable_seconds else failures
+        while fault:
+            if failures >= settings.restart_limit:
+                server.halt(fault, interrupted)
+                raise RagError(f"gave up after {failures} restarts (server.restart_limit): {fault.cause}")
+            delay = min(0.25 * 2 ** min(failures, 10), _MAX_BACKOFF_SECONDS) if failures else 0
+            say(f"Restarting Triton in {delay:g} s: {fault.cause}")
+            server.halt(fault, interrupted)
+            if _sleep(delay, interrupted):
+                return False
+            failures, began = failures + 1, time.monotonic()
+            try:
+                server.restart()
+                if not _wait_until_ready(server, interrupted):
+                    return False
+                say(f"Serving again after {time.monotonic() - began:.0f} s")
+                fault = None
+            except (RagError, OSError) as error:
+                fault = Fault(str(error), spoils_folder=True)
+
+
+def _sleep(seconds: float, interrupted: Callable[[], bool]) -> bool:
+    """Returns True if a signal cut the wait short."""
+    until = time.monotonic() + seconds
+    while not interrupted() and time.monotonic() < until:
+        time.sleep(0.05)
+    return interrupted()
 
 
 def _wait_until_ready(server: Server, interrupted: Callable[[], bool]) -> bool:

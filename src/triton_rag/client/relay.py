@@ -15,12 +15,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, 
 from typing import Any, Protocol
 
 from triton_rag.client.call import Outputs, RouteCall
-from triton_rag.errors import RagError, Unavailable
+from triton_rag.client.places import leave_place, wait_for_place
+from triton_rag.errors import Overloaded, RagError, Unavailable
 
 CANCEL_SECONDS = 10
 _RETRY_SECONDS = 0.05
 # The server ends a call at its `timeout_ms`, with the text so far. We give up this much later.
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 1.5
 _CUT_SHORT = "the connection ended before the answer did"
 _TIMED_OUT = "the server did not answer within timeout_ms"
 _Deliver = Callable[[Outputs | Exception], None]
@@ -64,18 +65,17 @@ def relay(transport: Transport, call: RouteCall) -> Generator[Outputs, None, Non
             finished = "details" in item
             yield item
     finally:
+        until = time.monotonic() + _cancel_seconds(deadline)
         with contextlib.suppress(RagError):
-            for _ in _attempts(deadline):
-                if finished or not reader.is_alive() or transport.cancel(call):
+            while not finished and reader.is_alive() and time.monotonic() < until:
+                if transport.cancel(call):
                     break
                 reader.join(_RETRY_SECONDS)
 
 
 async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenerator[Outputs, None]:
     inbox: asyncio.Queue[Outputs | Exception] = asyncio.Queue()
-    reader = asyncio.create_task(_read_async(transport, call, inbox.put_nowait))
-    _readers.add(reader)
-    reader.add_done_callback(_readers.discard)
+    reader, sent = _start_reader(transport, call, inbox.put_nowait), time.monotonic()
     deadline, finished = _deadline(call), False
     try:
         while not finished:
@@ -84,18 +84,22 @@ async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenera
                     item = await inbox.get()
             except TimeoutError:
                 raise Unavailable(_TIMED_OUT) from None
+            if isinstance(item, Overloaded) and await wait_for_place(transport, call, sent):
+                inbox = asyncio.Queue()
+                reader = _start_reader(transport, call, inbox.put_nowait)
+                continue
             if isinstance(item, Exception):
                 raise item
             finished = "details" in item
             yield item
     finally:
-        with contextlib.suppress(RagError):
-            for _ in _attempts(deadline):
-                # A reader that was cancelled with its event loop has not seen the call end.
-                ended = finished or (reader.done() and not reader.cancelled())
-                if ended or await transport.cancel(call) or reader.done():
-                    break
-                await asyncio.wait([reader], timeout=_RETRY_SECONDS)
+        # A reader that was cancelled with its event loop has not seen the call end.
+        if not (finished or (reader.done() and not reader.cancelled())):
+            leave_place(transport, call, reader)
+            with contextlib.suppress(RagError, TimeoutError):
+                async with asyncio.timeout(_cancel_seconds(deadline)):
+                    while not (await transport.cancel(call) or reader.done()):
+                        await asyncio.wait([reader], timeout=_RETRY_SECONDS)
 
 
 class Blocking:
@@ -145,6 +149,13 @@ def _read(transport: Transport, call: RouteCall, deliver: _Deliver) -> None:
         deliver(error)
 
 
+def _start_reader(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> asyncio.Task[None]:
+    reader = asyncio.create_task(_read_async(transport, call, deliver))
+    _readers.add(reader)
+    reader.add_done_callback(_readers.discard)
+    return reader
+
+
 async def _read_async(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> None:
     ending: Exception = Unavailable(_CUT_SHORT)
     try:
@@ -156,12 +167,9 @@ async def _read_async(transport: AsyncTransport, call: RouteCall, deliver: _Deli
         deliver(ending)
 
 
-def _attempts(deadline: float | None) -> Iterator[None]:
-    """Yields once for each try at cancelling, and at least once. Past its deadline, a call ends by itself."""
-    until = min(time.monotonic() + CANCEL_SECONDS, deadline or math.inf)
-    yield
-    while time.monotonic() < until:
-        yield
+def _cancel_seconds(deadline: float | None) -> float:
+    """Returns how long to keep trying to cancel a call. Past its deadline, it ends by itself."""
+    return min(CANCEL_SECONDS, (deadline or math.inf) - time.monotonic())
 
 
 def _deadline(call: RouteCall) -> float | None:

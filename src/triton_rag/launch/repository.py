@@ -12,6 +12,7 @@ from triton_rag.errors import RagError
 from triton_rag.launch.native_configs import use_native_backend
 from triton_rag.launch.planning.plan import step_gpus
 from triton_rag.launch.user_models import CONFIG, UserModel, find_user_models
+from triton_rag.serving.admission.ledger import search_slots
 from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
 from triton_rag.settings.server import StepSettings
 
@@ -34,6 +35,10 @@ def render(pipeline: Pipeline, target: Path) -> None:
     source = paths.bundled("model_repository")
     configs = read_configs(source)
     _set_admission(configs["admit"], pipeline)
+    # A whole batch passes together, so it must be small beside the number of slots.
+    configs["admit_search"].dynamic_batching.preferred_batch_size[:] = [
+        min(max(1, search_slots(pipeline) // 4), configs["admit_search"].max_batch_size)
+    ]
     for step, settings in pipeline.steps.items():
         _set_batching(configs[step], settings)
     for name, gpus in step_gpus(pipeline).items():

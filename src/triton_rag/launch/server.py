@@ -1,10 +1,7 @@
-"""Runs Triton on a pipeline, from the checks before it starts to the drain before it stops."""
+"""Runs Triton and the engines on a pipeline, from the first checks to the last drain."""
 
 import contextlib
-import glob
-import secrets
 import socket
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -20,17 +17,19 @@ from triton_rag.launch import preflight
 from triton_rag.launch.planning.instances import with_instances
 from triton_rag.launch.preparation import preparations
 from triton_rag.launch.repository import render
-from triton_rag.launch.triton_binary import Triton, backend_folder, find_triton, stub_environment
+from triton_rag.launch.runtime_folder import runtime_folder, shared_memory_glob
+from triton_rag.launch.triton_binary import Triton, find_triton, stub_environment
+from triton_rag.launch.triton_command import EXIT_SECONDS, triton_command
+from triton_rag.launch.watchdog import Fault, Watchdog
 from triton_rag.models.encoder import load_encoder
 from triton_rag.processes import KeptProcess
 from triton_rag.rag.generation.template import load_templates
 from triton_rag.serving import runtime
 from triton_rag.serving.admission.ledger import TicketLedger
+from triton_rag.serving.engine_owner import OwnEngines
 from triton_rag.settings.pipeline import Pipeline
 
-_EXIT_SECONDS = 5
 _LOAD_SECONDS = 60
-_RESTRICTED_APIS = "model-repository,shared-memory,trace,logging"
 # Longer than the batcher's 500 ms timer, so that a request still in Triton's queue has come out.
 _QUIET_SECONDS = 0.7
 # Triton logs these as errors on every machine without a GPU.
@@ -63,15 +62,6 @@ def check_machine(pipeline: Pipeline) -> Triton:
     return triton
 
 
-def _trace_flags(url: str | None) -> list[str]:
-    # At rate 0 Triton traces the requests that have a `traceparent`, which leaves out probes and wake-ups.
-    settings = ["mode=opentelemetry", "level=TIMESTAMPS", "rate=0"]
-    # A request has 18 spans, so a burst overflows the default queue of 2,048.
-    exporter = [f"url={url}", "resource=service.name=triton-rag", "bsp_max_queue_size=32768"]
-    settings += [f"opentelemetry,{setting}" for setting in exporter]
-    return [f"--trace-config={setting}" for setting in settings] if url else []
-
-
 class Server:
     """Runs Triton as a context manager. Leaving the block stops it and removes its temporary files."""
 
@@ -83,94 +73,109 @@ class Server:
             preparation.run()
         preflight.check_memory(pipeline, self._home)
         self.pipeline = with_instances(pipeline, visible_gpus(), self._home)
+        self._restarts = 0
+        # The first holds the runtime folder and the engines, and the second one run of Triton.
+        self._surroundings, self._run = contextlib.ExitStack(), contextlib.ExitStack()
+        self._watchdog: Watchdog | None = None
+        self._has_surroundings = False
+        self._hurry: Callable[[], bool] = lambda: False
 
     def __enter__(self) -> Self:
-        with contextlib.ExitStack() as cleanup:
-            scratch = tempfile.TemporaryDirectory(
-                prefix="triton-rag-", dir=paths.temporary_root(), ignore_cleanup_errors=True
-            )
-            self.runtime = runtime.Runtime(folder := Path(cleanup.enter_context(scratch)))
-            render(self.pipeline, folder / "models")
-            self._ledger = cleanup.enter_context(
-                contextlib.closing(TicketLedger(self.runtime.ledger_file, self.pipeline))
-            )
-            leftovers = [f"/dev/shm/{glob.escape(folder.name)}*", glob.escape(str(folder))]
-            noise = () if visible_gpus() else _NO_GPU_NOISE
-            self._process = KeptProcess(
-                self._command(), self._environment(), 2 * _EXIT_SECONDS, leftovers, noise
-            )
-            self._began = time.monotonic()
-            cleanup.callback(self._process.stop)
-            self._cleanup = cleanup.pop_all()
+        with contextlib.ExitStack() as undo:
+            undo.push(self)
+            self._start()
+            undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        with self._surroundings:
+            self._run.close()
 
     def is_ready(self) -> bool:
-        """Whether Triton has loaded every model. Raises if the start has failed."""
-        if failure := self.runtime.first_failure():
+        """Whether the engines and all of Triton's models have loaded. Raises if the start has failed."""
+        if failure := self.runtime.first_failure() or self._exit_message():
             raise RagError(failure)
-        self.check_running()
         llm, server = self.pipeline.llm, self.pipeline.server
         # This limit is a last resort: an engine that is slow to start reports that itself, sooner.
         if time.monotonic() - self._began > (limit := llm.start_seconds * llm.replicas + _LOAD_SECONDS):
             raise RagError(f"Triton was not ready after {limit:g} s; see above, or raise llm.start_seconds")
+        self._engines.publish()
         url = f"http://{server.address(server.http_port)}/v2/health/ready"
         with contextlib.suppress(httpx2.HTTPError):
-            return httpx2.get(url, timeout=2, trust_env=False).status_code == 200
-        return False
+            if self._engines.have_started() and httpx2.get(url, timeout=2, trust_env=False).is_success:
+                self._watchdog = Watchdog(server, self.runtime, self._ledger)
+        return self._watchdog is not None
 
-    def check_running(self) -> None:
-        if (status := self._process.exit_status) is not None:
-            raise RagError(f"Triton stopped with exit status {status}; its messages are above")
+    def find_fault(self) -> Fault | None:
+        """Is called every `LOOK_SECONDS` once the server is ready."""
+        if cause := self._exit_message():
+            return Fault(cause)
+        self._engines.publish()
+        if self._watchdog and (fault := self._watchdog.look()):
+            return fault
+        if self._engines.lost_a_socket():
+            return Fault("an engine's socket was deleted", self.pipeline.server.drain_seconds, True)
+        return None
+
+    def halt(self, fault: Fault, give_up: Callable[[], bool]) -> None:
+        """Kills Triton. The engines go on running, unless the fault has spoilt their folder."""
+        if self._watchdog and fault.drain_seconds:
+            self._wait_until_quiet(min(fault.drain_seconds, self.pipeline.server.drain_seconds), give_up)
+        self._watchdog = None
+        self._run.close()
+        if fault.spoils_folder:
+            self._surroundings.close()
+            self._has_surroundings = False
+
+    def restart(self) -> None:
+        self._restarts += 1
+        self._start()
 
     def drain(self, give_up: Callable[[], bool]) -> None:
         """Refuses new requests, waits for those in progress, then cancels what is left.
 
         Triton's own shutdown stops every scheduler first, which would fail them at their next step.
+        `give_up` also cuts short Triton's exit, at the end of the block.
         """
-        self.runtime.start_draining()
+        self._hurry = give_up
+        self._wait_until_quiet(self.pipeline.server.drain_seconds, give_up)
+        # A stopped step may hold the ledger's lock, and Triton would wait for a dead one's requests.
+        if self.runtime.dead_steps():
+            self._hurry = lambda: True
+        elif self._ledger.in_progress():
+            self._ledger.cancel_all()
+            time.sleep(_QUIET_SECONDS)
+
+    def _wait_until_quiet(self, seconds: float, give_up: Callable[[], bool]) -> None:
+        self._ledger.start_draining()
         last_busy = time.monotonic()
-        deadline = last_busy + self.pipeline.server.drain_seconds
+        deadline = last_busy + seconds
         while time.monotonic() < min(deadline, last_busy + _QUIET_SECONDS) and not give_up():
             time.sleep(0.05)
             if self._ledger.in_progress() and self._process.exit_status is None:
                 last_busy = time.monotonic()
-        if self._ledger.in_progress():
-            self._ledger.cancel_all()
-            time.sleep(_QUIET_SECONDS)
 
-    def _command(self) -> list[str]:
-        server, folder = self.pipeline.server, self.runtime.folder
-        # The restricted APIs need this key. Nobody is told it, which turns them off.
-        secret = f"admin-key={secrets.token_hex(16)}"
-        return [
-            str(self._triton.binary),
-            f"--model-repository={folder / 'models'}",
-            f"--backend-directory={backend_folder(self._triton, folder)}",
-            f"--backend-config=python,shm-region-prefix-name={folder.name}_",
-            "--model-control-mode=none",
-            # Our configs are complete, and completing them would start every stub twice.
-            "--disable-auto-complete-config",
-            "--model-load-thread-count=16",
-            f"--http-address={server.host}",
-            f"--http-port={server.http_port}",
-            f"--grpc-address={f'[{server.host}]' if ':' in server.host else server.host}",
-            f"--grpc-port={server.grpc_port}",
-            f"--metrics-address={server.host}",
-            f"--metrics-port={server.metrics_port}",
-            f"--http-restricted-api={_RESTRICTED_APIS}:{secret}",
-            f"--grpc-restricted-protocol={_RESTRICTED_APIS}:{secret}",
-            f"--exit-timeout-secs={_EXIT_SECONDS}",
-            # Every tensor between steps is on the CPU, so these pools would only take memory.
-            "--pinned-memory-pool-byte-size=0",
-            *(f"--cuda-memory-pool-byte-size={gpu}:0" for gpu in range(len(visible_gpus()))),
-            *_trace_flags(self.pipeline.monitoring.trace_url),
-            "--log-info=false",
-            # Triton's warnings are about missing GPUs and memory pools, on machines that need neither.
-            "--log-warning=false",
-        ]
+    def _start(self) -> None:
+        if not self._has_surroundings:
+            self.runtime = runtime.Runtime(folder := self._surroundings.enter_context(runtime_folder()))
+            render(self.pipeline, folder / "models")
+            self._command = triton_command(self._triton, self.pipeline, folder)
+            self._engines = OwnEngines(self.pipeline.llm, folder)
+            self._surroundings.callback(self._engines.stop)
+            self._has_surroundings = True
+        self.runtime.forget_triton()
+        self._ledger = TicketLedger(self.runtime.ledger_file, self.pipeline)
+        self._run.callback(self._ledger.close)
+        self._ledger.add_to_total("triton_restarts", self._restarts)
+        leftovers, noise = [shared_memory_glob(self.runtime.folder)], () if visible_gpus() else _NO_GPU_NOISE
+        self._process = KeptProcess(self._command, self._environment(), EXIT_SECONDS + 5, leftovers, noise)
+        # A Triton that never got ready, or that has failed, has nothing to finish.
+        self._run.callback(self._process.stop, lambda: self._watchdog is None or self._hurry())
+        self._began = time.monotonic()
+
+    def _exit_message(self) -> str | None:
+        status = self._process.exit_status
+        return None if status is None else f"Triton stopped with exit status {status}; its messages are above"
 
     def _environment(self) -> dict[str, str]:
         environment = stub_environment() | {

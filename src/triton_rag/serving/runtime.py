@@ -1,16 +1,33 @@
 """The private folder through which one server's processes find each other."""
 
+import contextlib
 import fcntl
 import os
 import stat
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Literal, NamedTuple, Self
+
+import psutil
 
 from triton_rag import paths
 from triton_rag.errors import RagError
 
 VARIABLE = "TRITON_RAG_RUNTIME"
+_TICK_SECONDS = 0.1
+# Triton gives up on a process that misses its heartbeat, which takes a pause of 0.7 s or more.
+_PAUSE_SECONDS = 0.6
+
+StepState = Literal["running", "stopped", "dead"]
+
+
+class StepProcess(NamedTuple):
+    model: str
+    state: StepState
+    # When its latest pause ended, by `time.time()`.
+    paused_at: float
 
 
 @dataclass(frozen=True)
@@ -36,23 +53,26 @@ class Runtime:
     def ledger_file(self) -> Path:
         return self.folder / "ledger.sqlite"
 
-    @property
-    def draining(self) -> bool:
-        return (self.folder / "draining").exists()
-
-    def start_draining(self) -> None:
-        (self.folder / "draining").touch()
-
-    def announce_step(self, instance: str) -> IO[bytes]:
-        """Marks a step as alive while the returned file is open. A dead process loses its lock."""
-        unlisted = self.folder / f"{instance}.starting"
+    def announce_step(self, model: str) -> IO[bytes]:
+        """Marks this process as a live step while the returned file is open. A dead one loses its lock."""
+        unlisted = self.folder / f"{model}.{os.getpid()}.starting"
         mark = unlisted.open("wb")
         fcntl.flock(mark, fcntl.LOCK_EX)
-        unlisted.rename(self.folder / f"{instance}.step")
+        os.utime(unlisted, (0, 0))
+        unlisted.rename(unlisted.with_suffix(".step"))
+        threading.Thread(target=_note_pauses, args=(mark,), name="pauses", daemon=True).start()
         return mark
 
+    def steps(self) -> list[StepProcess]:
+        found = []
+        for mark in sorted(self.folder.glob("*.step")):
+            with contextlib.suppress(FileNotFoundError):
+                found.append(_read_mark(mark))
+        return found
+
     def dead_steps(self) -> list[str]:
-        return sorted(mark.stem for mark in self.folder.glob("*.step") if not _is_locked(mark))
+        """Returns the models of which a process has died or is stopped."""
+        return [step.model for step in self.steps() if step.state != "running"]
 
     def report_failure(self, instance: str, cause: str) -> None:
         """Saves why a step did not load, so that the launcher can show it. Triton only logs it."""
@@ -63,11 +83,29 @@ class Runtime:
     def first_failure(self) -> str | None:
         return next((file.read_text("utf-8") for file in self.folder.glob("*.failure")), None)
 
+    def forget_triton(self) -> None:
+        """Removes what one run of Triton and its steps left here."""
+        for pattern in ("*.step", "*.failure", f"{self.ledger_file.stem}.*"):
+            for file in self.folder.glob(pattern):
+                file.unlink()
 
-def _is_locked(file: Path) -> bool:
-    with file.open("rb") as handle:
+
+def _note_pauses(mark: IO[bytes]) -> None:
+    # Triton times its steps by the wall clock, so a jump of that clock counts as a pause.
+    before = time.time()
+    while True:
+        time.sleep(_TICK_SECONDS)
+        if (now := time.time()) - before > _PAUSE_SECONDS:
+            os.utime(mark.fileno())
+        before = now
+
+
+def _read_mark(mark: Path) -> StepProcess:
+    model, _, pid = mark.stem.rpartition(".")
+    state: StepState = "dead"
+    with mark.open("rb") as handle, contextlib.suppress(psutil.NoSuchProcess):
         try:
             fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return True
-    return False
+            state = "stopped" if psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED else "running"
+    return StepProcess(model, state, mark.stat().st_mtime)

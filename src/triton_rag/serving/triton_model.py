@@ -46,7 +46,7 @@ class StepModel:
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
             raise
-        self._alive = runtime.announce_step(instance)
+        self._alive = runtime.announce_step(args["model_name"])
 
     def execute(self, requests: list[Any]) -> list[Any] | None:
         began, calls = time.monotonic(), [_call(request) for request in requests]

@@ -16,6 +16,11 @@ class ServerSettings(SettingsTable):
     # The wheel's Triton lacks security fixes, so it stays on loopback unless this is set.
     allow_insecure_host: bool = False
     drain_seconds: NonNegativeFloat = 30
+    # `serve` exits when Triton has needed more restarts than this without serving for `stable_seconds`.
+    restart_limit: NonNegativeInt = 8
+    stable_seconds: NonNegativeFloat = 30
+    # A step that finishes nothing for this long, while requests wait for it, is taken for hung.
+    hang_seconds: PositiveFloat = 120
     # Triton models of your own to serve beside ours: model folders, or folders of them.
     model_folders: tuple[str, ...] = ()
 
@@ -41,8 +46,10 @@ class AdmissionSettings(SettingsTable):
     # Requests that may wait at each priority level.
     queue_size: PositiveInt = 64
     queue_timeout_ms: PositiveInt = 300_000
-    # Rows of `rag_search` in progress at once.
+    # Rows of `rag_search` and `rag_embed` that may wait or run at each priority level.
     search_size: PositiveInt = 64
+    # How many of those rows run at once. Priority 1 waits behind them. Unset, it is 2, or 64 with a GPU.
+    search_slots: PositiveInt | None = None
     # How many requests are admitted beyond the engine's slots. Their retrieval overlaps with generation, but
     # a priority 1 request has to wait behind each of them.
     spare_tickets: NonNegativeInt = 0

@@ -5,20 +5,18 @@ telling either, so every entry expires unless a step renews it. Times are `time.
 processes on a machine share.
 """
 
-import contextlib
-import fcntl
 import json
-import sqlite3
-import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-from triton_rag.errors import Overloaded
+from triton_rag.errors import Overloaded, Unavailable
+from triton_rag.serving.admission.database import SharedDatabase
 from triton_rag.settings.pipeline import Pipeline
 
 # queued: in Triton's queue for `admit`, or refused by it.  waiting: held by `admit`, for a ticket.
-# admitted: on its way to the engine.  generating: in the engine.  searching: a `rag_search` request.
+# admitted: on its way to the engine.  generating: in the engine, or some of its rows are.
+# to_search: in Triton's queue for `admit_search`.  searching: past it. These two count rows in `tickets`.
 # cancelled: holds nothing, and is dropped by the next step that meets it.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS requests (
@@ -27,37 +25,41 @@ CREATE TABLE IF NOT EXISTS requests (
     state TEXT NOT NULL,
     expires REAL NOT NULL,
     tickets INTEGER NOT NULL DEFAULT 0,
+    rows_waiting INTEGER NOT NULL DEFAULT 0,
+    priority INTEGER,
     waiting_since REAL
 );
 CREATE INDEX IF NOT EXISTS by_state ON requests (state, expires);
 CREATE INDEX IF NOT EXISTS by_id ON requests (id);
-CREATE TABLE IF NOT EXISTS totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 """
 # Queries that use this write `+state`, so that SQLite uses the primary key and not the index by state.
 _IN_KEYS = "key IN (SELECT value FROM json_each(?))"
-_NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL"
+_NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL AND priority IS NULL"
+_HAS_TICKETS = "state IN ('admitted', 'generating')"
+_IS_SEARCH = "state IN ('to_search', 'searching')"
+_UNCLAIMED = "state IN ('admitted', 'searching')"
 # Requests that Triton refuses stay `queued`. Under a flood we keep only this many.
 _QUEUED_KEPT = 20_000
 _SWEEP_EVERY = 256
+# When this many admitted rows wait for tickets, further wide requests stay in Triton's queue.
+_MAX_ROWS_WAITING = 128
 
 
 class SearchFull(Overloaded):
-    """`admission.search_size` requests are in progress already."""
+    """`admission.search_size` rows of this priority are in progress already."""
 
 
-class TicketLedger:
+def search_slots(pipeline: Pipeline) -> int:
+    """Returns how many rows may be past `admit_search`. Only a GPU gains much from batches."""
+    return pipeline.admission.search_slots or (64 if pipeline.reranker.gpus or pipeline.encoder.gpus else 2)
+
+
+class TicketLedger(SharedDatabase):
     def __init__(self, file: Path, pipeline: Pipeline) -> None:
-        self._settings = pipeline.admission
+        super().__init__(file, _SCHEMA)
+        self._settings, self._search_slots = pipeline.admission, search_slots(pipeline)
+        self._is_native = pipeline.llm.is_native
         self.capacity = pipeline.llm.slots * pipeline.llm.replicas + pipeline.admission.spare_tickets
-        self._thread_lock = threading.Lock()
-        self._write_lock = file.with_suffix(".lock").open("ab")
-        with self._locked():
-            self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=30)
-            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; {_SCHEMA}")
-
-    def close(self) -> None:
-        self._db.close()
-        self._write_lock.close()
 
     def enter_queue(self, request_id: str, deadline: float) -> int:
         """Records a request that will need a ticket, and returns its key."""
@@ -65,42 +67,79 @@ class TicketLedger:
         with self._locked():
             return self._insert(request_id, "queued", expires)
 
-    def enter_search(self, request_id: str, rows: int = 1) -> int:
+    def enter_search(self, request_id: str, rows: int = 1, priority: int = 2) -> int:
+        """Records a search, and returns its key. Each priority has `admission.search_size` places."""
         places = min(rows, size := self._settings.search_size)
         with self._locked():
-            if self._held("searching") + places > size:
+            if self._sum("tickets", f"{_IS_SEARCH} AND priority = ?", priority) + places > size:
                 raise SearchFull(f"rag_search is at admission.search_size ({size} rows); try again shortly")
-            return self._insert(request_id, "searching", self._lease(), places)
+            return self._insert(request_id, "to_search", self._lease(), places, priority)
 
-    def join_line(self, key: int, request_id: str, deadline: float) -> None:
+    def start_searches(self, keys: Collection[int]) -> bool:
+        """Lets these searches begin, unless every search slot is in use."""
         with self._locked():
-            self._db.execute(
-                "INSERT INTO requests (key, id, state, expires, waiting_since) "
-                "VALUES (?1, ?2, 'waiting', ?3, ?4) "
-                "ON CONFLICT DO UPDATE SET state = 'waiting', expires = ?3, waiting_since = ?4 "
-                "WHERE state != 'cancelled'",
-                (key, request_id, deadline, time.monotonic()),
-            )
-
-    def take_tickets(self, key: int, rows: int) -> bool:
-        """Tries to admit a request.
-
-        It succeeds if the request is first in line, and there is a ticket for each of its rows.
-        """
-        tickets = min(rows, self.capacity)
-        with self._locked():
-            first = self._db.execute(
-                "SELECT key FROM requests WHERE state = 'waiting' AND expires > ? "
-                "ORDER BY waiting_since LIMIT 1",
-                (time.monotonic(),),
-            ).fetchone()
-            if first != (key,) or self._tickets_out() + tickets > self.capacity:
+            if self._sum("tickets", "state = 'searching'") >= self._search_slots:
                 return False
             self._db.execute(
-                "UPDATE requests SET state = 'admitted', tickets = ?, expires = ? WHERE key = ?",
-                (tickets, self._lease(), key),
+                f"UPDATE requests SET state = 'searching', expires = ? WHERE {_IN_KEYS} AND +{_IS_SEARCH}",
+                (self._lease(), json.dumps(list(keys))),
             )
         return True
+
+    def join_line(self, key: int, request_id: str, deadline: float, rows: int = 1) -> None:
+        with self._locked():
+            self._db.execute(
+                "INSERT INTO requests (key, id, state, expires, waiting_since, rows_waiting) "
+                "VALUES (?1, ?2, 'waiting', ?3, ?4, ?5) "
+                "ON CONFLICT DO UPDATE "
+                "SET state = 'waiting', expires = ?3, waiting_since = ?4, rows_waiting = ?5 "
+                "WHERE state != 'cancelled'",
+                (key, request_id, deadline, time.monotonic(), rows),
+            )
+
+    def take_tickets(self, key: int) -> bool:
+        """Tries to admit a request, which succeeds if it is first in line and a ticket is free.
+
+        Rows that get no ticket now take theirs later, in turns with the requests in line.
+        """
+        with self._locked():
+            first, tickets = self._offer()
+            wide = not self._is_native and self._first_with_rows_waiting()
+            if first != key or not tickets or (wide and self._is_rows_turn()):
+                return False
+            self._db.execute(
+                "UPDATE requests SET state = 'admitted', tickets = ?1, expires = ?2, "
+                "rows_waiting = rows_waiting - ?1 WHERE key = ?3",
+                (tickets, self._lease(), key),
+            )
+            if wide:
+                self._add_to_total("turns", 1)
+        return True
+
+    def rows_waiting(self, key: int) -> int:
+        with self._thread_lock:
+            return self._number("SELECT total(rows_waiting) FROM requests WHERE key = ?", key)
+
+    def take_row_ticket(self, key: int) -> bool:
+        """Tries to get a ticket for a waiting row. That of a cancelled or expired request needs none."""
+        with self._locked():
+            if not self._sum("1", "key = ? AND +state = 'generating'", key):
+                return True
+            if self._first_with_rows_waiting() != key or self._free_tickets() < 1:
+                return False
+            if self._is_rows_turn():
+                self._add_to_total("turns", 1)
+            elif self._offer()[1]:
+                return False
+            self._db.execute(
+                "UPDATE requests SET tickets = tickets + 1, rows_waiting = rows_waiting - 1 WHERE key = ?",
+                (key,),
+            )
+        return True
+
+    def return_row_ticket(self, key: int) -> None:
+        with self._locked():
+            self._db.execute("UPDATE requests SET tickets = max(0, tickets - 1) WHERE key = ?", (key,))
 
     def renew(self, keys: Collection[int]) -> None:
         """Extends the expiry of requests that a step has started on.
@@ -109,13 +148,26 @@ class TicketLedger:
         """
         with self._locked():
             self._db.execute(
-                f"UPDATE requests SET expires = ? WHERE {_IN_KEYS} AND +state IN ('admitted', 'searching')",
+                f"UPDATE requests SET expires = ? WHERE {_IN_KEYS} "
+                "AND +state IN ('admitted', 'to_search', 'searching')",
                 (self._lease(), json.dumps(list(keys))),
             )
             self._db.execute(
                 "UPDATE requests SET expires = ?1 "
-                "WHERE state = 'searching' AND expires BETWEEN ?2 AND (?1 + ?2) / 2 AND +key > ?3",
+                f"WHERE {_IS_SEARCH} AND expires BETWEEN ?2 AND (?1 + ?2) / 2 AND +key > ?3",
                 (self._lease(), time.monotonic(), min(keys)),
+            )
+
+    def unclaimed(self) -> int:
+        """Counts the requests that are past admission, and that the engine does not have."""
+        with self._thread_lock:
+            return self._sum("1", _UNCLAIMED)
+
+    def expire_unclaimed(self) -> None:
+        """Frees their places. One that is still alive gets its place back when it is renewed or claimed."""
+        with self._locked():
+            self._db.execute(
+                f"UPDATE requests SET expires = min(expires, ?) WHERE {_UNCLAIMED}", (time.monotonic(),)
             )
 
     def claim(self, key: int, deadline: float) -> None:
@@ -150,26 +202,27 @@ class TicketLedger:
             return {key for (key,) in found}
 
     def may_have_backlog(self) -> bool:
-        with self._thread_lock:
-            query = "SELECT 1 FROM requests WHERE state IN ('queued', 'cancelled') AND expires > ? LIMIT 1"
-            return bool(self._db.execute(query, (time.monotonic(),)).fetchall())
+        return self._exists("state IN ('queued', 'cancelled')")
+
+    def may_have_search_backlog(self) -> bool:
+        return self._exists("state IN ('to_search', 'cancelled') AND priority")
 
     def in_progress(self) -> int:
         """Counts the requests that have left Triton's queue for `admit`, or that never needed it."""
         with self._thread_lock:
-            return sum(map(self._count, ("waiting", "admitted", "generating", "searching")))
+            return self._sum("1", f"(state = 'waiting' OR {_HAS_TICKETS} OR {_IS_SEARCH})")
 
     def waiting(self) -> int:
         with self._thread_lock:
-            return self._count("waiting")
+            return self._sum("1", "state = 'waiting'")
 
     def tickets_out(self) -> int:
         with self._thread_lock:
-            return self._tickets_out()
+            return self._sum("tickets", _HAS_TICKETS)
 
     def last_key(self) -> int:
         with self._thread_lock:
-            return int(self._db.execute("SELECT total(seq) FROM sqlite_sequence").fetchone()[0])
+            return self._number("SELECT total(seq) FROM sqlite_sequence")
 
     def never_arrived(self, last_key: int) -> int:
         """Counts the requests up to this key, since the server started, that have not reached `admit`."""
@@ -178,37 +231,50 @@ class TicketLedger:
             f"FROM requests WHERE {_NEVER_ARRIVED} AND +key <= ?"
         )
         with self._locked():
-            return int(self._db.execute(query, (last_key,)).fetchone()[0])
+            return self._number(query, last_key)
 
-    def add_to_total(self, name: str, amount: int) -> None:
-        with self._locked():
-            self._add_to_total(name, amount)
+    def _offer(self) -> tuple[int | None, int]:
+        """Returns the request that is first in line, and how many tickets it could have now."""
+        key, rows = self._db.execute(
+            "SELECT key, rows_waiting FROM requests WHERE state = 'waiting' AND expires > ? "
+            "ORDER BY waiting_since LIMIT 1",
+            (time.monotonic(),),
+        ).fetchone() or (None, 0)
+        free = max(0, self._free_tickets())
+        if self._is_native:
+            # That backend takes all of a request's rows at once.
+            return key, wanted if (wanted := min(rows, self.capacity)) <= free else 0
+        if rows > max(free, 1) and self._sum("rows_waiting", _HAS_TICKETS) >= _MAX_ROWS_WAITING:
+            return key, 0
+        return key, min(rows, free)
 
-    def total(self, name: str) -> int:
+    def _first_with_rows_waiting(self) -> int | None:
+        query = "SELECT min(+key) FROM requests WHERE state = 'generating' AND expires > ? AND rows_waiting"
+        return self._db.execute(query, (time.monotonic(),)).fetchone()[0]
+
+    def _is_rows_turn(self) -> bool:
+        return self._total("turns") % 2 == 1
+
+    def _free_tickets(self) -> int:
+        return self.capacity - self._sum("tickets", _HAS_TICKETS)
+
+    def _sum(self, column: str, condition: str, *values: object) -> int:
+        """Adds up a column over the entries that meet the condition and have not expired."""
+        query = f"SELECT total({column}) FROM requests WHERE {condition} AND expires > ?"
+        return self._number(query, *values, time.monotonic())
+
+    def _exists(self, condition: str) -> bool:
         with self._thread_lock:
-            return int(
-                self._db.execute("SELECT total(value) FROM totals WHERE name = ?", (name,)).fetchone()[0]
-            )
+            query = f"SELECT EXISTS (SELECT 1 FROM requests WHERE {condition} AND expires > ?)"
+            return bool(self._number(query, time.monotonic()))
 
-    def _add_to_total(self, name: str, amount: int) -> None:
-        self._db.execute(
-            "INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2", (name, amount)
-        )
-
-    def _tickets_out(self) -> int:
-        return self._held("admitted") + self._held("generating")
-
-    def _held(self, state: str) -> int:
-        query = "SELECT total(tickets) FROM requests WHERE state = ? AND expires > ?"
-        return int(self._db.execute(query, (state, time.monotonic())).fetchone()[0])
-
-    def _count(self, state: str) -> int:
-        query = "SELECT count(*) FROM requests WHERE state = ? AND expires > ?"
-        return self._db.execute(query, (state, time.monotonic())).fetchone()[0]
-
-    def _insert(self, request_id: str, state: str, expires: float, tickets: int = 0) -> int:
-        insert = "INSERT INTO requests (id, state, expires, tickets) VALUES (?, ?, ?, ?)"
-        key = self._db.execute(insert, (request_id, state, expires, tickets)).lastrowid or 0
+    def _insert(
+        self, request_id: str, state: str, expires: float, tickets: int = 0, priority: int | None = None
+    ) -> int:
+        if self.draining:
+            raise Unavailable("the server is shutting down or restarting")
+        insert = "INSERT INTO requests (id, state, expires, tickets, priority) VALUES (?, ?, ?, ?, ?)"
+        key = self._db.execute(insert, (request_id, state, expires, tickets, priority)).lastrowid or 0
         if key % _SWEEP_EVERY == 0:
             swept = self._db.execute(
                 "DELETE FROM requests WHERE expires < ? OR (state IN ('queued', 'cancelled') AND key < ?) "
@@ -220,13 +286,3 @@ class TicketLedger:
 
     def _lease(self) -> float:
         return time.monotonic() + self._settings.claim_seconds
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        # We use flock because SQLite waits for its own lock by sleeping, which would add milliseconds.
-        with self._thread_lock:
-            fcntl.flock(self._write_lock, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(self._write_lock, fcntl.LOCK_UN)

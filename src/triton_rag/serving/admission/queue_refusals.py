@@ -6,17 +6,11 @@ requests left `intake` and never arrived. Those that are neither queued nor time
 """
 
 import contextlib
-import http.client
-import re
 from collections.abc import Iterator
 
 from triton_rag.serving.calls import StepContext
 from triton_rag.serving.telemetry.metrics import FAILURES, Reading
-
-_ADMIT_SERIES = re.compile(
-    r'^nv_inference_(?:pending_request_count|request_failure)\{model="admit",(?:reason="(\w+)",)?.*\} (\S+)$',
-    re.MULTILINE,
-)
+from triton_rag.serving.triton_counts import read_triton_counts
 
 
 class QueueRefusals:
@@ -43,9 +37,9 @@ class QueueRefusals:
 
     def _update(self) -> None:
         # Requests move between these reads. In this order, that can only make a total too low.
-        wake_ups_at_least = self._ledger.total("wake_ups_expired")
-        triton = self._triton_counts()
-        wake_ups_at_most = self._ledger.total("wake_ups_sent")
+        wake_ups_at_least = self._ledger.total("admit_wake_ups_expired")
+        triton = read_triton_counts(self._server)["admit"]
+        wake_ups_at_most = self._ledger.total("admit_wake_ups_sent")
         missing = self._ledger.never_arrived(self._settled_key)
         full = missing - triton["pending"] - triton["CANCELED"] - (triton["REJECTED"] - wake_ups_at_least)
         estimates = {
@@ -57,10 +51,3 @@ class QueueRefusals:
         }
         self._last_full = full
         self._totals = {cause: max(total, estimates[cause]) for cause, total in self._totals.items()}
-
-    def _triton_counts(self) -> dict[str, int]:
-        connection = http.client.HTTPConnection(self._server.local_host, self._server.metrics_port, timeout=2)
-        with contextlib.closing(connection):
-            connection.request("GET", "/metrics")
-            text = connection.getresponse().read().decode()
-        return {reason or "pending": int(float(value)) for reason, value in _ADMIT_SERIES.findall(text)}

@@ -11,7 +11,7 @@ import http.client
 import json
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from triton_rag.client.errors import QUEUE_TIMEOUT
 from triton_rag.serving.calls import StepContext
@@ -27,7 +27,8 @@ _DELAYS_SECONDS = (0.002, 0.01, 0.05)
 
 
 class QueueWaker:
-    def __init__(self, context: StepContext) -> None:
+    def __init__(self, context: StepContext, model: str, may_have_backlog: Callable[[], bool]) -> None:
+        self._model, self._may_have_backlog = model, may_have_backlog
         self._ledger, self._server = context.ledger, context.pipeline.server
         self._idle, self._working = threading.Event(), threading.Event()
         self._closed = False
@@ -51,17 +52,17 @@ class QueueWaker:
             self._idle.clear()
             for delay in _DELAYS_SECONDS:
                 time.sleep(delay)
-                if self._working.is_set() or self._idle.is_set() or not self._ledger.may_have_backlog():
+                if self._working.is_set() or self._idle.is_set() or not self._may_have_backlog():
                     break
                 self._wake_batcher()
 
     def _wake_batcher(self) -> None:
         # Triton counts these timeouts with the real ones, so `QueueRefusals` has to subtract them.
-        self._ledger.add_to_total("wake_ups_sent", 1)
+        self._ledger.add_to_total(f"{self._model}_wake_ups_sent", 1)
         if self._send_wake_up():
-            self._ledger.add_to_total("wake_ups_expired", 1)
+            self._ledger.add_to_total(f"{self._model}_wake_ups_expired", 1)
         else:
-            self._ledger.add_to_total("wake_ups_sent", -1)
+            self._ledger.add_to_total(f"{self._model}_wake_ups_sent", -1)
 
     def _send_wake_up(self) -> bool:
         """Sends one wake-up, and returns whether it timed out in the queue, as it should.
@@ -70,7 +71,7 @@ class QueueWaker:
         """
         connection = http.client.HTTPConnection(self._server.local_host, self._server.http_port, timeout=0.05)
         with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
-            connection.request("POST", "/v2/models/admit/infer", _WAKE_UP)
+            connection.request("POST", f"/v2/models/{self._model}/infer", _WAKE_UP)
             try:
                 return QUEUE_TIMEOUT.encode() in connection.getresponse().read()
             except TimeoutError:

@@ -6,6 +6,7 @@ ordered, bounded and timed out before any retrieval has been spent on it.
 
 import time
 
+from triton_rag.serving.admission.lost_tickets import LostTickets
 from triton_rag.serving.admission.queue_refusals import QueueRefusals
 from triton_rag.serving.admission.queue_waker import QueueWaker
 from triton_rag.serving.calls import ExpiredInQueue, Step, StepCall, StepContext, Tensors, stack
@@ -18,7 +19,8 @@ _POLL_SECONDS = 0.003
 class Admit(Step):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self._waker = QueueWaker(context)
+        self._waker = QueueWaker(context, "admit", context.ledger.may_have_backlog)
+        self._lost = LostTickets(context)
         # The instances share one ledger, so only the first reports on it.
         if context.metrics.worker.endswith("_0"):
             refusals = QueueRefusals(context)
@@ -27,15 +29,18 @@ class Admit(Step):
     def answer(self, call: StepCall) -> Tensors:
         with self._waker.busy():
             items, ledger = read_items(call), self.context.ledger
-            first = items[0].request
+            first, began = items[0].request, time.monotonic()
             try:
-                ledger.join_line(first.key, first.id, min(item.request.deadline for item in items))
+                ledger.join_line(
+                    first.key, first.id, min(item.request.deadline for item in items), len(items)
+                )
                 while True:
                     check_still_wanted(
                         items, ledger.cancelled([first.key]), "it was admitted", ExpiredInQueue
                     )
-                    if ledger.take_tickets(first.key, len(items)):
+                    if ledger.take_tickets(first.key):
                         break
+                    self._lost.reclaim(began)
                     time.sleep(_POLL_SECONDS)
             except Exception:
                 ledger.leave(first.key)

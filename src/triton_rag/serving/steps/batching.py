@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import msgspec
 
-from triton_rag.errors import InvalidRequest
+from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
@@ -49,6 +49,9 @@ class BatchingStep(Step):
 
     name: ClassVar[str]
 
+    def check(self, request: Request) -> None:
+        """Raises for a request that would fail `process`, so that its batch need not be done again."""
+
     def process(self, items: list[Item]) -> list[Row]:
         """Updates each request, and returns its other outputs. It may be called again on the same items."""
         raise NotImplementedError
@@ -68,7 +71,7 @@ class BatchingStep(Step):
         oldest = min(items[0].request.received for items in groups)
         if began - oldest > _YOUNG_SHARE * self.context.pipeline.admission.claim_seconds:
             self.context.ledger.renew(keys)
-        errors = self._unwanted(groups, self.context.ledger.cancelled(keys))
+        errors = self._refused(groups, self.context.ledger.cancelled(keys))
         outputs = self._process_groups({i: items for i, items in enumerate(groups) if i not in errors})
         results: list[Tensors | Exception] = []
         for i, items in enumerate(groups):
@@ -83,14 +86,22 @@ class BatchingStep(Step):
             results.append(stack(result))
         return results
 
-    def _unwanted(self, groups: list[list[Item]], cancelled: set[int]) -> dict[int, Exception]:
+    def _refused(self, groups: list[list[Item]], cancelled: set[int]) -> dict[int, Exception]:
         errors: dict[int, Exception] = {}
         for i, items in enumerate(groups):
             try:
                 check_still_wanted(items, cancelled, self.name)
-            except (Cancelled, Expired) as error:
+                self._check_rows(items)
+            except Exception as error:
                 errors[i] = error
         return errors
+
+    def _check_rows(self, items: list[Item]) -> None:
+        for row, item in enumerate(items):
+            try:
+                self.check(item.request)
+            except RagError as error:
+                raise naming_row(error, row, len(items)) from None
 
     def _process_groups(self, groups: dict[int, list[Item]]) -> dict[int, list[Row] | Exception]:
         batch = [item for items in groups.values() for item in items]

@@ -14,11 +14,13 @@ class Health(Step):
         context.metrics.sample(read_feedback)
 
     def answer(self, call: StepCall) -> Tensors:
-        runtime = self.context.runtime
+        runtime, ledger = self.context.runtime, self.context.ledger
         if dead := runtime.dead_steps():
             raise Unavailable(f"these steps have stopped: {', '.join(dead)}")
-        if runtime.draining:
-            raise Unavailable("the server is shutting down")
+        if ledger.draining:
+            raise Unavailable("the server is shutting down or restarting")
+        if ledger.failed or not runtime.ledger_file.exists():
+            raise Unavailable("the server's temporary folder is full or was deleted")
         # The native backend is part of Triton's own process.
         if self.context.pipeline.llm.is_native or self._any_engine_answers():
             rows = max(map(len, call.inputs.values()), default=1)

@@ -3,7 +3,8 @@
 import time
 import uuid
 
-from triton_rag.errors import InvalidRequest, Unavailable
+from triton_rag.client.call import PRIORITY_COPY, check_priority
+from triton_rag.errors import InvalidRequest
 from triton_rag.serving.calls import Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Route
 from triton_rag.serving.validation import read_request
@@ -23,8 +24,6 @@ _MAX_ID_CHARS = 256
 class Intake(Step):
     def answer(self, call: StepCall) -> Tensors:
         received = time.monotonic()
-        if self.context.runtime.draining:
-            raise Unavailable("the server is shutting down")
         _check_envelope(call)
         if len(text_inputs := _ROUTE_INPUTS.keys() & call.inputs.keys()) != 1:
             raise InvalidRequest("this model is a step of the ensembles; call rag_pipeline instead")
@@ -43,7 +42,7 @@ class Intake(Step):
                 raise naming_row(error, row, rows) from None
 
         if route in ("rag_search", "rag_embed"):
-            key = self.context.ledger.enter_search(request_id, rows)
+            key = self.context.ledger.enter_search(request_id, rows, call.parameters.get(PRIORITY_COPY, 2))
         else:
             key = self.context.ledger.enter_queue(request_id, min(request.deadline for request in requests))
         for request in requests:
@@ -58,5 +57,6 @@ def _check_envelope(call: StepCall) -> None:
     # On /generate, a key that is not an input arrives as a parameter, and would be ignored silently.
     if "priority" in call.parameters:
         raise InvalidRequest("Triton ignores priority on /generate routes; use /infer, gRPC or the gateway")
-    if unknown := sorted(call.parameters.keys() - {"id"}):
+    check_priority(call.parameters.get(PRIORITY_COPY))
+    if unknown := sorted(call.parameters.keys() - {"id", PRIORITY_COPY}):
         raise InvalidRequest(f"unknown key {unknown[0][:80]!r}; GET /v2/models/NAME lists a route's inputs")

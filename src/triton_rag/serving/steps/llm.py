@@ -1,13 +1,13 @@
-"""Owns the engine processes, and generates whole answers."""
+"""Generates whole answers, and reports on the engines."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
-from triton_rag.engines.supervisor import Supervisor
 from triton_rag.rag.generation.answer import AnswerDecoder
+from triton_rag.serving.admission.row_turns import in_turns
 from triton_rag.serving.calls import Reply, Row, StepContext, Tensors, stack
+from triton_rag.serving.engine_owner import engines_for_step
 from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
 from triton_rag.serving.telemetry.readings import read_engines
@@ -16,22 +16,17 @@ from triton_rag.serving.telemetry.readings import read_engines
 class Llm(GeneratingStep):
     def __init__(self, context: StepContext) -> None:
         settings = context.pipeline.llm
-        self._supervisors = [
-            Supervisor(settings, context.runtime.folder, n) for n in range(settings.replicas)
-        ]
-        # Engines that share a card would each count the other's loading against their own memory.
-        with ThreadPoolExecutor(settings.replicas if len(settings.gpus) > 1 else 1) as pool:
-            list(pool.map(Supervisor.start, self._supervisors))
+        self._engine_owner = engines_for_step(settings, context.runtime.folder)
         super().__init__(context)
-        context.metrics.sample(lambda: read_engines(self._supervisors, settings.slots))
+        context.metrics.sample(lambda: read_engines(self._engine_owner.reports(), settings.slots))
 
     async def respond(self, items: list[Item], reply: Reply) -> Tensors:
-        return stack(await asyncio.gather(*map(self._generate, items)))
+        rows = [partial(self._generate, item) for item in items]
+        return stack(await in_turns(self.context.ledger, items[0].request.key, rows))
 
     def close(self) -> None:
         super().close()
-        for supervisor in self._supervisors:
-            supervisor.stop()
+        self._engine_owner.stop()
 
     async def _generate(self, item: Item) -> Row:
         token_ids: list[int] = []

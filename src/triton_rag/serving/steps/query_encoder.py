@@ -29,10 +29,12 @@ class QueryEncoder(BatchingStep):
         for rows, words in _WARM_UP_SHAPES[: 1 if context.gpu is None else None]:
             self._rag.encoder.encode_queries(["word " * words] * rows)
 
+    def check(self, request: Request) -> None:
+        if request.route == "rag_embed":
+            request.prompt_tokens = self._count_tokens(request.question.text)
+
     def process(self, items: list[Item]) -> list[Row]:
         plain = [item.request for item in items if item.request.route == "rag_embed"]
-        for request in plain:
-            request.prompt_tokens = self._count_tokens(request.question.text)
         asked = [item.request for item in items if item.request.route != "rag_embed"]
         # A search holds no ticket, so it may not use the engine.
         self._rag.rewrite(

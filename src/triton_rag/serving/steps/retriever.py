@@ -3,6 +3,7 @@
 from triton_rag.index.catalog import Catalog
 from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Row, StepContext
+from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import BatchingStep, Item
 from triton_rag.serving.telemetry.readings import read_index
 
@@ -18,6 +19,10 @@ class RetrieverStep(BatchingStep):
         # So that the first misspelt question does not wait for this to load.
         self._rag.retriever.encoder.encode_queries(["word"])
         context.metrics.sample(lambda: read_index(self._catalog))
+
+    def check(self, request: Request) -> None:
+        for collection in request.question.asked_collections:
+            self._catalog.get(collection)
 
     def process(self, items: list[Item]) -> list[Row]:
         for for_prompt in (True, False):

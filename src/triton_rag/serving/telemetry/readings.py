@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from triton_rag.engines.supervisor import Supervisor
 from triton_rag.errors import Unavailable
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.storage.collection import collection_folders
 from triton_rag.serving.admission.queue_refusals import QueueRefusals
 from triton_rag.serving.calls import StepContext
+from triton_rag.serving.engine_owner import EngineReport
 from triton_rag.serving.telemetry import metrics
 from triton_rag.serving.telemetry.metrics import Reading
 
@@ -28,11 +28,11 @@ def read_admission(context: StepContext, refusals: QueueRefusals) -> Iterator[Re
     yield metrics.DEAD_STEPS, {}, len(context.runtime.dead_steps())
 
 
-def read_engines(supervisors: Sequence[Supervisor], slots: int) -> Iterator[Reading]:
-    for replica, supervisor in enumerate(supervisors):
-        labels, status = {"replica": str(replica)}, supervisor.status
+def read_engines(reports: Sequence[EngineReport], slots: int) -> Iterator[Reading]:
+    for replica, report in enumerate(reports):
+        labels, status = {"replica": str(replica)}, report.status
         yield metrics.ENGINE_UP, labels, status is not None
-        yield metrics.ENGINE_RESTARTS, labels, supervisor.restarts
+        yield metrics.ENGINE_RESTARTS, labels, report.restarts
         yield metrics.SLOTS, labels, slots
         yield metrics.SLOTS_USED, labels, status.running if status else 0
         yield metrics.ENGINE_WAITING, labels, status.waiting if status else 0

@@ -1,0 +1,93 @@
+"""Finds the faults that only a restart of Triton can mend.
+
+It never asks whether the LLM answers: an engine restarts by itself, and a hosted one is not ours to mend.
+Patience is counted in looks, not seconds, so that a pause of the whole machine is no fault in itself.
+"""
+
+import math
+import os
+import shutil
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from triton_rag.serving.admission.ledger import TicketLedger
+from triton_rag.serving.runtime import Runtime, StepProcess
+from triton_rag.serving.triton_counts import read_triton_counts
+from triton_rag.settings.server import ServerSettings
+
+LOOK_SECONDS = 0.5
+_LOOKS_AT_STOPPED_STEP = 10
+# Each of these also waits 2 s for a reply.
+_LOOKS_AT_SILENT_TRITON = 4
+# Answers that the engine already has do not need the failed step, so they get this long to finish.
+_FINISH_SECONDS = 5
+_NEAR_PAUSE_SECONDS = 10
+_LOW_SHARED_MEMORY = 16 * 2**20
+
+
+class Fault(NamedTuple):
+    cause: str
+    # How long the requests in progress may go on.
+    drain_seconds: float = 0
+    # Whether the runtime folder, and with it the engines, must be replaced too.
+    spoils_folder: bool = False
+
+
+class Watchdog:
+    """Watches one run of Triton, from the moment that it is ready."""
+
+    def __init__(self, settings: ServerSettings, runtime: Runtime, ledger: TicketLedger) -> None:
+        self._settings, self._runtime, self._ledger = settings, runtime, ledger
+        # An engine's socket and error file go whenever that engine restarts.
+        self._files = [path for path in runtime.folder.rglob("*") if path.suffix not in (".sock", ".error")]
+        self._streaks: Counter[str] = Counter()
+        self._counts: dict[str, Counter[str]] = {}
+        self._failed_at: dict[str, float] = {}
+
+    def look(self) -> Fault | None:
+        """Is called every `LOOK_SECONDS`."""
+        if lost := next((path for path in self._files if not os.path.lexists(path)), None):
+            return Fault(f"{lost} was deleted", self._settings.drain_seconds, spoils_folder=True)
+        steps = self._runtime.steps()
+        if dead := [step.model for step in steps if step.state == "dead"]:
+            return Fault(f"these steps died: {', '.join(dead)}; look for a lack of memory", _FINISH_SECONDS)
+        if self._ledger.failed:
+            return Fault(f"a step could not write to {self._runtime.folder}; look for a full disk")
+        stopped = [step.model for step in steps if step.state == "stopped"]
+        if self._streak("stopped", bool(stopped)) >= _LOOKS_AT_STOPPED_STEP:
+            return Fault(f"these steps are stopped: {', '.join(stopped)}")
+        try:
+            counts = read_triton_counts(self._settings)
+        except OSError:
+            silent = self._streak("silent", True) >= _LOOKS_AT_SILENT_TRITON
+            return Fault("Triton does not answer") if silent else None
+        self._streak("silent", False)
+        for model in {step.model for step in steps}:
+            if cause := self._check(model, counts[model], [step for step in steps if step.model == model]):
+                return Fault(cause)
+        return None
+
+    def _check(self, model: str, now: Counter[str], processes: list[StepProcess]) -> str | None:
+        before, self._counts[model] = self._counts.get(model, Counter()), now
+        if now["BACKEND"] > before["BACKEND"]:
+            self._failed_at[model] = time.time()
+            if shutil.disk_usage("/dev/shm").free < _LOW_SHARED_MEMORY:
+                return f"{model} failed, and /dev/shm is full; give it more room"
+        # Triton waits only a second for a step's heartbeat. If the step then goes on, its replies are out of
+        # step with Triton's requests for good. A malformed request fails in the same way, but with no pause.
+        failed_at = self._failed_at.get(model, math.inf)
+        for process in processes:
+            paused_at = time.time() if process.state == "stopped" else process.paused_at
+            if abs(paused_at - failed_at) < _NEAR_PAUSE_SECONDS:
+                return f"{model} was paused for over a second, and Triton gave up on it"
+        # `admit` is meant to wait.
+        waits = model != "admit" and now["pending"] > 0 and now["batches"] == before["batches"]
+        if self._streak(f"hung {model}", waits) * LOOK_SECONDS > (limit := self._settings.hang_seconds):
+            return f"{model} finished nothing for {limit:g} s (server.hang_seconds)"
+        return None
+
+    def _streak(self, name: str, continues: bool) -> int:
+        """Returns in how many looks in a row this has been seen."""
+        self._streaks[name] = self._streaks[name] + 1 if continues else 0
+        return self._streaks[name]
