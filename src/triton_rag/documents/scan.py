@@ -81,6 +81,11 @@ def scan(
     return found
 
 
+def path_metadata(file_id: str) -> dict[str, Any]:
+    folders = [file_id[: slash.start()] for slash in re.finditer("/", file_id)]
+    return {"file": file_id, "file_type": extension(file_id), "folder": folders}
+
+
 def is_sidecar(name: str) -> bool:
     return _SIDECAR.fullmatch(name) is not None
 
@@ -211,8 +216,7 @@ def _add_file(path: Path, file_id: str, status: os.stat_result, labels: _Labels,
     if kind not in found.readable:
         found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
         return
-    folders = [file_id[: slash.start()] for slash in re.finditer("/", file_id)]
-    metadata = {"file": file_id, "file_type": kind, "folder": folders} | labels.metadata
+    metadata = path_metadata(file_id) | labels.metadata
     if labels.broken:
         metadata[GROUPS] = []
     found.files.append(SourceFile(path, file_id, status.st_size, status.st_mtime_ns, metadata))
