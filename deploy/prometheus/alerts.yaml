@@ -19,6 +19,13 @@ groups:
           summary: The process of a pipeline step has died
           runbook: docs/runbook.md#ragstepdown
 
+      - alert: RagTritonRestarting
+        expr: sum by (instance) (increase(rag_triton_restarts_total[30m])) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: Triton was restarted three times in 30 minutes
+          runbook: docs/runbook.md#ragtritonrestarting
+
       - alert: RagEngineDown
         expr: max by (instance, replica) (rag_engine_up) == 0
         for: 3m

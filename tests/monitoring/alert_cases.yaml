@@ -47,6 +47,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'rag_triton_restarts_total{instance="bad"}', values: 0x30 _ 1x4 _ 2x4 _ 3x4}
+      - {series: 'rag_triton_restarts_total{instance="once"}', values: 0x30 _ 1x20}
+    alert_rule_test:
+      - {alertname: RagTritonRestarting, eval_time: 40m, exp_alerts: []}
+      - alertname: RagTritonRestarting
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: Triton was restarted three times in 30 minutes
+              runbook: docs/runbook.md#ragtritonrestarting
+
+  - interval: 1m
+    input_series:
       - {series: 'rag_engine_up{instance="bad", replica="0"}', values: 1x10}
       - {series: 'rag_engine_up{instance="bad", replica="1"}', values: 1 0x10}
       - {series: 'rag_engine_up{instance="restarted", replica="0"}', values: 1 0 0 1x10}

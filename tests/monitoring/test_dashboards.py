@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.doubles.scripted_engine import script
+from tests.gateway.front import CHAT, Front, chat
 from tests.harness import wait_for
 from tests.monitoring.watching import DEPLOY, scrape
 
@@ -37,6 +38,12 @@ def loaded(prometheus, server):
     ]
     with ThreadPoolExecutor(3) as clients:
         list(clients.map(lambda call: call(), calls * 3))
+    gateway = Front(server.gateway_port)
+    for rating in ("up", "down"):
+        answer = gateway.send(CHAT, chat()).json
+        assert gateway.send("/v1/feedback", {"request_id": answer["id"], "rating": rating}).status == 200
+    wait_for(lambda: prometheus.values('rate(rag_feedback_total{rating="down"}[5m]) > 0'))
+    wait_for(lambda: prometheus.values('rate(rag_confidence_total{confidence="low"}[5m]) > 0'))
     wait_for(lambda: prometheus.values("rate(rag_prefix_hit_tokens_total[5m]) > 0"))
     wait_for(lambda: prometheus.values('rate(rag_answers_total{route="llm_text"}[5m]) > 0'))
 

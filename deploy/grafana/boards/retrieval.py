@@ -1,10 +1,19 @@
-"""What is being served, and how often it holds no answer."""
+"""What is being served, how often it holds no answer, and what users think of the answers."""
 
 from panels import graph, quantile, rate, tile, warning_from
 
 TITLE = "Retrieval and index"
 UNANSWERED = rate('rag_answers_total{finish_reason="no_answer"}')
+DOUBTED = rate('rag_confidence_total{confidence="low"}')
 QUESTIONS = rate('rag_answers_total{route=~"rag_pipeline|rag_stream"}')
+
+
+def in_range(series: str) -> str:
+    """Ratings are too rare for a rate over a few seconds, so they are counted over the dashboard's range."""
+    return f"sum(increase({series}[$__range]))"
+
+
+RATINGS = in_range("rag_feedback_total")
 
 PANELS = [
     tile(
@@ -32,6 +41,41 @@ PANELS = [
         legend="{{collection}}",
         colors=[(None, "green"), (1, "red")],
         span=8,
+    ),
+    tile(
+        "Thumbs down",
+        "The share of ratings in this time range. `triton-rag questions --rating down` lists them.",
+        "percentunit",
+        in_range('rag_feedback_total{rating="down"}') + f" / {RATINGS}",
+        colors=warning_from(0.25, 0.5),
+        span=8,
+    ),
+    tile(
+        "Answers rated",
+        "Ratings for each question in this time range.",
+        "percentunit",
+        f"{RATINGS} / {in_range('rag_confidence_total')}",
+        span=8,
+    ),
+    tile(
+        "Low confidence",
+        "The share of questions in this time range that were refused, or answered from weak evidence.",
+        "percentunit",
+        in_range('rag_confidence_total{confidence="low"}') + f" / {in_range('rag_confidence_total')}",
+        span=8,
+    ),
+    graph(
+        "Feedback",
+        "Ratings in the hour before each point.",
+        "short",
+        {"{{rating}}": "sum by (rating) (increase(rag_feedback_total[1h]))"},
+        stacked=True,
+    ),
+    graph(
+        "Low-confidence rate",
+        "Questions that were refused, or answered from weak evidence. They show what the documents lack.",
+        "percentunit",
+        {"low confidence": f"sum({DOUBTED}) / sum({rate('rag_confidence_total')})"},
     ),
     graph(
         "No-answer rate",

@@ -14,6 +14,7 @@ def step_ratio(*counters: str) -> str:
 
 TITLE = "Pipeline stages"
 BATCHED = "intake|query_encoder|retriever|reranker|prompt_builder|postprocessor"
+QUEUED = f"admit|admit_search|{BATCHED}"
 
 PANELS = [
     graph(
@@ -39,7 +40,7 @@ PANELS = [
         "Queue depth",
         "Requests in Triton's queue for each step.",
         "short",
-        {"{{model}}": f'sum by (model) (nv_inference_pending_request_count{{model=~"admit|{BATCHED}"}})'},
+        {"{{model}}": f'sum by (model) (nv_inference_pending_request_count{{model=~"{QUEUED}"}})'},
     ),
     graph(
         "Busy time",

@@ -104,6 +104,7 @@ def _fields(entry: "Entry") -> dict[str, Any]:
     import msgspec
 
     fields = msgspec.to_builtins(entry) | {"time": _time(entry)}
+    del fields["account"]
     transcript = fields.pop("transcript") or {}
     return fields | transcript
 

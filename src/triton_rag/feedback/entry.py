@@ -23,6 +23,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     request_id: str
     # When the question arrived, in Unix time.
     time: float
+    # Tells the caller from every other one, even from a later key with the same name.
+    account: str | None
     # The names of the caller's key and user.
     key: str | None
     user: str | None

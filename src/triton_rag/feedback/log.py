@@ -41,15 +41,13 @@ _LOCK_SECONDS = 30
 class QuestionLog:
     """Each method is one transaction, so any thread or process may call it. Only writing creates the file."""
 
-    def __init__(self, home: Path | None = None) -> None:
+    def __init__(self, home: Path | None = None, retention_seconds: float | None = None) -> None:
+        """Without `retention_seconds`, the time that was last given applies."""
         self.file = (home or paths.home()) / "questions.sqlite"
-
-    def keep_for(self, seconds: float) -> None:
-        """Sets the retention time. Every later transaction begins by erasing what is older."""
-        with self._transaction() as database:
-            database.execute("INSERT OR REPLACE INTO retention VALUES (1, ?)", [seconds])
+        self._retention_seconds = retention_seconds
 
     def expire(self) -> None:
+        """Erases the entries that are past the retention time, as every other method does first."""
         with self._transaction(create=False):
             pass
 
@@ -98,11 +96,20 @@ class QuestionLog:
         with self._transaction(create=False) as database:
             return dict(database.execute("SELECT rating, count FROM totals"))
 
+    def documents(self, collection: str) -> list[str]:
+        """Returns the ids of a collection's documents that any entry names."""
+        query = """
+            SELECT DISTINCT json_extract(value, '$.doc_id') FROM entries, json_each(entry, '$.documents')
+            WHERE json_extract(value, '$.collection') = ?
+        """
+        with self._transaction(create=False) as database:
+            return [doc_id for (doc_id,) in database.execute(query, [collection])]
+
     def erase_document(self, collection: str, doc_id: str) -> int:
         """Erases every entry whose answer drew on a document or named it, and returns how many there were."""
         with self._transaction(create=False) as database:
             erasure = _digest(collection, doc_id), time.time()
-            database.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?)", erasure)
+            database.execute("REPLACE INTO erasures VALUES (?, ?)", erasure)
             return database.execute(
                 f"DELETE FROM entries WHERE {_SHOWS_DOCUMENT}", [collection, doc_id]
             ).rowcount
@@ -118,6 +125,8 @@ class QuestionLog:
             place = self.file if self.file.exists() else ":memory:"
             with contextlib.closing(sqlite3.connect(place, _LOCK_SECONDS)) as database, database:
                 self._prepare(database)
+                if self._retention_seconds:
+                    database.execute("REPLACE INTO retention VALUES (1, ?)", [self._retention_seconds])
                 database.execute(
                     "DELETE FROM entries WHERE time < ? - (SELECT seconds FROM retention)", [time.time()]
                 )

@@ -15,7 +15,7 @@ from triton_rag.gateway.observing import observed
 from triton_rag.gateway.openapi import openapi_document
 from triton_rag.gateway.resources import RESOURCES, open_resources
 from triton_rag.gateway.route import Route
-from triton_rag.gateway.routes import chat, embeddings, infer, lookups, mcp, models, page
+from triton_rag.gateway.routes import chat, embeddings, feedback, infer, lookups, mcp, models, page, sign_in
 from triton_rag.settings.pipeline import Pipeline
 
 
@@ -35,11 +35,13 @@ ROUTES = [
     *models.ROUTES,
     *infer.ROUTES,
     *mcp.ROUTES,
+    *feedback.ROUTES,
     Route("GET", "/openapi.json", openapi, "Describe these routes", response=dict[str, Any], keyed=False),
     *page.ROUTES,
+    *sign_in.ROUTES,
 ]
 # aiohttp's clean-up contexts, for what a group of routes keeps between requests. They may use `RESOURCES`.
-_CONTEXTS: list[Callable[[web.Application], AsyncIterator[None]]] = []
+_CONTEXTS: list[Callable[[web.Application], AsyncIterator[None]]] = [feedback.recording_answers]
 _MAX_BODY_MIB = 8
 # A token with many groups, and the `metadata` in an upload's URL, are longer than aiohttp allows.
 _HEAD_LIMITS = {"max_field_size": 2**15, "max_line_size": 2**15}

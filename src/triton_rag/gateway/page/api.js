@@ -1,48 +1,73 @@
-// The gateway's routes. Paths are relative, so the page also works below a proxy's prefix.
+// The gateway's routes, as one visitor calls them.
 
-const STORED_KEY = "triton-rag-key";
+import { authorization } from "./account/credential.js";
+import { events, putFile, send } from "./http.js";
 
-export class ApiError extends Error {
-  constructor(message, status) {
-    super(message);
-    this.status = status;
+const VISITOR_TIMEOUT_MS = 10_000;
+
+const documentsPath = (collection) => `v1/collections/${encodeURIComponent(collection)}/documents`;
+const documentPath = (collection, id) => `${documentsPath(collection)}/${encodeURIComponent(id)}`;
+
+export class Api {
+  #signal;
+  #onRefused;
+
+  // Aborting `signal` ends every request. `onRefused` hears of a credential that is missing or no longer good.
+  constructor(signal, onRefused) {
+    this.#signal = signal;
+    this.#onRefused = onRefused;
   }
-}
 
-export const savedKey = () => sessionStorage.getItem(STORED_KEY) ?? "";
-export const saveKey = (key) => sessionStorage.setItem(STORED_KEY, key);
+  visitor() {
+    return this.#json("page/visitor", { signal: AbortSignal.timeout(VISITOR_TIMEOUT_MS) });
+  }
 
-async function request(path, options = {}) {
-  const headers = { "Content-Type": "application/json" };
-  if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  throw new ApiError(body.error?.message ?? `HTTP ${response.status}`, response.status);
-}
+  // Yields each chunk of the answer. Aborting the signal hangs up, which frees the engine's slot.
+  async *chat(collection, messages, signal) {
+    const json = { model: collection, messages, stream: true };
+    yield* events(await this.#send("v1/chat/completions", { json, signal }));
+  }
 
-export async function listCollections() {
-  const { data } = await (await request("v1/models")).json();
-  return data.map((model) => model.id);
-}
+  rate(requestId, rating, comment) {
+    return this.#json("v1/feedback", { json: { request_id: requestId, rating, comment } });
+  }
 
-// Yields each chunk of the answer. Aborting the signal hangs up, which frees the engine's slot.
-export async function* streamChat(model, messages, signal) {
-  const body = JSON.stringify({ model, messages, stream: true });
-  const response = await request("v1/chat/completions", { method: "POST", body, signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  for (;;) {
-    const { value, done } = await reader.read();
-    if (done) throw new ApiError("the connection ended before the answer did");
-    const events = (unfinished + value).split("\n\n");
-    unfinished = events.pop();
-    for (const event of events) {
-      const data = event.slice("data: ".length);
-      if (data === "[DONE]") return;
-      const chunk = JSON.parse(data);
-      if (chunk.error) throw new ApiError(chunk.error.message);
-      yield chunk;
+  listDocuments(collection, query, signal) {
+    return this.#json(`${documentsPath(collection)}?${new URLSearchParams(query)}`, { signal });
+  }
+
+  readDocument(collection, id, signal) {
+    return this.#json(`${documentPath(collection, id)}?format=text`, { signal });
+  }
+
+  async downloadDocument(collection, id) {
+    return (await this.#send(documentPath(collection, id))).blob();
+  }
+
+  deleteDocument(collection, id) {
+    return this.#send(documentPath(collection, id), { method: "DELETE" });
+  }
+
+  putDocument(collection, id, file, metadata, onProgress) {
+    const path = `${documentPath(collection, id)}?${new URLSearchParams({ metadata: JSON.stringify(metadata) })}`;
+    return this.#authorized((headers) => putFile(path, file, { headers, signal: this.#signal, onProgress }));
+  }
+
+  async #json(path, options) {
+    return (await this.#send(path, options)).json();
+  }
+
+  #send(path, { signal: own = this.#signal, ...options } = {}) {
+    const signal = AbortSignal.any([this.#signal, own]);
+    return this.#authorized((headers) => send(path, { ...options, headers, signal }));
+  }
+
+  async #authorized(request) {
+    try {
+      return await request(await authorization());
+    } catch (error) {
+      if (error.status === 401 && !this.#signal.aborted) this.#onRefused(error);
+      throw error;
     }
   }
 }

@@ -59,6 +59,7 @@ WAITING = Family("rag_admit_waiting", "GAUGE", "Requests that have left Triton's
 TICKETS = Family("rag_tickets", "GAUGE", "Rows that may be past admit at once")
 TICKETS_USED = Family("rag_tickets_used", "GAUGE", "Rows that are past admit")
 DEAD_STEPS = Family("rag_dead_steps", "GAUGE", "Step processes that have died")
+TRITON_RESTARTS = Family("rag_triton_restarts_total", "COUNTER", "Times that serve restarted Triton")
 
 ENGINE_UP = Family("rag_engine_up", "GAUGE", "1 while the engine can answer")
 ENGINE_RESTARTS = Family("rag_engine_restarts_total", "COUNTER", "Attempts to start the engine again")

@@ -26,6 +26,7 @@ def read_admission(context: StepContext, refusals: QueueRefusals) -> Iterator[Re
     yield metrics.TICKETS, {}, context.ledger.capacity
     yield metrics.TICKETS_USED, {}, context.ledger.tickets_out()
     yield metrics.DEAD_STEPS, {}, len(context.runtime.dead_steps())
+    yield metrics.TRITON_RESTARTS, {}, context.ledger.total("triton_restarts")
 
 
 def read_engines(reports: Sequence[EngineReport], slots: int) -> Iterator[Reading]:

@@ -1,0 +1,59 @@
+// The dialog in which the visitor signs in, gives a key, or signs out.
+
+import { makeDismissable } from "../dom.js";
+import { Stored } from "../storage.js";
+import { credential } from "./credential.js";
+import { beginSignIn, signInIsOffered } from "./sign-in.js";
+
+const byId = (id) => document.getElementById(id);
+const signedOut = new Stored("signed-out");
+
+export class AccountDialog {
+  #dialog = byId("account");
+
+  // `onChange` is called once the credential is another, or gone.
+  constructor(onChange) {
+    makeDismissable(this.#dialog);
+    this.#dialog.addEventListener("close", () => this.#dialog.open || this.#clear());
+    byId("keying").addEventListener("submit", (event) => {
+      event.preventDefault();
+      const secret = byId("key").value.trim();
+      this.close();
+      if (secret === credential.read()?.secret) return;
+      credential.write({ secret });
+      onChange();
+    });
+    byId("sign-in").addEventListener("click", async () => {
+      const failure = await beginSignIn(signedOut.read());
+      if (failure) byId("account-hint").textContent = failure;
+      else signedOut.forget();
+    });
+    byId("sign-out").addEventListener("click", () => {
+      credential.forget();
+      // Otherwise the provider would let the next person at this screen in under the same name.
+      signedOut.write(true);
+      this.close();
+      onChange();
+    });
+  }
+
+  // Without a `hint`, the dialog says what is needed here.
+  async open(hint) {
+    const offered = await signInIsOffered().catch(() => false);
+    const needed = offered ? "Sign in to ask your documents." : "This server needs a key. Its operator can give you one.";
+    byId("account-hint").textContent = hint ?? needed;
+    byId("sign-in").hidden = !offered;
+    byId("sign-out").hidden = !credential.read();
+    this.#dialog.showModal();
+    byId(offered ? "sign-in" : "key").focus();
+  }
+
+  close() {
+    this.#dialog.close();
+    this.#clear();
+  }
+
+  #clear() {
+    byId("key").value = byId("account-hint").textContent = "";
+  }
+}

@@ -1,0 +1,32 @@
+// Turns a failure into words for someone who knows nothing of the server.
+
+const UNREACHABLE = "The server cannot be reached.";
+// The gateway's own messages for these codes are meant for programmers and operators.
+const PLAIN_WORDS = {
+  unavailable: "The server is not ready. It may be restarting, so try again in a moment.",
+  overloaded: "The server is busy. Try again in a moment.",
+  internal_error: "Something went wrong on the server. Try again, and tell its operator if this goes on.",
+  model_not_found: "This collection is no longer available.",
+  document_not_found: "This document is no longer available.",
+  request_not_found: "This answer is too old to be rated.",
+  missing_api_key: "This server needs a key.",
+  invalid_api_key: "That key is unknown or was revoked.",
+  invalid_token: "The server did not accept your sign-in.",
+  expired_token: "Your sign-in has run out.",
+};
+
+export class ApiError extends Error {
+  // `body` is the gateway's reply. A proxy's error page has no `error` in it.
+  constructor(body, status, retryAfter) {
+    super(body?.error?.message ?? "");
+    this.code = body?.error?.code ?? (status === 413 ? "request_too_large" : "unavailable");
+    this.status = status;
+    this.retrySeconds = Number(retryAfter) || 1;
+  }
+}
+
+export function plainWords(error) {
+  if (!(error instanceof ApiError)) return UNREACHABLE;
+  const message = error.message || error.code.replaceAll("_", " ");
+  return PLAIN_WORDS[error.code] ?? `${message[0].toUpperCase()}${message.slice(1)}.`;
+}
