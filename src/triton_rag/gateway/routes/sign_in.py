@@ -58,7 +58,7 @@ async def _authorization(exchange: Exchange) -> web.Response:
 
 async def _token(exchange: Exchange) -> web.Response:
     provider = _provider(exchange)
-    grant = await exchange.body(_CodeGrant | _RefreshGrant)  # type: ignore[arg-type, var-annotated]
+    grant = await exchange.body(_CodeGrant | _RefreshGrant)  # type: ignore[arg-type]
     form = msgspec.to_builtins(grant) | {"client_id": provider.settings.client_id}
     # Some providers serve a single-page application only if the request says which page it is from.
     headers = {"Origin": origin} if (origin := exchange.request.headers.get("Origin")) else {}
