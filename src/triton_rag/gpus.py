@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 import pynvml
 
+from triton_rag.errors import RagError
+
 MIB, GIB = 1 << 20, 1 << 30
+# The GPU builds that we pin, and NVIDIA's images, are made for this CUDA, which needs this driver.
+_CUDA, _DRIVER = 13, 580
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,24 @@ def visible_gpus() -> list[Gpu]:
     finally:
         pynvml.nvmlShutdown()
     return gpus
+
+
+def check_driver() -> None:
+    """Raises if there is a driver, and it is too old."""
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return
+    try:
+        version = pynvml.nvmlSystemGetDriverVersion()
+        # NVIDIA's forward compatibility package lets an older driver run a newer CUDA.
+        if (
+            int(version.partition(".")[0]) < _DRIVER
+            and pynvml.nvmlSystemGetCudaDriverVersion() < _CUDA * 1000
+        ):
+            raise RagError(
+                f"CUDA {_CUDA} needs NVIDIA driver {_DRIVER} or newer, and this machine has {version}; "
+                "upgrade the driver, or use the cpu pipeline"
+            )
+    finally:
+        pynvml.nvmlShutdown()

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import socket
+import sys
 
 import pytest
 
@@ -52,6 +53,18 @@ def test_it_plans_this_machines_cards_and_checks_the_engines_version(doctor, mac
     checks, report = doctor(llm={"engine": "trtllm", "model": machine.checkpoint(), "gpus": [0]})
     assert checks["engine"].startswith("warning: TensorRT-LLM is 1.3.0")
     assert (checks["memory of GPU 0"][:2], report["gpus"][0]["name"]) == ("ok", "H100")
+
+
+def test_a_driver_too_old_for_cuda_13_is_refused_before_anything_loads(doctor, machine, monkeypatch):
+    llm = {"engine": "trtllm", "model": machine.checkpoint(), "gpus": [0]}
+    monkeypatch.setenv("TEST_DRIVER", "570.124.06 12080")
+    assert "error: CUDA 13 needs NVIDIA driver 580" in doctor(llm=llm)[0]["gpus"]
+    with pytest.raises(SystemExit, match=r"driver 580 or newer, and this machine has 570\.124\.06"):
+        main(["serve", "--pipeline", str(machine.folder / "gpu.toml")])
+    assert doctor(llm=llm | {"python": sys.executable})[0]["gpus"].startswith("ok")
+    # With forward compatibility.
+    monkeypatch.setenv("TEST_DRIVER", "570.124.06 13010")
+    assert doctor(llm=llm)[0]["gpus"].startswith("ok")
 
 
 @pytest.mark.parametrize(("memory", "fits"), [("80GB", True), ("12", False)])

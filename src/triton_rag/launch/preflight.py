@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.gpus import visible_gpus
+from triton_rag.gpus import check_driver, visible_gpus
 from triton_rag.launch.planning.display import describe_card
 from triton_rag.launch.planning.plan import plan_memory, step_gpus
 from triton_rag.launch.repository import user_models
@@ -66,6 +66,14 @@ def check_cards(pipeline: Pipeline) -> None:
                 f"the pipeline puts {name} on GPU {max(gpus)}, but this machine has {present} usable GPUs; "
                 "check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use the cpu pipeline"
             )
+    if _needs_cuda_13(pipeline):
+        check_driver()
+
+
+def _needs_cuda_13(pipeline: Pipeline) -> bool:
+    """FAISS brings its own CUDA 12, and so may an engine in the user's own environment."""
+    steps, llm = step_gpus(pipeline), pipeline.llm
+    return bool(steps["query_encoder"] or steps["reranker"] or (llm.gpus and not llm.python))
 
 
 def check_memory(pipeline: Pipeline, home: Path | None = None) -> None:

@@ -42,3 +42,16 @@ def nvmlDeviceGetMemoryInfo(card):
 
 def nvmlDeviceGetCudaComputeCapability(card):
     return tuple(card[3:])
+
+
+def _driver():
+    """$TEST_DRIVER is the driver's version and, after a space, the CUDA version that it runs."""
+    return os.environ.get("TEST_DRIVER", "580.65.06 13000").split()
+
+
+def nvmlSystemGetDriverVersion():
+    return _driver()[0]
+
+
+def nvmlSystemGetCudaDriverVersion():
+    return int(_driver()[1])
