@@ -15,6 +15,9 @@ x-triton-rag: &triton-rag
   shm_size: 2g
   environment:
     HF_TOKEN:
+  # Other secrets, such as a hosted LLM's key and a bucket's AWS_* variables.
+  env_file:
+    - {path: secrets.env, required: false}
   volumes:
     - state:/data
     - type: bind
@@ -40,7 +43,7 @@ services:
       index: {condition: service_completed_successfully}
     restart: unless-stopped
     # server.drain_seconds, and time for Triton to unload.
-    stop_grace_period: 45s
+    stop_grace_period: 70s
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -1,4 +1,4 @@
-"""The chart is rendered, never deployed."""
+"""Checks what the chart renders. `test_chart_install.py` installs it."""
 
 import json
 import re
@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.harness import ROOT
+from triton_rag.gateway.app import ROUTES
 from triton_rag.settings.pipeline import load_pipeline
 
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH")
@@ -24,6 +25,20 @@ EVERYTHING = {
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "autoscaling": {"enabled": True},
     "indexing": {"gpus": 0, "homeClaim": "home"},
+}
+
+# Uploads, users' own tokens, a hosted LLM and remote sources, with no GPU, keys or documents' claim.
+HOSTED = {
+    "pipeline": """extends = "cpu"
+        [gateway.oidc]
+        issuer = "https://login.example.invalid"
+        audience = "rag"
+        """,
+    "keysSecret": "",
+    "envSecret": "credentials",
+    "shared": {"writable": True},
+    "server": {"gpus": 0},
+    "indexing": {"gpus": 0, "documentsClaim": "", "args": ["s3://documents/handbook"]},
 }
 
 
@@ -64,14 +79,28 @@ def test_it_lints_and_its_pods_match_their_pipeline(values, tmp_path):
         assert mounts == {volume["name"] for volume in pod["volumes"]}
     [container] = server["containers"]
     assert container["resources"]["limits"]["nvidia.com/gpu"] == len(pipeline.llm.gpus)
-    for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+    for probe in ("startupProbe", "readinessProbe"):
         script, port = container[probe]["exec"]["command"]
         assert (ROOT / script.removeprefix("/opt/triton-rag/")).is_file()
         assert int(port) == pipeline.server.http_port
+    [alive] = [route for route in ROUTES if route.path == container["livenessProbe"]["httpGet"]["path"]]
+    assert not alive.keyed
     pause = int(container["lifecycle"]["preStop"]["exec"]["command"][1])
-    assert server["terminationGracePeriodSeconds"] > pause + pipeline.server.drain_seconds
+    assert server["terminationGracePeriodSeconds"] >= pause + pipeline.server.drain_seconds + 40
     assert pipeline.index.shared == ("s3://rag/minilm" if values else "/shared")
     assert pipeline.server.host == ("0.0.0.0" if values else "127.0.0.1")
+
+
+def test_servers_may_write_and_do_without_keys_only_when_asked(tmp_path):
+    def mounts(pod):
+        return {each["name"]: each.get("readOnly") for each in pod["spec"]["containers"][0]["volumeMounts"]}
+
+    assert mounts(pods(render({}))[0])["shared"] is True
+    server, job = pods(objects := render(HOSTED))
+    assert mounts(server)["shared"] is False
+    assert "keys" not in mounts(server) and "documents" not in mounts(job)
+    assert server["spec"]["containers"][0]["envFrom"] == [{"secretRef": {"name": "credentials"}}]
+    assert pipeline_of(objects, tmp_path).gateway.oidc.audience == "rag"
 
 
 def test_only_the_gateway_is_open_and_metrics_to_prometheus(tmp_path):
@@ -138,6 +167,7 @@ def test_the_autoscaler_counts_the_backlog_of_its_own_servers(tmp_path):
         ({"autoscaling": {"enabled": True}}, "set serviceMonitor.enabled"),
         ({"shared": {"url": "/mnt/releases"}}, "set shared.claim"),
         ({"keysSecret": ""}, "set keysSecret"),
+        ({"indexing": {"documentsClaim": ""}}, "set indexing.documentsClaim"),
     ],
 )
 def test_values_that_cannot_work_are_refused(values, cure):

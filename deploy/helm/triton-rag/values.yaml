@@ -15,13 +15,15 @@ shared:
   url: ""
   claim: triton-rag-releases
   folder: releases
+  # Lets the servers write to that folder, which uploads need.
+  writable: false
 
-# A Secret with the gateway's keys.json.
+# A Secret with the gateway's keys.json. It may be empty if the pipeline has [gateway.oidc].
 keysSecret: triton-rag-keys
-# A Secret whose entries become variables, such as HF_TOKEN and AWS_ACCESS_KEY_ID.
+# A Secret whose entries become variables, such as HF_TOKEN, AWS_ACCESS_KEY_ID and a hosted LLM's key.
 envSecret: ""
 serviceAccountName: ""
-# A ReadWriteMany claim for models. Without one, each new pod downloads and exports them.
+# A ReadWriteMany claim for models and compiled kernels. Without one, each new pod makes them again.
 cacheClaim: ""
 
 server:
@@ -73,11 +75,11 @@ autoscaling:
 indexing:
   enabled: true
   schedule: "0 * * * *"
-  # Mounted at /documents.
+  # Mounted at /documents. It may be empty if the sources are buckets and repositories.
   documentsClaim: triton-rag-documents
   # For `triton-rag index`.
   args: [/documents]
-  # A claim for the job's home. Without one, each run downloads the collection's releases.
+  # A claim for the job's home. Without one, each run downloads the releases and any remote source.
   homeClaim: ""
   # 1 if the pipeline has encoder.gpus, and otherwise 0.
   gpus: 1

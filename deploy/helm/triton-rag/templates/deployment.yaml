@@ -1,4 +1,7 @@
 {{- $role := list . .Values.server }}
+{{- if not (or .Values.keysSecret (contains "oidc" .Values.pipeline)) }}
+{{- fail "the gateway needs keys or a provider; set keysSecret, or [gateway.oidc] in the pipeline" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,13 +26,14 @@ spec:
     spec:
       {{- include "rag.pod" $role | trim | nindent 6 }}
       # The pause before the stop, the drain, and time for Triton to unload.
-      terminationGracePeriodSeconds: {{ add 10 .Values.server.drainSeconds 20 }}
+      terminationGracePeriodSeconds: {{ add 10 .Values.server.drainSeconds 40 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "rag.serverLabels" . | nindent 14 }}
+      {{- if .Values.keysSecret }}
       initContainers:
         # A file mounted with subPath never changes, so a revoked key would go on working.
         - name: link-keys
@@ -37,6 +41,7 @@ spec:
           command: [sh, -c, "mkdir -p /data/home && ln -sf /etc/triton-rag-keys/keys.json /data/home/"]
           volumeMounts:
             - {name: data, mountPath: /data}
+      {{- end }}
       containers:
         - name: server
           {{- include "rag.container" $role | nindent 10 }}
@@ -50,22 +55,28 @@ spec:
           readinessProbe:
             {{- include "rag.probe" . | nindent 12 }}
             failureThreshold: 1
-          # The server restarts a dead engine itself, which is quicker than a new container.
+          # The server restarts Triton and the engine itself, and a new container cannot mend a hosted LLM.
+          # So this asks only whether the gateway still answers.
           livenessProbe:
-            {{- include "rag.probe" . | nindent 12 }}
-            failureThreshold: 90
+            httpGet: {path: /, port: gateway}
+            timeoutSeconds: 10
+            periodSeconds: 10
+            failureThreshold: 12
           # Requests keep arriving until every node has dropped this pod from the Service.
           lifecycle:
             preStop:
               exec: {command: [sleep, "10"]}
           volumeMounts:
-            {{- include "rag.mounts" (list . true) | nindent 12 }}
+            {{- include "rag.mounts" (list . (not .Values.shared.writable)) | nindent 12 }}
+            {{- if .Values.keysSecret }}
             - {name: keys, mountPath: /etc/triton-rag-keys, readOnly: true}
+            {{- end }}
             - {name: shm, mountPath: /dev/shm}
       volumes:
         {{- include "rag.volumes" $role | nindent 8 }}
+        {{- with .Values.keysSecret }}
         - name: keys
-          secret:
-            secretName: {{ required "the gateway needs keys; set keysSecret" .Values.keysSecret | quote }}
+          secret: {secretName: {{ . | quote }}}
+        {{- end }}
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: {{ .Values.server.sharedMemory | quote }}}

@@ -1,5 +1,8 @@
 {{- if .Values.indexing.enabled }}
 {{- $role := list . .Values.indexing }}
+{{- if and (not .Values.indexing.documentsClaim) (has "/documents" .Values.indexing.args) }}
+{{- fail "set indexing.documentsClaim, or name other sources in indexing.args" }}
+{{- end }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -26,11 +29,13 @@ spec:
               args: {{ concat (list "index" "--pipeline" "/etc/triton-rag/pipeline.toml") .Values.indexing.args | toJson }}
               volumeMounts:
                 {{- include "rag.mounts" (list . false) | nindent 16 }}
+                {{- if .Values.indexing.documentsClaim }}
                 - {name: documents, mountPath: /documents, readOnly: true}
+                {{- end }}
           volumes:
             {{- include "rag.volumes" $role | nindent 12 }}
+            {{- with .Values.indexing.documentsClaim }}
             - name: documents
-              persistentVolumeClaim:
-                claimName: {{ required "set indexing.documentsClaim" .Values.indexing.documentsClaim | quote }}
-                readOnly: true
+              persistentVolumeClaim: {claimName: {{ . | quote }}, readOnly: true}
+            {{- end }}
 {{- end }}
