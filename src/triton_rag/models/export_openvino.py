@@ -2,7 +2,10 @@
 
 import sys
 
+import openvino
+from openvino_tokenizers import convert_tokenizer
 from optimum.intel import OVModelForCausalLM, OVWeightQuantizationConfig
+from transformers import AutoTokenizer
 
 
 def main(source: str, target: str) -> None:
@@ -10,6 +13,10 @@ def main(source: str, target: str) -> None:
     OVModelForCausalLM.from_pretrained(
         source, export=True, compile=False, quantization_config=int8
     ).save_pretrained(target)
+    # Guided decoding reads the vocabulary from these.
+    halves = convert_tokenizer(AutoTokenizer.from_pretrained(source), with_detokenizer=True)
+    for name, half in zip(("tokenizer", "detokenizer"), halves, strict=True):
+        openvino.save_model(half, f"{target}/openvino_{name}.xml")
 
 
 if __name__ == "__main__":

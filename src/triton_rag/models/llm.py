@@ -38,7 +38,7 @@ class LlmDescription:
 
 
 def openvino_export(settings: LlmSettings) -> Export:
-    return Export("triton_rag.models.export_openvino", 1, settings.model, settings.revision)
+    return Export("triton_rag.models.export_openvino", 2, settings.model, settings.revision)
 
 
 def describe_preparation(settings: LlmSettings) -> str:
