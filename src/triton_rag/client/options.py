@@ -50,6 +50,8 @@ class _CommonOptions(TypedDict, total=False):
         Option("BYTES", "history_chars", items=("messages", "history_messages"), json=_TURNS),
     ]
     timeout_ms: Annotated[int | None, Option("INT32", "timeout_ms")]
+    # This is one of Triton's own request parameters, so it has no tensor.
+    priority: int | None
 
 
 class SearchOptions(_CommonOptions, total=False):
@@ -79,8 +81,6 @@ class LlmOptions(_CommonOptions, total=False):
     json_schema: Annotated[dict[str, Any] | None, Option("BYTES", 32_000, json=_SCHEMA)]
     seed: Annotated[int | None, Option("UINT64")]
     stop_words: Annotated[Sequence[str] | None, Option("BYTES", "stop_word_chars", ("entries", "stop_words"))]
-    # This is one of Triton's own request parameters, so it has no tensor.
-    priority: int | None
 
 
 class AskOptions(SearchOptions, LlmOptions, total=False):

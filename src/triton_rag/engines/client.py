@@ -9,7 +9,7 @@ from pathlib import Path
 
 from triton_rag.engines import wire
 from triton_rag.engines.interface import Job
-from triton_rag.errors import RagError, Unavailable
+from triton_rag.errors import InvalidRequest, RagError, Unavailable
 
 
 class Generation:
@@ -25,7 +25,7 @@ class Generation:
         self._changed = asyncio.Event()
 
     async def __aiter__(self) -> AsyncIterator[list[int]]:
-        while self._pending or not self.finish_reason:
+        while self._pending or self._error or not self.finish_reason:
             await self._changed.wait()
             self._changed.clear()
             if self._error:
@@ -84,11 +84,15 @@ class _Connection:
             self._others_jobs = max(0, status["running"] + status["waiting"] - len(self.jobs))
         for job_id, tokens, finish_reason, error in message.get("events", ()):
             if generation := self.jobs.get(job_id):
-                generation.receive(
-                    tokens, finish_reason, RagError(f"the engine failed: {error}") if error else None
-                )
+                generation.receive(tokens, finish_reason, _job_error(error, finish_reason) if error else None)
                 if finish_reason or error:
                     del self.jobs[job_id]
+
+
+def _job_error(cause: str, finish_reason: str | None) -> RagError:
+    if finish_reason == wire.REJECTED:
+        return InvalidRequest(f"the engine cannot follow this json_schema: {cause}")
+    return RagError(f"the engine failed: {cause}")
 
 
 class EngineClient:

@@ -14,6 +14,14 @@ from triton_rag.settings.llm import LlmSettings
 # If inherited from a job launcher, these would make TensorRT-LLM act as one rank of that job.
 _MPI_JOB_VARIABLES = ("OMPI_COMM_WORLD_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_URI", "PMI_")
 _IMAGE_PYTHON = "/opt/venv-tritonserver/bin/python3"
+# Each compiler's variable for its cache. By default some use the temporary folder, which a restart may empty.
+_KERNEL_CACHES = {
+    "FLASHINFER_WORKSPACE_BASE": "flashinfer",
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "VLLM_CACHE_ROOT": "vllm",
+    "CUDA_CACHE_PATH": "cuda",
+}
 _PRINT_VERSIONS = (
     "import importlib.metadata as m, json, sys;"
     "print(json.dumps({n: d.version for n in sys.argv[1:] for d in list(m.distributions(name=n))[:1]}))"
@@ -43,6 +51,8 @@ def engine_variables(settings: LlmSettings, replica: int = 0) -> dict[str, str]:
     variables["PATH"] = f"{Path(engine_python(settings)).parent}{os.pathsep}{os.getenv('PATH', os.defpath)}"
     if gpus := settings.replica_gpus(replica):
         variables.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        for name, folder in _KERNEL_CACHES.items():
+            variables.setdefault(name, str(paths.cache() / "kernels" / folder))
         # Our GPU numbers count the cards that this process may see.
         visible = os.getenv("CUDA_VISIBLE_DEVICES")
         cards = (

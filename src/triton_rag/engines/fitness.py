@@ -31,7 +31,7 @@ def check_fitness(settings: LlmSettings, cards: list[Gpu]) -> None:
 
     Missing cards are not checked, so that a model can be prepared on another machine.
     """
-    if problem := next(_problems(settings, cards), None):
+    if settings.is_local and (problem := next(_problems(settings, cards), None)):
         raise RagError(problem)
 
 

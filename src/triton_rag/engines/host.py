@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import traceback
@@ -11,10 +12,21 @@ from dataclasses import asdict
 from pathlib import Path
 
 from triton_rag.engines import wire
-from triton_rag.engines.interface import Engine, EngineConfig, EngineDied, Job, create_engine
+from triton_rag.engines.interface import (
+    Engine,
+    EngineConfig,
+    EngineDied,
+    Job,
+    SchemaRejected,
+    create_engine,
+    follows_schemas,
+)
+from triton_rag.engines.warm_up import warm_up
 
 _STATUS_SECONDS = 0.5
-_GPU_WARM_UP_TOKENS = (120, 250, 450, 900, 2000)
+# xgrammar starts each message with a time and a place in its own source.
+_SOURCE_PLACE = re.compile(r"\[[\d:]+\] \S+:\d+: ")
+_CAUSE_CHARS = 300
 
 
 class _Caller:
@@ -49,34 +61,17 @@ class Host:
 
     async def serve(self, socket: str) -> None:
         await self._engine.start()
-        await self._warm_up()
-        await asyncio.start_unix_server(self._attend, socket, limit=wire.MAX_LINE_BYTES)
-        while self._died is None:
-            await self._report_status()
-        raise self._died
-
-    async def _warm_up(self) -> None:
-        """Runs trial prompts to prove that the engine works.
-
-        On a GPU it tries several lengths, because each range of lengths loads kernels of its own.
-        """
-        await self._try_prompt(16)
-        config = self._config
-        room = min(config.context_tokens, config.kv_cache_tokens or config.context_tokens)
+        await warm_up(self._engine, self._config)
+        server = await asyncio.start_unix_server(self._attend, socket, limit=wire.MAX_LINE_BYTES)
         try:
-            for length in _GPU_WARM_UP_TOKENS if config.gpu_count else ():
-                if length <= room // 2:
-                    await self._try_prompt(length)
-        except EngineDied:
-            raise
-        except Exception as error:
-            # `llm.options` or a compiled engine can set a limit that we do not know of.
-            print(f"The engine's warm-up ended early: {error}", file=sys.stderr)
-
-    async def _try_prompt(self, length: int) -> None:
-        prompt = [1 + (length + position) % 97 for position in range(length)]
-        async for _ in self._engine.generate(Job(f"warm-up-{length}", prompt, max_tokens=2)):
-            pass
+            while self._died is None:
+                await self._report_status()
+            raise self._died
+        finally:
+            # A broken engine may never finish stopping. This way the supervisor and the callers know at once.
+            server.close()
+            for caller in self._callers:
+                caller.writer.close()
 
     async def _report_status(self) -> None:
         stats = asdict(await self._engine.stats())
@@ -117,6 +112,9 @@ class Host:
                 caller.emit(wire.Event(job.id, [], await self._stream(job, caller)))
             except EngineDied as error:
                 self._died = error
+            except SchemaRejected as error:
+                cause = _SOURCE_PLACE.sub("", str(error)).strip().partition("\n")[0][:_CAUSE_CHARS]
+                caller.emit(wire.Event(job.id, [], wire.REJECTED, cause or "it gave no reason"))
             except Exception as error:
                 caller.emit(wire.Event(job.id, [], error=f"{type(error).__name__}: {error}"))
             finally:
@@ -125,6 +123,8 @@ class Host:
 
     async def _stream(self, job: Job, caller: _Caller) -> str:
         """Sends the job's tokens, without its end token, and returns why it finished."""
+        if job.json_schema and not follows_schemas(self._engine):
+            raise SchemaRejected("its adapter has no guided decoding")
         left = job.max_tokens
         async for step in self._engine.generate(job):
             self._stalled_seconds = 0.0

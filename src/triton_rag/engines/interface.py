@@ -36,6 +36,8 @@ class EngineConfig:
     # A local copy of `speculation.model`.
     draft_folder: str | None = None
     stage_file: str | None = None
+    # Has the tokenizer, whose vocabulary guided decoding needs.
+    tokenizer_folder: str | None = None
 
     @property
     def tensor_parallel(self) -> int:
@@ -56,6 +58,14 @@ class Job:
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int | None = None
+    # 0 allows every token.
+    top_k: int = 0
+    # The first two count only the answer's tokens, and the third the prompt's too.
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    # JSON text. Only an adapter with `guided_decoding = True` is given one.
+    json_schema: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,8 @@ class Engine(Protocol):
     def generate(self, job: Job) -> AsyncIterator[list[int]]:
         """Yields the new tokens of each step, which may include the end token. Jobs run concurrently.
 
-        Raises `EngineDied` if no job can run any more; any other exception fails this job alone.
+        Raises `EngineDied` if no job can run any more, and `SchemaRejected` for a schema that it cannot
+        follow. Any other exception fails this job alone.
         """
         ...
 
@@ -101,6 +112,15 @@ class Engine(Protocol):
 
 class EngineDied(Exception):
     """The engine cannot run any more jobs, so its process has to be restarted."""
+
+
+class SchemaRejected(Exception):
+    """The engine cannot turn a job's schema into a grammar, which is the caller's to mend."""
+
+
+def follows_schemas(engine: Engine) -> bool:
+    """An adapter that does not say so would ignore a schema, and answer in prose."""
+    return getattr(engine, "guided_decoding", False)
 
 
 def create_engine(config: EngineConfig) -> Engine:

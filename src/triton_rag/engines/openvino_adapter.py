@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import secrets
+from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,9 +12,10 @@ import numpy as np
 import openvino
 import openvino_genai as genai
 
-from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job
+from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job, SchemaRejected
 
 _KV_BLOCK_TOKENS = 32
+_SCHEMAS_REMEMBERED = 256
 
 
 @dataclass
@@ -24,12 +26,16 @@ class _Sequence:
 
 
 class OpenVinoEngine:
+    guided_decoding = True
+
     def __init__(self, config: EngineConfig) -> None:
         self._config = config
         self._sequences: dict[str, _Sequence] = {}
         self._numbers = itertools.count()
         self._has_work = asyncio.Event()
         self._stepping: asyncio.Task[None] | None = None
+        self._adding = asyncio.Lock()
+        self._good_schemas: deque[str] = deque(maxlen=_SCHEMAS_REMEMBERED)
 
     async def start(self) -> None:
         settings = self._config.settings
@@ -46,9 +52,10 @@ class OpenVinoEngine:
         self._stepping = asyncio.create_task(self._step_forever())
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
-        prompt = openvino.Tensor(np.array([job.prompt_ids], np.int64))
-        sequence = _Sequence(self._pipeline.add_request(next(self._numbers), prompt, self._sampling(job)))
-        self._sequences[job.id] = sequence
+        async with self._adding:
+            if job.json_schema and job.json_schema not in self._good_schemas:
+                await self._try_schema(job.json_schema)
+            self._sequences[job.id] = sequence = _Sequence(self._add(job))
         self._has_work.set()
         while (step := await sequence.steps.get()) is not None:
             if isinstance(step, Exception):
@@ -70,14 +77,40 @@ class OpenVinoEngine:
         if self._stepping:
             self._stepping.cancel()
 
+    def _add(self, job: Job) -> Any:
+        prompt = openvino.Tensor(np.array([job.prompt_ids], np.int64))
+        return self._pipeline.add_request(next(self._numbers), prompt, self._sampling(job))
+
+    async def _try_schema(self, schema: str) -> None:
+        """Compiles a new schema while nothing else runs.
+
+        OpenVINO does that in the middle of a step, where a failure would spoil the other sequences.
+        """
+        while self._pipeline.has_non_finished_requests():
+            await asyncio.sleep(0.01)
+        trial = self._add(Job("trial", [1], max_tokens=1, json_schema=schema))
+        try:
+            self._pipeline.step()
+        except RuntimeError as error:
+            trial.cancel()
+            self._pipeline.step()
+            raise SchemaRejected(error) from None
+        self._good_schemas.append(schema)
+
     def _sampling(self, job: Job) -> Any:
         sampling = genai.GenerationConfig()
         sampling.max_new_tokens = job.max_tokens
         sampling.stop_token_ids = set(self._config.end_ids)
         sampling.ignore_eos = not self._config.end_ids
+        sampling.frequency_penalty, sampling.presence_penalty = job.frequency_penalty, job.presence_penalty
+        sampling.repetition_penalty = job.repetition_penalty
+        if job.json_schema:
+            sampling.structured_output_config = genai.StructuredOutputConfig(json_schema=job.json_schema)
         if job.temperature:
             sampling.do_sample = True
             sampling.temperature, sampling.top_p = job.temperature, job.top_p
+            if job.top_k:
+                sampling.top_k = job.top_k
             sampling.rng_seed = secrets.randbits(32) if job.seed is None else job.seed
         return sampling
 

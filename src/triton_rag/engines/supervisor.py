@@ -47,6 +47,20 @@ def connect(path: Path, timeout: float) -> socket.socket | None:
     return connection
 
 
+def any_engine_answers(folder: Path, settings: LlmSettings) -> bool:
+    for path in engine_sockets(folder, settings):
+        if connection := connect(path, timeout=1):
+            connection.close()
+            return True
+    return False
+
+
+def supervisors(settings: LlmSettings, folder: Path) -> list["Supervisor"]:
+    """Returns one for each engine process that serving needs, not yet started."""
+    own_processes = settings.is_local and not settings.is_native
+    return [Supervisor(settings, folder, replica) for replica in range(settings.replicas * own_processes)]
+
+
 def engine_config(settings: LlmSettings) -> EngineConfig:
     cards = visible_gpus() if settings.gpus else []
     check_fitness(settings, cards)
@@ -62,6 +76,7 @@ def engine_config(settings: LlmSettings) -> EngineConfig:
         quantize_on_load=quantizes_on_load(settings),
         kv_cache_tokens=planned_cache_tokens(settings, cards),
         draft_folder=str(download_weights(draft, None)) if draft else None,
+        tokenizer_folder=str(description.tokenizer_file.parent),
     )
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from vllm import AsyncEngineArgs, SamplingParams
+from vllm.config import StructuredOutputsConfig
 from vllm.inputs import tokens_input
-from vllm.sampling_params import RequestOutputKind
+from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.metrics.loggers import StatLoggerBase
 
-from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job
+from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job, SchemaRejected
 
 # vLLM keeps seeds in signed 64-bit tensors.
 _SEED_RANGE = 2**63
@@ -38,6 +39,8 @@ class _CacheStats(StatLoggerBase):
 
 
 class VllmEngine:
+    guided_decoding = True
+
     def __init__(self, config: EngineConfig) -> None:
         self._config = config
         self._cache = _CacheStats()
@@ -56,6 +59,11 @@ class VllmEngine:
             max_tokens=job.max_tokens,
             temperature=job.temperature,
             top_p=job.top_p,
+            top_k=job.top_k,
+            frequency_penalty=job.frequency_penalty,
+            presence_penalty=job.presence_penalty,
+            repetition_penalty=job.repetition_penalty,
+            structured_outputs=StructuredOutputsParams(json=job.json_schema) if job.json_schema else None,
             seed=None if job.seed is None else job.seed % _SEED_RANGE,
             stop_token_ids=list(self._config.end_ids),
             ignore_eos=True,
@@ -67,6 +75,11 @@ class VllmEngine:
                 yield list(output.outputs[0].token_ids)
         except EngineDeadError as error:
             raise EngineDied(str(error)) from error
+        except ValueError as error:
+            # vLLM checks a request before it queues it, and `intake` has checked all but the schema.
+            if job.json_schema:
+                raise SchemaRejected(error) from error
+            raise
 
     async def abort(self, job_id: str) -> None:
         if not self._llm.errored:
@@ -87,7 +100,11 @@ class VllmEngine:
         settings = self._config.settings
         return {
             "model": self._config.model_folder,
-            "skip_tokenizer_init": True,
+            # Only guided decoding uses the tokenizer. With "auto", a schema that xgrammar lacks would be
+            # checked by another library, and then fail in the engine's core, which keeps its first one.
+            "structured_outputs_config": StructuredOutputsConfig(
+                backend="xgrammar", disable_any_whitespace=True
+            ),
             "load_format": "dummy" if settings["random_weights"] else "auto",
             "max_model_len": self._config.context_tokens,
             "max_num_seqs": settings["slots"],

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 MAX_LINE_BYTES = 64 << 20
+REJECTED = "rejected"
 
 
 class Event(NamedTuple):
     job_id: str
     token_ids: list[int]
-    # "stop" or "length" on a job's last event, unless that has an error.
+    # "stop" or "length" on a job's last event. With an error it is `REJECTED`, or None if the engine failed.
     finish_reason: str | None = None
     error: str | None = None
 

@@ -1,19 +1,17 @@
-"""Runs the pipeline's engine with no server, for evaluation and benchmarks."""
+"""Runs the pipeline's LLM with no server, for evaluation and benchmarks."""
 
 import asyncio
 import contextlib
 import functools
 import tempfile
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from triton_rag import paths
-from triton_rag.engines.client import generate_tokens
-from triton_rag.engines.interface import Job
 from triton_rag.engines.supervisor import Supervisor
-from triton_rag.rag.generation.answer import answer_text
-from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.rag.generation.chat import chat_format
+from triton_rag.rag.generation.choice import greedy_answers, open_generator
+from triton_rag.rag.generation.generator import Generator
 from triton_rag.rag.pipeline import Generate
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
@@ -33,18 +31,14 @@ def running_engine(settings: LlmSettings) -> Iterator[Supervisor]:
 @contextlib.contextmanager
 def generating(pipeline: Pipeline) -> Iterator[Generate]:
     """Gives greedy answers, as the server would. The engine starts when the first is asked for."""
+    settings = pipeline.llm
     with contextlib.ExitStack() as cleanup:
 
         @functools.cache
-        def started() -> tuple[Supervisor, ChatFormat]:
-            return cleanup.enter_context(running_engine(pipeline.llm)), ChatFormat(pipeline.llm)
+        def started() -> Callable[[], Generator]:
+            engines = (
+                cleanup.enter_context(running_engine(settings)).socket.parent if settings.is_local else Path()
+            )
+            return functools.partial(open_generator, settings, chat_format(settings), engines)
 
-        def generate(prompts: list[list[int]], max_tokens: int) -> list[str]:
-            engine, chat = started()
-            jobs = [Job(uuid.uuid4().hex, prompt, max_tokens) for prompt in prompts]
-            return [
-                answer_text(chat.tokenizer, tokens)
-                for tokens in asyncio.run(generate_tokens([engine.socket], jobs))
-            ]
-
-        yield generate
+        yield lambda prompts: asyncio.run(greedy_answers(started()(), prompts, settings.slots))

@@ -31,7 +31,8 @@ def preparations(pipeline: Pipeline) -> list[Preparation]:
     steps = [_exporting("encoder", encoder_export(pipeline.encoder))]
     if pipeline.reranker.enabled:
         steps.append(_exporting("reranker", reranker_export(pipeline.reranker)))
-    steps.append(_preparing_llm(pipeline.llm))
+    if pipeline.llm.is_local:
+        steps.append(_preparing_llm(pipeline.llm))
     if draft := pipeline.llm.speculation and pipeline.llm.speculation.model:
         command, done = shlex.join(["hf", "download", draft]), bool(llm.weights_at_hand(draft, None))
         steps.append(Preparation("draft", command, lambda: llm.download_weights(draft, None), done))

@@ -15,8 +15,10 @@ from triton_rag.index.storage.arrays import Vectors
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.rag.context.confidence import doubt_about, is_refused
 from triton_rag.rag.context.selection import Selection, select_context
-from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.generation.prompt import Prompt, PromptBuilder
+from triton_rag.rag.generation.chat import ChatFormat, chat_format
+from triton_rag.rag.generation.hosted.messages import MessageFormat
+from triton_rag.rag.generation.model import Prompt
+from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.generation.template import PromptTemplate, load_templates
 from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.question import rewriting
@@ -27,8 +29,8 @@ from triton_rag.rag.retrieval.retriever import Releases, Retriever
 from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
 
-# Takes prompts and a limit of tokens, and returns the LLM's answer to each.
-Generate = Callable[[list[list[int]], int], list[str]]
+# Returns the LLM's greedy answer to each prompt.
+Generate = Callable[[list[Prompt]], list[str]]
 
 _PARTIAL_WARNING = "answered from parts of a document that is too long for the prompt"
 
@@ -61,25 +63,24 @@ class Rag:
         return Reranker(self.pipeline, first if self._gpu is None else self._gpu)
 
     @cached_property
-    def chat(self) -> ChatFormat:
-        return ChatFormat(self.pipeline.llm)
+    def chat(self) -> ChatFormat | MessageFormat:
+        return chat_format(self.pipeline.llm)
 
     @cached_property
     def templates(self) -> dict[str, PromptTemplate]:
         return load_templates(self.pipeline)
 
-    def prompts(self, collection: str = "") -> PromptBuilder:
+    def prompts(self, collection: str = "", json_schema: str | None = None) -> PromptBuilder:
         pipeline = self.pipeline.for_collection(collection)
-        return PromptBuilder(pipeline, self.chat, self.templates[pipeline.prompt.template])
+        return PromptBuilder(pipeline, self.chat, self.templates[pipeline.prompt.template], json_schema)
 
     def rewrite(self, questions: Sequence[Question], generate: Generate) -> None:
         """Gives each question the LLM's rewrites, if `retrieval.rewrite` is on. It comes before `encode`."""
         if self.pipeline.retrieval.rewrite and (asked := [q for q in questions if not is_small_talk(q.text)]):
             prompts = [
-                self.prompts().build_chat(rewriting.rewriting_chat(q), rewriting.MAX_TOKENS).ids
-                for q in asked
+                self.prompts().build_chat(rewriting.rewriting_chat(q), rewriting.MAX_TOKENS) for q in asked
             ]
-            for question, reply in zip(asked, generate(prompts, rewriting.MAX_TOKENS), strict=True):
+            for question, reply in zip(asked, generate(prompts), strict=True):
                 question.rewrites = rewriting.read_rewrites(question, reply)
 
     def encode(self, questions: Sequence[Question]) -> list[Vectors]:
@@ -107,35 +108,41 @@ class Rag:
         """Runs the steps up to the reranker."""
         return self.rerank(self.retrieve(releases, questions, self.encode(questions), for_prompt))
 
-    def prepare(self, question: Question, found: Retrieved, max_tokens: int | None) -> Prepared:
+    def prepare(
+        self, question: Question, found: Retrieved, max_tokens: int | None, json_schema: str | None = None
+    ) -> Prepared:
         """Refuses the question, or chooses its passages and words its prompt."""
         settings = self.pipeline.for_collection(found.collection).context
-        prompts = self.prompts(found.collection)
+        prompts = self.prompts(found.collection, json_schema)
         selection, ending = Selection(), ""
         details: dict[str, Any] = {"confidence": "high"}
-        if is_small_talk(question.text):
+        if is_small_talk(question.text) and not json_schema:
             prompt, verdict = prompts.build_small_talk(question, max_tokens), "small talk needs no sources"
         elif is_refused(found, settings):
             prompt, verdict = None, "refused, since no passage is relevant enough"
             details = {"confidence": "low", "closest": closest_documents(found, self.pipeline)}
         else:
             doubt = doubt_about(found, settings)
-            selection, prompt = self._fill(question, found, max_tokens, doubt is not None)
+            selection, prompt = self._fill(prompts, question, found, max_tokens, doubt is not None)
             verdict = doubt or "the best passages seem to hold the answer"
             details["confidence"] = "low" if doubt else "high"
             if selection.partial:
                 details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
-                ending = settings.partial_text if found.query.need == "summary" else ""
+                ending = settings.partial_text if found.query.need == "summary" and not json_schema else ""
         if question.explain:
-            text = prompt and self.chat.tokenizer.decode(prompt.ids, skip_special_tokens=False)
+            text = prompt and self.chat.show(prompt)
             details["explain"] = explain_search(found, selection) | {"verdict": verdict, "prompt": text}
         return Prepared(prompt, details, ending)
 
     def _fill(
-        self, question: Question, found: Retrieved, max_tokens: int | None, in_doubt: bool
+        self,
+        prompts: PromptBuilder,
+        question: Question,
+        found: Retrieved,
+        max_tokens: int | None,
+        in_doubt: bool,
     ) -> tuple[Selection, Prompt]:
         settings = self.pipeline.for_collection(found.collection).context
-        prompts = self.prompts(found.collection)
         room = prompts.room_for_passages(question, max_tokens)
         while True:
             selection = select_context(question, found, settings, self.chat.count_tokens, room)

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from triton_rag.engines import wire
-from triton_rag.engines.supervisor import Supervisor
+from triton_rag.engines.supervisor import supervisors
 from triton_rag.serving import runtime
 from triton_rag.settings.llm import LlmSettings
 
@@ -27,9 +27,7 @@ class OwnEngines:
 
     def __init__(self, settings: LlmSettings, folder: Path) -> None:
         self._file = folder / _REPORTS_FILE
-        self._supervisors = (
-            [] if settings.is_native else [Supervisor(settings, folder, n) for n in range(settings.replicas)]
-        )
+        self._supervisors = supervisors(settings, folder)
         # Engines that share a card would each count the other's loading against their own memory.
         self._pool = ThreadPoolExecutor(settings.replicas if len(settings.gpus) > 1 else 1)
         self._starts: list[Future[None]] = [self._pool.submit(each.start) for each in self._supervisors]

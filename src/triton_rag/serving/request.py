@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from triton_rag.rag.generation.generator import Written
+from triton_rag.rag.generation.model import Chat, Sampling
 from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.sources import describe_sources
 from triton_rag.settings.pipeline import Pipeline
@@ -13,20 +15,6 @@ from triton_rag.settings.pipeline import Pipeline
 Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text", "llm_text_stream"]
 # These routes skip retrieval.
 LLM_ROUTES = ("llm_text", "llm_text_stream")
-
-
-class Sampling(msgspec.Struct, kw_only=True):
-    # None is the pipeline's default.
-    max_tokens: int | None
-    temperature: float
-    top_p: float
-    seed: int
-    stop_words: list[str]
-    top_k: int
-    frequency_penalty: float
-    presence_penalty: float
-    repetition_penalty: float
-    json_schema: dict[str, Any] | None
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -39,6 +27,8 @@ class Request(msgspec.Struct, kw_only=True):
     deadline: float
     question: Question
     sampling: Sampling
+    # None is the pipeline's default.
+    max_tokens: int | None = None
     # Empty until the retriever has run, which it never does for `LLM_ROUTES`.
     retrieved: Retrieved = msgspec.field(
         default_factory=lambda: Retrieved(collection="", release="", candidates=[])
@@ -46,17 +36,30 @@ class Request(msgspec.Struct, kw_only=True):
     # What the search and the prompt add to `details`, and what follows the LLM's answer.
     more_details: dict[str, Any] = {}
     ending: str = ""
+    # The parts of the prompt that have no tensor of their own.
+    messages: Chat = []
+    thinking: bool = False
     prompt_tokens: int = 0
+    answer: str = ""
+    completion_tokens: int = 0
     finish_reason: str | None = None
     timings_ms: dict[str, float] = {}
 
     def record(self, stage: str, since: float) -> None:
         self.timings_ms[stage] = round((time.monotonic() - since) * 1000, 2)
 
+    def take_answer(self, written: Written) -> None:
+        self.messages, self.answer, self.finish_reason = [], written.text, written.finish_reason
+        self.prompt_tokens, self.completion_tokens = written.prompt_tokens, written.completion_tokens
+        if written.reasoning:
+            self.more_details["reasoning"] = written.reasoning
+        if written.first_token_time:
+            self.timings_ms["first_token"] = round((written.first_token_time - self.received) * 1000, 2)
+
     def sources(self, pipeline: Pipeline) -> str:
         return _json(describe_sources(self.retrieved, pipeline))
 
-    def details(self, completion_tokens: int = 0, citations: Sequence[dict[str, Any]] = ()) -> str:
+    def details(self, citations: Sequence[dict[str, Any]] = ()) -> str:
         self.record("total", self.received)
         return _json(
             {
@@ -65,7 +68,7 @@ class Request(msgspec.Struct, kw_only=True):
                 "release": self.retrieved.release or None,
                 "finish_reason": self.finish_reason,
                 "prompt_tokens": self.prompt_tokens,
-                "completion_tokens": completion_tokens,
+                "completion_tokens": self.completion_tokens,
                 "citations": citations,
                 "timings_ms": self.timings_ms,
                 **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),

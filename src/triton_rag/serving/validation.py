@@ -8,9 +8,11 @@ import msgspec
 from triton_rag.client.options import OPTIONS, Option
 from triton_rag.errors import InvalidRequest
 from triton_rag.index.access.filters import parse_filter
+from triton_rag.rag.generation.model import NoLlm, Sampling
 from triton_rag.rag.model import Message, Question
 from triton_rag.serving.calls import Tensors
-from triton_rag.serving.request import LLM_ROUTES, Request, Route, Sampling
+from triton_rag.serving.json_schema import checked_schema
+from triton_rag.serving.request import LLM_ROUTES, Request, Route
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import Limits
 
@@ -23,12 +25,13 @@ def read_request(
     inputs: Tensors, text_input: str, route: Route, request_id: str, received: float, pipeline: Pipeline
 ) -> Request:
     """Builds the request from one row. `text_input` names the input that holds the question."""
-    limits = pipeline.limits
-    name = "text_input" if route in LLM_ROUTES else "query"
-    if not (text := _decode(inputs[text_input][0], name, getattr(limits, f"{name}_chars"))).strip():
-        raise InvalidRequest(f"{name} is empty")
-    options = read_options(inputs, limits)
-    turns, temperature = options.get("history", []), options.get("temperature", 0.0)
+    text = read_text(inputs[text_input][0], "text_input" if route in LLM_ROUTES else "query", pipeline.limits)
+    options = read_options(inputs, pipeline.limits)
+    if pipeline.llm.engine == "none" and route not in ("rag_search", "rag_embed"):
+        raise NoLlm
+    if pipeline.llm.is_native and "json_schema" in options:
+        raise InvalidRequest('the native backend cannot follow json_schema; that needs engine = "trtllm"')
+    turns = options.get("history", [])
     question = Question(
         text=text,
         history=[Message(**turn) for turn in turns if turn["role"] != "system"],
@@ -47,19 +50,16 @@ def read_request(
         received=received,
         deadline=received + options.get("timeout_ms", pipeline.admission.default_timeout_ms) / 1000,
         question=question,
-        sampling=Sampling(
-            max_tokens=options.get("max_tokens"),
-            temperature=temperature if round(temperature, 4) >= _MIN_TEMPERATURE else 0.0,
-            top_p=options.get("top_p", 1.0),
-            seed=options.get("seed", secrets.randbits(32)),
-            stop_words=options.get("stop_words", []),
-            top_k=max(0, options.get("top_k", 0)),
-            frequency_penalty=options.get("frequency_penalty", 0.0),
-            presence_penalty=options.get("presence_penalty", 0.0),
-            repetition_penalty=options.get("repetition_penalty", 1.0),
-            json_schema=options.get("json_schema"),
-        ),
+        sampling=_sampling(options),
+        max_tokens=options.get("max_tokens"),
     )
+
+
+def read_text(raw: bytes, name: str, limits: Limits) -> str:
+    """Returns the text of `query` or `text_input`."""
+    if not (text := _decode(raw, name, getattr(limits, f"{name}_chars"))).strip():
+        raise InvalidRequest(f"{name} is empty")
+    return text
 
 
 def read_options(inputs: Tensors, limits: Limits) -> dict[str, Any]:
@@ -69,6 +69,21 @@ def read_options(inputs: Tensors, limits: Limits) -> dict[str, Any]:
     """
     given = {name: _read(name, OPTIONS[name], row, limits) for name, row in inputs.items() if name in OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _sampling(options: dict[str, Any]) -> Sampling:
+    temperature, schema = options.get("temperature", 0.0), options.get("json_schema")
+    return Sampling(
+        temperature=temperature if round(temperature, 4) >= _MIN_TEMPERATURE else 0.0,
+        top_p=options.get("top_p", 1.0),
+        top_k=max(0, options.get("top_k", 0)),
+        seed=options.get("seed", secrets.randbits(32)),
+        frequency_penalty=options.get("frequency_penalty", 0.0),
+        presence_penalty=options.get("presence_penalty", 0.0),
+        repetition_penalty=options.get("repetition_penalty", 1.0),
+        stop_words=options.get("stop_words", []),
+        json_schema=None if schema is None else checked_schema(schema),
+    )
 
 
 def _collections(options: dict[str, Any]) -> list[str]:

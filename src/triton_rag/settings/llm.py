@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from triton_rag.settings.recipe import CachePrecision, Precision, Recipe, load_recipe
 from triton_rag.settings.table import Gpus, SettingsTable
 
-ENGINES = ("openvino", "vllm", "trtllm", "trtllm-native")
+_GPU_ENGINES = ("vllm", "trtllm", "trtllm-native")
+ENGINES = ("openvino", *_GPU_ENGINES, "openai", "none")
+_ONLY_FOR_HOSTED = ("base_url", "api_key_env", "rename_fields")
 _FIXED_BY_RECIPE = ("model", "revision", "precision", "kv_cache_precision", "pipeline_parallel")
 _BOUNDED_BY_RECIPE = ("slots", "context_tokens", "max_batched_tokens")
 _NOT_FOR_OPENVINO = (
@@ -18,6 +21,7 @@ _NOT_FOR_OPENVINO = (
     "pipeline_parallel",
     "speculation",
 )
+_ONLY_FOR_LOCAL = (*_NOT_FOR_OPENVINO, "gpus", "replicas", "tokenizer", "python", "ignore_end_tokens")
 
 
 class Speculation(SettingsTable):
@@ -39,6 +43,13 @@ class LlmSettings(SettingsTable):
     # A name from ENGINES, or "module:Class" for an adapter of your own.
     engine: str = "openvino"
     model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    # For `openai`: the server's address up to /chat/completions, and the variable that holds its key.
+    base_url: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    # For `openai`: the server's own name for a field of our requests. An empty name leaves the field out.
+    rename_fields: dict[str, str] = Field(default_factory=dict)
+    # Given to the model's chat template. `enable_thinking` is false unless it is set here.
+    template_variables: dict[str, Any] = Field(default_factory=dict)
     revision: str | None = None
     # For an engine folder with no tokenizer: the checkpoint that it was built from.
     tokenizer: str | None = None
@@ -74,7 +85,7 @@ class LlmSettings(SettingsTable):
     start_seconds: PositiveFloat = 600
     # An engine that has work and makes no progress for this long is restarted.
     hang_seconds: PositiveFloat = 120
-    # Handed to the engine's own constructor, over our values.
+    # Handed to the engine's own constructor, or put in each request to a hosted LLM, over our values.
     options: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -101,6 +112,19 @@ class LlmSettings(SettingsTable):
         return self
 
     @property
+    def is_local(self) -> bool:
+        """Whether this machine has the model, and runs it."""
+        return self.engine not in ("openai", "none")
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.engine == "openai"
+
+    @property
+    def thinks(self) -> bool:
+        return bool(self.template_variables.get("enable_thinking"))
+
+    @property
     def is_trtllm(self) -> bool:
         return self.engine in ("trtllm", "trtllm-native")
 
@@ -123,15 +147,32 @@ class LlmSettings(SettingsTable):
         """Those that show without the model or the machine. `engines.fitness` finds the rest."""
         if self.recipe and not self.is_trtllm:
             yield f"a recipe builds a TensorRT engine, which {self.engine} cannot load; remove recipe"
+        if self.is_hosted:
+            yield from self._hosted_conflicts()
+        if self.is_local:
+            yield from self._lacking(_ONLY_FOR_HOSTED)
+        else:
+            yield from self._lacking(_ONLY_FOR_LOCAL)
         if self.engine == "openvino":
-            for name in _NOT_FOR_OPENVINO:
-                if getattr(self, name) != type(self).model_fields[name].default:
-                    yield f"the openvino engine has no {name}; remove it"
-        elif self.engine in ENGINES:
+            yield from self._lacking(_NOT_FOR_OPENVINO)
+        elif self.engine in _GPU_ENGINES:
             yield from self._gpu_conflicts()
             yield from self._engine_conflicts()
         if self.recipe:
             yield from self._recipe_conflicts(load_recipe(self.recipe))
+
+    def _lacking(self, names: tuple[str, ...]) -> Iterator[str]:
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].get_default(call_default_factory=True):
+                yield f"the {self.engine} engine has no {name}; remove it"
+
+    def _hosted_conflicts(self) -> Iterator[str]:
+        url = urlsplit(self.base_url or "")
+        if url.scheme not in ("http", "https") or not url.hostname:
+            yield 'the openai engine needs a base_url, such as "https://llm.example.com/v1"'
+        # These are places for a key, and the URL is shown in logs and written into the model repository.
+        if "@" in url.netloc or url.query or url.fragment:
+            yield "base_url cannot have a password or a query; name the key's variable in api_key_env"
 
     def _gpu_conflicts(self) -> Iterator[str]:
         if not self.gpus:

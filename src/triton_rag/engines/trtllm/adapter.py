@@ -9,15 +9,26 @@ from dataclasses import replace
 from typing import Any
 
 import tensorrt_llm
+import xgrammar
 from tensorrt_llm import llmapi
 
-from triton_rag.engines.interface import FREE_MEMORY_FRACTION, EngineConfig, EngineDied, EngineStats, Job
+from triton_rag.engines.interface import (
+    FREE_MEMORY_FRACTION,
+    EngineConfig,
+    EngineDied,
+    EngineStats,
+    Job,
+    SchemaRejected,
+)
 
 # `get_stats` waits this long when the engine has been idle.
 _STATS_SECONDS = 0.05
+_PLAIN_JOB = Job("plain", [1, 2, 3], max_tokens=1)
 
 
 class TrtLlmEngine:
+    guided_decoding = True
+
     def __init__(self, config: EngineConfig) -> None:
         self._config = config
         self._llm: Any = None
@@ -38,6 +49,8 @@ class TrtLlmEngine:
         config.report_stage("generating its first tokens")
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
+        if job.json_schema:
+            await asyncio.to_thread(_check_schema, job.json_schema)
         sent = 0
         try:
             # This must be called on the event loop's thread, or the result could not be awaited.
@@ -52,6 +65,7 @@ class TrtLlmEngine:
                 if output.finish_reason in ("timeout", "cancelled"):
                     raise llmapi.RequestError(f"TensorRT-LLM ended the request: {output.finish_reason}")
         except llmapi.RequestError:
+            await self._check_alive()
             raise
         except RuntimeError as error:
             raise EngineDied(str(error)) from error
@@ -80,18 +94,47 @@ class TrtLlmEngine:
                 await self.abort(job_id)
             await asyncio.to_thread(self._llm.shutdown)
 
+    async def _check_alive(self) -> None:
+        """After a fatal CUDA error TensorRT-LLM runs on, and fails each request as if it were at fault.
+
+        A request that cannot be at fault tells the two cases apart.
+        """
+        try:
+            await self._llm.generate_async(_PLAIN_JOB.prompt_ids, self._sampling(_PLAIN_JOB))
+        except RuntimeError as error:
+            raise EngineDied(f"TensorRT-LLM fails even the simplest request: {error}") from error
+
     def _sampling(self, job: Job) -> Any:
-        # With no tokenizer, TensorRT-LLM needs an end id, and adds none of the model's others.
+        # Given an end id, TensorRT-LLM adds none of the model's others.
         end_id, *other_end_ids = self._config.end_ids or [0]
-        chance = {"temperature": job.temperature, "top_p": job.top_p, "seed": job.seed}
+        chance = {
+            "temperature": job.temperature,
+            "top_p": job.top_p,
+            "top_k": job.top_k or None,
+            "seed": job.seed,
+        }
         return llmapi.SamplingParams(
             max_tokens=job.max_tokens,
             end_id=end_id,
             stop_token_ids=other_end_ids or None,
             ignore_eos=not self._config.end_ids,
             detokenize=False,
+            frequency_penalty=job.frequency_penalty,
+            presence_penalty=job.presence_penalty,
+            repetition_penalty=job.repetition_penalty,
+            # Otherwise the first two would punish every word that the answer takes from its sources.
+            prompt_ignore_length=len(job.prompt_ids),
+            guided_decoding=llmapi.GuidedDecodingParams(json=job.json_schema) if job.json_schema else None,
             **(chance if job.temperature else {"top_k": 1}),
         )
+
+
+def _check_schema(schema: str) -> None:
+    """The worker compiles a schema inside its loop, where a failure may take other requests with it."""
+    try:
+        xgrammar.Grammar.from_json_schema(schema)
+    except (RuntimeError, ValueError) as error:
+        raise SchemaRejected(error) from error
 
 
 def _common_arguments(config: EngineConfig) -> dict[str, Any]:
@@ -110,7 +153,9 @@ def _common_arguments(config: EngineConfig) -> dict[str, Any]:
     )
     return {
         "model": config.model_folder,
-        "skip_tokenizer_init": True,
+        # Only guided decoding uses the tokenizer.
+        "tokenizer": config.tokenizer_folder,
+        "guided_decoding_backend": "xgrammar",
         "tensor_parallel_size": config.tensor_parallel,
         "pipeline_parallel_size": settings["pipeline_parallel"],
         "max_batch_size": settings["slots"],

@@ -100,6 +100,9 @@ def _add_llm(plan: CardPlan, settings: LlmSettings, card: Gpu) -> None:
         plan.uses += [Use(f"{owner} {name}", size, least if certain else 0) for name, size, least in parts]
         if not settings.is_native:
             plan.uses.append(cuda_process(f"{owner} process"))
+        # TensorRT-LLM runs the model in worker processes, and its proxy opens the first card too.
+        if settings.engine == "trtllm" and plan.gpu == settings.replica_gpus(replica)[0]:
+            plan.uses.append(cuda_process(f"{owner} proxy"))
     if certain and settings.engine == "vllm" and settings.kv_cache_tokens and share > card.free_bytes:
         plan.problems.append(
             f"vLLM starts only if its whole share is free, and {gib(card.free_bytes)} is less than "

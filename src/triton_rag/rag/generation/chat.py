@@ -1,5 +1,6 @@
 """Applies a model's own chat template, as transformers would, without importing transformers."""
 
+import contextlib
 import json
 import re
 import secrets
@@ -14,14 +15,17 @@ from tokenizers import AddedToken, Tokenizer
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.models.llm import describe_llm
 from triton_rag.models.word_cache import WordCache
+from triton_rag.rag.generation.answer import AnswerDecoder
+from triton_rag.rag.generation.hosted.messages import MessageFormat
+from triton_rag.rag.generation.model import Chat, Prompt, alternating
+from triton_rag.rag.generation.thinking import THINK_END, THINK_START
 from triton_rag.settings.llm import LlmSettings
-
-Chat = Sequence[tuple[str, str]]
 
 
 class ChatFormat:
     def __init__(self, settings: LlmSettings) -> None:
         self.model = describe_llm(settings)
+        self.context_tokens, self._variables = self.model.context_tokens, settings.template_variables
         self.tokenizer = Tokenizer.from_file(str(self.model.tokenizer_file))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
@@ -37,15 +41,30 @@ class ChatFormat:
         except TemplateError as error:
             raise RagError(f"the chat template of {settings.model} is not valid: {error}") from None
         self._takes_system_role = self._shows_system_message()
+        self._opens_thinking = self._render([("user", "Hello")], True).rstrip().endswith(THINK_START)
 
-    def encode(self, chat: Chat) -> list[int]:
+    def prompt(self, chat: Chat, thinking: bool) -> Prompt:
+        ids = self.encode(chat, thinking)
+        return Prompt(ids=ids, tokens=len(ids), thinking=thinking)
+
+    def encode(self, chat: Chat, thinking: bool = False) -> list[int]:
         """The prompt for these (role, content) pairs. Content never becomes a control token."""
         if not self._takes_system_role and chat[0][0] == "system":
             chat = [("user", f"{chat[0][1]}\n\n{chat[1][1]}"), *chat[2:]]
+        chat = [(role, self._as_text(content)) for role, content in chat]
+        with contextlib.suppress(TemplateError):
+            return self._ids(self._render(chat, thinking))
         try:
-            return self._ids(self._render([(role, self._as_text(content)) for role, content in chat]))
+            return self._ids(self._render(alternating(chat), thinking))
         except TemplateError as error:
             raise InvalidRequest(f"the model's chat template refused the history: {error}") from None
+
+    def decoder(self, stop_words: Sequence[str], thinking: bool) -> AnswerDecoder:
+        """Returns a reader for the answer to a prompt that was made with this `thinking`."""
+        return AnswerDecoder(self.tokenizer, stop_words, starts_thinking=thinking and self._opens_thinking)
+
+    def show(self, prompt: Prompt) -> str:
+        return self.tokenizer.decode(prompt.ids, skip_special_tokens=False)
 
     def count_tokens(self, text: str) -> int:
         return len(self._ids(self._as_text(text)))
@@ -57,21 +76,26 @@ class ChatFormat:
         ids = self._words.ids([text])[0].tolist()
         return [token for token in ids if token != self._wedge_id] if self._wedge in text else ids
 
-    def _render(self, chat: Chat) -> str:
-        messages = [{"role": role, "content": content} for role, content in chat]
-        return self._template.render(
-            messages=messages,
+    def _render(self, chat: Chat, thinking: bool) -> str:
+        text = self._template.render(
+            {"tools": None, "documents": None, **self.model.special_tokens, **self._variables},
+            messages=[{"role": role, "content": content} for role, content in chat],
             add_generation_prompt=True,
-            tools=None,
-            documents=None,
-            **self.model.special_tokens,
+            enable_thinking=thinking,
         )
+        # Some templates have no switch, and always leave the model inside its thinking.
+        return f"{text}\n{THINK_END}\n\n" if not thinking and text.rstrip().endswith(THINK_START) else text
 
     def _shows_system_message(self) -> bool:
         try:
-            return self._wedge in self._render([("system", self._wedge), ("user", "Hello")])
+            return self._wedge in self._render([("system", self._wedge), ("user", "Hello")], False)
         except TemplateError:
             return False
+
+
+def chat_format(settings: LlmSettings) -> ChatFormat | MessageFormat:
+    """With no LLM, `eval` still builds prompts, to measure what they would hold."""
+    return ChatFormat(settings) if settings.is_local else MessageFormat(settings)
 
 
 def _control_starts(tokenizer: Tokenizer) -> re.Pattern[str]:

@@ -1,11 +1,12 @@
 """Builds a prompt that fits the model's context."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from triton_rag.errors import InvalidRequest
-from triton_rag.rag.generation.chat import Chat, ChatFormat
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.history import without_refusals
+from triton_rag.rag.generation.hosted.messages import MessageFormat
+from triton_rag.rag.generation.model import Chat, ContextTooLong, Prompt
 from triton_rag.rag.generation.template import PromptTemplate
 from triton_rag.rag.model import Candidate, Message, Question
 from triton_rag.rag.question.followups import refers_back
@@ -14,36 +15,39 @@ from triton_rag.settings.pipeline import Pipeline
 # No token is this long on average, so a longer message is over budget without being tokenized.
 _MAX_CHARS_PER_TOKEN = 16
 _SMALL_TALK_TOKENS = 48
+# A chat that cannot be shortened is refused if it leaves less than this for the answer.
+_LEAST_ANSWER_TOKENS = 32
 _REFUSED_QUESTION_CHARS = 300
 
 
-@dataclass(frozen=True)
-class Prompt:
-    ids: list[int]
-    # Exactly those in the prompt, numbered from 1 in this order.
-    candidates: list[Candidate]
-    # The answer's limit, for which the prompt leaves room.
-    max_tokens: int
-
-
 class PromptBuilder:
-    """Words prompts for one collection."""
+    """Words prompts for one collection, and for one schema if the answer must be JSON."""
 
-    def __init__(self, pipeline: Pipeline, chat: ChatFormat, template: PromptTemplate) -> None:
-        self.template, self._chat, self._context_tokens = template, chat, chat.model.context_tokens
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        chat: ChatFormat | MessageFormat,
+        template: PromptTemplate,
+        json_schema: str | None = None,
+    ) -> None:
+        self.template, self._chat, self._context_tokens = template, chat, chat.context_tokens
         self._history_tokens, self._no_answer_text = (
             pipeline.prompt.history_tokens,
             pipeline.context.no_answer_text,
         )
         # The default must not crowd the passages out of a small context.
         self._default_max_tokens = min(pipeline.prompt.default_max_tokens, self._context_tokens // 4)
+        # Guided decoding only limits the answer's form. The model must still be told what its parts mean.
+        self._json_note = f"\n\n{template.json_answer}\n{json_schema}" if json_schema else ""
+        # A schema applies from the first token, which leaves no place for thinking.
+        self._thinking = pipeline.llm.thinks and not json_schema
 
     def room_for_passages(self, question: Question, max_tokens: int | None) -> int:
         """Returns the tokens left by the answer, our wording and the newest turns of the history."""
         history, text = self._conversation(question, min(self._history_tokens, self._context_tokens // 8))
         notes = [self.template.doubt, self.template.partial]
-        taken = len(self._chat.encode(self._messages(question, history, text, [], notes)))
-        return self._context_tokens - (max_tokens or self._default_max_tokens) - taken
+        taken = self._prompt(self._messages(question, history, text, [], notes), max_tokens).tokens
+        return self._context_tokens - self._answer_room(max_tokens) - taken
 
     def build(
         self,
@@ -52,19 +56,19 @@ class PromptBuilder:
         max_tokens: int | None,
         notes: Sequence[str] = (),
     ) -> Prompt:
-        """Leaves room for `max_tokens` by dropping the oldest turns, then the last passages."""
-        max_tokens = max_tokens or self._default_max_tokens
+        """Leaves room for the answer by dropping the oldest turns, then the last passages."""
+        room = self._answer_room(max_tokens)
         history, text = self._conversation(question, self._history_tokens)
         while True:
-            ids = self._chat.encode(self._messages(question, history, text, candidates, notes))
-            if len(ids) + max_tokens <= self._context_tokens:
-                return Prompt(ids, candidates, max_tokens)
+            prompt = self._prompt(self._messages(question, history, text, candidates, notes), max_tokens)
+            if prompt.max_tokens >= room:
+                return replace(prompt, candidates=candidates)
             if history:
                 history = _from_a_user_turn(history[1:])
             elif len(candidates) > 1:
                 candidates = candidates[:-1]
             else:
-                raise self._too_long("the question and its best passage take", ids, max_tokens)
+                raise self._too_long("the question and its best passage take", prompt, room)
 
     def build_small_talk(self, question: Question, max_tokens: int | None) -> Prompt:
         """Leaves out the history, so that the reply does not go on about the last subject."""
@@ -72,12 +76,29 @@ class PromptBuilder:
         limit = min(max_tokens or self._default_max_tokens, _SMALL_TALK_TOKENS)
         return self.build_chat([("system", system), ("user", question.text)], limit)
 
-    def build_chat(self, chat: Chat, max_tokens: int | None) -> Prompt:
-        """Takes the messages as they are, with no passages and none of our wording."""
-        ids, max_tokens = self._chat.encode(chat), max_tokens or self._default_max_tokens
-        if len(ids) + max_tokens > self._context_tokens:
-            raise self._too_long("the prompt takes", ids, max_tokens)
-        return Prompt(ids, [], max_tokens)
+    def build_without_sources(self, question: Question, max_tokens: int | None) -> Prompt:
+        """Passes the caller's own chat on, with none of our wording."""
+        system = [("system", question.instructions)] if question.instructions else []
+        turns = [(message.role, message.content) for message in question.history]
+        return self.build_chat([*system, *turns, ("user", question.text)], max_tokens, may_think=True)
+
+    def build_chat(self, chat: Chat, max_tokens: int | None, may_think: bool = False) -> Prompt:
+        """Takes the messages as they are. Our own short tasks have no tokens to spare for thinking."""
+        prompt = self._prompt(chat, max_tokens, may_think)
+        if prompt.max_tokens < (room := min(self._answer_room(max_tokens), _LEAST_ANSWER_TOKENS)):
+            raise self._too_long("the prompt takes", prompt, room)
+        return prompt
+
+    def _prompt(self, chat: Chat, max_tokens: int | None, may_think: bool = True) -> Prompt:
+        """Lowers the answer's limit to what the context has left."""
+        *earlier, (role, text) = chat
+        prompt = self._chat.prompt([*earlier, (role, text + self._json_note)], may_think and self._thinking)
+        left = self._context_tokens - prompt.tokens
+        return replace(prompt, max_tokens=min(max_tokens or self._default_max_tokens, left))
+
+    def _answer_room(self, max_tokens: int | None) -> int:
+        """Chat apps ask for far more tokens than they need, which must not crowd out the passages."""
+        return min(max_tokens or self._default_max_tokens, self._context_tokens // 2)
 
     def _messages(
         self,
@@ -113,10 +134,10 @@ class PromptBuilder:
         )
         return _from_a_user_turn(history[start:]), before + question.text
 
-    def _too_long(self, subject: str, ids: list[int], max_tokens: int) -> InvalidRequest:
-        return InvalidRequest(
-            f"{subject} {len(ids)} tokens, which with max_tokens {max_tokens} is over the model's context of "
-            f"{self._context_tokens}; shorten the text or lower max_tokens"
+    def _too_long(self, subject: str, prompt: Prompt, room: int) -> ContextTooLong:
+        return ContextTooLong(
+            f"{subject} {prompt.tokens} tokens, which with {room} for the answer is over the model's context "
+            f"of {self._context_tokens}; shorten the text or lower max_tokens"
         )
 
 

@@ -14,7 +14,7 @@ _FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "passage": ({"text"}, {"n", "title"}),
     "user": ({"passages", "question"}, set()),
 }
-_OPTIONAL = ("doubt", "partial", "small_talk")
+_OPTIONAL = ("doubt", "partial", "small_talk", "json_answer")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class PromptTemplate:
         "You help people find answers in their documents. Reply to this greeting or thanks in one short, "
         "friendly sentence."
     )
+    # Ends the last message when the caller gives a schema, which follows it.
+    json_answer: str = "Reply only with JSON, without citation marks, that follows this schema:"
 
 
 def load_template(name_or_file: str) -> PromptTemplate:

@@ -1,17 +1,16 @@
-"""What `llm` and `llm_stream` share: jobs in flight, with their deadlines, cancellation and tickets."""
+"""What `llm` and `llm_stream` share: answers in flight, with their deadlines, cancellation and tickets."""
 
 import asyncio
 import contextlib
 import threading
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
-from triton_rag.engines.client import EngineClient, Generation
-from triton_rag.engines.interface import Job
-from triton_rag.engines.supervisor import engine_sockets
-from triton_rag.rag.generation.chat import ChatFormat
+from triton_rag.rag.generation.chat import chat_format
+from triton_rag.rag.generation.choice import open_generator
+from triton_rag.rag.generation.generator import Completion
+from triton_rag.rag.generation.model import Prompt
 from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 
@@ -23,9 +22,9 @@ class GeneratingStep:
 
     def __init__(self, context: StepContext) -> None:
         self.context = context
-        self.tokenizer = ChatFormat(context.pipeline.llm).tokenizer
-        self._engines = EngineClient(engine_sockets(context.runtime.folder, context.pipeline.llm))
-        self._in_flight: dict[int, list[Generation]] = defaultdict(list)
+        settings = context.pipeline.llm
+        self._generator = open_generator(settings, chat_format(settings), context.runtime.folder)
+        self._in_flight: dict[int, list[Completion]] = defaultdict(list)
         self._calls: set[asyncio.Task[None]] = set()
         self._loop = asyncio.new_event_loop()
         self._cancel_watch = self._loop.create_task(self._watch_cancellations())
@@ -45,23 +44,21 @@ class GeneratingStep:
         self._thread.join()
 
     @contextlib.asynccontextmanager
-    async def generating(self, item: Item) -> AsyncIterator[Generation]:
-        """One row's job. Leaving the block aborts it, and records how it ended."""
+    async def generating(self, item: Item) -> AsyncIterator[Completion]:
+        """Gives one row's answer once the LLM has taken the job. Leaving the block ends and records it."""
         request, began = item.request, time.monotonic()
-        generation = await self._engines.submit(_job(item))
-        self._in_flight[request.key].append(generation)
-        timer = self._loop.call_later(request.deadline - began, generation.abort, "timeout")
+        completion = await self._generator.submit(_prompt(item), request.sampling)
+        self._in_flight[request.key].append(completion)
+        timer = self._loop.call_later(request.deadline - began, completion.abort, "timeout")
         try:
-            yield generation
+            if not await completion.begin():
+                request.retrieved.candidates, request.ending = [], ""
+            yield completion
         finally:
             timer.cancel()
-            generation.abort("stop")
-        request.finish_reason = generation.finish_reason
+            completion.abort("stop")
         request.record("llm", began)
-        if generation.first_token_time:
-            request.timings_ms["first_token"] = round(
-                (generation.first_token_time - request.received) * 1000, 2
-            )
+        request.take_answer(completion.result())
 
     async def _serve(self, call: StepCall, reply: Reply) -> None:
         if task := asyncio.current_task():
@@ -82,30 +79,29 @@ class GeneratingStep:
             return await self.respond(items, reply)
         finally:
             # When one row fails, the others must not run on.
-            for generation in self._in_flight.pop(key, ()):
-                generation.abort("cancelled")
+            for completion in self._in_flight.pop(key, ()):
+                completion.abort("cancelled")
             ledger.leave(key)
 
     async def _watch_cancellations(self) -> None:
         while True:
             await asyncio.sleep(_CANCEL_POLL_SECONDS)
             for key in self.context.ledger.cancelled(self._in_flight) if self._in_flight else ():
-                for generation in self._in_flight[key]:
-                    generation.abort("cancelled")
+                for completion in self._in_flight[key]:
+                    completion.abort("cancelled")
 
     async def _fail_calls_in_flight(self) -> None:
         self._cancel_watch.cancel()
-        await self._engines.close()
+        await self._generator.close()
         await asyncio.gather(*self._calls, return_exceptions=True)
 
 
-def _job(item: Item) -> Job:
-    inputs = item.inputs
-    return Job(
-        id=uuid.uuid4().hex,
-        prompt_ids=inputs["input_ids"][: inputs["input_lengths"][0]].tolist(),
+def _prompt(item: Item) -> Prompt:
+    request, inputs = item.request, item.inputs
+    return Prompt(
+        ids=inputs["input_ids"][: inputs["input_lengths"][0]].tolist(),
+        messages=request.messages,
+        tokens=request.prompt_tokens,
+        thinking=request.thinking,
         max_tokens=inputs["request_output_len"].item(),
-        temperature=inputs["temperature"].item(),
-        top_p=inputs["runtime_top_p"].item(),
-        seed=inputs["seed"].item(),
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from triton_rag.engines.supervisor import connect, engine_sockets
 from triton_rag.errors import Unavailable
+from triton_rag.rag.generation.choice import llm_probe
 from triton_rag.serving.calls import Step, StepCall, StepContext, Tensors
 from triton_rag.serving.telemetry.readings import read_feedback
 
@@ -11,6 +11,7 @@ from triton_rag.serving.telemetry.readings import read_feedback
 class Health(Step):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
+        self._llm_problem = llm_probe(context.pipeline.llm, context.runtime.folder)
         context.metrics.sample(read_feedback)
 
     def answer(self, call: StepCall) -> Tensors:
@@ -21,15 +22,7 @@ class Health(Step):
             raise Unavailable("the server is shutting down or restarting")
         if ledger.failed or not runtime.ledger_file.exists():
             raise Unavailable("the server's temporary folder is full or was deleted")
-        # The native backend is part of Triton's own process.
-        if self.context.pipeline.llm.is_native or self._any_engine_answers():
-            rows = max(map(len, call.inputs.values()), default=1)
-            return {"healthy": np.full((rows, 1), True)}
-        raise Unavailable("the engine is down and restarting")
-
-    def _any_engine_answers(self) -> bool:
-        for path in engine_sockets(self.context.runtime.folder, self.context.pipeline.llm):
-            if connection := connect(path, timeout=1):
-                connection.close()
-                return True
-        return False
+        if problem := self._llm_problem():
+            raise Unavailable(problem)
+        rows = max(map(len, call.inputs.values()), default=1)
+        return {"healthy": np.full((rows, 1), True)}

@@ -1,11 +1,10 @@
-"""Streams one answer from the engine that `llm` owns: sources, then text, then details."""
+"""Streams one answer from the LLM: sources, then text, then details."""
 
-from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.serving.calls import Reply, Tensors, stack
 from triton_rag.serving.request import LLM_ROUTES
 from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
-from triton_rag.serving.steps.postprocessor import closing_details
+from triton_rag.serving.steps.postprocessor import closing_details, closing_text
 
 
 class LlmStream(GeneratingStep):
@@ -13,7 +12,6 @@ class LlmStream(GeneratingStep):
         (item,) = items
         request, pipeline = item.request, self.context.pipeline
         settings = pipeline.for_collection(request.retrieved.collection).context
-        answer = AnswerDecoder(self.tokenizer, request.sampling.stop_words)
 
         def send(name: str, text: str) -> None:
             if text:
@@ -21,15 +19,12 @@ class LlmStream(GeneratingStep):
 
         if request.finish_reason == "no_answer":
             send("sources", request.sources(pipeline))
-            send("response", settings.no_answer_text)
         else:
-            # The job comes first, so that an engine that is down is an error before anything is sent.
-            async with self.generating(item) as generation:
+            # The job comes first, so that an LLM that is down is an error before anything is sent.
+            async with self.generating(item) as completion:
                 if request.route not in LLM_ROUTES:
                     send("sources", request.sources(pipeline))
-                async for tokens in generation:
-                    send("response", answer.add(tokens))
-                    if answer.stopped:
-                        break
-            send("response", answer.finish() + request.ending)
-        return stack([{"details": closing_details(request, answer, settings)}])
+                async for piece in completion:
+                    send("response", piece)
+        send("response", closing_text(request, settings))
+        return stack([{"details": closing_details(request, settings)}])

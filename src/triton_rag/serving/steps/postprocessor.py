@@ -1,12 +1,11 @@
-"""Turns the engine's tokens into the answer, its sources and its details."""
+"""Gives the finished answer its sources and its details."""
 
 import time
 
-from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.citations import find_citations
 from triton_rag.serving.calls import Row, Step, StepCall, StepContext, Tensors, stack
-from triton_rag.serving.native.tensors import answer_tokens
+from triton_rag.serving.native.tensors import read_answer
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import Item, read_items
 from triton_rag.settings.retrieval import ContextSettings
@@ -17,9 +16,8 @@ class Postprocessor(Step):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        chat = ChatFormat(context.pipeline.llm)
-        self._tokenizer = chat.tokenizer
-        self._end_ids = [] if context.pipeline.llm.ignore_end_tokens else chat.model.end_ids
+        # Only the native backend leaves the decoding to this step.
+        self._native_chat = ChatFormat(context.pipeline.llm) if context.pipeline.llm.is_native else None
 
     def answer(self, call: StepCall) -> Tensors:
         return stack([self._finish(item) for item in read_items(call)])
@@ -27,26 +25,27 @@ class Postprocessor(Step):
     def _finish(self, item: Item) -> Row:
         began, request, pipeline = time.monotonic(), item.request, self.context.pipeline
         settings = pipeline.for_collection(request.retrieved.collection).context
-        answer = AnswerDecoder(self._tokenizer, request.sampling.stop_words)
-        tokens = item.inputs["output_ids"][0, : item.inputs["sequence_length"][0]].tolist()
-        if self.context.pipeline.llm.is_native:
+        if chat := self._native_chat:
             self.context.ledger.leave(request.key)
-            tokens = answer_tokens(request, tokens, self._end_ids)
-        answer.add(tokens)
-        answer.finish()
+            read_answer(
+                request, item.inputs, chat, [] if pipeline.llm.ignore_end_tokens else chat.model.end_ids
+            )
         request.record("postprocessor", began)
         return {
-            "response": settings.no_answer_text
-            if request.finish_reason == "no_answer"
-            else answer.text + request.ending,
+            "response": request.answer + closing_text(request, settings),
             "sources": request.sources(pipeline),
-            "details": closing_details(request, answer, settings),
+            "details": closing_details(request, settings),
         }
 
 
-def closing_details(request: Request, answer: AnswerDecoder, settings: ContextSettings) -> str:
-    if answer.stopped:
-        request.finish_reason = "stop"
+def closing_text(request: Request, settings: ContextSettings) -> str:
+    """Returns what follows the LLM's own words, or stands in for them."""
+    refused = request.finish_reason == "no_answer"
+    return settings.no_answer_text if refused and not request.answer else request.ending
+
+
+def closing_details(request: Request, settings: ContextSettings) -> str:
     passages = [candidate.passage for candidate in request.retrieved.candidates]
-    citations = find_citations(answer.text, passages) if settings.citations and passages else []
-    return request.details(len(answer.token_ids), citations)
+    # In JSON, `[1]` is a list.
+    cites = settings.citations and passages and not request.sampling.json_schema
+    return request.details(find_citations(request.answer, passages) if cites else [])

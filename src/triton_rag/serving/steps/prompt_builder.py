@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.pipeline import Prepared, Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
@@ -17,8 +18,9 @@ class PromptBuilderStep(BatchingStep):
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
         self._rag = Rag(context.pipeline)
-        self._model = self._rag.chat.model
         self._rag.prompts()  # Reads the templates now, so that a bad one stops the start.
+        chat = self._rag.chat
+        self._end_ids = chat.model.end_ids if isinstance(chat, ChatFormat) else [0]
         self._tickets = NativeTickets(context) if context.pipeline.llm.is_native else None
 
     def process(self, items: list[Item]) -> list[Row]:
@@ -30,7 +32,7 @@ class PromptBuilderStep(BatchingStep):
             return {"request": request}
         self._tickets.claim(request)
         start_clock(request)
-        end_ids = [] if self.context.pipeline.llm.ignore_end_tokens else self._model.end_ids
+        end_ids = [] if self.context.pipeline.llm.ignore_end_tokens else self._end_ids
         return {"request": request, **native_inputs(request, end_ids)}
 
     def close(self) -> None:
@@ -38,19 +40,13 @@ class PromptBuilderStep(BatchingStep):
             self._tickets.close()
 
     def _prepare(self, request: Request) -> Prepared:
-        question, max_tokens = request.question, request.sampling.max_tokens
+        question, max_tokens, schema = request.question, request.max_tokens, request.sampling.json_schema
         if request.route in LLM_ROUTES:
-            system = [("system", question.instructions)] if question.instructions else []
-            chat = [
-                *system,
-                *((turn.role, turn.content) for turn in question.history),
-                ("user", question.text),
-            ]
-            return Prepared(self._rag.prompts().build_chat(chat, max_tokens))
-        return self._rag.prepare(question, request.retrieved, max_tokens)
+            return Prepared(self._rag.prompts(json_schema=schema).build_without_sources(question, max_tokens))
+        return self._rag.prepare(question, request.retrieved, max_tokens, schema)
 
     def _tensors(self, request: Request, prepared: Prepared) -> Row:
-        sampling, end_id, prompt = request.sampling, self._model.end_ids[0], prepared.prompt
+        sampling, prompt = request.sampling, prepared.prompt
         request.more_details, request.ending = prepared.details, prepared.ending and f"\n\n{prepared.ending}"
         # Later steps have no use for the rest, and it can be large.
         sent = prompt.candidates if prompt else []
@@ -59,15 +55,16 @@ class PromptBuilderStep(BatchingStep):
         )
         request.question.history, request.question.instructions = [], ""
         if prompt:
-            request.prompt_tokens = len(prompt.ids)
+            request.messages, request.thinking = prompt.messages, prompt.thinking
+            request.prompt_tokens, request.max_tokens = prompt.tokens, prompt.max_tokens
             ids, max_tokens = prompt.ids, prompt.max_tokens
-            sampling.max_tokens = max_tokens
         else:
             # Our `llm` skips this request. A native backend cannot, so it gets the least possible work.
             request.finish_reason = "no_answer"
-            ids, max_tokens = [end_id], 1
+            ids, max_tokens = self._end_ids[:1], 1
         return {
-            "input_ids": np.array(ids, np.int32),
+            # A hosted LLM's prompt has no ids, and a tensor cannot be empty.
+            "input_ids": np.array(ids or [0], np.int32),
             "input_lengths": np.array([len(ids)], np.int32),
             "request_output_len": np.array([max_tokens], np.int32),
             "temperature": np.array([sampling.temperature], np.float32),

@@ -2,13 +2,10 @@
 
 import asyncio
 import logging
-import uuid
 
-from triton_rag.engines.client import generate_tokens
-from triton_rag.engines.interface import Job
-from triton_rag.engines.supervisor import engine_sockets
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.rag.generation.answer import answer_text
+from triton_rag.rag.generation.choice import greedy_answers, open_generator
+from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
@@ -46,18 +43,17 @@ class QueryEncoder(BatchingStep):
             {"embedding": next(texts if item.request.route == "rag_embed" else questions)} for item in items
         ]
 
-    def _generate(self, prompts: list[list[int]], max_tokens: int) -> list[str]:
+    def _generate(self, prompts: list[Prompt]) -> list[str]:
         """A failure is only logged, since the questions can still be searched as they were asked."""
         context = self.context
-        jobs = [Job(uuid.uuid4().hex, prompt, max_tokens) for prompt in prompts]
-        generating = generate_tokens(engine_sockets(context.runtime.folder, context.pipeline.llm), jobs)
+        generator = open_generator(context.pipeline.llm, self._rag.chat, context.runtime.folder)
+        generating = greedy_answers(generator, prompts, context.pipeline.llm.slots)
         try:
             # The requests' tickets must not expire meanwhile.
-            answers = asyncio.run(asyncio.wait_for(generating, context.pipeline.admission.claim_seconds / 2))
+            return asyncio.run(asyncio.wait_for(generating, context.pipeline.admission.claim_seconds / 2))
         except (RagError, TimeoutError) as error:
             log.warning("questions were not rewritten: %s", type(error).__name__)
             return [""] * len(prompts)
-        return [answer_text(self._rag.chat.tokenizer, tokens) for tokens in answers]
 
     def finish(self, request: Request) -> Row:
         if request.route != "rag_embed":

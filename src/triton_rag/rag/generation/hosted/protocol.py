@@ -1,0 +1,88 @@
+"""OpenAI's chat completions: the request that we send, and the chunks and errors that come back."""
+
+from typing import Any
+
+import msgspec
+
+from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
+from triton_rag.rag.generation.model import ContextTooLong, Prompt, Sampling
+from triton_rag.settings.llm import LlmSettings
+
+# Servers keep a seed in 32 or 64 bits, with or without a sign. All of them take this range.
+_SEED_RANGE = 2**31
+# How OpenAI, llama.cpp and vLLM mark a prompt that is too long, in an error's `code`, `type` or `param`.
+_TOO_LONG = ("context_length_exceeded", "exceed_context_size_error", "input_tokens", "input_text")
+_QUOTED_CHARS = 300
+
+
+class Delta(msgspec.Struct, frozen=True):
+    content: str | None = None
+    refusal: str | None = None
+    # Servers name a model's thinking in either way.
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+
+
+class Choice(msgspec.Struct):
+    delta: Delta = Delta()
+    finish_reason: str | None = None
+
+
+class Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Chunk(msgspec.Struct):
+    choices: list[Choice] | None = None
+    usage: Usage | None = None
+    error: dict[str, Any] | str | None = None
+
+
+def request_body(settings: LlmSettings, prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
+    """An option that the caller left alone is not sent, since some servers refuse fields that they lack."""
+    body = msgspec.to_builtins(sampling) | {
+        "model": settings.model,
+        "messages": [{"role": role, "content": text} for role, text in prompt.messages],
+        "max_tokens": prompt.max_tokens,
+        "temperature": sampling.temperature,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "chat_template_kwargs": settings.template_variables | {"enable_thinking": prompt.thinking},
+    }
+    # We look for the stop words ourselves, so that they work alike everywhere and leave thinking alone.
+    for ours in ("stop_words", "json_schema", "seed"):
+        body.pop(ours, None)
+    if sampling.temperature:
+        body["seed"] = sampling.seed % _SEED_RANGE
+    if sampling.json_schema:
+        schema = {"name": "answer", "schema": msgspec.json.decode(sampling.json_schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    renamed = {settings.rename_fields.get(name, name): value for name, value in body.items()}
+    return {name: value for name, value in renamed.items() if name} | settings.options
+
+
+def server_error(status: int | None, body: str) -> RagError:
+    """Translates an error of the server. One inside a stream has no HTTP status, but may name one."""
+    try:
+        outer = msgspec.json.decode(body, type=dict[str, Any])
+    except msgspec.DecodeError:
+        outer = {"message": body}
+    error = inner if isinstance(inner := outer.get("error"), dict) else outer
+    status = status or (code if isinstance(code := error.get("code"), int) else 500)
+    said = " ".join(str(error.get("message") or inner or body).split())[:_QUOTED_CHARS]
+    if status in (401, 403):
+        # Its own words may quote a part of the key.
+        return RagError(f"the LLM server did not accept our key (status {status}); check llm.api_key_env")
+    if status == 413 or any(error.get(name) in _TOO_LONG for name in ("code", "type", "param")):
+        return ContextTooLong(
+            f"the prompt is too long for the LLM server; shorten it, or lower llm.context_tokens: {said}"
+        )
+    if status in (400, 422):
+        return InvalidRequest(f"the LLM server refused the request: {said}")
+    # These two are about the operator's account and machines, so their words are not for our callers.
+    if status == 429:
+        return Overloaded("the LLM server is busy or over its quota (status 429); try again shortly")
+    if status >= 500 or status == 408:
+        return Unavailable(f"the LLM server failed (status {status}); try again shortly")
+    return RagError(f"the LLM server gave status {status}; check llm.base_url and llm.model: {said}")
