@@ -4,17 +4,32 @@ Subclass `Conformance` and give it a `settings` fixture. Real engines subclass `
 """
 
 import asyncio
+import json
+from collections import Counter
 
+import jsonschema
 import pytest
 
 from tests.harness import wait_for
 from triton_rag.engines.client import EngineClient, generate_tokens
 from triton_rag.engines.interface import Job
+from triton_rag.errors import InvalidRequest
 from triton_rag.evaluation.offline import running_engine
 from triton_rag.rag.generation.chat import ChatFormat
 
 STORY = "Write a long story about a lighthouse keeper. " + "Make it long and detailed. " * 30
 SHORT = "What is the capital of France? Answer in one word."
+REPEATING = "Repeat this exactly: red red red red red red red red red red red red red red red red"
+SCHEMA = json.dumps(
+    {
+        "type": "object",
+        "properties": {"city": {"enum": ["Paris", "Lyon"]}, "is_capital": {"type": "boolean"}},
+        "required": ["city", "is_capital"],
+        "additionalProperties": False,
+    }
+)
+# This is valid JSON Schema, but xgrammar has no lookbehind.
+BAD_SCHEMA = '{"type": "string", "pattern": "(?<=a)b"}'
 
 
 class Conformance:
@@ -76,7 +91,29 @@ class Conformance:
     @pytest.mark.parametrize(("temperature", "top_p", "seed"), [(0.01, 1.0, 0), (2.0, 1e-6, 2**64 - 1)])
     def test_it_takes_the_extremes_that_intake_allows(self, engine, job, temperature, top_p, seed):
         extreme = job(STORY, max_tokens=3, temperature=temperature, top_p=top_p, seed=seed)
-        assert len(asyncio.run(generate_tokens([engine.socket], [extreme]))[0]) == 3
+        assert len(answer(engine, extreme)) == 3
+        assert engine.restarts == 0
+
+    @pytest.mark.parametrize(("top_k", "penalty", "repetition"), [(1, -2.0, 0.1), (2**31 - 1, 2.0, 2.0)])
+    def test_it_takes_the_extreme_penalties_and_top_k(self, engine, job, top_k, penalty, repetition):
+        penalties = {
+            "frequency_penalty": penalty,
+            "presence_penalty": penalty,
+            "repetition_penalty": repetition,
+        }
+        extreme = job(STORY, max_tokens=3, temperature=1.0, seed=1, top_k=top_k, **penalties)
+        assert len(answer(engine, extreme)) <= 3
+        assert engine.restarts == 0
+
+    def test_a_schema_that_it_cannot_follow_fails_that_job_alone(self, engine, job):
+        async def run(client):
+            steps = aiter(await client.submit(job(STORY, "beside", max_tokens=12)))
+            first = await anext(steps)
+            with pytest.raises(InvalidRequest, match="cannot follow this json_schema"):
+                await anext(aiter(await client.submit(job(SHORT, max_tokens=5, json_schema=BAD_SCHEMA))))
+            return [*first, *[token async for step in steps for token in step]]
+
+        assert len(with_client(engine, run)) == 12
         assert engine.restarts == 0
 
     def test_it_reports_its_cache(self, engine):
@@ -84,10 +121,39 @@ class Conformance:
 
 
 class ModelConformance(Conformance):
+    # What the engine accepts and does not apply, of `seed` and `penalties`.
+    ignored = ()
+
+    def test_an_answer_follows_its_schema_beside_one_that_has_none(self, engine, job, chat):
+        jobs = [job(SHORT, "plain", max_tokens=8), job(SHORT, "guided", max_tokens=64, json_schema=SCHEMA)]
+        plain, guided = map(chat.tokenizer.decode, asyncio.run(generate_tokens([engine.socket], jobs)))
+        jsonschema.validate(json.loads(guided), json.loads(SCHEMA))
+        assert "{" not in plain
+
+    def test_a_top_k_of_one_leaves_no_choice(self, engine, job):
+        def sample(**sampling):
+            return answer(engine, job("Invent a name for a cat.", max_tokens=6, seed=1, **sampling))
+
+        assert sample(temperature=2.0, top_k=1) == sample() != sample(temperature=2.0)
+
+    @pytest.mark.parametrize("penalty", ["frequency_penalty", "presence_penalty", "repetition_penalty"])
+    def test_a_penalty_lessens_repeats(self, engine, job, penalty):
+        if "penalties" in self.ignored:
+            pytest.skip("this engine ignores penalties")
+
+        def repeats(value):
+            counts = Counter(answer(engine, job(REPEATING, max_tokens=24, **{penalty: value})))
+            return counts.total() - len(counts)
+
+        assert repeats(2.0) < repeats(0.5 if penalty == "repetition_penalty" else -2.0)
+
     def test_a_seed_repeats_and_another_differs(self, engine, job):
+        if "seed" in self.ignored:
+            pytest.skip("this engine ignores a request's seed")
+
         def sample(seed):
             sampled = job("Invent a name for a cat.", max_tokens=12, temperature=1.5, seed=seed)
-            return asyncio.run(generate_tokens([engine.socket], [sampled]))[0]
+            return answer(engine, sampled)
 
         assert sample(1) == sample(1) != sample(2)
 
@@ -110,6 +176,10 @@ class ModelConformance(Conformance):
         assert len(gaps) > 20
         assert max(gaps) < 0.5
         assert sum(gap == 0 for gap in gaps) >= 0.9 * len(gaps)
+
+
+def answer(engine, job):
+    return asyncio.run(generate_tokens([engine.socket], [job]))[0]
 
 
 def with_client(engine, work):

@@ -6,10 +6,14 @@ import importlib.util
 import pytest
 
 from tests.doubles.gpu_machine import DOUBLES, END_IDS, H100, GpuMachine, trtllm
-from tests.engines.conformance import Conformance
+from tests.engines.conformance import SCHEMA, Conformance
+from tests.harness import wait_for
+from triton_rag import paths
+from triton_rag.engines.client import generate_tokens
+from triton_rag.engines.environment import engine_variables
 from triton_rag.engines.interface import EngineDied, Job, create_engine
 from triton_rag.engines.supervisor import engine_config
-from triton_rag.errors import RagError
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.evaluation.offline import running_engine
 
 SHORT, LONG = [5] * 10, [5] * 200
@@ -116,6 +120,38 @@ def test_each_token_comes_once_and_every_end_token_stops(start):
     sampling = engine._llm.results[0].sampling
     assert ([sampling.end_id, *sampling.stop_token_ids], sampling.top_k) == (END_IDS, 1)
     assert len(generate(start(ignore_end_tokens=True), SHORT, max_tokens=40)) == 40
+
+
+def test_penalties_top_k_and_a_schema_reach_the_library(start):
+    engine = start()
+    penalties = {"frequency_penalty": 0.5, "presence_penalty": -1.0, "repetition_penalty": 1.2}
+    generate(engine, SHORT, max_tokens=2, temperature=0.5, top_k=7, json_schema=SCHEMA, **penalties)
+    given = engine._llm.results[0].sampling
+    assert {name: getattr(given, name) for name in penalties} == penalties
+    assert (given.top_k, given.guided_decoding.json, given.prompt_ignore_length) == (7, SCHEMA, len(SHORT))
+
+
+def test_kernels_that_compile_for_longer_than_the_hang_watch_are_ready_before_it(machine):
+    settings = trtllm(model=machine.checkpoint(), hang_seconds=1, options={"test_compile_seconds": 2.5})
+    late = [Job("sampled", SHORT, 2, temperature=0.8), Job("guided", SHORT, 2, json_schema=SCHEMA)]
+    with running_engine(settings) as engine:
+        assert asyncio.run(generate_tokens([engine.socket], late)) == [[100, 101]] * 2
+        assert engine.restarts == 0
+
+
+def test_compiled_kernels_are_kept_in_our_cache_unless_told_otherwise(machine, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", "/elsewhere")
+    variables = engine_variables(trtllm(model=machine.checkpoint()))
+    assert variables["FLASHINFER_WORKSPACE_BASE"] == str(paths.cache() / "kernels/flashinfer")
+    assert variables["TRITON_CACHE_DIR"] == "/elsewhere"
+
+
+def test_a_fatal_cuda_error_restarts_the_engine(machine):
+    with running_engine(trtllm(model=machine.checkpoint())) as engine:
+        with pytest.raises(Unavailable, match="restarting"):
+            asyncio.run(generate_tokens([engine.socket], [Job("fatal", [9, 9, 9], 2)]))
+        wait_for(lambda: engine.restarts == 1 and engine.status)
+        assert asyncio.run(generate_tokens([engine.socket], [Job("next", SHORT, 2)])) == [[100, 101]]
 
 
 def test_an_abandoned_job_is_aborted_in_the_library(start):

@@ -19,10 +19,19 @@ COMMON = {"engine": "trtllm", "gpus": (0,), "gpu_memory_share": 0.3, "slots": 2,
 
 
 class TestCheckpoint(ModelConformance):
+    ignored = ("seed", "penalties")
+
     @pytest.fixture(scope="class")
     @classmethod
     def settings(cls):
         return LlmSettings(model=MODEL, **COMMON)
+
+
+class TestCheckpointWithTheOtherSampler(ModelConformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def settings(cls):
+        return LlmSettings(model=MODEL, options={"sampler_type": "TRTLLMSampler"}, **COMMON)
 
 
 class TestCompiledEngine(ModelConformance):

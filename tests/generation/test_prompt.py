@@ -88,7 +88,30 @@ def test_old_turns_go_first_then_the_weakest_passages(chat):
     assert "turn" not in chat.tokenizer.decode(tight.ids)
     assert max(len(roomy.ids), len(tight.ids)) + 32 <= 300
     with pytest.raises(InvalidRequest, match="context of 300"):
-        small.build(question, passages, max_tokens=290)
+        small.build(question, [candidate("long " * 200)], max_tokens=32)
+
+
+def test_a_high_max_tokens_is_lowered_to_what_the_context_leaves():
+    small = builder(context_tokens=300)
+    for prompt in (
+        small.build(Question(text="Why?"), [candidate("Because.")], 2048),
+        small.build_without_sources(Question(text="word " * 200), 2048),
+    ):
+        assert len(prompt.ids) + prompt.max_tokens == 300
+    with pytest.raises(InvalidRequest) as refusal:
+        small.build_without_sources(Question(text="word " * 280), 2048)
+    assert refusal.value.code == "context_length_exceeded"
+
+
+def test_neighbouring_turns_are_merged_only_for_a_template_that_refuses_them(model_folder, chat):
+    (model_folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}{% if not loop.first and m.role == loop.previtem.role %}"
+        "{{ raise_exception('roles must alternate') }}{% endif %}[{{ m.role }}] {{ m.content }}{% endfor %}"
+    )
+    strict, turns = ChatFormat(LlmSettings(model=str(model_folder))), [("user", "One"), ("user", "Two")]
+
+    assert strict.tokenizer.decode(strict.encode(turns)) == "[user] One\n\nTwo"
+    assert chat.tokenizer.decode(chat.encode(turns)).count("user\n") == 2
 
 
 def test_a_model_with_no_system_role_gets_it_in_the_first_turn(model_folder):

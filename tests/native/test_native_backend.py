@@ -105,6 +105,13 @@ def test_greedy_and_sampled_requests_use_the_backends_terms(server):
     assert [sampled[name] for name in (*names, "seed")] == [0, 0.5, 0.25, 2**63]
 
 
+def test_penalties_and_top_k_are_passed_on_and_a_schema_is_refused(server):
+    penalties = {"frequency_penalty": 0.5, "presence_penalty": -1.0, "repetition_penalty": 1.25}
+    server.infer("llm_text", text_input="Hello", temperature=0.5, top_k=7, **penalties)
+    assert server.journal()[-1].items() >= (penalties | {"runtime_top_k": 7}).items()
+    assert "cannot follow json_schema" in server.infer("llm_text", text_input="Hello", json_schema="{}").error
+
+
 def test_a_question_with_no_answer_costs_one_token(server):
     result = server.ask("Which composer wrote the opera Tosca?")
     assert (result["details"]["finish_reason"], result["details"]["completion_tokens"]) == ("no_answer", 0)

@@ -65,7 +65,9 @@ class EagleDecodingConfig(Strict):
 
 class BaseLlmArgs(Strict):
     model: str
+    tokenizer: str | None = None
     skip_tokenizer_init: bool = False
+    guided_decoding_backend: Literal["xgrammar", "llguidance"] | None = None
     tensor_parallel_size: PositiveInt = 1
     pipeline_parallel_size: PositiveInt = 1
     max_batch_size: PositiveInt | None = None
@@ -79,6 +81,12 @@ class BaseLlmArgs(Strict):
     @property
     def stored_config(self):
         return json.loads(Path(self.model, "config.json").read_text())
+
+    def check_tokenizer(self):
+        found = (
+            not self.skip_tokenizer_init and Path(self.tokenizer or self.model, "tokenizer.json").is_file()
+        )
+        require(found or not self.guided_decoding_backend, "guided decoding needs the tokenizer")
 
     def check_cards(self):
         wanted = self.tensor_parallel_size * self.pipeline_parallel_size

@@ -8,7 +8,7 @@ from tensorrt_llm.arguments import (  # noqa: F401
     SchedulerConfig,
     TorchLlmArgs,
 )
-from tensorrt_llm.runtime import BaseLLM, RequestError, SamplingParams  # noqa: F401
+from tensorrt_llm.runtime import BaseLLM, GuidedDecodingParams, RequestError, SamplingParams  # noqa: F401
 
 
 class LLM(BaseLLM):

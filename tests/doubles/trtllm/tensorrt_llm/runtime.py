@@ -11,10 +11,17 @@ from tensorrt_llm.arguments import TorchLlmArgs, require
 # A prompt of this many tokens gets an answer with no end. A shorter one gets SHORT_ANSWER tokens.
 LONG_PROMPT, SHORT_ANSWER = 100, 6
 FAILING_PROMPT = [7, 7, 7]
+# This one meets a fatal CUDA error. The library runs on, and fails every request from then on.
+FATAL_PROMPT = [9, 9, 9]
 
 
 class RequestError(RuntimeError):
     pass
+
+
+@dataclass(slots=True, kw_only=True)
+class GuidedDecodingParams:
+    json: str | dict | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -24,6 +31,11 @@ class SamplingParams:
     top_p: float | None = None
     top_k: int | None = None
     seed: int | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    repetition_penalty: float | None = None
+    prompt_ignore_length: int | None = None
+    guided_decoding: GuidedDecodingParams | None = None
     n: int = 1
     end_id: int | None = None
     stop: list[str] | None = None
@@ -36,15 +48,19 @@ class SamplingParams:
         require(self.top_p is None or 0 <= self.top_p <= 1, "require 0 <= top_p <= 1")
         require(self.top_k is None or self.top_k >= 0, "require top_k >= 0")
         require(self.seed is None or 0 <= self.seed < 2**64, "the seed is an unsigned 64-bit integer")
+        require(self.n == 1 or not self.greedy, "greedy decoding cannot return several sequences")
+
+    @property
+    def greedy(self):
         unset = self.temperature is None and self.top_p is None and self.top_k is None
-        greedy = unset or self.temperature == 0 or self.top_p == 0 or self.top_k == 1
-        require(self.n == 1 or not greedy, "greedy decoding cannot return several sequences")
+        return unset or self.temperature == 0 or self.top_p == 0 or self.top_k == 1
 
 
 class RequestOutput:
     """One object, updated in place. A step brings no token, one or several."""
 
-    def __init__(self, prompt, sampling, streaming):
+    def __init__(self, llm, prompt, sampling, streaming):
+        self._llm = llm
         self.sampling, self.finished, self._aborted = sampling, False, False
         self.outputs = [SimpleNamespace(token_ids=[], finish_reason=None)]
         self._prompt, self._streaming, self._sizes = prompt, streaming, itertools.cycle([1, 0, 3])
@@ -59,6 +75,9 @@ class RequestOutput:
     def aborted(self):
         return self._aborted
 
+    def __await__(self):
+        return anext(self).__await__()
+
     def __aiter__(self):
         return self
 
@@ -68,6 +87,10 @@ class RequestOutput:
             raise StopAsyncIteration
         # An aborted request may never answer again.
         await asyncio.sleep(3600 if self._aborted else 0.005)
+        await self._llm.compile_kernels(self.sampling)
+        self._llm.broken |= self._prompt == FATAL_PROMPT
+        if self._llm.broken:
+            raise RequestError("CUDA error: an illegal memory access was encountered")
         if self._prompt == FAILING_PROMPT:
             raise RequestError("the request failed in the worker")
         for _ in range(next(self._sizes) if self._streaming else self.sampling.max_tokens):
@@ -88,11 +111,20 @@ class RequestOutput:
 
 
 class BaseLLM:
-    def __init__(self, model, test_hang=False, **keywords):
+    def __init__(self, model, test_hang=False, test_compile_seconds=0, **keywords):
         time.sleep(3600 if test_hang else 0)
         self.args = self.arguments_class(model=model, **keywords)
         self.args.check_cards()
+        self.args.check_tokenizer()
+        self.broken, self._compiled, self._compile_seconds = False, {"greedy"}, test_compile_seconds
         self.results, self._shut_down, self._reported = [], False, 0
+
+    async def compile_kernels(self, sampling):
+        """The first request that samples, and the first with a grammar, each wait for a compiler."""
+        kind = "guided" if sampling.guided_decoding else "greedy" if sampling.greedy else "sampled"
+        if kind not in self._compiled:
+            await asyncio.sleep(self._compile_seconds)
+            self._compiled.add(kind)
 
     def generate_async(self, inputs, sampling_params=None, lora_request=None, *, streaming=False):
         if self._shut_down:
@@ -102,6 +134,9 @@ class BaseLLM:
         require(lora_request is None, "the third argument is not `streaming`")
         sampling = sampling_params or SamplingParams()
         require(sampling.end_id is not None or not self.args.skip_tokenizer_init, "end_id needs a tokenizer")
+        require(
+            self.args.guided_decoding_backend or not sampling.guided_decoding, "no guided_decoding_backend"
+        )
         if sampling.stop and sampling.end_id is not None:
             raise RuntimeError("stop strings were never encoded")
         if isinstance(self.args, TorchLlmArgs):
@@ -110,7 +145,7 @@ class BaseLLM:
         elif not self.args.enable_chunked_prefill:
             limit = self.args.stored_config["build_config"]["max_seq_len"]
             require(len(inputs) + sampling.max_tokens <= limit, "the request should not exceed max_seq_len")
-        self.results.append(RequestOutput(inputs, sampling, streaming))
+        self.results.append(RequestOutput(self, inputs, sampling, streaming))
         return self.results[-1]
 
     def get_stats(self, timeout=2):
