@@ -22,6 +22,8 @@ def script(question="How long are nightly backups kept?", **directions):
 
 
 class ScriptedEngine:
+    guided_decoding = True
+
     def __init__(self, config):
         self._config = config
         self._options = config.settings["options"]
@@ -41,7 +43,8 @@ class ScriptedEngine:
         found = re.search(r"<<(\{.*\})>>", question, re.DOTALL)
         directions = json.loads(found[1]) if found else {}
         self._active.add(job.id)
-        self._record("start", job.id, question=question, prompt=prompt, time=arrived)
+        options = {name: value for name, value in vars(job).items() if name not in ("id", "prompt_ids")}
+        self._record("start", job.id, question=question, prompt=prompt, time=arrived, **options)
         await self._misbehave(directions.get("fault"))
 
         tokens = self._tokenizer.encode(directions.get("say", question), add_special_tokens=False).ids

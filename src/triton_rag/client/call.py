@@ -12,6 +12,7 @@ from triton_rag.errors import InvalidRequest
 Outputs = dict[str, list[Any]]
 # A step cannot read Triton's `priority`. Searches repeat it under this name, to get that level's places.
 PRIORITY_COPY = "rag_priority"
+_RANGES = {"INT32": range(-(2**31), 2**31), "UINT64": range(2**64)}
 
 
 class Tensor(NamedTuple):
@@ -82,4 +83,7 @@ def _tensor(name: str, value: Any) -> Tensor:
             value = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidRequest(f"{name} cannot be written as JSON: {error}") from None
+    # Triton's HTTP server answers such a number with status 500, before any check of ours can run.
+    if isinstance(value, int) and value not in _RANGES.get(option.datatype, (value,)):
+        raise InvalidRequest(f"{name} has a value that does not fit {option.datatype}")
     return Tensor(option.datatype, [1, 1], [value])
