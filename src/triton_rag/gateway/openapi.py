@@ -21,7 +21,10 @@ def openapi_document(routes: list[Route]) -> dict[str, Any]:
     for route in routes:
         if route.summary:
             path = _PARAMETER.sub(r"{\1}", route.path)
-            paths.setdefault(path, {})[route.method.lower()] = _operation(route, schemas)
+            name = "_".join(re.findall(r"\w+", f"{route.method} {path}".lower()))
+            paths.setdefault(path, {})[route.method.lower()] = {"operationId": name} | _operation(
+                route, schemas
+            )
     key = {"type": "http", "scheme": "bearer", "description": "A key, or an OIDC access token"}
     return {
         "openapi": "3.1.0",
@@ -69,7 +72,6 @@ def _operation(route: Route, schemas: _Schemas) -> dict[str, Any]:
     )
     failure = {"description": "An error", "content": schemas.content(error_shape(route.path))}
     operation: dict[str, Any] = {
-        "operationId": route.handle.__name__.lstrip("_"),
         "summary": route.summary,
         "security": [{"key": []}] if route.keyed else [],
         "parameters": _parameters(route, schemas),

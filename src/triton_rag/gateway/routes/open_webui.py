@@ -18,7 +18,8 @@ def wants_source_events(headers: Mapping[str, str]) -> bool:
 def source_events(sources: list[Source]) -> Iterator[dict[str, Any]]:
     for source in sources:
         # Open WebUI merges sources that share a name, after which a citation's number would be wrong.
-        name = f"{source.n}. {source.heading or source.title or source.doc_id}"
+        place = dict.fromkeys(filter(None, [source.title or source.doc_id, source.heading]))
+        name = f"{' › '.join(place)} ({source.n})"
         # It counts pages from 0.
         metadata = {"source": name, "name": name} | ({"page": source.page - 1} if source.page else {})
         shown = {"name": name} | ({"url": source.url} if source.url else {})
