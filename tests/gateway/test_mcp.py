@@ -95,6 +95,19 @@ def test_every_request_needs_a_live_key_within_its_rate(with_key):
     assert front.send(MCP, body, MCP_HEADERS).status == 401
 
 
+def test_a_proxys_host_name_is_accepted(front):
+    reply = front.send(MCP, tool_call("search", query=BACKUPS), MCP_HEADERS | {"Host": "rag.example.com"})
+    assert reply.json["result"]["isError"] is False
+
+
+def test_malformed_messages_are_refused_and_not_logged(server, front):
+    bad_call = tool_call("search") | {"params": {"name": ["my secret"], "arguments": "my secret"}}
+    for body in (b"", b"{", b"[" * 50_000, {"method": "my secret"}, bad_call):
+        reply = front.send(MCP, body, MCP_HEADERS)
+        assert reply.status < 500 and reply.json["error"]
+    assert "my secret" not in server.log.read_text()
+
+
 def test_there_is_no_session_to_listen_to(front):
     assert front.send(MCP, headers=MCP_HEADERS).status == 405
 

@@ -74,12 +74,12 @@ async def _handle(route: Route, request: web.Request) -> web.StreamResponse:
     exchange = request[_EXCHANGE] = Exchange(request)
     if not route.keyed:
         return await _answer(exchange, route)
-    with observed(exchange, route.path):
+    with observed(exchange, route.template):
         return await _answer(exchange, route)
 
 
 async def _no_such_route(_: Exchange) -> web.Response:
-    known = ", ".join(f"{route.method} {route.path}" for route in ROUTES if route.summary)
+    known = ", ".join(f"{route.method} {route.template}" for route in ROUTES if route.summary)
     raise HttpError(404, "unknown_route", f"there is no such route; the gateway has {known}")
 
 

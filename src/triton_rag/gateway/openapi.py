@@ -11,8 +11,6 @@ from triton_rag.gateway.errors import error_shape
 from triton_rag.gateway.route import Route
 
 _REFERENCE = "#/components/schemas/"
-# One of a path's parameters, with aiohttp's optional pattern.
-_PARAMETER = re.compile(r"\{(\w+)[^}]*\}")
 
 
 def openapi_document(routes: list[Route]) -> dict[str, Any]:
@@ -20,7 +18,7 @@ def openapi_document(routes: list[Route]) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         if route.summary:
-            path = _PARAMETER.sub(r"{\1}", route.path)
+            path = route.template
             name = "_".join(re.findall(r"\w+", f"{route.method} {path}".lower()))
             paths.setdefault(path, {})[route.method.lower()] = {"operationId": name} | _operation(
                 route, schemas
@@ -85,7 +83,7 @@ def _operation(route: Route, schemas: _Schemas) -> dict[str, Any]:
 def _parameters(route: Route, schemas: _Schemas) -> list[dict[str, Any]]:
     in_path = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in _PARAMETER.findall(route.path)
+        for name in re.findall(r"\{(\w+)\}", route.template)
     ]
     return in_path + [
         {

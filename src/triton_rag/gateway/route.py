@@ -1,5 +1,6 @@
 """Declares an HTTP route. The router and `/openapi.json` are both built from these declarations."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -28,3 +29,8 @@ class Route:
     statuses: tuple[int, ...] = (200,)
     # A keyed route authenticates its caller, counts against the rate limit, and is logged and traced.
     keyed: bool = True
+
+    @property
+    def template(self) -> str:
+        """The path as people read it, with only the names of its parameters."""
+        return re.sub(r":[^}]*\}", "}", self.path)

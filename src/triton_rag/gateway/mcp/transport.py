@@ -3,6 +3,7 @@
 There are no sessions: each request brings its key, so a revocation applies at once and any replica will do.
 """
 
+import logging
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from triton_rag.gateway.exchange import Exchange, decode
 from triton_rag.gateway.mcp.server import tool_server
+
+# The SDK logs a malformed request with its content, which may hold a question.
+logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 async def answer(exchange: Exchange) -> web.Response:

@@ -1,16 +1,19 @@
 """Serves `/v1/embeddings` with the same encoder that embeds questions."""
 
 import base64
+import contextlib
 import struct
+from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import Outputs
+from triton_rag.client.call import text_rows
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError, unsupported
 from triton_rag.gateway.exchange import Exchange, json_response
+from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.route import Route
 from triton_rag.gateway.service import MAX_ROWS
 
@@ -48,12 +51,18 @@ async def embeddings(exchange: Exchange) -> web.Response:
         message = f"there is no such embedding model; use {encoder.model!r}, or a collection's name"
         raise HttpError(404, "model_not_found", message, "model")
     texts, tokens = _texts(request.input), 0
+    with _naming_input(0):
+        # A bad text is refused before any time is spent on the others.
+        read_questions("rag_embed", {"query": text_rows(texts)}, exchange.resources.pipeline)
+    priority = exchange.caller.priority(request.priority)
+    if request.priority is None and len(texts) > MAX_ROWS:
+        priority = _BULK_PRIORITY
     rows = MAX_ROWS if encoder.gpus else _CPU_ROWS
-    priority = _BULK_PRIORITY if request.priority is None and len(texts) > MAX_ROWS else request.priority
     data: list[Embedding] = []
     # Batches are sent one at a time, so that questions get their turn at the encoder.
     for start in range(0, len(texts), rows):
-        outputs = await _embed(exchange, texts[start : start + rows], start, priority)
+        with _naming_input(start):
+            outputs = await exchange.service.embed(texts[start : start + rows], priority)
         tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])
         for vector in outputs["embedding"]:
             data.append({"object": "embedding", "index": len(data), "embedding": _encoded(vector, request)})
@@ -71,11 +80,12 @@ def _texts(given: str | list[Any]) -> list[str]:
     return texts
 
 
-async def _embed(exchange: Exchange, texts: list[str], start: int, priority: int | None) -> Outputs:
+@contextlib.contextmanager
+def _naming_input(start: int) -> Iterator[None]:
+    """Rewords an error for the caller, who knows nothing of our batches or of a tensor named `query`."""
     try:
-        return await exchange.service.embed(texts, priority)
+        yield
     except InvalidRequest as error:
-        # The caller knows nothing of our batches, or of a tensor named `query`.
         problem = str(error).removeprefix(f"row {error.row}: ").replace("query", "the text", 1)
         raise InvalidRequest(f"input[{start + (error.row or 0)}]: {problem}") from None
 
