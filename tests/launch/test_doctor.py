@@ -34,6 +34,12 @@ def test_a_cpu_machine_passes_and_is_told_what_comes_next(doctor, machine):
     assert checks["engine"].startswith("ok: openvino-genai")
 
 
+def test_a_hosted_llm_is_tried(doctor):
+    hosted = {"engine": "openai", "model": "any", "base_url": f"http://127.0.0.1:{free_ports(1)[0]}/v1"}
+    assert doctor(llm=hosted)[0]["engine"].startswith(f"error: any at {hosted['base_url']}")
+    assert doctor(llm={"engine": "none"})[0]["engine"].startswith("ok: none")
+
+
 def test_every_fault_is_reported_at_once(doctor, machine):
     machine.plug_in()
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -24,6 +24,7 @@ from triton_rag.launch.planning.plan import plan_memory, used_gpus
 from triton_rag.launch.preparation import preparations
 from triton_rag.launch.triton_binary import find_triton, stub_environment
 from triton_rag.models.encoder import encoder_export, load_encoder
+from triton_rag.rag.generation.hosted.check import check_llm
 from triton_rag.rag.generation.template import load_templates
 from triton_rag.settings.pipeline import Pipeline
 
@@ -167,6 +168,8 @@ def _libraries(pipeline: Pipeline) -> str:
 
 def _engine(pipeline: Pipeline) -> str:
     settings, cards = pipeline.llm, visible_gpus()
+    if not settings.is_local:
+        return check_llm(settings)
     check_fitness(settings, cards)
     versions = library_versions(settings)
     if is_compiled(settings) and (folder := engine_folder(settings)) and folder.is_dir():
