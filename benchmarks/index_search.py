@@ -1,31 +1,29 @@
 """Load time, search time and recall of a large release, on synthetic clustered vectors.
 
-python benchmarks/index_search.py --passages 1000000
+python -m benchmarks.index_search --passages 1000000
 """
 
 import argparse
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tests.index.synthetic import passage, publish_synthetic
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.release import Release
 from triton_rag.index.search.approximate import choose_kind, recall
 from triton_rag.index.search.vectors import VectorSearch
 from triton_rag.index.storage.arrays import Vectors, map_vectors
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.manifest import BuildInputs, Manifest
-from triton_rag.ingest.assembly import assemble
-from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.index.storage.manifest import Manifest
+from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
-from triton_rag.types import Passage
 
 ENCODER = EncoderIdentity("synthetic", "0", 384)
 FILTERS = {
@@ -59,37 +57,17 @@ def blocks_about(topics: NDArray[np.int64]) -> Iterator[Vectors]:
 
 def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Manifest:
     topics = np.random.default_rng(1).integers(_TOPICS, size=count // _PASSAGES_IN_A_DOCUMENT)
-    with (
-        folder.writing(),
-        closing(ReleaseDraft(folder.new_scratch(), None)) as draft,
-        ProgressBars(True) as stages,
-    ):
-        for number, topic in enumerate(topics.tolist()):
-            text = f"A passage about topic{topic}."
-            passage = Passage(
-                doc_id=str(number),
-                title="",
-                heading="",
-                text=text,
-                start=0,
-                end=len(text),
-                page=None,
-                metadata={},
-            )
-            draft.add([passage] * _PASSAGES_IN_A_DOCUMENT, {}, {"shard": number % 100, "topic": topic})
-        manifest = assemble(
-            draft,
-            blocks_about(topics.repeat(_PASSAGES_IN_A_DOCUMENT)),
-            stages,
-            release_id=folder.next_id(),
-            collection=folder.name,
-            previous=None,
-            encoder=ENCODER,
-            inputs=BuildInputs((), "", choose_kind(settings, count), settings.min_recall),
+    documents = (
+        (
+            [passage(str(n), f"A passage about topic{topic}.")] * _PASSAGES_IN_A_DOCUMENT,
+            {"shard": n % 100, "topic": topic},
         )
-        folder.add(draft.folder, manifest.id)
-        folder.make_live(manifest.id)
-    return manifest
+        for n, topic in enumerate(topics.tolist())
+    )
+    inputs = BuildInputs((), "", choose_kind(settings, count), settings.min_recall)
+    with ProgressBars(True) as stages:
+        vectors = blocks_about(topics.repeat(_PASSAGES_IN_A_DOCUMENT))
+        return publish_synthetic(folder, documents, vectors, ENCODER, inputs, stages)
 
 
 def measure(release: Release, exact: VectorSearch) -> None:
@@ -128,7 +106,10 @@ def main() -> None:
         loaded = time.perf_counter()
         print(f"{manifest.index}: built in {built - started:.0f} s, loaded in {loaded - built:.1f} s")
         print(f"{sum(file.stat().st_size for file in folder.path.rglob('*')) / 1e6:.0f} MB on disk")
-        measure(release, VectorSearch(map_vectors(folder.release(manifest.id), ENCODER.dimensions), None))
+        measure(
+            release,
+            VectorSearch(map_vectors(folder.path / manifest.segments[0].path, manifest.passages), None),
+        )
 
 
 if __name__ == "__main__":

@@ -51,8 +51,7 @@ def masks(count: int) -> dict[str, Mask]:
 
 
 def build_tantivy(corpus: Iterator[str], folder: Path) -> Search:
-    write_keyword_index(folder, corpus)
-    index = KeywordIndex(folder)
+    index = KeywordIndex([write_keyword_index(folder, corpus)])
     return lambda text, mask: index.search(text, _HITS, mask)
 
 

@@ -12,7 +12,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -20,16 +19,14 @@ import aiohttp
 import numpy as np
 
 from tests.harness import Deployment, infer_body, scripted_llm
+from tests.index.synthetic import publish_synthetic
 from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.evaluation.speed.load import Load, Result
 from triton_rag.evaluation.speed.senders import RouteSender
 from triton_rag.evaluation.speed.workload import Questions
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.manifest import BuildInputs, Kind
-from triton_rag.ingest.assembly import assemble
-from triton_rag.ingest.draft import ReleaseDraft
-from triton_rag.ingest.progress import ProgressBars
+from triton_rag.index.storage.recipe import BuildInputs, Kind
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage
@@ -64,20 +61,11 @@ def build(
             yield sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     collection = CollectionFolder("default", folder / "home")
-    with collection.writing(), closing(ReleaseDraft(collection.new_scratch(), None)) as draft:
-        for first in range(0, count, PASSAGES_IN_A_DOCUMENT):
-            draft.add([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], {}, metadata())
-        names = {"release_id": collection.next_id(), "collection": collection.name, "previous": None}
-        manifest = assemble(
-            draft,
-            blocks(),
-            ProgressBars(),
-            encoder=identity,
-            inputs=BuildInputs((), "", kind, 0.95),
-            **names,
-        )
-        collection.add(draft.folder, manifest.id)
-        collection.make_live(manifest.id)
+    documents = (
+        ([passage(row) for row in range(first, first + PASSAGES_IN_A_DOCUMENT)], metadata())
+        for first in range(0, count, PASSAGES_IN_A_DOCUMENT)
+    )
+    publish_synthetic(collection, documents, blocks(), identity, BuildInputs((), "", kind, 0.95))
 
 
 async def search(session: aiohttp.ClientSession, question: str, due: float) -> Result:

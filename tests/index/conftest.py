@@ -1,11 +1,25 @@
 import json
+import shutil
+from contextlib import ExitStack, closing
+from unittest import mock
 
 import pytest
+from msgspec.structs import replace
 
 from triton_rag.index.catalog import Catalog
+from triton_rag.index.search.keywords import write_keyword_index
 from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.disk import checksum, write_stored
+from triton_rag.index.storage.format1 import Format1Manifest
+from triton_rag.index.storage.manifest import read_manifest
+from triton_rag.index.storage.sealing import seal_of
+from triton_rag.index.storage.store import Store
 from triton_rag.ingest import build
+from triton_rag.ingest.uploads import parser
+from triton_rag.ingest.uploads.model import Upload
+from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.types import searchable_text
 
 
 class Drive:
@@ -42,6 +56,30 @@ class Drive:
     def index(self, **options):
         return build.build_index(self.pipeline, self.collection, [self.path], **options)
 
+    def segment(self, release_id):
+        """Returns the folder of a release's first segment."""
+        return self.folder.path / read_manifest(self.folder.release(release_id)).segments[0].path
+
+    def turn_into_format_1(self):
+        """Rewrites the live release, which has one segment, as format 1 stored it."""
+        release = self.folder.release(self.folder.live_id())
+        new, segment = read_manifest(release), self.segment(release.name)
+        passages = map(Store(segment).passage, range(new.passages))
+        texts = [searchable_text(each.title, each.heading, each.text) for each in passages]
+        shutil.rmtree(release)
+        shutil.rmtree(segment / "keywords")
+        (segment / "manifest.json").unlink()
+        with mock.patch("secrets.randbits", return_value=0):
+            write_keyword_index(segment / "keywords", texts)
+        segment.rename(release)
+        files = {
+            str(file.relative_to(release)): checksum(file) for file in release.rglob("*") if file.is_file()
+        }
+        fields = {name: getattr(new, name, None) for name in Format1Manifest.__struct_fields__}
+        old = Format1Manifest(**fields | {"format": 1, "checksums": files})
+        write_stored(release / "manifest.json", replace(old, seal=seal_of(old)))
+        self.folder.pointer_file.write_text(json.dumps({"format": 1, "release": release.name}))
+
     def catalog(self, **options):
         return Catalog(self.pipeline.index, self.encoder.identity, None, **options)
 
@@ -73,3 +111,47 @@ def make_drive(tmp_path, encoder, monkeypatch):
 @pytest.fixture
 def drive(make_drive):
     return make_drive("default")
+
+
+class Uploader(DocumentService):
+    """Puts texts into the collection `default`."""
+
+    def put_text(self, doc_id, text, groups=(), collection="default", **metadata):
+        """`groups` are the caller's, and `label` is the document's."""
+        return self.put_texts({doc_id: text}, groups, collection, **metadata)[0]
+
+    def put_texts(self, texts, groups=(), collection="default", label=None, before_commit=None, **metadata):
+        metadata |= {} if label is None else {"groups": label}
+        with self.staging() as folder:
+            for number, text in enumerate(texts.values()):
+                (folder / str(number)).write_bytes(text if isinstance(text, bytes) else text.encode())
+            uploads = [Upload(doc_id, folder / str(number), metadata) for number, doc_id in enumerate(texts)]
+            return self.put(collection, uploads, groups, before_commit=before_commit)
+
+    def put_records(self, name, texts, groups=(), label=None, **labels):
+        metadata = {key: {"groups": value} for key, value in labels.items()}
+        records = (
+            {"_id": key, "text": text, "metadata": metadata.get(key, {})} for key, text in texts.items()
+        )
+        return self.put_text(name, "\n".join(map(json.dumps, records)), groups, label=label)
+
+    def ids(self, groups=None):
+        return [document.id for document in self.list_documents("default", groups, limit=1000).documents]
+
+    def bytes_of(self, doc_id, groups=()):
+        with self.original("default", doc_id, groups).stream as stream:
+            return stream.read()
+
+
+@pytest.fixture
+def make_uploader(encoder, monkeypatch):
+    monkeypatch.setattr(parser, "load_encoder", lambda _: encoder)
+    with ExitStack() as cleanup:
+        yield lambda home=None, **settings: cleanup.enter_context(
+            closing(Uploader(Pipeline.model_validate(settings), home))
+        )
+
+
+@pytest.fixture
+def uploader(make_uploader):
+    return make_uploader()

@@ -1,24 +1,20 @@
 """Needs faiss-gpu and a GPU, but no encoder or readers: it also runs with --noconftest."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import faiss
 import numpy as np
 import pytest
 
 from tests.index.searching import check_search, clustered
+from tests.index.synthetic import passage, publish_synthetic
 from triton_rag.errors import RagError
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.search import vectors as search
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.manifest import BuildInputs
-from triton_rag.ingest.assembly import assemble
-from triton_rag.ingest.draft import ReleaseDraft
-from triton_rag.ingest.progress import ProgressBars
+from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
-from triton_rag.types import Passage
 
 pytestmark = pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="FAISS sees no GPU")
 
@@ -26,20 +22,10 @@ ENCODER = EncoderIdentity("synthetic", "0", 32)
 
 
 def publish(vectors, kind, tags=None):
-    folder = CollectionFolder("default")
-    with folder.writing(), closing(ReleaseDraft(folder.new_scratch(), None)) as draft:
-        for n, tag in enumerate(tags or "a" * len(vectors)):
-            passage = Passage(
-                doc_id=str(n), title="", heading="", text="x", start=0, end=1, page=None, metadata={}
-            )
-            draft.add([passage], {}, {"tag": tag})
-        release_id = folder.next_id()
-        names = {"release_id": release_id, "collection": "default", "previous": None}
-        assemble(
-            draft, [vectors], ProgressBars(), encoder=ENCODER, inputs=BuildInputs((), "", kind, 0.95), **names
-        )
-        folder.add(draft.folder, release_id)
-        folder.make_live(release_id)
+    documents = (([passage(str(n), "x")], {"tag": tag}) for n, tag in enumerate(tags or "a" * len(vectors)))
+    publish_synthetic(
+        CollectionFolder("default"), documents, [vectors], ENCODER, BuildInputs((), "", kind, 0.95)
+    )
 
 
 def on_gpu():
@@ -61,7 +47,7 @@ def test_search_agrees_with_numpy_under_any_filter(kind, least_recall):
     vectors, clusters = clustered(6000, seed=1)
     publish(vectors, kind)
     release = on_gpu().get(None)
-    assert type(release._search._proposer._index).__name__.startswith("GpuIndex")
+    assert type(release._views[0].segment.search._proposer._index).__name__.startswith("GpuIndex")
     check_search(release.search_vectors, vectors, clusters, least_recall)
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.index.test_permissions import hold
 from triton_rag.errors import RagError
-from triton_rag.index.storage.history import roll_back
 from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.rollback import roll_back
 
 HR = "---\ngroups: [hr]\n---\n"
 

@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from triton_rag.documents import parsing
-from triton_rag.index.storage.manifest import MANIFEST_FILE, read_manifest, write_manifest
 from triton_rag.index.storage.store import STORE_FILE
 from triton_rag.ingest.purge import purge_document
 
@@ -24,14 +23,12 @@ def old_drive(drive, monkeypatch):
     drive.write("other.txt", "Lunch is at noon.")
     with monkeypatch.context() as patch:
         patch.setattr(parsing, "READER_VERSION", 2)
-        folder = drive.folder.release(drive.index().release)
+        folder = drive.segment(drive.index().release)
     with closing(sqlite3.connect(folder / STORE_FILE)) as db:
         db.executescript(
             "ALTER TABLE passages DROP gap; ALTER TABLE passages DROP continues; PRAGMA user_version = 0"
         )
-    manifest = read_manifest(folder)
-    (folder / MANIFEST_FILE).unlink()
-    write_manifest(folder, manifest)
+    drive.turn_into_format_1()
     return drive
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import label_of
-from triton_rag.index.storage.history import roll_back
+from triton_rag.ingest.rollback import roll_back
 
 
 def hold(*_):

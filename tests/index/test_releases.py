@@ -15,10 +15,11 @@ from triton_rag.cli.main import main
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.index.catalog import Catalog, check_servable, live_manifests
 from triton_rag.index.storage import collection
-from triton_rag.index.storage.history import list_releases, roll_back
+from triton_rag.index.storage.history import list_releases
 from triton_rag.index.storage.manifest import verify
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.rollback import roll_back
 from triton_rag.settings.index import IndexSettings
 
 
@@ -66,7 +67,7 @@ def test_rollback_never_returns_to_a_release_that_was_rolled_back(drive):
 
 def test_rollback_refuses_a_corrupt_release(drive):
     first, second = publish(drive, "First."), publish(drive, "Second.")
-    flip_a_bit(drive.folder.release(first) / "vectors.f32")
+    flip_a_bit(drive.segment(first) / "vectors.f32")
     with pytest.raises(RagError, match="corrupt"):
         roll_back(drive.folder)
     assert drive.folder.live_id() == second
@@ -74,8 +75,8 @@ def test_rollback_refuses_a_corrupt_release(drive):
 
 def test_damage_to_any_file_is_found(drive):
     drive.settings = {"index": {"kind": "hnsw"}}
-    folder = drive.folder.release(publish(drive, "Text."))
-    files = [file for file in folder.rglob("*") if file.is_file()]
+    folder = drive.folder.release(release_id := publish(drive, "Text."))
+    files = [file for file in (*folder.iterdir(), *drive.segment(release_id).rglob("*")) if file.is_file()]
     assert {"manifest.json", "index.faiss", "passages.sqlite", "meta.json"} <= {file.name for file in files}
     for file in files:
         flip_a_bit(file)
@@ -91,7 +92,7 @@ def test_damage_to_any_file_is_found(drive):
 
 @pytest.mark.parametrize("name", ["passages.sqlite", "../../live.json"])
 def test_indexing_again_mends_a_corrupt_collection(drive, name):
-    (drive.folder.release(publish(drive, "Text.")) / name).write_text("spoilt")
+    (drive.segment(publish(drive, "Text.")) / name).write_text("spoilt")
     assert build_index(drive.pipeline, "default", None).published
     assert drive.texts() == {"a": "Text."}
 
@@ -99,7 +100,7 @@ def test_indexing_again_mends_a_corrupt_collection(drive, name):
 def test_a_corrupt_release_is_logged_once_while_the_old_one_serves(drive, caplog):
     first = publish(drive, "First.")
     catalog = drive.catalog()
-    flip_a_bit(drive.folder.release(publish(drive, "Second.")) / "vectors.f32")
+    flip_a_bit(drive.segment(publish(drive, "Second.")) / "vectors.f32")
     catalog.refresh()
     catalog.refresh()
     assert catalog.get(None).id == first
@@ -123,8 +124,9 @@ def test_a_watching_catalog_takes_up_releases_rollbacks_and_collections(drive, m
 
 def test_a_request_gets_the_default_collection_or_the_only_one(make_drive):
     drive = make_drive("one")
-    with pytest.raises(RagError, match="no index"):
-        check_servable(drive.encoder.identity)
+    check_servable(drive.encoder.identity)
+    with pytest.raises(InvalidRequest, match="no index"):
+        drive.catalog().get(None)
     publish(drive, "One.")
     assert drive.catalog().get(None).collection == "one"
     publish(make_drive("two"), "Two.")
@@ -141,7 +143,7 @@ def test_another_encoder_or_a_newer_format_is_named_and_spares_other_collections
         with pytest.raises(RagError, match=r"MiniLM.* has other; run `triton-rag index"):
             refuse()
     newer = make_drive("newer")
-    (newer.folder.release(publish(newer, "Text.")) / "manifest.json").write_text('{"format": 2}')
+    (newer.folder.release(publish(newer, "Text.")) / "manifest.json").write_text('{"format": 3}')
     for refuse in (lambda: check_servable(encoder.identity), newer.live, newer.index):
         with pytest.raises(RagError, match="upgrade triton-rag"):
             refuse()
@@ -176,7 +178,7 @@ def test_purge_leaves_no_byte_in_any_release_or_cache(drive, home):
     with pytest.raises(RagError, match="held"):
         drive.index(gate=hold)
     oldest = drive.folder.release_ids()[-1]
-    flip_a_bit(drive.folder.release(oldest) / "documents.i32")
+    flip_a_bit(drive.segment(oldest) / "documents.i32")
     assert all(trace in stored() for trace in traces)
     running = drive.catalog()
 
@@ -255,7 +257,9 @@ def test_after_kill_9_the_live_release_is_whole_and_finished_embeddings_are_reus
     assert verify(drive.folder.release(drive.folder.live_id())).id == first
     finished = saved()
     assert drive.index().passages_embedded == 800 - finished
-    assert sorted(path.name for path in drive.folder.path.iterdir()) == ["live.json", "lock", "releases"]
+    left = {path.name for path in drive.folder.path.iterdir()}
+    assert left == {"live.json", "lock", "commit.lock", "releases", "segments"}
+    assert len(list((drive.folder.path / "segments").iterdir())) == 2
 
 
 def test_the_commands(drive, capsys):

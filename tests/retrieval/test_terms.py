@@ -39,12 +39,12 @@ TEXTS = [
     ],
 )
 def test_names_and_versions_are_found_as_written(tmp_path, query, row):
-    write_keyword_index(tmp_path, TEXTS)
-    assert KeywordIndex(tmp_path).search(query, 3)[0].row == row
+    part = write_keyword_index(tmp_path, TEXTS)
+    assert KeywordIndex([part]).search(query, 3)[0].row == row
 
 
 def test_an_index_is_searched_with_the_terms_that_wrote_it(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(keywords, "ANALYZER", "terms-1")
-        write_keyword_index(tmp_path, TEXTS)
-    assert {hit.row for hit in KeywordIndex(tmp_path).search("C++", 9)} == {0, 1, 2, 11}
+        part = write_keyword_index(tmp_path, TEXTS)
+    assert {hit.row for hit in KeywordIndex([part]).search("C++", 9)} == {0, 1, 2, 11}

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from tests.harness import free_ports, wait_for
-from tests.index.conftest import drive, make_drive  # noqa: F401
+from tests.index.conftest import drive, make_drive, make_uploader  # noqa: F401
 
 
 class ObjectStore:

@@ -19,10 +19,12 @@ from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.index.storage.arrays import map_vectors
 from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.manifest import verify
+from triton_rag.index.storage.segment import read_segment
 from triton_rag.index.storage.store import read_only_uri
 from triton_rag.ingest.cluster import tasks
-from triton_rag.ingest.embedding import Embedder
+from triton_rag.ingest.embedding import Embedder, StoredVectors
 from triton_rag.ingest.reading import Reader
 from triton_rag.settings.encoder import EncoderSettings
 
@@ -102,13 +104,21 @@ def write_corpus(drive):
 
 def contents(home):
     folder = CollectionFolder("default", home)
-    release = folder.release(folder.live_id())
-    manifest = verify(release)
+    manifest = verify(folder.release(folder.live_id()))
+    [release] = [folder.path / segment.path for segment in manifest.segments]
     with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
         rows = list(db.iterdump())
     # Tantivy names its files at random.
-    checksums = {name: value for name, value in manifest.checksums.items() if "keywords/" not in name}
-    return manifest.recipe, manifest.encoder, rows, checksums, map_vectors(release, 384).tobytes()
+    checksums = {
+        name: value for name, value in read_segment(release).checksums.items() if "keywords/" not in name
+    }
+    return (
+        manifest.recipe,
+        manifest.encoder,
+        rows,
+        checksums,
+        map_vectors(release, manifest.passages).tobytes(),
+    )
 
 
 @pytest.mark.cluster
@@ -147,7 +157,7 @@ def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):
     def all_at_once(blocks):
         return map(encoder.encode_passages, list(blocks))
 
-    with closing(Embedder(encoder, tmp_path, None)) as embedder:
+    with closing(Embedder(encoder, tmp_path, StoredVectors(Contents(tmp_path, ())))) as embedder:
         vectors = np.concatenate(list(embedder.vectors(texts, all_at_once)))
     assert embedder.embedded == 7
     assert np.array_equal(vectors, encoder.encode_passages(list("0123456"))[np.arange(600) % 7])

@@ -14,9 +14,9 @@ from triton_rag.index.sharing.follower import Follower
 from triton_rag.index.sharing.store import SharedStore
 from triton_rag.index.sharing.writer import SharedCollection
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.history import roll_back
 from triton_rag.ingest import build
 from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.rollback import roll_back
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.index import IndexSettings
@@ -80,7 +80,8 @@ def test_index_rollback_and_purge_reach_a_replica_from_any_machine(any_fleet, tm
     assert holders(b"quokka", tmp_path / "replica")
     replaced = purge_document(fleet.on("laptop"), "b").replaced
     assert fleet.served() == {"a": "Old."}
-    assert fleet.store.release_ids("default") == set(replaced.values())
+    assert set(fleet.store.state("default").release_ids) == set(replaced.values())
+    assert fleet.store.parts("default") == fleet.store.state("default").parts
     assert not holders(b"quokka", tmp_path / "replica", tmp_path / "mount", tmp_path / "laptop")
 
 
@@ -94,7 +95,7 @@ def test_of_two_writers_one_has_to_run_again(any_fleet):
     with pytest.raises(RagError, match="run it again"):
         fleet.index({"a": "Three.", "b": "Two."}, gate=purge_meanwhile)
     assert fleet.served() == {"a": "One."}
-    assert len(fleet.store.release_ids("default")) == 1
+    assert len(fleet.store.parts("default")) == 2
     assert fleet.index({"a": "Three."}).published and fleet.served() == {"a": "Three."}
 
 
@@ -131,9 +132,11 @@ def test_a_folder_that_vanishes_stops_writers_but_no_replica(fleet, mount, leave
         fleet.index({"a": "Two."}, gate=unmount)
     assert fleet.served() == {"a": "One."} and fleet.follower.is_behind
     assert fleet.start_replica("replica") == live
-    for refused in (lambda: fleet.index({"a": "Two."}), lambda: fleet.start_replica("new")):
+    with pytest.raises(RagError, match="mounted"):
+        fleet.index({"a": "Two."})
+    if not leaves_mount_point:
         with pytest.raises(RagError, match="mounted"):
-            refused()
+            fleet.start_replica("new")
     (fleet.root / "away").rename(mount)
     assert fleet.index({"a": "Two."}).passages_embedded == 0
     assert fleet.served() == {"a": "Two."} and not fleet.follower.is_behind
@@ -142,8 +145,9 @@ def test_a_folder_that_vanishes_stops_writers_but_no_replica(fleet, mount, leave
 def test_a_corrupt_release_is_not_taken_up_but_its_permissions_are(fleet, mount):
     fleet.index({"a": "One.", "b": "Two."})
     fleet.served()
-    spoilt = fleet.index({"a": "Three.", "b": "Two."}, labels={"b": {"groups": "hr"}}).release
-    (mount / "releases/default" / spoilt / "vectors.f32").write_bytes(b"")
+    fleet.index({"a": "Three.", "b": "Two."}, labels={"b": {"groups": "hr"}})
+    [spoilt] = fleet.store.state("default").releases[0].segments
+    (mount / spoilt.replace("/", "/default/") / "vectors.f32").write_bytes(b"")
     assert fleet.served() == {"a": "One."} and "corrupt" in fleet.follower.problem
     roll_back(fleet.on("laptop"))
     assert fleet.served() == {"a": "One."} and fleet.follower.problem is None

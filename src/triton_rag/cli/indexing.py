@@ -25,6 +25,7 @@ def register(subcommands: Subcommands) -> None:
     index.add_argument(
         "--gate", type=Path, metavar="QUESTIONS", help="hold back a release that does worse on these"
     )
+    index.add_argument("--compact", action="store_true", help="merge all segments, dropping deleted text")
     index.add_argument("--ray", metavar="ADDRESS", help="parse and embed on the Ray cluster at HOST:PORT")
     releases = add_command(subcommands, "releases", _releases, "List the releases of the index")
     releases.add_argument("--collection", metavar="C", help="default: all of them")
@@ -55,6 +56,7 @@ def _index(arguments: argparse.Namespace) -> None:
         collection,
         arguments.paths,
         force=arguments.force,
+        compact=arguments.compact,
         gate=gate,
         show_progress=True,
         shared=shared,
@@ -125,9 +127,9 @@ def _print_releases(rows: list[dict[str, Any]]) -> None:
 
 
 def _rollback(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.storage.history import roll_back
+    from triton_rag.ingest.rollback import roll_back
 
-    live = roll_back(_existing(arguments))
+    live = roll_back(_existing(arguments), load_pipeline(arguments.pipeline))
     if arguments.json:
         print_json({"collection": live.collection, "release": live.id})
     else:
@@ -148,7 +150,8 @@ def _purge(arguments: argparse.Namespace) -> None:
     for release_id in summary.deleted:
         print(f"Release {release_id} was corrupt, and is deleted")
     print(_one_line(f"{summary.document} is erased from collection {summary.collection}."))
-    print("Remove it from the sources too, or the next `triton-rag index` adds it again.")
+    if summary.replaced:
+        print("Remove it from the sources too, or the next `triton-rag index` adds it again.")
 
 
 def _shared_store(pipeline: Pipeline) -> "SharedStore | None":
@@ -160,7 +163,7 @@ def _shared_store(pipeline: Pipeline) -> "SharedStore | None":
 def _names(shared: "SharedStore | None") -> list[str]:
     from triton_rag.index.storage.collection import collection_folders
 
-    return sorted({*collection_folders(), *(shared.state_numbers() if shared else ())})
+    return sorted({*collection_folders(), *(shared.collections() if shared else ())})
 
 
 def _existing(arguments: argparse.Namespace) -> "CollectionFolder":

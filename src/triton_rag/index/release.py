@@ -1,86 +1,89 @@
-"""An open release. It holds its files, so it keeps working after its folder is pruned."""
+"""An open release, with the uploads. It holds its files, so it keeps working after their folders are gone."""
 
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.index.access.fields import Fields
-from triton_rag.index.access.filters import parse_filter
-from triton_rag.index.access.permissions import PermissionLedger
-from triton_rag.index.access.visibility import Visibility
+from triton_rag.index.access.filters import Filter, parse_filter
+from triton_rag.index.open_segment import SegmentView
 from triton_rag.index.outline import Outline
-from triton_rag.index.search.approximate import read_index
-from triton_rag.index.search.gpu import GpuProposer
 from triton_rag.index.search.keywords import KeywordIndex
-from triton_rag.index.search.vectors import CpuProposer, Proposer, VectorSearch
-from triton_rag.index.storage.arrays import Vectors, map_vectors
-from triton_rag.index.storage.manifest import verify
-from triton_rag.index.storage.store import Store
-from triton_rag.settings.index import IndexSettings
+from triton_rag.index.storage.arrays import Vectors
+from triton_rag.index.storage.manifest import Manifest
 from triton_rag.types import Hit, Passage
-
-KEYWORDS_FOLDER = "keywords"
-_WARM_UP_DEPTH = 100
 
 
 class Release:
-    """Safe to use from several threads."""
+    """Safe to use from several threads. Rows run through all segments, and a deleted one is never found."""
 
-    def __init__(
-        self, folder: Path, settings: IndexSettings, ledger: PermissionLedger, gpu: int | None = None
-    ) -> None:
-        self.manifest = verify(folder)
-        self.id, self.collection = self.manifest.id, self.manifest.collection
-        self._settings = settings
-        self._store = Store(folder)
-        self.outline = Outline(self._store)
-        self._fields = Fields(self._store, self.manifest.documents)
-        self._keywords = KeywordIndex(folder / KEYWORDS_FOLDER)
-        self._vectors = map_vectors(folder, self.manifest.encoder.dimensions)
-        self._search = VectorSearch(self._vectors, self._proposer(folder, gpu))
-        if gpu is not None:
-            # CUDA loads each kernel on first use, which must not fall to the first request.
-            self._search.search(self._vectors[:1], _WARM_UP_DEPTH, None)
-        self.bind(ledger)
-
-    def bind(self, ledger: PermissionLedger) -> None:
-        """From now on, a caller also has to satisfy these permissions."""
-        self._visibility = Visibility(self._store, self._fields, ledger, self._settings.unlabelled_groups)
+    def __init__(self, manifest: Manifest, views: Sequence[SegmentView], keywords: KeywordIndex) -> None:
+        self.manifest, self.id, self.collection = manifest, manifest.id, manifest.collection
+        self._views, self._keywords = views, keywords
+        self._starts = [0, *accumulate(len(view.segment.vectors) for view in views)]
+        stores, deleted = [view.segment.store for view in views], [view.deleted for view in views]
+        self.outline = Outline(stores, self._starts, deleted)
+        self._any_deleted = any(deleted)
 
     def allowed_rows(
         self, filter: dict[str, Any], groups: Collection[str] | None
     ) -> NDArray[np.bool_] | None:
         """None is every row. `groups=None` skips permissions, and is only for evaluation."""
-        return self._visibility.allowed_rows(parse_filter(filter), groups)
+        return self._allowed_rows(parse_filter(filter), groups)
 
     def search_vectors(self, vectors: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
         """For each query, best first: k allowed rows, or all of them if there are fewer."""
-        return self._search.search(vectors, k, allowed)
+        allowed = self._or_undeleted(allowed)
+        found = []
+        for view, start, stop in zip(self._views, self._starts, self._starts[1:], strict=False):
+            mask = None if allowed is None or allowed[start:stop].all() else allowed[start:stop]
+            results = view.segment.search.search(vectors, k, mask)
+            found.append(
+                [[Hit(start + row, score) for row, score in hits] for hits in results] if start else results
+            )
+        if len(found) == 1:
+            return found[0]
+        merged = (chain.from_iterable(results[query] for results in found) for query in range(len(vectors)))
+        return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in merged]
 
     def search_keywords(self, text: str, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
-        return self._keywords.search(text, k, allowed)
+        return self._keywords.search(text, k, self._or_undeleted(allowed))
 
     def search_similar_words(
         self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None
     ) -> list[Hit]:
-        return self._keywords.search_similar(word, edits, k, allowed)
+        return self._keywords.search_similar(word, edits, k, self._or_undeleted(allowed))
 
     def terms(self, text: str) -> list[str]:
         """Returns the stems by which the keyword index knows this text."""
         return self._keywords.terms(text)
 
     def vectors(self, rows: Sequence[int]) -> Vectors:
-        return self._vectors[np.asarray(rows, np.int64)]
+        wanted = np.asarray(rows, np.int64)
+        positions = np.searchsorted(self._starts, wanted, "right") - 1
+        vectors = np.empty((len(wanted), self.manifest.encoder.dimensions), np.float32)
+        for position in set(positions.tolist()):
+            here = positions == position
+            vectors[here] = self._views[position].segment.vectors[wanted[here] - self._starts[position]]
+        return vectors
 
     def passages(self, rows: Iterable[int]) -> list[Passage]:
-        return [self._store.passage(int(row)) for row in rows]
+        located = ((row, *self.outline.locate(row)) for row in map(int, rows))
+        return [store.passage(row - start) for row, store, start in located]
 
-    def _proposer(self, folder: Path, gpu: int | None) -> Proposer | None:
-        if gpu is not None and self.manifest.passages:
-            return GpuProposer(folder, self.manifest, self._vectors, gpu)
-        if self.manifest.index.kind == "flat":
+    def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
+        masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]
+        if all(mask is None for mask in masks):
             return None
-        return CpuProposer(read_index(folder), self.manifest.index)
+        if len(masks) == 1:
+            return masks[0]
+        rows = np.ones(self._starts[-1], np.bool_)
+        for mask, start in zip(masks, self._starts, strict=False):
+            if mask is not None:
+                rows[start : start + len(mask)] = mask
+        return rows
+
+    def _or_undeleted(self, allowed: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+        return self._allowed_rows((), None) if allowed is None and self._any_deleted else allowed

@@ -1,53 +1,52 @@
-"""Turns a draft and its vectors into a whole release."""
+"""Turns a draft and its vectors into a whole segment."""
 
-import time
+import secrets
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from triton_rag.index.access.fields import write_fields
-from triton_rag.index.release import KEYWORDS_FOLDER
 from triton_rag.index.search.approximate import write_index
-from triton_rag.index.search.keywords import write_keyword_index
+from triton_rag.index.search.keywords import KEYWORDS_FOLDER, write_keyword_index
 from triton_rag.index.storage.arrays import Vectors, map_vectors, write_vectors
-from triton_rag.index.storage.manifest import BuildInputs, Manifest, write_manifest
-from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.index.storage.recipe import Kind
+from triton_rag.index.storage.segment import Segment, seal_segment
+from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.progress import ProgressBars
-from triton_rag.models.encoder import EncoderIdentity
+
+
+class SegmentPlan(NamedTuple):
+    # SOURCES or UPLOADS.
+    place: str
+    reading: str
+    kind: Kind
+    min_recall: float
 
 
 def assemble(
-    draft: ReleaseDraft,
-    vectors: Iterable[Vectors],
-    stages: ProgressBars,
-    *,
-    release_id: str,
-    collection: str,
-    previous: int | None,
-    encoder: EncoderIdentity,
-    inputs: BuildInputs,
-    created: float | None = None,
-) -> Manifest:
-    folder, total = draft.folder, draft.passages
+    draft: SegmentDraft, vectors: Iterable[Vectors], plan: SegmentPlan, stages: ProgressBars | None = None
+) -> Segment:
+    """Finishes a draft that has documents. The caller moves its folder to the segment's path."""
+    folder, total, stages = draft.folder, draft.passages, stages or ProgressBars()
     write_vectors(folder, _counted(vectors, stages, total))
-    texts = (text for _, text in draft.texts())
-    write_keyword_index(folder / KEYWORDS_FOLDER, stages.counting("Indexing words", texts, total))
+    texts = stages.counting("Indexing words", (text for _, text in draft.texts()), total)
+    keywords = write_keyword_index(folder / KEYWORDS_FOLDER, texts)
     write_fields(folder, draft.db)
     draft.finish()
-    stored = map_vectors(folder, encoder.dimensions)
-    tuning = write_index(
-        folder, stored, inputs.kind, inputs.min_recall, stages.begin("Indexing vectors", total)
-    )
-    manifest = Manifest(
-        id=release_id,
-        collection=collection,
-        created=created or time.time(),
-        previous=previous,
+    advance = stages.begin("Indexing vectors", total)
+    tuning = write_index(folder, map_vectors(folder, total), plan.kind, plan.min_recall, advance)
+    return Segment(
+        path=new_segment_path(plan.place),
+        seal=seal_segment(folder, keywords.first_key),
+        reading=plan.reading,
+        index=tuning,
+        rows=total,
         documents=draft.documents,
         passages=total,
-        encoder=encoder,
-        recipe=inputs,
-        index=tuning,
     )
-    return write_manifest(folder, manifest)
+
+
+def new_segment_path(place: str) -> str:
+    return f"{place}/{secrets.token_hex(8)}"
 
 
 def _counted(vectors: Iterable[Vectors], stages: ProgressBars, total: int) -> Iterator[Vectors]:

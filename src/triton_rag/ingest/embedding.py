@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from triton_rag.index.storage.arrays import Vectors, blocks, map_vectors
-from triton_rag.index.storage.store import Store
+from triton_rag.index.storage.contents import Contents
 from triton_rag.models.encoder import Encoder
 
 # Turns blocks of texts into blocks of vectors, in order. It may read several blocks ahead.
@@ -24,23 +24,30 @@ class _Block(NamedTuple):
     new: list[bytes]
 
 
-class ReleasedVectors:
-    """Looks up a release's vectors by the digest of their text."""
+class StoredVectors:
+    """Looks up the vectors of some segments by the digest of their text."""
 
-    def __init__(self, store: Store, dimensions: int) -> None:
-        self._store, self._vectors = store, map_vectors(store.folder, dimensions)
+    def __init__(self, contents: Contents) -> None:
+        pairs = sorted(zip(contents.segments, contents.stores, strict=True), key=lambda pair: -pair[0].rows)
+        self._segments = [(store, map_vectors(store.folder, segment.rows)) for segment, store in pairs]
 
     def find(self, digest: bytes) -> Vectors | None:
-        found = self._store.query("SELECT row FROM passages WHERE digest = ? LIMIT 1", [digest])
-        return self._vectors[found[0][0]] if found else None
+        for store, vectors in self._segments:
+            if found := store.query("SELECT row FROM passages WHERE digest = ? LIMIT 1", [digest]):
+                return vectors[found[0][0]]
+        return None
+
+    def get_all(self, digests: Sequence[bytes]) -> Vectors:
+        """Returns the vectors of passages that these segments are known to hold."""
+        return np.array([self.find(digest) for digest in digests], np.float32)
 
 
 class Embedder:
     """Embeds passages and saves the vectors as it goes, so that an interrupted build loses none."""
 
-    def __init__(self, encoder: Encoder, folder: Path, released: ReleasedVectors | None) -> None:
+    def __init__(self, encoder: Encoder, folder: Path, stored: StoredVectors) -> None:
         self.embedded = 0
-        self._encoder, self._released = encoder, released
+        self._encoder, self._stored = encoder, stored
         folder.mkdir(exist_ok=True)
         self._saved = sqlite3.connect(folder / f"v1-{encoder.identity.fingerprint}.sqlite")
         self._saved.executescript(
@@ -78,7 +85,7 @@ class Embedder:
             yield list(new.values())
 
     def _find(self, digest: bytes) -> Vectors | None:
-        if self._released and (vector := self._released.find(digest)) is not None:
+        if (vector := self._stored.find(digest)) is not None:
             return vector
         found = self._saved.execute("SELECT vector FROM vectors WHERE digest = ?", [digest]).fetchone()
         return np.frombuffer(found[0], "<f4") if found else None

@@ -1,4 +1,4 @@
-"""Fills a draft with what the sources hold now, reading only the files that the base release lacks."""
+"""Fills a draft with whatever in the sources differs from the base release."""
 
 import os
 from collections.abc import Iterator
@@ -20,9 +20,11 @@ from triton_rag.index.access.permissions import (
     version_key,
     with_label,
 )
+from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import checksum
+from triton_rag.index.storage.segment import Segment
 from triton_rag.index.storage.store import DocumentRecord, FileRecord
-from triton_rag.ingest.draft import ReleaseDraft, encode
+from triton_rag.ingest.draft import SegmentDraft, encode, with_metadata
 from triton_rag.ingest.modified import restore_modified
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
@@ -38,14 +40,15 @@ class _Examined(NamedTuple):
 
 
 class Mirror:
-    """Copies unchanged files from the base release into a draft, and reads the others.
+    """Leaves untouched files in the base release, copies those with the same bytes, and reads the others.
 
     `same_reading` is false if the readers or their settings have changed, so that every file is read again.
     """
 
     def __init__(
         self,
-        draft: ReleaseDraft,
+        draft: SegmentDraft,
+        base: Contents,
         reader: Reader,
         ledger: PermissionLedger,
         unlabelled_groups: Label,
@@ -56,13 +59,20 @@ class Mirror:
         self.files_read = 0
         self._draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
         self._unlabelled_groups = unlabelled_groups
-        self._paths: set[Path] = set()
+        self._base = base
+        self._base_files = list(base.files())
+        # Reversed, so that of a file's two entries the first one counts.
+        self._earlier_files = {(file.path, file.id): file for file in reversed(self._base_files)}
+        # By segment and number: the base's files that stay where they are, and those that lost an id.
+        self._in_place: set[tuple[int, int]] = set()
+        self._outranked_files: set[tuple[int, int]] = set()
+        self._paths: set[bytes] = set()
         self._unseen: list[tuple[SourceFile, list[DocumentRecord]]] = []
         self._file_problems: list[Problem] = []
         self._outranked = False
 
     def fill(self, found: Scan, stages: ProgressBars) -> None:
-        self._paths = {file.path for file in found.files}
+        self._paths = {os.fsencode(file.path) for file in found.files}
         self.problems += found.problems
         count = len(found.files)
         examined = [self._examine(file) for file in stages.counting("Checking files", found.files, count)]
@@ -76,7 +86,15 @@ class Mirror:
         for file, documents in self._unseen:
             self._keep_unseen(file, documents)
         self._keep_unreached(found)
-        restore_modified(self._draft)
+        restore_modified(self._draft, self._base)
+
+    def kept_segments(self) -> tuple[Segment, ...]:
+        """Returns the base's segments, with all that the draft replaces or leaves out marked as deleted."""
+        gone = (file for file in self._base_files if not self._stays(file))
+        return self._base.without(document for file in gone for document in self._base.documents(file))
+
+    def _stays(self, earlier: FileRecord) -> bool:
+        return (earlier.segment, earlier.number) in self._in_place
 
     def _examine(self, file: SourceFile) -> _Examined:
         earlier = self._earlier(file) if self._same_reading else None
@@ -93,31 +111,35 @@ class Mirror:
         return _Examined(file, None, None, unchanged=False)
 
     def _earlier(self, file: SourceFile) -> FileRecord | None:
-        return self._draft.base.file(os.fsencode(file.path), file.id) if self._draft.base else None
+        return self._earlier_files.get((os.fsencode(file.path), file.id))
 
     def _earlier_documents(self, file: SourceFile) -> Iterator[DocumentRecord]:
         """Yields the file's documents in the base release, even if its folder is now mounted elsewhere."""
-        namesakes = self._draft.base.files_with_id(file.id) if self._draft.base else []
+        namesakes = self._base.files_with_id(file.id)
         # A file with the same id that is still at its own path is a different file.
         in_place = [earlier for earlier in namesakes if _path(earlier) == file.path]
-        for earlier in in_place or [other for other in namesakes if _path(other) not in self._paths]:
-            yield from self._documents(earlier)
-
-    def _documents(self, earlier: FileRecord) -> Iterator[DocumentRecord]:
-        assert self._draft.base is not None
-        return self._draft.base.documents(earlier)
+        for earlier in in_place or [other for other in namesakes if other.path not in self._paths]:
+            yield from self._base.documents(earlier)
 
     def _is_missing(self, document: DocumentRecord) -> bool:
-        return self._draft.owner(document.key) is None
+        return self._draft.owner(document.key) is None and not self._stays(self._base.file_of(document))
 
     def _reuse(self, entry: _Examined) -> None:
         earlier = self._earlier(entry.file)
         assert earlier is not None
-        self._file_problems = msgspec.json.decode(earlier.problems, type=list[Problem])
-        for document in self._documents(earlier):
+        problems = msgspec.json.decode(earlier.problems, type=list[Problem])
+        place = earlier.segment, earlier.number
+        untouched = (earlier.stamp, earlier.metadata) == (entry.stamp, encode(entry.file.metadata))
+        # A file that is among the sources twice comes here again, and then its ids are duplicates.
+        if untouched and place not in self._outranked_files and place not in self._in_place:
+            self._in_place.add(place)
+            self.problems += problems
+            return
+        self._file_problems = problems
+        for document in self._base.documents(earlier):
             if self._claim(document.id, entry.file):
                 own = msgspec.json.decode(document.own_metadata)
-                self._draft.copy(document, own, merge_metadata(entry.file, own))
+                self._draft.copy(self._base, with_metadata(document, own, merge_metadata(entry.file, own)))
         self._end_file(entry)
 
     def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem]) -> None:
@@ -166,19 +188,19 @@ class Mirror:
 
     def _keep_unreached(self, found: Scan) -> None:
         """Keeps the earlier documents of a folder that cannot be listed, or that is behind a broken link."""
-        if not (self._draft.base and found.problems):
+        if not found.problems:
             return
         names = {problem.id for problem in found.problems}
         folders = tuple(name for name in names if name.endswith("/"))
-        below = (each for each in self._draft.base.files() if each.id in names or each.id.startswith(folders))
-        for earlier in [each for each in below if not self._draft.has_file(each)]:
+        below = (each for each in self._base_files if each.id in names or each.id.startswith(folders))
+        for earlier in [each for each in below if not (self._stays(each) or self._draft.has_file(each))]:
             metadata = msgspec.json.decode(earlier.metadata)
             # A nearer sidecar may be out of reach too, so those above can only take access away.
             for name, groups in found.groups_above.items():
                 if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
                     metadata[GROUPS] = [group for group in metadata.get(GROUPS, groups) if group in groups]
             file = SourceFile(_path(earlier), earlier.id, 0, 0, metadata)
-            for document in self._documents(earlier):
+            for document in self._base.documents(earlier):
                 self._keep(document, file, {})
             self._end_file(_Examined(file, None, None, unchanged=False))
 
@@ -200,21 +222,34 @@ class Mirror:
             label_of(metadata),
             *(entries[key].label for key in keys if key in entries),
         ]
-        self._draft.copy(document, own, with_label(metadata, intersect(labels, self._unlabelled_groups)))
+        narrowest = with_label(metadata, intersect(labels, self._unlabelled_groups))
+        self._draft.copy(self._base, with_metadata(document, own, narrowest))
         return True
 
     def _claim(self, doc_id: str, file: SourceFile) -> bool:
         """Returns whether the id is still free. If not, reports the duplicate."""
-        owner = self._draft.owner(document_key(doc_id))
-        if owner is None:
+        owner = self._draft.owner(key := document_key(doc_id))
+        if owner == self._draft.files:
+            first = "an earlier record"
+        elif path := self._holder_in_place(key) if owner is None else self._draft.file_path(owner):
+            self._outranked, first = True, _printable(path)
+        else:
             return True
-        first = "an earlier record"
-        if owner != self._draft.files:
-            self._outranked = True
-            first = _printable(self._draft.file_path(owner))
         cause = f"duplicate id in {_printable(os.fsencode(file.path))}; the one from {first} is indexed"
         self._file_problems.append(Problem(doc_id, cause))
         return False
+
+    def _holder_in_place(self, key: str) -> bytes | None:
+        """Returns the path of the file that stays in the base with this document.
+
+        If the document's file comes later, it loses the document, and so cannot stay.
+        """
+        if (document := self._base.document(key)) is None:
+            return None
+        if (place := (document.segment, document.file)) in self._in_place:
+            return self._base.file_of(document).path
+        self._outranked_files.add(place)
+        return None
 
     def _end_file(self, entry: _Examined) -> None:
         file = entry.file

@@ -3,22 +3,23 @@
 import msgspec
 
 from triton_rag.documents.metadata import MODIFIED
-from triton_rag.ingest.draft import ReleaseDraft, encode
+from triton_rag.index.storage.contents import Contents
+from triton_rag.ingest.draft import SegmentDraft, encode
 
-_SAME_CONTENT_OTHER_METADATA = """
-SELECT d.number, d.metadata, b.metadata, d.own_metadata, df.metadata, bf.metadata
-FROM main.documents d JOIN base.documents b USING (key)
-JOIN main.files df ON df.number = d.file JOIN base.files bf ON bf.number = b.file
-WHERE d.digest = b.digest AND d.own_metadata = b.own_metadata AND d.metadata != b.metadata
+_DRAFTED = """
+SELECT d.number, key, digest, own_metadata, d.metadata, f.metadata
+FROM documents d CROSS JOIN files f ON f.number = d.file
 """
 
 
-def restore_modified(draft: ReleaseDraft) -> None:
+def restore_modified(draft: SegmentDraft, base: Contents) -> None:
     """Without this, a touch or a fresh checkout would count as a change to every document."""
-    if draft.base is None:
-        return
-    for number, *encoded in draft.db.execute(_SAME_CONTENT_OTHER_METADATA):
-        metadata, earlier, *from_the_user = map(msgspec.json.decode, encoded)
+    for number, key, content, own, metadata, of_file in draft.db.execute(_DRAFTED) if base.segments else ():
+        old = base.document(key)
+        if old is None or (old.digest, old.own_metadata) != (content, own) or old.metadata == metadata:
+            continue
+        earlier = msgspec.json.decode(old.metadata)
+        from_the_user = map(msgspec.json.decode, (own, of_file, base.file_of(old).metadata))
         if MODIFIED in earlier and not any(MODIFIED in given for given in from_the_user):
-            restored = encode(metadata | {MODIFIED: earlier[MODIFIED]})
-            draft.db.execute("UPDATE main.documents SET metadata = ? WHERE number = ?", [restored, number])
+            restored = encode(msgspec.json.decode(metadata) | {MODIFIED: earlier[MODIFIED]})
+            draft.db.execute("UPDATE documents SET metadata = ? WHERE number = ?", [restored, number])

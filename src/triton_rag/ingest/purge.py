@@ -1,26 +1,34 @@
-"""Erases a document. Releases never change, so each one that holds it is replaced by one that does not."""
+"""Erases a document. Segments never change, so each one that stores it is replaced by one that does not."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
-import msgspec
+from msgspec.structs import replace
 
 from triton_rag.errors import RagError
+from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.access.permissions import NOBODY, PermissionLedger, document_key, read_ledger
-from triton_rag.index.storage.arrays import Vectors, map_vectors
 from triton_rag.index.storage.collection import CollectionFolder, release_number
+from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import Corrupt, digest
 from triton_rag.index.storage.manifest import Manifest, verify
-from triton_rag.index.storage.store import MARKS, DocumentRecord, Store
-from triton_rag.ingest.assembly import assemble
-from triton_rag.ingest.draft import ReleaseDraft, encode
-from triton_rag.ingest.progress import ProgressBars
+from triton_rag.index.storage.pointer import Pointer
+from triton_rag.index.storage.segment import SOURCES, Segment
+from triton_rag.ingest.assembly import SegmentPlan
+from triton_rag.ingest.merging import merge
+from triton_rag.ingest.sources.copies import forget_fetched
+from triton_rag.ingest.uploads.compaction import compaction_paused, merge_uploads
+from triton_rag.ingest.uploads.workspace import remove_abandoned
+from triton_rag.settings.index import IndexSettings
 
-_BLOCK = 16_384
 _COPIES_IN_A_WARNING = 10
-_MARKS = MARKS.format("main")
+# What shows that a document is the same under another id. A new name may change the title and so the
+# digest, but not the checksum of a file that is one document.
+_MARKS = """
+SELECT key, id, digest AS mark FROM documents UNION ALL
+SELECT key, d.id, checksum FROM documents d JOIN files f ON f.number = d.file
+WHERE d.id = f.id AND checksum IS NOT NULL
+"""
 _log = logging.getLogger(__name__)
 
 
@@ -34,107 +42,131 @@ class PurgeSummary:
     deleted: list[str] = field(default_factory=list)
     # Other ids with the same content, such as a moved file's old id. They are not purged.
     copies: list[str] = field(default_factory=list)
+    # Whether an upload with this id was stored, even one that had been deleted.
+    uploaded: bool = False
+    # How many entries of the question log were erased.
+    logged_questions: int = 0
 
 
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
-    """Erases a document from every release. If it is interrupted, running it again finishes the work."""
+    """Erases a document from a collection. If it is interrupted, running it again finishes the work."""
     key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
+    questions = QuestionLog(folder.path.parent.parent)
+    summary.logged_questions = questions.erase_document(folder.name, doc_id)
     with folder.writing():
-        holding, summary.deleted = _survey(folder, key)
-        # A build that was killed or held back may have embedded it.
-        folder.forget_embeddings()
-        if not holding and not summary.deleted:
+        releases, summary.deleted = _survey(folder)
+        holding = [manifest for manifest in releases if _storing(folder, manifest.segments, key)]
+        summary.uploaded = bool(folder.reading(lambda: _storing(folder, folder.uploads().segments, key)))
+        if found := bool(holding or summary.deleted or summary.uploaded):
+            summary.copies = folder.reading(lambda: _copies(folder, releases, key))
+            _hide(folder, key, summary.uploaded)
+        # A build, a write or a merge that was cut short may have left it behind.
+        with compaction_paused(folder):
+            folder.reading(lambda: _erase_upload(folder, key))
+            folder.forget_embeddings()
+            forget_fetched(folder, doc_id)
+            remove_abandoned(folder.path.parent)
+        if not found and not summary.logged_questions:
             raise RagError(
-                f"no release of collection {folder.name!r} holds a document {doc_id!r}; "
+                f"no release of collection {folder.name!r} holds a document {doc_id!r}, and no upload; "
                 "give its `doc_id` as `triton-rag search` shows it"
             )
-        summary.copies = _copies(folder, key, summary.deleted)
-        if summary.copies:
-            _log.warning(
-                "The same content stays under %d other id(s), such as %s; run `triton-rag purge` on each",
-                len(summary.copies),
-                ", ".join(map(repr, summary.copies[:_COPIES_IN_A_WARNING])),
-            )
-        # This hides it from running servers at once.
-        folder.write_ledger(PermissionLedger(read_ledger(folder.permissions).documents | {key: NOBODY}))
-        for manifest, document in holding:
-            summary.replaced[manifest.id] = _replace(folder, manifest, document)
+        rewritten: dict[Segment, tuple[Segment, ...]] = {}
+        for manifest in holding:
+            summary.replaced[manifest.id] = _replace(folder, manifest, key, rewritten)
         for release_id in summary.deleted:
             folder.remove(release_id)
+    summary.logged_questions += questions.erase_document(folder.name, doc_id)
+    if summary.copies:
+        _log.warning(
+            "The same content stays under %d other id(s), such as %s; run `triton-rag purge` on each",
+            len(summary.copies),
+            ", ".join(map(repr, summary.copies[:_COPIES_IN_A_WARNING])),
+        )
     return summary
 
 
-def _survey(folder: CollectionFolder, key: str) -> tuple[list[tuple[Manifest, DocumentRecord]], list[str]]:
-    holding, corrupt = [], []
+def _survey(folder: CollectionFolder) -> tuple[list[Manifest], list[str]]:
+    """Returns the releases that are whole, and the ids of those that are corrupt."""
+    whole, corrupt = [], []
     live_id = folder.live_id()
     for release_id in folder.release_ids():
         try:
-            manifest = verify(folder.release(release_id))
+            whole.append(verify(folder.release(release_id)))
         except Corrupt:
             if release_id == live_id:
                 raise
             corrupt.append(release_id)
-            continue
-        with closing(Store(folder.release(release_id))) as store:
-            if document := store.document(key):
-                holding.append((manifest, document))
-    return holding, corrupt
+    return whole, corrupt
 
 
-def _copies(folder: CollectionFolder, key: str, corrupt: list[str]) -> list[str]:
-    with ExitStack() as cleanup:
-        whole = [release_id for release_id in folder.release_ids() if release_id not in corrupt]
-        stores = [cleanup.enter_context(closing(Store(folder.release(each)))) for each in whole]
+def _storing(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) -> list[Segment]:
+    with Contents(folder.path, segments) as contents:
+        return contents.segments_storing(key)
+
+
+def _without(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) -> tuple[Segment, ...]:
+    with Contents(folder.path, segments) as contents:
+        return contents.without(filter(None, [contents.document(key)]))
+
+
+def _copies(folder: CollectionFolder, releases: list[Manifest], key: str) -> list[str]:
+    segments = [*folder.uploads().segments, *(segment for each in releases for segment in each.segments)]
+    with Contents(folder.path, list({segment.seal: segment for segment in segments}.values())) as contents:
         own = f"SELECT mark FROM ({_MARKS}) WHERE key = ?"
-        marks = {mark for store in stores for (mark,) in store.query(own, [key])}
+        marks = {mark for store in contents.stores for (mark,) in store.query(own, [key])}
         others = f"SELECT id FROM ({_MARKS}) WHERE mark = ? AND key != ?"
-        return sorted(
-            {name for store in stores for mark in marks for (name,) in store.query(others, [mark, key])}
+        found = (store.query(others, [mark, key]) for store in contents.stores for mark in marks)
+        return sorted({name for rows in found for (name,) in rows})
+
+
+def _hide(folder: CollectionFolder, key: str, is_uploaded: bool) -> None:
+    """Hides the document from running servers at once."""
+
+    def delete(pointer: Pointer | None) -> Pointer:
+        assert pointer is not None
+        segments = _without(folder, pointer.uploads.segments, key)
+        return replace(
+            pointer,
+            uploads=replace(pointer.uploads, segments=segments, removals=pointer.uploads.removals + 1),
         )
 
+    folder.write_ledger(PermissionLedger(read_ledger(folder.permissions).documents | {key: NOBODY}))
+    if is_uploaded:
+        folder.commit(delete)
 
-def _replace(folder: CollectionFolder, old: Manifest, document: DocumentRecord) -> str:
+
+def _erase_upload(folder: CollectionFolder, key: str) -> None:
+    # This also removes a segment that a killed write left behind.
+    with folder.committing():
+        segments = folder.uploads().segments
+    for segment in _storing(folder, segments, key):
+        merge_uploads(folder, [segment], IndexSettings(kind=segment.index.kind))
+
+
+def _replace(
+    folder: CollectionFolder, old: Manifest, key: str, rewritten: dict[Segment, tuple[Segment, ...]]
+) -> str:
     # The replacement keeps the old number, and so its place in the history. Its suffix is not random, so that
     # a second run finds it.
-    new_id = f"{release_number(old.id):06}-{digest(f'{old.id} {document.key}'.encode()).hex()[:8]}"
+    new_id = f"{release_number(old.id):06}-{digest(f'{old.id} {key}'.encode()).hex()[:8]}"
     if not folder.release(new_id).exists():
-        with (
-            closing(Store(folder.release(old.id))) as store,
-            closing(ReleaseDraft(folder.new_scratch(), store)) as draft,
-        ):
-            _copy_without(document, store, draft)
-            assemble(
-                draft,
-                _vectors_without(document, map_vectors(store.folder, old.encoder.dimensions)),
-                ProgressBars(),
-                release_id=new_id,
-                collection=old.collection,
-                previous=old.previous,
-                encoder=old.encoder,
-                inputs=old.recipe,
-                created=old.created,
-            )
-        folder.add(draft.folder, new_id)
+        for segment in set(_storing(folder, old.segments, key)) - rewritten.keys():
+            rewritten[segment] = _rewrite(folder, segment, key, old.recipe.min_recall)
+        segments = tuple(each for segment in old.segments for each in rewritten.get(segment, [segment]))
+        folder.add_release(replace(old, id=new_id, segments=segments))
     if folder.live_id() == old.id:
         folder.make_live(new_id)
     folder.remove(old.id)
     return new_id
 
 
-def _copy_without(purged: DocumentRecord, store: Store, draft: ReleaseDraft) -> None:
-    for file in store.files():
-        before = draft.documents
-        for document in store.documents(file):
-            if document.number != purged.number:
-                own, metadata = map(msgspec.json.decode, (document.own_metadata, document.metadata))
-                draft.copy(document, own, metadata)
-        if file.number != purged.file:
-            draft.end_file(file)
-        elif draft.documents > before:
-            draft.end_file(file._replace(checksum=None, problems=encode([])))
-
-
-def _vectors_without(purged: DocumentRecord, vectors: Vectors) -> Iterator[Vectors]:
-    for part in (vectors[: purged.first_row], vectors[purged.first_row + purged.row_count :]):
-        for start in range(0, len(part), _BLOCK):
-            yield part[start : start + _BLOCK]
+def _rewrite(folder: CollectionFolder, segment: Segment, key: str, min_recall: float) -> tuple[Segment, ...]:
+    """Returns the segment's replacement, or nothing if it has no other document."""
+    if not (remaining := _without(folder, (segment,), key)):
+        return ()
+    plan = SegmentPlan(SOURCES, segment.reading, segment.index.kind, min_recall)
+    with Contents(folder.path, remaining) as contents:
+        written = merge(contents, built := folder.new_scratch(), plan)
+    folder.add(built, written.path)
+    return (written,)

@@ -1,11 +1,11 @@
-"""Updates the permission ledger from a draft release.
+"""Updates the permission ledger from the contents that a build is about to publish.
 
-Revocations apply at once, and new grants only when the draft is live.
+Revocations apply at once, and new grants only when the new release is live.
 """
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -19,63 +19,61 @@ from triton_rag.index.access.permissions import (
     version_key,
 )
 from triton_rag.index.storage.collection import CollectionFolder
+from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.manifest import verify
-from triton_rag.index.storage.store import MARKS, read_only_uri
-from triton_rag.ingest.draft import ReleaseDraft
+from triton_rag.index.storage.manifest import read_manifest, verify
+from triton_rag.ingest.comparing import compared
 
-_RELABELLED = """
-SELECT key, new.access FROM draft.documents new JOIN main.documents old USING (key)
-WHERE new.access != old.access
+_RELABELLED = "SELECT key, new.access FROM new JOIN old USING (key) WHERE new.access != old.access"
+# What shows that a document is the same under another id. A new name may change the title and so the
+# digest, but not the checksum of a file that is one document.
+_MARKS = """
+SELECT key, digest, access, digest AS mark FROM {0} UNION ALL
+SELECT key, digest, access, checksum FROM {0} WHERE checksum IS NOT NULL
 """
 # Moving a file to a closed folder takes access away too, but changes the document's id.
 _MOVED = f"""
 WITH arrived AS MATERIALIZED (
-    SELECT DISTINCT mark, access FROM ({MARKS.format("draft")})
-    WHERE key NOT IN (SELECT key FROM main.documents)
+    SELECT DISTINCT mark, access FROM ({_MARKS.format("new")}) WHERE key NOT IN (SELECT key FROM old)
 ), gone AS MATERIALIZED (
-    SELECT * FROM ({MARKS.format("main")}) old
-    WHERE NOT EXISTS (SELECT 1 FROM draft.documents new WHERE new.key = old.key AND new.digest = old.digest)
+    SELECT * FROM ({_MARKS.format("old")}) marked
+    WHERE NOT EXISTS (SELECT 1 FROM new WHERE new.key = marked.key AND new.digest = marked.digest)
 )
-SELECT key, digest, key IN (SELECT key FROM draft.documents), arrived.access
+SELECT key, digest, key IN (SELECT key FROM new), arrived.access
 FROM gone JOIN arrived USING (mark) WHERE arrived.access != gone.access
 """
-_REWRITTEN = """
-SELECT key, old.digest FROM draft.documents new JOIN main.documents old USING (key)
-WHERE new.digest != old.digest
-"""
+_REWRITTEN = "SELECT key, old.digest FROM new JOIN old USING (key) WHERE new.digest != old.digest"
 _decode = msgspec.json.Decoder(Access).decode
 
 
 def narrowed(
-    ledger: PermissionLedger, folder: CollectionFolder, draft: ReleaseDraft, unlabelled_groups: Label
+    ledger: PermissionLedger, folder: CollectionFolder, new: Contents, unlabelled_groups: Label
 ) -> PermissionLedger:
-    """Returns the ledger with the draft's revocations applied, but not its new grants."""
-    draft.db.commit()
+    """Returns the ledger with the new contents' revocations applied, but not their grants."""
     entries = dict(ledger.documents)
-    for key, digest, id_in_use, access in _in_each_release(_MOVED, folder, draft):
+    for key, digest, id_in_use, access in _in_each_release(_MOVED, folder, new):
         _limit(entries, version_key(key, digest) if id_in_use else key, _decode(access), unlabelled_groups)
-    for key, access in _in_each_release(_RELABELLED, folder, draft):
+    for key, access in _in_each_release(_RELABELLED, folder, new):
         _limit(entries, key, _decode(access), unlabelled_groups)
-    for key, _, newest in _in_draft(ledger, draft):
+    for key, _, newest in _with_entries(ledger, new):
         _limit(entries, key, newest, unlabelled_groups)
     return PermissionLedger(entries)
 
 
 def widened(
-    ledger: PermissionLedger, folder: CollectionFolder, draft: ReleaseDraft, unlabelled_groups: Label
+    ledger: PermissionLedger, folder: CollectionFolder, new: Contents, unlabelled_groups: Label
 ) -> PermissionLedger:
-    """Returns the ledger with the draft's grants applied.
+    """Returns the ledger with the new contents' grants applied.
 
     Earlier texts under the same ids keep their limits.
     """
     entries = dict(ledger.documents)
     lifted = {}
-    for key, digest, newest in _in_draft(ledger, draft):
+    for key, digest, newest in _with_entries(ledger, new):
         entries.pop(version_key(key, digest), None)
         if key in entries and entries[key].label != newest.label:
             lifted[key], entries[key] = entries[key], newest
-    for key, digest in _in_each_release(_REWRITTEN, folder, draft) if lifted else ():
+    for key, digest in _in_each_release(_REWRITTEN, folder, new) if lifted else ():
         if key in lifted:
             _limit(entries, version_key(key, digest), lifted[key], unlabelled_groups)
     return PermissionLedger(entries)
@@ -86,22 +84,19 @@ def _limit(entries: dict[str, Access], entry: str, newest: Access, unlabelled_gr
     entries[entry] = Access(label, newest.own_label)
 
 
-def _in_draft(ledger: PermissionLedger, draft: ReleaseDraft) -> Iterator[tuple[str, bytes, Access]]:
-    """Yields the key, digest and access of each document in the draft that the ledger has an entry for."""
+def _with_entries(ledger: PermissionLedger, new: Contents) -> Iterator[tuple[str, bytes, Access]]:
+    """Yields the key, digest and access of each new document that the ledger has an entry for."""
     for key in dict.fromkeys(split_key(entry)[0] for entry in ledger.documents):
-        for digest, access in draft.db.execute(
-            "SELECT digest, access FROM main.documents WHERE key = ?", [key]
-        ):
-            yield key, digest, _decode(access)
+        if document := new.document(key):
+            yield key, document.digest, _decode(document.access)
 
 
-def _in_each_release(sql: str, folder: CollectionFolder, draft: ReleaseDraft) -> Iterator[Any]:
+def _in_each_release(sql: str, folder: CollectionFolder, new: Contents) -> Iterator[Any]:
     for release in map(folder.release, folder.release_ids()):
         try:
-            with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
-                db.execute("ATTACH ? AS draft", [read_only_uri(draft.folder)])
+            with compared(folder.path, read_manifest(release).segments, new.segments) as db:
                 yield from db.execute(sql)
-        except sqlite3.DatabaseError:
+        except (Corrupt, sqlite3.DatabaseError):
             # A corrupt release is never served, so it can be skipped. An intact one must not be.
             with suppress(Corrupt):
                 verify(release)

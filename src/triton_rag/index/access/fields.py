@@ -43,7 +43,7 @@ def write_fields(folder: Path, db: sqlite3.Connection) -> None:
 
 
 class Fields:
-    """A release's index of metadata. The masks that it returns have one entry for each document."""
+    """A segment's index of metadata. The masks that it returns have one entry for each document."""
 
     def __init__(self, store: Store, documents: int) -> None:
         self._store, self._documents = store, documents

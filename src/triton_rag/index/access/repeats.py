@@ -18,7 +18,7 @@ from triton_rag.documents.formats import extension
 from triton_rag.documents.quotations import MAIL_TYPES, is_quoted, sentences, thread_of
 from triton_rag.index.storage.arrays import map_array
 
-# Pairs of a quoted passage's row and a document with an earlier copy. A release with none has no file.
+# Pairs of a quoted passage's row and a document with an earlier copy. A segment with none has no file.
 _REPEATS_FILE = "repeats.i32"
 # A caller who can see none of these gets the quotation, which at worst is a duplicate.
 _MAX_COPIES = 8

@@ -1,4 +1,4 @@
-"""Chooses, builds and tunes a release's FAISS index."""
+"""Chooses, builds and tunes a segment's FAISS index."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,8 @@ import numpy as np
 from triton_rag.errors import RagError
 from triton_rag.index.search.vectors import CpuProposer, Rows, VectorSearch
 from triton_rag.index.storage.arrays import Vectors
-from triton_rag.index.storage.manifest import Kind, Tuning
+from triton_rag.index.storage.recipe import Kind, Tuning
+from triton_rag.index.storage.segment import SMALL_ROWS
 from triton_rag.settings.index import IndexSettings
 from triton_rag.types import Hit
 
@@ -34,6 +35,11 @@ def choose_kind(settings: IndexSettings, passages: int) -> Kind:
     if passages <= (GPU_FLAT_UP_TO if settings.gpus else FLAT_UP_TO):
         return "flat"
     return "hnsw" if passages <= HNSW_UP_TO and not settings.gpus else "ivf"
+
+
+def choose_added_kind(settings: IndexSettings, passages: int) -> Kind:
+    """Returns the kind for a segment that holds uploads, or a change to a release."""
+    return "flat" if passages <= SMALL_ROWS else choose_kind(settings, passages)
 
 
 def write_index(

@@ -1,4 +1,4 @@
-"""Searches a release on a GPU."""
+"""Searches a segment on a GPU."""
 
 import math
 import threading
@@ -11,7 +11,7 @@ from triton_rag.errors import RagError
 from triton_rag.index.search.approximate import read_index
 from triton_rag.index.search.vectors import Rows
 from triton_rag.index.storage.arrays import Vectors
-from triton_rag.index.storage.manifest import Manifest
+from triton_rag.index.storage.recipe import Tuning
 
 # The limit for k and nprobe. FAISS allows 2048, but above 512 its IVF kernel aborts the process on an H200.
 _MAX_SELECTED = 512
@@ -30,14 +30,14 @@ def require_gpu(gpu: int) -> None:
 
 
 class GpuProposer:
-    def __init__(self, folder: Path, manifest: Manifest, vectors: Vectors, gpu: int) -> None:
-        if manifest.index.kind == "hnsw":
+    def __init__(self, collection: str, folder: Path, tuning: Tuning, vectors: Vectors, gpu: int) -> None:
+        if tuning.kind == "hnsw":
             raise RagError(
-                f"collection {manifest.collection!r} has an HNSW index, which FAISS cannot run on a GPU; "
-                f"run `triton-rag index --collection {manifest.collection}` with this pipeline"
+                f"collection {collection!r} has an HNSW index, which FAISS cannot run on a GPU; "
+                f"run `triton-rag index --collection {collection}` with this pipeline"
             )
-        self._tuning = manifest.index
-        # FAISS's GPU resources serve one thread at a time. Each release has its own, so that one can load
+        self._tuning = tuning
+        # FAISS's GPU resources serve one thread at a time. Each segment has its own, so that one can load
         # while another is searched.
         self._lock = threading.Lock()
         try:
@@ -47,7 +47,7 @@ class GpuProposer:
             self._index = self._ivf(folder, gpu) if self._tuning.kind == "ivf" else self._flat(vectors, gpu)
         except RuntimeError as error:
             raise RagError(
-                f"FAISS cannot load collection {manifest.collection!r} on GPU {gpu}: {error}. "
+                f"FAISS cannot load collection {collection!r} on GPU {gpu}: {error}. "
                 "Free some of its memory, or remove index.gpus."
             ) from None
 

@@ -1,9 +1,11 @@
 """BM25 over a release's passages, by tantivy."""
 
 import json
+import secrets
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import tantivy
@@ -14,10 +16,17 @@ from triton_rag.errors import RagError
 from triton_rag.index.search.terms import ANALYZER, SPELLINGS
 from triton_rag.types import Hit
 
+KEYWORDS_FOLDER = "keywords"
+
 # Rows are also indexed in blocks, so that a filter on a whole folder needs few terms.
 _BLOCK_ROWS = 256
 # One term in a filter costs about as much as fetching this many hits.
 _SIEVED_HITS_A_TERM = 8
+# Where few rows are left out, as after some deletions, a few more hits are nearly always enough.
+_NEARLY_ALL = 1.1
+# A key has this many bits for the row, and random ones above them.
+_ROW_BITS = 28
+_META_FILE = "meta.json"
 _MAX_QUERY_TERMS = 256
 _WRITER_BYTES = 64_000_000
 
@@ -25,50 +34,66 @@ _WRITER_BYTES = 64_000_000
 _QUESTION_WORDS = ["what", "which", "when", "where", "why", "how", "do", "does", "did"]
 
 
-def write_keyword_index(folder: Path, texts: Iterable[str]) -> None:
-    """Indexes the texts as rows 0, 1, 2…, in bounded memory."""
+class KeywordPart(NamedTuple):
+    """One segment's keyword index."""
+
+    folder: Path
+    first_key: int
+    rows: int
+
+
+def write_keyword_index(folder: Path, texts: Iterable[str]) -> KeywordPart:
+    """Indexes the texts under consecutive keys, in bounded memory."""
+    first_key = secrets.randbits(62 - _ROW_BITS) << _ROW_BITS
     folder.mkdir(parents=True, exist_ok=True)
     try:
         index = tantivy.Index(_schema(ANALYZER), str(folder), reuse=False)
         index.register_tokenizer(ANALYZER, _analyzer())
         writer = index.writer(_WRITER_BYTES, num_threads=1)
-        for row, text in enumerate(texts):
+        rows = 0
+        for text in texts:
             document = tantivy.Document()
             document.add_text("text", SPELLINGS[ANALYZER](text))
-            document.add_integer("row", row)
-            document.add_integer("block", row // _BLOCK_ROWS)
+            document.add_integer("row", first_key + rows)
+            document.add_integer("block", (first_key + rows) // _BLOCK_ROWS)
             writer.add_document(document)
+            rows += 1
         writer.commit()
         writer.wait_merging_threads()
     except ValueError as error:
         raise RagError(f"cannot write the keyword index in {folder}: {error}") from error
     for lock in folder.glob(".tantivy-*.lock"):
         lock.unlink()
+    return KeywordPart(folder, first_key, rows)
 
 
 class KeywordIndex:
-    """An open keyword index. It maps its files, so it keeps working after its folder is deleted."""
+    """Searches several parts as one index, so that BM25's statistics span them. Their rows follow each other.
 
-    def __init__(self, folder: Path) -> None:
-        # Tantivy creates a lock file wherever it opens an index, and a release must stay untouched.
+    It maps its files, so it keeps working after their folders are deleted.
+    """
+
+    def __init__(self, parts: Sequence[KeywordPart]) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *(part.rows for part in parts)])
+        # Tantivy creates a lock file wherever it opens an index, and a segment must stay untouched.
         with tempfile.TemporaryDirectory(
             prefix="triton-rag-keywords-", ignore_cleanup_errors=True
         ) as scratch:
-            Path(links := f"{scratch}/links").mkdir()
-            for file in folder.absolute().iterdir():
-                Path(links, file.name).symlink_to(file)
+            (links := Path(scratch, "links")).mkdir()
             try:
-                analyzer = _stored_analyzer(folder)
-                self._spell_out = SPELLINGS[analyzer]
-                index = tantivy.Index(_schema(analyzer), links, reuse=True)
-            except FileNotFoundError:
-                raise RagError(f"{folder} holds no keyword index; index again") from None
-            except (ValueError, LookupError) as error:
-                raise RagError(f"cannot open the keyword index in {folder} ({error}); index again") from None
+                metas = [json.loads((part.folder / _META_FILE).read_bytes()) for part in parts]
+                self._spellings = [SPELLINGS[name] for name in dict.fromkeys(map(_analyzer_name, metas))]
+                index = _joined(links, parts, metas) if parts else tantivy.Index(_schema(ANALYZER))
+            except (FileNotFoundError, ValueError, LookupError) as error:
+                raise RagError(f"cannot open the keyword index ({error}); index again") from None
             index.config_reader("manual")
             self._schema, self._searcher = index.schema, index.searcher()
             # The watcher of tantivy's first reader may still be about to make that lock file.
-            Path(links).rename(f"{links}-done")
+            links.rename(f"{links}-done")
+        # For each of tantivy's own segments, what turns its keys into rows.
+        shifts = [start - part.first_key for start, part in zip(self._starts, parts, strict=False)]
+        self._shifts = np.repeat(np.array(shifts, np.int64), [len(meta["segments"]) for meta in metas])
         self._analyzer = _analyzer()
 
     def search(self, text: str, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Hit]:
@@ -87,7 +112,8 @@ class KeywordIndex:
         )
 
     def terms(self, text: str) -> list[str]:
-        return list(dict.fromkeys(self._analyzer.analyze(self._spell_out(text))))
+        found = (term for spell_out in self._spellings for term in self._analyzer.analyze(spell_out(text)))
+        return list(dict.fromkeys(found))
 
     def _search(self, query: Query, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         if allowed is None:
@@ -95,19 +121,39 @@ class KeywordIndex:
         if not (count := int(np.count_nonzero(allowed))):
             return []
         # Search wide and sieve, if that is cheaper than handing the filter to tantivy and finds enough.
-        blocks, rows = _blocks_and_rows(allowed)
-        width = 2 * k * len(allowed) // count
-        if width <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows)):
-            found = self._best(query, width)
-            kept = found[allowed[found["row"]]]
-            if len(kept) >= k or len(found) < width:
-                return _hits(kept[:k])
+        rarity = len(allowed) / count
+        if rarity < _NEARLY_ALL and (hits := self._sieved(query, k, k + k // 4 + 8, allowed)) is not None:
+            return hits
+        blocks, rows = self._blocks_and_rows(allowed)
+        width = int(2 * k * rarity)
+        cheap = width <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows))
+        if cheap and (hits := self._sieved(query, k, width, allowed)) is not None:
+            return hits
         members = [
             Query.term_set_query(self._schema, "block", blocks.tolist()),
             Query.term_set_query(self._schema, "row", rows.tolist()),
         ]
         only = Query.const_score_query(_any_of(members), 0.0)
-        return _hits(self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k))
+        found = self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k)
+        # Keys are random, so permissions do not rest on two parts never sharing one.
+        return _hits(found[allowed[found["row"]]])
+
+    def _sieved(self, query: Query, k: int, width: int, allowed: NDArray[np.bool_]) -> list[Hit] | None:
+        """Returns None if the best `width` rows hold too few allowed ones."""
+        found = self._best(query, width)
+        kept = found[allowed[found["row"]]]
+        return _hits(kept[:k]) if len(kept) >= k or len(found) < width else None
+
+    def _blocks_and_rows(self, allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Returns the keys of the blocks that are allowed whole, and of the allowed rows outside them."""
+        blocks, rows = [], []
+        for part, mask in zip(self._parts, np.split(allowed, self._starts[1:-1]), strict=True):
+            table = np.pad(mask, (0, -len(mask) % _BLOCK_ROWS)).reshape(-1, _BLOCK_ROWS)
+            whole = table.all(axis=1)
+            table[whole] = False
+            blocks.append(np.flatnonzero(whole) + part.first_key // _BLOCK_ROWS)
+            rows.append(np.flatnonzero(table) + part.first_key)
+        return np.concatenate(blocks), np.concatenate(rows)
 
     def _any_term(self, text: str) -> Query:
         terms = self.terms(text)
@@ -121,6 +167,7 @@ class KeywordIndex:
         found = self._searcher.search(query, limit, count=False).hits if limit else []
         best = np.empty(len(found), [("row", np.int64), ("score", np.float32)])
         best["row"] = self._searcher.fast_field_values("row", [address for _, address in found])
+        best["row"] += self._shifts[[address.segment_ord for _, address in found]]
         best["score"] = [score for score, _ in found]
         return best
 
@@ -129,22 +176,24 @@ def _hits(found: NDArray[np.void]) -> list[Hit]:
     return [Hit(row, score) for row, score in found.tolist()]
 
 
-def _blocks_and_rows(allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The blocks that are allowed whole, and the allowed rows outside them."""
-    table = np.pad(allowed, (0, -len(allowed) % _BLOCK_ROWS)).reshape(-1, _BLOCK_ROWS)
-    whole = table.all(axis=1)
-    table[whole] = False
-    return np.flatnonzero(whole), np.flatnonzero(table)
+def _joined(links: Path, parts: Sequence[KeywordPart], metas: list[dict[str, Any]]) -> tantivy.Index:
+    """Opens one index over links to the files of all parts."""
+    for part in parts:
+        for file in part.folder.absolute().iterdir():
+            if file.suffix != ".json":
+                (links / file.name).symlink_to(file)
+    segments = [segment for meta in metas for segment in meta["segments"]]
+    (links / _META_FILE).write_text(json.dumps(metas[0] | {"segments": segments}))
+    return tantivy.Index.open(str(links))
 
 
 def _any_of(queries: list[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 
 
-def _stored_analyzer(folder: Path) -> str:
+def _analyzer_name(meta: dict[str, Any]) -> str:
     """The analyzer's name is kept in the schema, and serves as the version of the terms."""
-    text_field = json.loads((folder / "meta.json").read_bytes())["schema"][0]
-    return text_field["options"]["indexing"]["tokenizer"]
+    return meta["schema"][0]["options"]["indexing"]["tokenizer"]
 
 
 def _schema(analyzer: str) -> tantivy.Schema:

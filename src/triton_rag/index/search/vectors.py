@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.index.storage.arrays import Vectors
-from triton_rag.index.storage.manifest import Tuning
+from triton_rag.index.storage.recipe import Tuning
 from triton_rag.types import Hit
 
 Rows = NDArray[np.int64]

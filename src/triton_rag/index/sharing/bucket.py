@@ -16,8 +16,8 @@ _PARTS = 5000
 
 class Bucket:
     def __init__(self, url: str) -> None:
-        with _as_os_errors():
-            self._store = S3Store.from_url(
+        with as_os_errors():
+            self.store = S3Store.from_url(
                 url,
                 client_options={
                     # A large file may take hours, so only a stall is a failure.
@@ -30,28 +30,28 @@ class Bucket:
             )
 
     def names(self, folder: str) -> list[str]:
-        with _as_os_errors():
-            return [file["path"].removeprefix(f"{folder}/") for file in self._store.list(folder).collect()]
+        with as_os_errors():
+            return [file["path"].removeprefix(f"{folder}/") for file in self.store.list(folder).collect()]
 
     def download(self, name: str, target: Path) -> None:
-        with _as_os_errors(), target.open("wb") as stream:
-            stream.writelines(self._store.get(name).stream())
+        with as_os_errors(), target.open("wb") as stream:
+            stream.writelines(self.store.get(name).stream())
 
     def upload(self, source: Path, name: str) -> None:
-        with _as_os_errors():
-            self._store.put(name, source, chunk_size=max(_PART_BYTES, source.stat().st_size // _PARTS))
+        with as_os_errors():
+            self.store.put(name, source, chunk_size=max(_PART_BYTES, source.stat().st_size // _PARTS))
 
     def create(self, source: Path, name: str) -> None:
-        with _as_os_errors():
-            self._store.put(name, source, mode="create")
+        with as_os_errors():
+            self.store.put(name, source, mode="create")
 
     def delete(self, names: Sequence[str]) -> None:
-        with _as_os_errors():
-            self._store.delete(names)
+        with as_os_errors():
+            self.store.delete(names)
 
 
 @contextmanager
-def _as_os_errors() -> Iterator[None]:
+def as_os_errors() -> Iterator[None]:
     try:
         yield
     except AlreadyExistsError:

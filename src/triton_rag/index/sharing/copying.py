@@ -1,13 +1,19 @@
-"""Brings a collection's folder in line with the shared store. The caller holds the folder's lock."""
+"""Brings a collection's folder in line with the shared store.
+
+Releases are copied under the folder's build lock, and everything else under its commit lock.
+"""
 
 from contextlib import suppress
 
 from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import NOBODY, PermissionLedger, read_ledger
-from triton_rag.index.sharing.store import SharedStore, State
+from triton_rag.index.sharing.state import SharedRelease, State
+from triton_rag.index.sharing.store import SharedStore
 from triton_rag.index.storage.collection import CollectionFolder, Origin
-from triton_rag.index.storage.disk import Corrupt, write_stored
+from triton_rag.index.storage.disk import Corrupt, remove_tree, write_stored
 from triton_rag.index.storage.manifest import verify
+from triton_rag.index.storage.pointer import Pointer, Uploads
+from triton_rag.index.storage.segment import verify_segment
 
 
 class NameTaken(RagError):
@@ -24,7 +30,15 @@ def require_replaceable(folder: CollectionFolder, store: SharedStore, state: Sta
 
 
 def mark_as_copy(folder: CollectionFolder, store: SharedStore) -> None:
-    write_stored(folder.origin, Origin(store.location))
+    if folder.copied_from() != store.location:
+        write_stored(folder.origin, Origin(store.location))
+
+
+def drop_if_deleted(folder: CollectionFolder, store: SharedStore, state: State) -> None:
+    """Erases the copy of a collection that was deleted, even if another has its name by now."""
+    pointer = folder.pointer_if_known() if folder.copied_from() == store.location else None
+    if pointer and (not state.releases or state.uploads.collection_id != pointer.uploads.collection_id):
+        folder.erase()
 
 
 def copy_permissions(folder: CollectionFolder, state: State) -> None:
@@ -38,15 +52,41 @@ def copy_permissions(folder: CollectionFolder, state: State) -> None:
         folder.forget_embeddings()
 
 
-def copy_release(folder: CollectionFolder, store: SharedStore, release_id: str) -> None:
-    """Downloads a release, unless an intact copy is here already. The caller verifies the download."""
-    if folder.release(release_id).exists():
+def copy_release(folder: CollectionFolder, store: SharedStore, release: SharedRelease) -> None:
+    """Downloads what this folder lacks of a release, or all of it if the copy here is corrupt.
+
+    The caller verifies the download.
+    """
+    if folder.release(release.id).exists():
         with suppress(Corrupt):
-            verify(folder.release(release_id))
+            verify(folder.release(release.id))
             return
-        folder.remove(release_id)
-    store.download(folder.name, release_id, scratch := folder.new_scratch())
-    folder.add(scratch, release_id)
+        discard_release(folder, release)
+    for part in release.parts:
+        if not (folder.path / part).exists():
+            store.download(folder.name, part, scratch := folder.new_scratch())
+            folder.add(scratch, part)
+
+
+def discard_release(folder: CollectionFolder, release: SharedRelease) -> None:
+    """Removes a corrupt release, with those of its segments that are corrupt."""
+    folder.remove(release.id)
+    for part in release.segments:
+        try:
+            verify_segment(folder.path / part)
+        except Corrupt:
+            remove_tree(folder.path / part)
+
+
+def copy_pointer(folder: CollectionFolder, store: SharedStore, release_id: str, uploads: Uploads) -> None:
+    """Downloads the uploads' new segments, and then makes them live beside this release."""
+    for segment in uploads.segments:
+        if not (folder.path / segment.path).exists():
+            store.download(folder.name, segment.path, scratch := folder.new_commit_scratch())
+            verify_segment(scratch)
+            folder.add(scratch, segment.path)
+    if (pointer := Pointer(release=release_id, uploads=uploads)) != folder.pointer_if_known():
+        folder.point(pointer)
 
 
 def drop_other_releases(folder: CollectionFolder, state: State) -> None:

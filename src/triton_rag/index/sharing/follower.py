@@ -5,12 +5,16 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from triton_rag.errors import RagError
 from triton_rag.index.sharing import copying
-from triton_rag.index.sharing.store import SharedStore, State
-from triton_rag.index.storage.collection import Busy, CollectionFolder
+from triton_rag.index.sharing.state import SharedRelease, State
+from triton_rag.index.sharing.store import SharedStore
+from triton_rag.index.storage.collection import Busy, CollectionFolder, collection_folders
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.manifest import verify
 from triton_rag.models.encoder import EncoderIdentity
@@ -22,76 +26,94 @@ _SILENT_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
+@dataclass
+class _Step:
+    take: Callable[[CollectionFolder], None]
+    # The number of the last state that it took up, for each collection.
+    copied: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    finished_at: float = field(default_factory=time.monotonic)
+
+
 class Follower:
+    """One thread copies permissions and uploads, and another downloads releases, which can take minutes."""
+
     def __init__(self, location: str, encoder: EncoderIdentity, home: Path) -> None:
-        # Why the home may be out of date, or None if the last check succeeded.
-        self.problem: str | None = None
         # Waiting does not fix this problem, so a server should not start with it.
         self.name_taken: copying.NameTaken | None = None
         self._store, self._encoder, self._home = SharedStore(location), encoder, home
-        # The number of the last state that was copied, for each collection.
-        self._copied: dict[str, int] = {}
+        self._steps = (_Step(self._take_changes), _Step(self._take_release))
         self._retry_at: dict[str, float] = {}
-        self._followed_at = time.monotonic()
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._keep_following, name="follower", daemon=True)
+        self._logged: str | None = None
+        self._logging, self._closed = threading.Lock(), threading.Event()
+        self._threads = [
+            threading.Thread(target=self._keep_following, args=[step], name="follower", daemon=True)
+            for step in self._steps
+        ]
+
+    @property
+    def problem(self) -> str | None:
+        """Why the home may be out of date, or None if the last check succeeded."""
+        return "; ".join(dict.fromkeys(cause for step in self._steps for cause in step.problems)) or None
 
     @property
     def is_behind(self) -> bool:
         """Whether the last check failed or is overdue. A mount that hangs gives no error."""
-        return self.problem is not None or time.monotonic() - self._followed_at > _SILENT_SECONDS
+        overdue = any(time.monotonic() - step.finished_at > _SILENT_SECONDS for step in self._steps)
+        return self.problem is not None or overdue
 
     def follow(self) -> None:
-        try:
-            self.problem = "; ".join(self._copy_changes()) or None
-        except RagError as error:
-            self.problem = str(error)
-        self._followed_at = time.monotonic()
+        for step in self._steps:
+            self._run(step)
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def close(self) -> None:
         self._closed.set()
         # A store that hangs must not hold up the server's exit.
-        if self._thread.is_alive():
-            self._thread.join(timeout=1)
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join(timeout=0.5)
 
-    def _keep_following(self) -> None:
+    def _keep_following(self, step: _Step) -> None:
         while not self._closed.is_set():
-            before = self.problem
-            self.follow()
-            # A bucket's error messages differ each time, so only the first failure in a row is logged.
-            if self.problem and not before:
-                _log.error("Serving the local copy of the index: %s", self.problem)
-            elif before and not self.problem:
-                _log.warning("Following %s again", self._store.location)
+            self._run(step)
+            self._log_change()
             self._closed.wait(_POLL_SECONDS)
 
-    def _copy_changes(self) -> list[str]:
-        numbers = self._store.state_numbers()
-        if not numbers:
-            self._copied.clear()
-            raise RagError(
-                f"{self._store.location} holds no collection; check that it is mounted, "
-                "or run `triton-rag index FOLDER` with this pipeline"
-            )
-        changed = [name for name, number in numbers.items() if self._copied.get(name) != number]
-        # The permissions of every collection are applied before any release is downloaded.
-        attempts = [
-            self._attempt(step, name)
-            for step in (self._take_permissions, self._take_release)
-            for name in changed
-        ]
-        return list(dict.fromkeys(filter(None, attempts)))
+    def _log_change(self) -> None:
+        # A bucket's error messages differ each time, so only the first failure in a row is logged.
+        with self._logging:
+            before, self._logged = self._logged, self.problem
+            if self._logged and not before:
+                _log.error("Serving the local copy of the index: %s", self._logged)
+            elif before and not self._logged:
+                _log.warning("Following %s again", self._store.location)
 
-    def _attempt(self, step: Callable[[CollectionFolder, State], None], name: str) -> str | None:
+    def _run(self, step: _Step) -> None:
         try:
-            folder = CollectionFolder(name, self._home)
-            # The state is read under the lock, since a command in this home may be about to replace it.
-            with suppress(Busy), folder.locked(wait=False):
-                if state := self._store.state(name):
-                    step(folder, state)
+            numbers = self._state_numbers()
+        except RagError as error:
+            step.problems, step.copied = [str(error)], {}
+        else:
+            changed = [(name, number) for name, number in numbers.items() if step.copied.get(name) != number]
+            step.problems = list(filter(None, (self._attempt(step, *each) for each in changed)))
+        step.finished_at = time.monotonic()
+
+    def _state_numbers(self) -> dict[str, int]:
+        numbers = self._store.state_numbers()
+        folders = () if numbers else collection_folders(self._home).values()
+        if any(folder.copied_from() == self._store.location for folder in folders):
+            raise RagError(f"{self._store.location} holds no collection; check that it is mounted")
+        return numbers
+
+    def _attempt(self, step: _Step, name: str, number: int) -> str | None:
+        try:
+            # While another writer is at work, the step is left for the next round.
+            with suppress(Busy):
+                step.take(CollectionFolder(name, self._home))
+                step.copied[name] = number
         except copying.NameTaken as error:
             self.name_taken = error
             return str(error)
@@ -99,44 +121,62 @@ class Follower:
             return str(error)
         return None
 
-    def _take_permissions(self, folder: CollectionFolder, state: State) -> None:
-        # Releases that did not come from this store keep their own permissions until they are replaced.
-        if folder.copied_from() == self._store.location:
-            copying.copy_permissions(folder, state)
+    def _take_changes(self, folder: CollectionFolder) -> None:
+        # The state is read under the lock, since a write in this home may be about to replace it.
+        with folder.committing():
+            # Releases that did not come from this store keep their own permissions until they are replaced.
+            if folder.copied_from() != self._store.location or not (state := self._store.state(folder.name)):
+                return
+            copying.drop_if_deleted(folder, self._store, state)
+            if live_id := folder.live_id_if_known():
+                self._point(folder, live_id, state)
 
-    def _take_release(self, folder: CollectionFolder, state: State) -> None:
-        copying.require_replaceable(folder, self._store, state)
-        try:
-            release_id = self._usable_release(folder.name, state)
-            if release_id != folder.live_id_if_known():
-                self._fetch(folder, release_id)
-            copying.copy_permissions(folder, state)
-            copying.mark_as_copy(folder, self._store)
-            folder.make_live(release_id)
-        finally:
-            if folder.copied_from() == self._store.location:
-                copying.drop_other_releases(folder, state)
-        self._copied[folder.name] = state.number
+    def _take_release(self, folder: CollectionFolder) -> None:
+        with folder.locked(patience=0):
+            state = self._store.state(folder.name)
+            if state is None or not state.releases:
+                return
+            copying.require_replaceable(folder, self._store, state)
+            try:
+                if (release := self._usable_release(folder.name, state)).id != folder.live_id_if_known():
+                    self._fetch(folder, release)
+                with folder.committing():
+                    # Writes went on during the download.
+                    state = self._store.state(folder.name) or state
+                    if release.id not in state.release_ids:
+                        raise Busy
+                    self._point(folder, release.id, state)
+            finally:
+                if folder.copied_from() == self._store.location:
+                    copying.drop_other_releases(folder, state)
 
-    def _usable_release(self, name: str, state: State) -> str:
-        """Returns the live release's id or, if it has another encoder, the last one built with ours."""
+    def _point(self, folder: CollectionFolder, release_id: str, state: State) -> None:
+        copying.copy_permissions(folder, state)
+        copying.mark_as_copy(folder, self._store)
+        uploads = state.uploads
+        if not uploads.fit(self._encoder.fingerprint):
+            uploads = replace(folder.uploads().outdated_by(uploads), collection_id=uploads.collection_id)
+        copying.copy_pointer(folder, self._store, release_id, uploads)
+
+    def _usable_release(self, name: str, state: State) -> SharedRelease:
+        """Returns the live release or, if it has another encoder, the last one built with ours."""
         for release in state.releases:
             if release.encoder == self._encoder.fingerprint:
-                return release.id
+                return release
         raise RagError(
             f"{self._store.location} has no release of collection {name!r} from this pipeline's encoder, "
             f"{self._encoder.name}; give each encoder an index.shared of its own"
         )
 
-    def _fetch(self, folder: CollectionFolder, release_id: str) -> None:
-        if time.monotonic() >= self._retry_at.get(release_id, 0):
-            copying.copy_release(folder, self._store, release_id)
+    def _fetch(self, folder: CollectionFolder, release: SharedRelease) -> None:
+        if time.monotonic() >= self._retry_at.get(release.id, 0):
+            copying.copy_release(folder, self._store, release)
             with suppress(Corrupt):
-                verify(folder.release(release_id))
+                verify(folder.release(release.id))
                 return
-            folder.remove(release_id)
-            self._retry_at[release_id] = time.monotonic() + _RETRY_SECONDS
+            copying.discard_release(folder, release)
+            self._retry_at[release.id] = time.monotonic() + _RETRY_SECONDS
         raise Corrupt(
-            f"release {release_id} of collection {folder.name!r} is corrupt in {self._store.location}; "
+            f"release {release.id} of collection {folder.name!r} is corrupt in {self._store.location}; "
             "run `triton-rag rollback` on that collection"
         )

@@ -1,4 +1,4 @@
-"""The shared store holds releases, and numbered states that list the releases in use.
+"""The shared store holds releases and segments, and numbered states that list those in use.
 
 A state is only ever created, never replaced. So if two writers start from the same state, one of them fails.
 """
@@ -8,44 +8,32 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
-
-import msgspec
 
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.index.access.permissions import PermissionLedger
+from triton_rag.index.sharing.state import State
 from triton_rag.index.sharing.storage import open_storage
-from triton_rag.index.storage.collection import NAME, RELEASE_ID
-from triton_rag.index.storage.disk import Corrupt, Stored, read_stored, sync, write_stored
-from triton_rag.index.storage.manifest import MANIFEST_FILE, Manifest, read_manifest
+from triton_rag.index.storage.collection import NAME
+from triton_rag.index.storage.disk import Corrupt, read_stored, sync, write_stored
+from triton_rag.index.storage.manifest import Manifest, read_manifest
+from triton_rag.index.storage.sealing import MANIFEST_FILE
+from triton_rag.index.storage.segment import SOURCES, UPLOADS
 
 # A reader that has just listed the states must still find the one that it chose.
 _STATES_KEPT = 10
 _STATE_FILE = re.compile(rf"({NAME.pattern})/([0-9]+)\.json")
-_ReleaseId = Annotated[str, msgspec.Meta(pattern=rf"\A{RELEASE_ID.pattern}\Z")]
+_PART_ID = re.compile(r"[0-9a-f][0-9a-f-]*")
 
 
-class SharedRelease(msgspec.Struct):
-    id: _ReleaseId
-    # The encoder's fingerprint. None for a corrupt release.
-    encoder: str | None
-
-
-class State(Stored, kw_only=True):
-    number: int
-    # The live one first, then those that a rollback would pass through, then the rest.
-    releases: Annotated[list[SharedRelease], msgspec.Meta(min_length=1)]
-    permissions: PermissionLedger
-    # Releases that are to be deleted. If this writer is killed first, the next one deletes them.
-    retired: list[_ReleaseId] = msgspec.field(default_factory=list)
-
-    @property
-    def release_ids(self) -> list[str]:
-        return [release.id for release in self.releases]
+class StoreUnavailable(Unavailable):
+    """The store cannot be reached, or refuses this machine."""
 
 
 class Overtaken(RagError):
     """Another writer changed the collection first."""
+
+
+class StateTaken(Overtaken):
+    """Another writer created the state with this number."""
 
 
 class SharedStore:
@@ -60,8 +48,12 @@ class SharedStore:
             found = filter(None, map(_STATE_FILE.fullmatch, self._storage.names("states")))
         return dict(sorted((match[1], int(match[2])) for match in found))
 
+    def collections(self) -> list[str]:
+        """Returns the names of the collections that have not been deleted."""
+        return [name for name in self.state_numbers() if (state := self.state(name)) and state.releases]
+
     def state(self, collection: str) -> State | None:
-        if (number := self.state_numbers().get(collection)) is None:
+        if not (number := self._newest_number(collection)):
             return None
         name = _state_name(collection, number)
         with self._fetched(name) as file:
@@ -74,33 +66,37 @@ class SharedStore:
         with self._fetched(f"releases/{collection}/{release_id}/{MANIFEST_FILE}") as file:
             return read_manifest(file.parent)
 
-    def release_ids(self, collection: str) -> set[str]:
-        """Returns the id of every release in the store, including unfinished uploads."""
-        with self._reaching():
-            folders = {name.partition("/")[0] for name in self._storage.names(f"releases/{collection}")}
-        return set(filter(RELEASE_ID.fullmatch, folders))
+    def parts(self, collection: str) -> set[str]:
+        """Returns every release and segment in the store, including unfinished uploads."""
+        found = set()
+        for kind in ("releases", SOURCES, UPLOADS):
+            with self._reaching():
+                folders = {name.partition("/")[0] for name in self._storage.names(f"{kind}/{collection}")}
+            found |= {f"{kind}/{name}" for name in folders if _PART_ID.fullmatch(name)}
+        return found
 
-    def download(self, collection: str, release_id: str, target: Path) -> None:
-        folder = f"releases/{collection}/{release_id}"
+    def download(self, collection: str, part: str, target: Path) -> None:
+        folder = _part_name(collection, part)
         with self._reaching():
             for name in self._storage.names(folder):
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 self._storage.download(f"{folder}/{name}", target / name)
-                sync(target / name)
+            for path in (*target.rglob("*"), target):
+                sync(path)
 
-    def upload(self, collection: str, release: Path) -> None:
+    def upload(self, collection: str, part: str, source: Path) -> None:
         with self._reaching():
-            for file in filter(Path.is_file, release.rglob("*")):
-                self._storage.upload(file, f"releases/{collection}/{file.relative_to(release.parent)}")
+            for file in filter(Path.is_file, source.rglob("*")):
+                self._storage.upload(file, f"{_part_name(collection, part)}/{file.relative_to(source)}")
 
-    def delete(self, collection: str, release_ids: Collection[str]) -> None:
+    def delete(self, collection: str, parts: Collection[str]) -> None:
         with self._reaching():
-            for folder in (f"releases/{collection}/{release_id}" for release_id in release_ids):
+            for folder in (_part_name(collection, part) for part in parts):
                 self._storage.delete([f"{folder}/{name}" for name in self._storage.names(folder)])
 
     def require_next(self, collection: str, number: int) -> None:
-        if self.state_numbers().get(collection, 0) != number - 1:
-            raise self._overtaken(collection)
+        if self._newest_number(collection) != number - 1:
+            raise StateTaken(self.changed_meanwhile(collection))
 
     def commit(self, collection: str, state: State) -> None:
         self.require_next(collection, state.number)
@@ -109,14 +105,21 @@ class SharedStore:
             try:
                 self._storage.create(file, _state_name(collection, state.number))
             except FileExistsError:
-                raise self._overtaken(collection) from None
+                raise StateTaken(self.changed_meanwhile(collection)) from None
+            # A writer that stalled may have found the number free only because that state had been deleted.
+            if self._newest_number(collection) >= state.number + _STATES_KEPT:
+                raise Unavailable(self.changed_meanwhile(collection))
             if state.number > _STATES_KEPT:
                 self._storage.delete([_state_name(collection, state.number - _STATES_KEPT)])
 
-    def _overtaken(self, collection: str) -> Overtaken:
-        return Overtaken(
-            f"collection {collection!r} changed in {self.location} while this command ran; run it again"
-        )
+    def changed_meanwhile(self, collection: str) -> str:
+        return f"collection {collection!r} changed in {self.location} while this command ran; run it again"
+
+    def _newest_number(self, collection: str) -> int:
+        with self._reaching():
+            names = self._storage.names(f"states/{collection}")
+        found = (_STATE_FILE.fullmatch(f"{collection}/{name}") for name in names)
+        return max((int(match[2]) for match in found if match), default=0)
 
     @contextmanager
     def _fetched(self, name: str) -> Iterator[Path]:
@@ -132,8 +135,14 @@ class SharedStore:
         except OSError as error:
             in_bucket = self.location.startswith("s3://")
             cure = "the bucket and the AWS_* variables" if in_bucket else "that it is made and mounted"
-            raise Unavailable(f"cannot use the shared store {self.location}: {error}; check {cure}") from None
+            raise StoreUnavailable(
+                f"cannot use the shared store {self.location}: {error}; check {cure}"
+            ) from None
 
 
 def _state_name(collection: str, number: int) -> str:
     return f"states/{collection}/{number:08}.json"
+
+
+def _part_name(collection: str, part: str) -> str:
+    return part.replace("/", f"/{collection}/")

@@ -1,101 +1,204 @@
-"""Changes a shared collection: pulls it from the store, edits the local copy, and pushes the result."""
+"""Changes a shared collection: pulls it from the store, edits the local copy, and pushes the result.
 
-from collections.abc import Iterator
+A command fails if another command changed the collection meanwhile. Writes of uploads get in no one's way:
+whoever loses the race for a state applies its change again to the winner's.
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import PermissionLedger, read_ledger
 from triton_rag.index.sharing import copying
-from triton_rag.index.sharing.store import Overtaken, SharedRelease, SharedStore, State
+from triton_rag.index.sharing.state import SharedRelease, State
+from triton_rag.index.sharing.store import Overtaken, SharedStore, StateTaken
 from triton_rag.index.storage.collection import CollectionFolder, release_number
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.history import ListedRelease
-from triton_rag.index.storage.manifest import read_manifest
+from triton_rag.index.storage.manifest import read_manifest, verify
+from triton_rag.index.storage.pointer import Pointer, Uploads
+from triton_rag.index.storage.segment import Segment
+
+_RACES = 50
+_PAUSE_SECONDS = 0.05
 
 
 class SharedCollection(CollectionFolder):
+    """Each command, and each write, uses an instance of its own."""
+
     def __init__(self, name: str, store: SharedStore, home: Path | None = None) -> None:
         super().__init__(name, home)
         self._store = store
+        # The newest state that this writer has seen.
         self._state: State | None = None
+        self._is_command = False
+        # What it has uploaded, and no state lists yet.
+        self._staged: set[str] = set()
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self.locked():
-            self._pull()
+    def writing(self, patience: float | None = None) -> Iterator[None]:
+        with self.locked(patience):
+            self._is_command = True
+            self._pull(every_release=True)
+            self._store.delete(self.name, self._state.retired_parts if self._state else ())
             yield
-            self._push(self.live_id_if_known())
+            self._push_command()
+
+    def begin_write(self) -> None:
+        with self.committing():
+            self._state = state = self._newest_state()
+            is_here = self.copied_from() == self._store.location
+            if not (state and state.releases) or (
+                is_here and self.live_id_if_known() == state.release_ids[0]
+            ):
+                return self._copy(state)
+        with self.locked():
+            self._pull(every_release=False)
+
+    def stage(self, built: Path, segment: Segment) -> None:
+        self._upload(segment.path, built)
 
     def write_ledger(self, ledger: PermissionLedger) -> None:
-        super().write_ledger(ledger)
-        self._push(self.live_id_if_known())
+        self._push_command(ledger)
 
-    def make_live(self, release_id: str) -> None:
-        # The store comes first, so that a command that fails can simply be run again.
-        self._push(release_id)
-        super().make_live(release_id)
+    def make_live(self, release_id: str, revise: Callable[[Uploads], Uploads] = lambda same: same) -> None:
+        for part in set(self._describe(release_id).parts) - (self._state.parts if self._state else set()):
+            self._upload(part, self.path / part)
+        super().make_live(release_id, revise)
 
-    def _pull(self) -> None:
-        self._state = state = self._store.state(self.name)
-        if state is None:
-            if self.copied_from() == self._store.location:
-                raise RagError(
-                    f"{self._store.location} no longer holds collection {self.name!r}; check that it is "
-                    f"mounted, or delete {self.origin} to fill it again from this machine"
-                )
+    def commit(self, change: Callable[[Pointer | None], Pointer]) -> None:
+        with self.committing():
+            self._race(lambda: self._push(change(self.pointer_if_known())))
+
+    def delete(self, check: Callable[[], None]) -> None:
+        def attempt() -> None:
+            check()
+            self._create_state([], PermissionLedger(), Uploads())
+
+        with self.committing():
+            self._race(attempt)
+            self.erase()
+
+    def _pull(self, *, every_release: bool) -> None:
+        with self.committing():
+            self._state = state = self._newest_state()
+        if not (state and state.releases):
             return
         copying.require_replaceable(self, self._store, state)
-        self._store.delete(self.name, state.retired)
         copying.mark_as_copy(self, self._store)
-        copying.copy_permissions(self, state)
-        for release_id in state.release_ids:
-            copying.copy_release(self, self._store, release_id)
-        super().make_live(state.release_ids[0])
+        for release in state.releases if every_release else state.releases[:1]:
+            copying.copy_release(self, self._store, release)
+        if not every_release:
+            verify(self.release(state.release_ids[0]))
+        with self.committing():
+            self._catch_up()
         copying.drop_other_releases(self, state)
 
-    def _push(self, live_id: str | None) -> None:
-        if live_id is None:
-            return
-        old = self._state
-        releases = [SharedRelease(each, self._encoder_of(each)) for each in self.rank_releases(live_id)]
-        permissions = read_ledger(self.permissions)
-        if old and (old.releases, old.permissions) == (releases, permissions):
-            return
-        state = State(number=old.number + 1 if old else 1, releases=releases, permissions=permissions)
-        self._commit(state, set(state.release_ids) - set(old.release_ids if old else ()))
+    def _newest_state(self) -> State | None:
+        if state := self._store.state(self.name):
+            copying.drop_if_deleted(self, self._store, state)
+        elif self.copied_from() == self._store.location:
+            raise RagError(
+                f"{self._store.location} no longer holds collection {self.name!r}; check that it is "
+                f"mounted, or delete {self.origin} to fill it again from this machine"
+            )
+        return state
+
+    def _catch_up(self) -> None:
+        """Takes up the writes of others, or raises if a command came between."""
+        state = self._store.state(self.name)
+        if _basis(state) != _basis(self._state):
+            # That command may have purged a document that our uploads hold.
+            self._store.delete(self.name, self._staged - (state.parts if state else set()))
+            raise Overtaken(self._store.changed_meanwhile(self.name))
         self._state = state
-        copying.mark_as_copy(self, self._store)
+        self._copy(state)
+
+    def _copy(self, state: State | None) -> None:
+        if state and state.releases:
+            copying.copy_permissions(self, state)
+            copying.copy_pointer(self, self._store, state.release_ids[0], state.uploads)
+
+    def _race(self, attempt: Callable[[], None]) -> None:
+        for _ in range(_RACES):
+            self._catch_up()
+            with suppress(StateTaken):
+                return attempt()
+            time.sleep(random.uniform(0, _PAUSE_SECONDS))
+        raise Overtaken(self._store.changed_meanwhile(self.name))
+
+    def _push_command(self, ledger: PermissionLedger | None = None) -> None:
+        def attempt() -> None:
+            if pointer := self.pointer_if_known():
+                self._push(pointer, ledger)
+
+        with self.committing():
+            self._race(attempt)
+            if ledger is not None:
+                super().write_ledger(ledger)
+
+    def _push(self, pointer: Pointer, ledger: PermissionLedger | None = None) -> None:
+        """The store comes first, so that what it refuses changes nothing here."""
+        old = self._state
+        releases = old.releases if old else []
+        if self._is_command or not releases:
+            releases = [self._describe(each) for each in self.rank_releases(pointer.release)]
+        permissions = read_ledger(self.permissions) if ledger is None else ledger
+        if not old or (old.releases, old.permissions, old.uploads) != (
+            releases,
+            permissions,
+            pointer.uploads,
+        ):
+            self._create_state(releases, permissions, pointer.uploads)
+            copying.mark_as_copy(self, self._store)
+            self.point(pointer)
+
+    def _create_state(
+        self, releases: list[SharedRelease], ledger: PermissionLedger, uploads: Uploads
+    ) -> None:
+        old = self._state or State(number=0, releases=[], permissions=ledger)
+        commands = old.commands + self._is_command
+        state = State(
+            number=old.number + 1, releases=releases, permissions=ledger, uploads=uploads, commands=commands
+        )
+        for part in state.parts - old.parts:
+            self._upload(part, self.path / part)
+        # A command lists the store before its commit, so another writer's upload in it can no longer go live.
+        stored = self._store.parts(self.name) if self._is_command else old.parts
+        state.retired = sorted(stored - state.parts)
+        self._store.commit(self.name, state)
+        self._state = state
         self._store.delete(self.name, state.retired)
 
-    def _commit(self, state: State, new_ids: set[str]) -> None:
-        self._store.require_next(self.name, state.number)
-        for release_id in new_ids:
-            self._store.upload(self.name, self.release(release_id))
-        # We list these before the commit, so another writer's upload among them can no longer go live.
-        state.retired = sorted(self._store.release_ids(self.name) - set(state.release_ids))
-        try:
-            self._store.commit(self.name, state)
-        except Overtaken:
-            # The other writer may have purged a document that our upload holds.
-            winner = self._store.state(self.name)
-            self._store.delete(self.name, new_ids - set(winner.release_ids if winner else ()))
-            raise
+    def _upload(self, part: str, source: Path) -> None:
+        if part not in self._staged:
+            self._store.upload(self.name, part, source)
+            self._staged.add(part)
 
-    def _encoder_of(self, release_id: str) -> str | None:
+    def _describe(self, release_id: str) -> SharedRelease:
         with suppress(Corrupt):
-            return read_manifest(self.release(release_id)).encoder.fingerprint
-        return None
+            manifest = read_manifest(self.release(release_id))
+            paths = [segment.path for segment in manifest.segments]
+            return SharedRelease(release_id, manifest.encoder.fingerprint, paths)
+        return SharedRelease(release_id, None)
+
+
+def _basis(state: State | None) -> object:
+    """What must stay the same for a writer to go on. Older versions do not count their commands."""
+    return state and (state.commands, state.releases, state.permissions)
 
 
 def list_shared_releases(store: SharedStore, collection: str) -> list[ListedRelease]:
     """Lists the store's releases, newest first. Only their manifests are downloaded."""
     state = store.state(collection)
-    release_ids = state.release_ids if state else []
+    release_ids, uploads = (state.release_ids, state.uploads) if state else ([], Uploads())
     listed = []
     for release_id in sorted(release_ids, key=release_number, reverse=True):
         manifest = None
         with suppress(RagError):
-            manifest = store.manifest(collection, release_id)
+            manifest = uploads.added_to(store.manifest(collection, release_id))
         listed.append(ListedRelease(collection, release_id, release_id == release_ids[0], manifest))
     return listed

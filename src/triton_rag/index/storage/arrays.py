@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from triton_rag.index.storage.disk import is_tiny
+
 Vectors = NDArray[np.float32]
 
 _VECTORS_FILE = "vectors.f32"
@@ -23,10 +25,11 @@ def blocks(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
 def map_array(file: Path, dtype: str) -> NDArray[Any]:
     """Maps a file into memory.
 
-    The mapping stays valid after the file is deleted. An empty file cannot be mapped, so it gives an empty
-    array.
+    The mapping stays valid after the file is deleted.
     """
-    return np.asarray(np.memmap(file, dtype, "r")) if file.stat().st_size else np.empty(0, dtype)
+    return (
+        np.frombuffer(file.read_bytes(), dtype) if is_tiny(file) else np.asarray(np.memmap(file, dtype, "r"))
+    )
 
 
 def write_vectors(folder: Path, vectors: Iterable[Vectors]) -> None:
@@ -35,5 +38,5 @@ def write_vectors(folder: Path, vectors: Iterable[Vectors]) -> None:
             stream.write(block.astype("<f4", copy=False).tobytes())
 
 
-def map_vectors(folder: Path, dimensions: int) -> Vectors:
-    return map_array(folder / _VECTORS_FILE, "<f4").reshape(-1, dimensions)
+def map_vectors(folder: Path, rows: int) -> Vectors:
+    return map_array(folder / _VECTORS_FILE, "<f4").reshape(rows, -1)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from triton_rag.errors import RagError
+
+LOCK_POLL_SECONDS = 0.002
+_TINY_BYTES = 256 << 10
 
 
 class Corrupt(RagError):
@@ -59,6 +63,25 @@ def file_stamp(file: Path) -> tuple[int, int, int] | None:
             raise
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def is_tiny(file: Path) -> bool:
+    """Whether to read a file whole. Left open or mapped, it would take up a file descriptor."""
+    return file.stat().st_size <= _TINY_BYTES
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    """Gives a file that never changes a second name. Some network drives have no hard links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+        sync(Path(target))
+
+
+def remove_tree(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)
 
 
 def sync(path: Path) -> None:

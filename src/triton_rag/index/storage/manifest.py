@@ -1,57 +1,48 @@
-"""A release's manifest describes it, and has the checksums that it must match before use."""
+"""A release's manifest describes it, and lists the segments that hold the documents of its sources."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from triton_rag.errors import RagError
-from triton_rag.index.storage.disk import Corrupt, Stored, checksum, digest, read_stored, sync, write_stored
+from triton_rag.index.storage.format1 import read_format_1
+from triton_rag.index.storage.recipe import BuildInputs, Tuning
+from triton_rag.index.storage.sealing import Sealed, read_sealed
+from triton_rag.index.storage.segment import SMALL_ROWS, Segment, verify_segment
 from triton_rag.models.encoder import EncoderIdentity
 
-Kind = Literal["flat", "hnsw", "ivf"]
 
-MANIFEST_FILE = "manifest.json"
-
-
-class Tuning(msgspec.Struct, frozen=True):
-    kind: Kind
-    # IVF's nprobe, or HNSW's efSearch.
-    effort: int = 0
-    # recall@10 against exact search.
-    recall: float = 1.0
-
-
-class BuildInputs(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The inputs, besides the documents themselves, that decide what a release holds."""
-
-    # URLs. A path is a file URI, since those can hold names in any encoding.
-    sources: tuple[str, ...]
-    # A fingerprint of the readers' version, the document settings and the tokenizer.
-    reading: str
-    kind: Kind
-    min_recall: float
-    # Left out when empty, since the seal of a format 1 manifest does not cover it.
-    exclude: tuple[str, ...] = ()
-
-
-class Manifest(Stored, kw_only=True):
+class Manifest(Sealed, kw_only=True):
     id: str
     collection: str
     created: float
     # The number of the release that this one took over from.
     previous: int | None
-    documents: int
-    passages: int
     encoder: EncoderIdentity
-    # The stored format fixes this field's name.
     recipe: BuildInputs
-    index: Tuning
-    # The SHA-256 of each file, by its path within the release.
-    checksums: dict[str, str] = msgspec.field(default_factory=dict)
-    # A checksum of every field above.
-    seal: str = ""
+    segments: tuple[Segment, ...]
+
+    @property
+    def documents(self) -> int:
+        return sum(segment.documents for segment in self.segments)
+
+    @property
+    def passages(self) -> int:
+        return sum(segment.passages for segment in self.segments)
+
+    @property
+    def index(self) -> Tuning:
+        """The tuning of the largest segment."""
+        return max(self.segments, key=lambda each: each.rows).index if self.segments else Tuning("flat")
+
+    @property
+    def gpu_segments(self) -> list[Segment]:
+        """The segments that a GPU holds, if one is used. Those of small changes stay on the CPU."""
+        first = [segment for segment in self.segments[:1] if not segment.holds_uploads]
+        return [segment for segment in self.segments if segment.rows > SMALL_ROWS or segment in first]
+
+    def with_segments(self, segments: tuple[Segment, ...]) -> "Manifest":
+        return msgspec.structs.replace(self, segments=segments)
 
     def require_encoder(self, encoder: EncoderIdentity) -> None:
         if self.encoder.fingerprint == encoder.fingerprint:
@@ -63,47 +54,32 @@ class Manifest(Stored, kw_only=True):
         )
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
-    """Checksums the folder and writes its manifest. From here on, nothing in the folder changes."""
-    paths = sorted(folder.rglob("*"))
-    for path in paths:
-        sync(path)
-    checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in paths if path.is_file()}
-    manifest = msgspec.structs.replace(manifest, checksums=checksums)
-    manifest.seal = _seal(manifest)
-    write_stored(folder / MANIFEST_FILE, manifest)
-    return manifest
-
-
 def read_manifest(folder: Path) -> Manifest:
-    try:
-        manifest = read_stored(folder / MANIFEST_FILE, Manifest)
-    except Corrupt:
-        raise _corrupt(folder, MANIFEST_FILE) from None
-    if manifest.seal != _seal(manifest):
-        raise _corrupt(folder, MANIFEST_FILE)
-    return manifest
+    if (old := read_format_1(folder)) is None:
+        return read_sealed(folder, Manifest)
+    itself = Segment(
+        path=f"releases/{old.id}",
+        seal=old.seal,
+        reading=old.recipe.reading,
+        index=old.index,
+        rows=old.passages,
+        documents=old.documents,
+        passages=old.passages,
+    )
+    return Manifest(
+        id=old.id,
+        collection=old.collection,
+        created=old.created,
+        previous=old.previous,
+        encoder=old.encoder,
+        recipe=old.recipe,
+        segments=(itself,) if old.passages else (),
+    )
 
 
 def verify(folder: Path) -> Manifest:
-    """Checks every file against its checksum, and returns the manifest."""
+    """Checks every segment of the release in this folder against its checksums, and returns the manifest."""
     manifest = read_manifest(folder)
-
-    def check(name: str) -> None:
-        if not (folder / name).is_file() or checksum(folder / name) != manifest.checksums[name]:
-            raise _corrupt(folder, name)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(check, manifest.checksums))
+    for segment in manifest.segments:
+        verify_segment(folder.parent.parent / segment.path)
     return manifest
-
-
-def _seal(manifest: Manifest) -> str:
-    return digest(msgspec.json.encode(msgspec.structs.replace(manifest, seal=""))).hex()
-
-
-def _corrupt(folder: Path, name: str) -> Corrupt:
-    return Corrupt(
-        f"release {folder} is corrupt: {name} is missing or fails its checksum; "
-        "run `triton-rag index` or `triton-rag rollback` on that collection"
-    )

@@ -1,4 +1,4 @@
-"""A release's SQLite file: the files that were read, their documents, and the passages."""
+"""A segment's SQLite file: the files that were read, their documents, and the passages."""
 
 import sqlite3
 import threading
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from triton_rag.index.storage.disk import is_tiny
 from triton_rag.types import Passage
 
 STORE_FILE = "passages.sqlite"
 
-# Kept as SQLite's `user_version`. Version 1 left that at 0, and lacks `gap` and `continues`. Only columns
-# were added, so the release's format stays 1, and an older server that shares the store still reads it.
+# Kept as SQLite's `user_version`. Version 1 left that at 0, and lacks `gap` and `continues`.
 STORE_VERSION = 2
 
 SCHEMA = f"""
@@ -32,21 +32,15 @@ CREATE TABLE passages (
 CREATE TABLE terms (
     key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
 ) WITHOUT ROWID;
-CREATE INDEX files_by_path ON files (path);
 CREATE INDEX files_by_id ON files (id);
+CREATE INDEX documents_by_id ON documents (id);
 CREATE INDEX documents_by_file ON documents (file);
-"""
-# What shows that a document is the same under another id, given a schema's name. A new name may change
-# the title and so the digest, but not the checksum of a file that is one document.
-MARKS = """
-SELECT key, id, digest, access, digest AS mark FROM {0}.documents UNION ALL
-SELECT key, d.id, digest, access, checksum FROM {0}.documents d JOIN {0}.files f ON f.number = d.file
-WHERE d.id = f.id AND checksum IS NOT NULL
 """
 
 
 class FileRecord(NamedTuple):
     number: int
+    # Empty for an upload.
     path: bytes
     id: str
     # Size and times. While it stays the same, the file is not opened.
@@ -57,6 +51,8 @@ class FileRecord(NamedTuple):
     metadata: bytes
     # JSON: the records that were left out.
     problems: bytes
+    # Not stored: the position of its segment among those that are open together.
+    segment: int = 0
 
 
 class DocumentRecord(NamedTuple):
@@ -73,6 +69,7 @@ class DocumentRecord(NamedTuple):
     digest: bytes
     first_row: int
     row_count: int
+    segment: int = 0
 
 
 def read_only_uri(folder: Path) -> str:
@@ -84,7 +81,11 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._db = sqlite3.connect(read_only_uri(folder), uri=True, check_same_thread=False)
+        tiny = is_tiny(folder / STORE_FILE)
+        uri = ":memory:" if tiny else read_only_uri(folder)
+        self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        if tiny:
+            self._db.deserialize((folder / STORE_FILE).read_bytes())
         self._lock = threading.Lock()
         [(version,)] = self.query("PRAGMA user_version")
         # The SQL that selects a passage's `gap` and `continues`.
@@ -117,25 +118,6 @@ class Store:
             gap=gap,
             continues=bool(continues),
         )
-
-    def files(self) -> Iterator[FileRecord]:
-        return map(FileRecord._make, self.stream("SELECT * FROM files"))
-
-    def file(self, path: bytes, file_id: str) -> FileRecord | None:
-        found = self.query("SELECT * FROM files WHERE path = ? AND id = ? ORDER BY number", [path, file_id])
-        return FileRecord._make(found[0]) if found else None
-
-    def files_with_id(self, file_id: str) -> list[FileRecord]:
-        rows = self.query("SELECT * FROM files WHERE id = ? ORDER BY number", [file_id])
-        return [FileRecord._make(row) for row in rows]
-
-    def documents(self, file: FileRecord) -> Iterator[DocumentRecord]:
-        rows = self.stream("SELECT * FROM documents WHERE file = ? ORDER BY number", [file.number])
-        return map(DocumentRecord._make, rows)
-
-    def document(self, key: str) -> DocumentRecord | None:
-        found = self.query("SELECT * FROM documents WHERE key = ?", [key])
-        return DocumentRecord._make(found[0]) if found else None
 
     def close(self) -> None:
         self._db.close()

@@ -6,7 +6,7 @@ from pathlib import Path
 from obstore.exceptions import PermissionDeniedError
 
 from triton_rag.documents.formats import extension
-from triton_rag.index.sharing.bucket import Bucket, _as_os_errors
+from triton_rag.index.sharing.bucket import Bucket, as_os_errors
 from triton_rag.ingest.sources.addresses import BucketSource
 from triton_rag.ingest.sources.remote import Refused, RemoteFile
 
@@ -16,11 +16,11 @@ _log = logging.getLogger(__name__)
 class BucketRemote:
     def __init__(self, source: BucketSource) -> None:
         self._source = source
-        self._store = Bucket(f"s3://{source.bucket}")._store
+        self._store = Bucket(f"s3://{source.bucket}").store
 
     def files(self) -> dict[str, RemoteFile]:
         part = self._source.part
-        with _as_os_errors():
+        with as_os_errors():
             objects = list(self._store.list(part or None).collect())
             try:
                 if part:
@@ -37,7 +37,7 @@ class BucketRemote:
         }
 
     def download(self, name: str, target: Path) -> None:
-        with _as_os_errors():
+        with as_os_errors():
             try:
                 reply = self._store.get(name)
             except PermissionDeniedError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.index.storage.manifest import BuildInputs
+from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.ingest.sources.addresses import LocalSource, Source, parse_source, recorded_source
 
 _log = logging.getLogger(__name__)

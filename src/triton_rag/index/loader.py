@@ -1,0 +1,66 @@
+"""Opens one version of a collection after another, reusing whatever did not change."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from triton_rag.index.access.permissions import PermissionLedger
+from triton_rag.index.open_segment import OpenSegment, SegmentView
+from triton_rag.index.release import Release
+from triton_rag.index.search.keywords import KEYWORDS_FOLDER, KeywordIndex, KeywordPart
+from triton_rag.index.storage.manifest import Manifest
+from triton_rag.index.storage.pointer import Uploads
+from triton_rag.index.storage.segment import Segment
+from triton_rag.settings.index import IndexSettings
+
+# The ledger carries permissions back to earlier releases. Uploads have no earlier versions.
+_NO_LEDGER = PermissionLedger()
+
+
+class ReleaseLoader:
+    """`load` is for one thread at a time. Another may call `open_segments` meanwhile."""
+
+    def __init__(self, collection: Path, settings: IndexSettings, gpu: int | None = None) -> None:
+        self._collection, self._settings, self._gpu = collection, settings, gpu
+        # By seal. A segment closes with the last release that uses it.
+        self._open: WeakValueDictionary[str, OpenSegment] = WeakValueDictionary()
+        self._views: dict[tuple[Segment, tuple[str, ...]], SegmentView] = {}
+        self._ledger = _NO_LEDGER
+        self._keywords: tuple[list[str], KeywordIndex] | None = None
+
+    def rows_to_open(self, segments: Iterable[Segment]) -> int:
+        return sum(segment.rows for segment in segments if segment.seal not in self._open)
+
+    def open_segments(self, manifest: Manifest) -> list[OpenSegment]:
+        """Checks and opens those that are new, which is slow for a large one. The caller keeps them open."""
+        on_gpu, opened = manifest.gpu_segments, []
+        for segment in manifest.segments:
+            gpu = self._gpu if segment in on_gpu else None
+            opened.append(self._open.get(segment.seal) or OpenSegment(self._collection, segment, gpu))
+            self._open[segment.seal] = opened[-1]
+        return opened
+
+    def load(self, manifest: Manifest, uploads: Uploads, ledger: PermissionLedger) -> Release:
+        manifest = uploads.added_to(manifest)
+        pairs = list(zip(manifest.segments, self.open_segments(manifest), strict=True))
+        seals = [segment.seal for segment in manifest.segments]
+        if self._keywords is None or self._keywords[0] != seals:
+            parts = [
+                KeywordPart(self._collection / segment.path / KEYWORDS_FOLDER, opened.first_key, segment.rows)
+                for segment, opened in pairs
+            ]
+            self._keywords = seals, KeywordIndex(parts)
+        known, views = self._views if ledger is self._ledger else {}, {}
+        for segment, opened in pairs:
+            key = segment, () if segment.holds_uploads else uploads.shadowed
+            views[key] = known.get(key) or self._view(opened, *key, ledger)
+        self._views, self._ledger = views, ledger
+        return Release(manifest, list(views.values()), self._keywords[1])
+
+    def _view(
+        self, opened: OpenSegment, segment: Segment, shadowed: tuple[str, ...], ledger: PermissionLedger
+    ) -> SegmentView:
+        sql = "SELECT number FROM documents WHERE key = ?"
+        hidden = [number for key in shadowed for (number,) in opened.store.query(sql, [key])]
+        limits = _NO_LEDGER if segment.holds_uploads else ledger
+        return opened.view(frozenset([*segment.deleted, *hidden]), limits, self._settings.unlabelled_groups)

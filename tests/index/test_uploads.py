@@ -1,0 +1,220 @@
+"""What a put, a get and a delete do, and what they refuse."""
+
+import hashlib
+import json
+
+import pytest
+
+from triton_rag.errors import AccessDenied, InvalidRequest, UnknownCollection
+from triton_rag.index.storage.collection import collection_folders
+from triton_rag.ingest.uploads import model
+from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
+
+LONG = "# Steps\n\n" + "\n\n".join(f"Step {n} is to turn valve {n} slowly.  Then wait." for n in range(60))
+
+
+def front_matter(groups, text="Text."):
+    return f"---\ngroups: {groups}\n---\n{text}"
+
+
+def test_each_write_is_seen_by_the_very_next_search_of_every_catalog(drive, uploader):
+    catalogs = [drive.catalog(), drive.catalog()]
+
+    def served():
+        first, second = (drive.texts(groups=(), release=catalog.get(None)) for catalog in catalogs)
+        assert first == second
+        return first
+
+    assert uploader.put_text("a/b.txt", "The piano is tuned.", team="music").created
+    assert served() == {"a/b.txt": "The piano is tuned."}
+    assert not uploader.put_text("a/b.txt", "The horse is fed.", team="farm").created
+    uploader.put_text("c.txt", "The volcano is quiet.")
+    assert served() == {"a/b.txt": "The horse is fed.", "c.txt": "The volcano is quiet."}
+    release = catalogs[0].get(None)
+    assert drive.search("animals", 1, release=release) == ["a/b.txt"]
+    assert list(drive.texts({"team": "farm", "folder": "a"}, release=release)) == ["a/b.txt"]
+    assert release.search_keywords("piano", 5, None) == []
+    assert uploader.delete("default", "a/b.txt", ()) == ["a/b.txt"]
+    assert list(served()) == ["c.txt"]
+    uploader.delete("default", "c.txt", ())
+    assert served() == {} and drive.search("volcano", release=catalogs[0].get(None)) == []
+    assert len(drive.folder.release_ids()) == 1
+
+
+def test_the_original_and_the_text_come_back(drive, uploader):
+    drive.settings = {"documents": {"passage_tokens": 32}}
+    drive.write("source.md", LONG)
+    drive.index()
+    page = b"<title>Valves</title><p>Caf\xe9 <b>rules</b></p>"
+    uploader.put_texts({"page.html": page, "long.md": LONG})
+    original = uploader.original("default", "page.html", ())
+    with original.stream as stream:
+        assert (stream.read(), original.size, original.sha256) == (
+            page,
+            len(page),
+            hashlib.sha256(page).hexdigest(),
+        )
+    assert uploader.describe("default", "page.html", ()).title == "Valves"
+    for doc_id, uploaded in (("source.md", False), ("long.md", True)):
+        info, text = uploader.text("default", doc_id, ())
+        passages = [passage for passage in drive.passages() if passage.doc_id == doc_id]
+        assert (info.uploaded, info.passages) == (uploaded, len(passages)) and len(passages) > 1
+        assert all(text[passage.start : passage.end] == passage.text for passage in passages)
+        assert text.split() == LONG.split()
+    with pytest.raises(model.NoOriginal):
+        uploader.original("default", "source.md", ())
+
+
+def test_pages_list_what_the_caller_may_see_in_order_of_id(drive, uploader):
+    drive.write_records("a.jsonl", dict.fromkeys(["b", "d/1", "d/3", "f"], "Text."), f={"groups": "hr"})
+    drive.index()
+    uploader.put_records("u.jsonl", dict.fromkeys(["e", "d/2", "a", "c"], "Text."), ["hr"], c=["hr"])
+
+    def pages(groups, **options):
+        page = uploader.list_documents("default", groups, limit=2, **options)
+        later = pages(groups, **options | {"after": page.next}) if page.next else []
+        return [" ".join(document.id for document in page.documents), *later]
+
+    assert pages(()) == ["a b", "d/1 d/2", "d/3 e"]
+    assert pages(["hr"]) == ["a b", "c d/1", "d/2 d/3", "e f"]
+    assert pages((), prefix="d/") == ["d/1 d/2", "d/3"]
+    with pytest.raises(InvalidRequest, match="limit"):
+        uploader.list_documents("default", (), limit=0)
+    with pytest.raises(UnknownCollection):
+        uploader.list_documents("other", ())
+
+
+def test_a_refused_call_names_its_cause_and_changes_nothing(drive, uploader, home):
+    uploader.put_text("a.txt", "Old.")
+    refusals = [
+        ("b.pdf", "not a PDF", UnreadableUpload, "corrupt"),
+        ("b.txt", "", UnreadableUpload, "empty"),
+        ("b.md", "---\ngroups: {a: 1}\n---\nText.", UnreadableUpload, "groups must be a list"),
+        ("b.md", front_matter([]), InvalidRequest, "nobody could see"),
+        ("b.jsonl", '{"_id": "x", "text": "X."}\n{"_id": "y", "te', UnreadableUpload, r"JSON.*b\.jsonl:2"),
+        ("b.jsonl", '{"_id": "a.txt", "text": "X."}', InvalidRequest, "twice"),
+        ("b.png", "Text.", model.UnsupportedFormat, "pdf"),
+        ("../../b.txt", "Text.", InvalidRequest, "between slashes"),
+        ("/b.txt", "Text.", InvalidRequest, "between slashes"),
+        ("b\0.txt", "Text.", InvalidRequest, "control codes"),
+        ("b" * 1030 + ".txt", "Text.", InvalidRequest, "1024 bytes"),
+    ]
+    for doc_id, text, error, cause in refusals:
+        with pytest.raises(error, match=cause) as raised:
+            uploader.put_texts({"a.txt": "New.", doc_id: text})
+        assert raised.value.row == 1 and str(home) not in str(raised.value)
+    with pytest.raises(UnreadableUpload):
+        uploader.put_text("a.txt", "", collection="other")
+    with pytest.raises(ZeroDivisionError):
+        uploader.put_texts({"a.txt": "New."}, before_commit=lambda ids: 1 / 0)
+    assert drive.texts() == {"a.txt": "Old."} and uploader.bytes_of("a.txt") == b"Old."
+    assert {path.name for path in drive.folder.path.parent.iterdir()} == {"default", ".incoming"}
+    assert len(list((drive.folder.path / "uploads").iterdir())) == 1
+
+
+def test_an_upload_has_the_limits_of_a_file(make_uploader):
+    with pytest.raises(UnreadableUpload, match="max_file_mb"):
+        make_uploader(documents={"max_file_mb": 1}).put_text("a.txt", "word " * 300_000)
+
+
+def test_a_hidden_document_cannot_be_read_replaced_or_deleted(drive, uploader):
+    uploader.put_text("pay.txt", "Pay.", ["hr"], label=["hr"])
+    uploader.put_records("all.jsonl", {"open": "Open.", "closed": "Closed."}, ["hr"], closed=["hr"])
+    for name in ("pay.txt", "closed", "all.jsonl", "missing.txt", "\ud800"):
+        for call in (uploader.original, uploader.text, uploader.describe, uploader.delete):
+            with pytest.raises(UnknownDocument):
+                call("default", name, ["sales"])
+    for refused in (
+        lambda: uploader.put_text("pay.txt", "Mine.", ["sales"], label=["sales"]),
+        lambda: uploader.put_records("mine.jsonl", {"new": "New.", "pay.txt": "Mine."}, ["sales"]),
+        lambda: uploader.put_records("all.jsonl", {"open": "Mine."}, ["sales"]),
+        lambda: uploader.delete_collection("default", ["sales"]),
+    ):
+        with pytest.raises(AccessDenied):
+            refused()
+    assert json.loads(uploader.bytes_of("open"))["text"] == "Open."
+    assert drive.texts(groups=["hr"]) == {"pay.txt": "Pay.", "open": "Open.", "closed": "Closed."}
+
+
+def test_which_groups_a_document_gets(uploader, make_uploader):
+    def groups_after(text, groups, **options):
+        uploader.put_text("a.md", text, groups, **options)
+        return uploader.describe("default", "a.md", None).metadata.get("groups")
+
+    for text, options in ((front_matter("board"), {}), ("Text.", {"label": ["hr", "board"]})):
+        with pytest.raises(GroupsDenied, match="board"):
+            groups_after(text, ["hr"], **options)
+    with pytest.raises(GroupsDenied, match="board"):
+        groups_after("Text.", ["hr"], Groups="board")
+    with pytest.raises(GroupsDenied, match="board"):
+        uploader.put_records("r.jsonl", {"r": "Text."}, ["hr"], r=["board"])
+    assert groups_after(front_matter("board"), ["hr"], label=["hr"]) == ["hr"]
+    assert groups_after("Newer.", ["hr"]) == ["hr"]
+    assert groups_after(front_matter("[hr, it]"), ["hr", "it"]) == ["hr", "it"]
+    assert groups_after(front_matter("[hr, it]", "Newest."), ["it"]) == ["hr", "it"]
+    uploader.put_records("r.jsonl", {"r": "Text."}, ["hr"], label=["hr"])
+    uploader.put_records("r.jsonl", {"r": "Text.", "s": "Added."}, ["hr"])
+    assert uploader.ids(()) == []
+    with pytest.raises(GroupsDenied, match="could not see"):
+        make_uploader(index={"unlabelled_groups": ["staff"]}).put_records("t.jsonl", {"t": "Text."}, ["hr"])
+
+
+def test_the_rules_are_applied_again_under_the_lock(drive, uploader, make_uploader, monkeypatch):
+    other, collection = make_uploader(), type(drive.folder)
+
+    def put_while_it_is_restricted(doc_id, groups):
+        def restrict(*_):
+            monkeypatch.setattr(collection, "stage", lambda *_: None)
+            other.put_records("theirs.jsonl", {doc_id: "Theirs."}, ["hr"], label=["hr"])
+
+        monkeypatch.setattr(collection, "stage", restrict)
+        uploader.put_records("mine.jsonl", {doc_id: "Mine."}, groups)
+
+    with pytest.raises(AccessDenied):
+        put_while_it_is_restricted("a", ())
+    put_while_it_is_restricted("b", ["hr"])
+    assert (drive.texts(groups=()), drive.texts(groups=["hr"])) == ({}, {"b": "Mine."})
+
+
+def test_records_are_documents_of_their_own_and_of_their_file(drive, uploader):
+    def in_the_file():
+        return [json.loads(line)["_id"] for line in uploader.bytes_of("all.jsonl").splitlines()]
+
+    assert uploader.put_records("all.jsonl", dict.fromkeys("abcd", "First.")).documents == list("abcd")
+    assert uploader.put_records("all.jsonl", dict.fromkeys("abce", "Second.")).removed == ["d"]
+    uploader.delete("default", "a", ())
+    uploader.put_records("other.jsonl", {"b": "Third."})
+    assert in_the_file() == ["c", "e"]
+    assert uploader.delete("default", "all.jsonl", ()) == ["c", "e"]
+    assert drive.texts() == {"b": "Third."}
+
+
+def test_an_id_that_a_source_owns_is_a_conflict(drive, uploader):
+    drive.write("a.txt", "Theirs.")
+    drive.write_records("r.jsonl", {"r": "Theirs."})
+    drive.index()
+    for refused in (
+        lambda: uploader.put_text("a.txt", "Mine."),
+        lambda: uploader.put_records("mine.jsonl", {"r": "Mine."}),
+        lambda: uploader.put_records("r.jsonl", {"s": "Mine."}),
+        lambda: uploader.delete("default", "a.txt", ()),
+    ):
+        with pytest.raises(OwnedBySource):
+            refused()
+
+
+def test_a_deleted_collection_is_gone_at_once_and_its_name_starts_afresh(drive, uploader, home):
+    drive.write_records("a.jsonl", {"a": "A quokka."})
+    drive.index()
+    uploader.put_records("b.jsonl", {"b": "Another quokka."})
+    watchful, idle = drive.catalog(), drive.catalog()
+    with drive.folder.writing(), pytest.raises(model.CollectionBusy):
+        uploader.delete_collection("default", ())
+    assert uploader.delete_collection("default", ()) == 2
+    for call in (lambda: watchful.get("default"), lambda: uploader.delete_collection("default", ())):
+        with pytest.raises(UnknownCollection):
+            call()
+    assert not collection_folders()
+    assert not any(b"quokka" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+    uploader.put_records("c.jsonl", {"c": "New."})
+    assert drive.texts(release=idle.get("default")) == {"c": "New."}
