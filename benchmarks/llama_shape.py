@@ -23,8 +23,19 @@ SHAPE = {
     "torch_dtype": "bfloat16",
 }
 
-if __name__ == "__main__":
-    config = (
-        shutil.copytree(text_folder(LlmSettings()), Path(sys.argv[1]), dirs_exist_ok=True) / "config.json"
+
+def main(folder: Path) -> None:
+    shutil.copytree(text_folder(LlmSettings()), folder, dirs_exist_ok=True)
+    config, tokenizer = (
+        json.loads((folder / name).read_bytes()) for name in ("config.json", "tokenizer.json")
     )
-    config.write_text(json.dumps(json.loads(config.read_text()) | SHAPE, indent=2))
+    # Random weights choose among all of the shape's ids, and one with no text would cost a stream nothing.
+    # No merge leads to these words, so prompts are tokenized as before.
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {f"Ġw{token}": token for token in range(len(vocabulary), SHAPE["vocab_size"])}
+    (folder / "config.json").write_text(json.dumps(config | SHAPE, indent=2))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

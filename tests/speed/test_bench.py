@@ -5,9 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.harness import SAMPLE, Deployment
+from tests.retrieval.corpus import passage
+from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Load, Result, Run
 from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
-from triton_rag.evaluation.speed.workload import Questions, Round
+from triton_rag.evaluation.speed.workload import Case, Questions, smallest_equal_k, typical
 
 
 def test_fixed_concurrency_keeps_that_many_in_flight_and_results_in_order():
@@ -45,27 +47,46 @@ def test_failures_count_as_errors_and_not_as_speed():
     assert (figures["latency_ms"]["p50"], figures["between_tokens_ms"]["p50"]) == (1000, 50)
 
 
+def dataset_of(texts):
+    examples = [Example(text, text, answers=(text,)) for text in texts]
+    return SimpleNamespace(name="A set", examples=examples, sample=lambda count, seed: examples)
+
+
 def test_runs_get_new_questions_until_the_dataset_is_used_up():
-    examples = [SimpleNamespace(text=text) for text in "abcab" + "de"]
-    questions = Questions(SimpleNamespace(examples=examples, sample=lambda count, seed: examples), seed=0)
+    questions = Questions([dataset_of("abcab" + "de")], seed=0)
 
     runs = ["".join(example.text for example in questions.take(count)) for count in (2, 2, 9)]
     assert runs == ["ab", "cd", "eabcd"]
 
 
-def test_the_slow_rival_gets_prompts_from_short_to_long():
-    lengths = [9, 1, 5, 3, 7, 2, 8, 4, 6]
-    whole = Round(lengths, [[SimpleNamespace(text="x" * length)] for length in lengths])
+def test_datasets_get_equal_shares_and_collections_of_their_own():
+    taken = Questions([dataset_of("abcde"), dataset_of("xy")], seed=0).take(9)
 
-    assert sorted(whole.typical(3).examples) == [2, 5, 8]
-    assert whole.typical(20) == whole
+    assert "".join(example.text for example in taken) == "axby"
+    assert [example.collection for example in taken[:2]] == ["1-a-set", "2-a-set"]
+
+
+def test_the_reranked_rival_gets_the_fewest_passages_that_are_as_complete():
+    def case(rank, complete):
+        ranking = [passage("gold" if n == rank else "dross") for n in range(1, 7)]
+        return Case(Example("q", "q", answers=("gold",)), complete, [], ranking)
+
+    assert smallest_equal_k([case(1, True), case(3, False), case(5, True)]) == 3
+    assert smallest_equal_k([case(1, True), case(None, True)]) == 6
+
+
+def test_the_slow_rival_gets_prompts_from_short_to_long():
+    cases = [Case(length, True, [passage("x" * length)], []) for length in [9, 1, 5, 3, 7, 2, 8, 4, 6]]
+
+    assert [case.example for case in typical(cases, 3)] == [2, 5, 8]
+    assert len(typical(cases, 20)) == 9
 
 
 def test_a_shared_prefix_counts_for_every_prompt_but_its_first():
     assert shared_prefix_rate([[1, 2, 3, 4], [9, 2, 3], [1, 2, 5], [1, 2, 3, 6, 7]]) == (3 + 2) / 15
 
 
-def test_bench_measures_all_three_rivals(tmp_path):
+def test_bench_measures_every_rival(tmp_path):
     dataset = tmp_path / "errors"
     (dataset / "qrels").mkdir(parents=True)
     (dataset / "corpus.jsonl").write_bytes((SAMPLE / "errors.jsonl").read_bytes())
@@ -74,15 +95,17 @@ def test_bench_measures_all_three_rivals(tmp_path):
     (dataset / "queries.jsonl").write_text("\n".join(map(json.dumps, queries)))
     (dataset / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n0\tERR-4012\t1\n1\tERR-5007\t1\n")
 
-    table = Deployment(tmp_path).run("bench", dataset, "--max-tokens", 3, "--rates", 5).stdout
+    table = Deployment(tmp_path).run("bench", dataset, "--max-tokens", 3, "--rates", 5, "--stream").stdout
 
     report = json.loads((tmp_path / "bench-results/report.json").read_text())
-    ours, bare, plain = report["rounds"][0].values()
+    ours, bare, plain, reranked, unstreamed = report["rounds"][0].values()
     assert report["vs_plain_rag"] == pytest.approx(ours["requests_per_s"] / plain["requests_per_s"])
     assert ours["mean_prompt_tokens"] == bare["mean_prompt_tokens"] < plain["mean_prompt_tokens"]
     assert report["transformers"]["mean_prompt_tokens"] == plain["mean_prompt_tokens"]
-    for side in (ours, bare, plain, report["transformers"]):
+    for side in (ours, bare, plain, reranked, unstreamed, report["transformers"]):
         assert side["tokens_per_s"] == pytest.approx(3 * side["requests_per_s"])
-        assert side["answer_in_context"] == 1
-    assert all(f"{key}: " in table for key in ("vs_bare_engine", "vs_plain_rag", "vs_transformers"))
+        assert side["answer_in_context"] == side["complete"] == 1
+    assert ours["mean_events"] > unstreamed["mean_events"] == report["reranked_k"] == 1
+    rivals = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed", "transformers")
+    assert all(f"vs_{rival}: " in table for rival in rivals)
     assert (tmp_path / "bench-results/latency.png").read_bytes().startswith(b"\x89PNG")

@@ -1,4 +1,4 @@
-"""The `bench` command, which compares the pipeline's speed with three simpler systems."""
+"""The `bench` command, which compares the pipeline's speed with simpler systems."""
 
 import argparse
 import dataclasses
@@ -11,12 +11,23 @@ from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
 from triton_rag.errors import RagError
 from triton_rag.settings.pipeline import load_pipeline
 
+_RIVALS = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed")
+
 
 def register(subcommands: Subcommands) -> None:
     parser = add_command(subcommands, "bench", _bench, "Measure speed, beside the bare engine and plain RAG")
     add = parser.add_argument
     add_count = functools.partial(add, type=at_least(1), metavar="N")
-    add("dataset", type=Path, metavar="DATASET", help="a folder in BEIR layout")
+    add("dataset", type=Path, nargs="+", metavar="DATASET", help="folders, which are asked in equal shares")
+    add("--stream", action="store_true", help="stream through the gateway, in place of Triton's /infer")
+    add(
+        "--rivals",
+        nargs="*",
+        choices=_RIVALS,
+        default=_RIVALS,
+        metavar="NAME",
+        help=f"any of {', '.join(_RIVALS)} (default: all; the last needs --stream)",
+    )
     add_count("--clients", help="at fixed concurrency (default: the engine's slots)")
     add_count("--questions", help="for each side (default: 6 a client, and at least 24)")
     add_count("--max-tokens", default=32, help="the length of every answer (default: 32)")
@@ -29,6 +40,7 @@ def register(subcommands: Subcommands) -> None:
         help="requests/s to offer (default: shares of the peak)",
     )
     add("--target-ms", type=_positive, metavar="MS", help="for p95 (default: 4 times one client's median)")
+    add("--first-token-ms", type=_positive, default=250, metavar="MS", help="a target for p95 (default: 250)")
     add("--no-transformers", dest="transformers", action="store_false", help="leave out the slowest rival")
     add("--seed", type=int, default=0, metavar="N", help="of the questions' order (default: 0)")
     add("--out", type=Path, default=Path("bench-results"), metavar="DIR", help="default: bench-results")
@@ -43,12 +55,13 @@ def _positive(text: str) -> float:
 def _bench(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.dataset import load_dataset
     from triton_rag.evaluation.speed.report import print_report, save_plot
-    from triton_rag.evaluation.speed.run import Options, run_benchmark
+    from triton_rag.evaluation.speed.rounds import Options
+    from triton_rag.evaluation.speed.run import run_benchmark
 
-    pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
+    pipeline, datasets = load_pipeline(arguments.pipeline), list(map(load_dataset, arguments.dataset))
     options = Options(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)})
     arguments.out.mkdir(parents=True, exist_ok=True)
-    report = run_benchmark(pipeline, dataset, options, arguments.out)
+    report = run_benchmark(pipeline, datasets, options, arguments.out)
     (arguments.out / "report.json").write_text(json.dumps(report, indent=2))
     save_plot(report, arguments.out / "latency.png")
     (print_json if arguments.json else print_report)(report)

@@ -23,6 +23,8 @@ class Example:
     references: tuple[str, ...] = ()
     # The report has a row for each kind.
     kind: str = ""
+    # Where `bench` asks it.
+    collection: str | None = None
 
     @property
     def answerable(self) -> bool:

@@ -79,17 +79,20 @@ def open_release(pipeline: Pipeline, dataset: Dataset, collection: str | None) -
     home = None
     if dataset.corpus and collection is None:
         home, collection = scratch_home(pipeline, dataset.corpus), "default"
-        progress = sys.stderr.isatty()
-        built = build_index(
-            pipeline, collection, [dataset.corpus], force=True, show_progress=progress, home=home
-        )
-        for problem in built.skipped:
-            print(f"Skipped {problem.id}: {problem.cause}", file=sys.stderr)
+        index_corpus(pipeline, collection, dataset.corpus, home)
     gpu = next(iter(pipeline.index.gpus), None)
     return Catalog(pipeline.index, identity, gpu, home=home).get(collection)
 
 
-def scratch_home(pipeline: Pipeline, corpus: Path) -> Path:
+def index_corpus(pipeline: Pipeline, collection: str, corpus: Path, home: Path) -> None:
+    built = build_index(
+        pipeline, collection, [corpus], force=True, show_progress=sys.stderr.isatty(), home=home
+    )
+    for problem in built.skipped:
+        print(f"Skipped {problem.id}: {problem.cause}", file=sys.stderr)
+
+
+def scratch_home(pipeline: Pipeline, corpus: Path | tuple[Path, ...]) -> Path:
     """One for each corpus and way of indexing it, so that comparing pipelines embeds nothing twice."""
     encoder = load_encoder(pipeline.encoder).identity.fingerprint
     key = repr((corpus, encoder, pipeline.documents, pipeline.index))

@@ -23,6 +23,8 @@ class Result:
     first_token_seconds: float = 0.0
     stages_ms: dict[str, float] = field(default_factory=dict)
     sources: list[dict[str, Any]] = field(default_factory=list)
+    # The pieces in which the text arrived.
+    events: int = 1
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Run:
             "requests_per_s": len(good) / self.seconds,
             "tokens_per_s": sum(result.completion_tokens for result in good) / self.seconds,
             "mean_prompt_tokens": sum(result.prompt_tokens for result in good) / max(len(good), 1),
+            "mean_events": sum(result.events for result in good) / max(len(good), 1),
             "latency_ms": _percentiles([1000 * result.seconds for result in good]),
             "first_token_ms": _percentiles([1000 * result.first_token_seconds for result in good]),
             "between_tokens_ms": _percentiles(

@@ -16,16 +16,18 @@ _COLUMNS = {
     "errors": "errors",
     "mean_prompt_tokens": "prompt tokens",
     "prefix_hit_rate": "prefix hits",
-    "answer_in_context": "answer in context",
+    "mean_events": "events",
+    "complete": "complete",
 }
 
 
 def print_report(report: dict[str, Any]) -> None:
-    console, llm = Console(markup=False, highlight=False, width=180), report["llm"]
+    console, llm = Console(markup=False, highlight=False, width=190), report["llm"]
     console.print(
         f"{report['dataset']} on {report['machine']}\n"
         f"{llm['engine']}, {llm['model']} with {'random' if llm['random_weights'] else 'real'} weights, "
         f"prefix caching {'on' if llm['prefix_caching'] else 'off'}, {report['max_tokens']} tokens out"
+        f"{', streamed through the gateway' if report['streamed'] else ''}"
     )
     table = Table("", *_COLUMNS.values(), box=box.SIMPLE_HEAD)
     for name, figures in _rows(report):
@@ -45,10 +47,17 @@ def print_report(report: dict[str, Any]) -> None:
     ):
         stages = ", ".join(f"{stage} {_cell(times['p50'])}" for stage, times in figures["stages_ms"].items())
         console.print(f"Median ms by stage, {name}: {stages}")
-    target, rate = _cell(report["target_p95_ms"]), report["highest_rate_within_target"]
-    console.print(
-        f"Highest rate tried with p95 within {target} ms: {f'{_cell(rate)} requests/s' if rate else 'none'}"
-    )
+    for figure, target, rate in (
+        ("latency", report["target_p95_ms"], report["highest_rate_within_target"]),
+        (
+            "first token",
+            report["first_token_target_p95_ms"],
+            report["highest_rate_within_first_token_target"],
+        ),
+    ):
+        held = f"{_cell(rate)} requests/s" if rate else "none"
+        console.print(f"Highest rate tried with p95 {figure} within {_cell(target)} ms: {held}")
+    console.print(f"Reranked RAG sends its top {report['reranked_k']}")
     for name, (low, high) in report["spread"].items():
         console.print(
             f"{name}: {_cell(report[name])}" + (f" ({_cell(low)} to {_cell(high)})" if low < high else "")
@@ -67,12 +76,12 @@ def save_plot(report: dict[str, Any], file: Path) -> None:
             [run["latency_ms"][rank] for run in at_rates],
         )
         axes.plot(rates, latencies, marker=".", label=f"triton-rag at a fixed rate, {rank}")
-    for (side, run), marker in zip(report["rounds"][0].items(), "osD", strict=True):
+    for (side, run), marker in zip(report["rounds"][0].items(), "osD^v", strict=False):
         label = f"{side.replace('_', ' ')}, {report['clients']} clients, p95"
         axes.plot(run["requests_per_s"], run["latency_ms"]["p95"], marker, label=label)
     axes.axhline(report["target_p95_ms"], color="grey", linestyle=":", label="latency target")
     axes.set(xlabel="requests/s", ylabel="latency, ms", xlim=(0, None), ylim=(0, None))
-    axes.set_title(f"{report['dataset']} on {report['machine']}", fontsize=9, parse_math=False)
+    axes.set_title(f"{report['dataset']}\non {report['machine']}", fontsize=9, parse_math=False)
     axes.legend(fontsize=8)
     figure.savefig(file, dpi=110)
 

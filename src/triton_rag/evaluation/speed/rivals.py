@@ -1,4 +1,4 @@
-"""The rivals' prompts, and the run on transformers."""
+"""Runs the slowest rival, transformers' `generate`, in the engine's environment."""
 
 import json
 import subprocess
@@ -8,19 +8,11 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import msgspec
-
 from triton_rag.engines.supervisor import engine_python
 from triton_rag.errors import RagError
-from triton_rag.evaluation.speed.load import Result
 from triton_rag.models import hub
 from triton_rag.models.llm import text_folder
 from triton_rag.settings.llm import LlmSettings
-from triton_rag.types import Passage
-
-
-def passages_sent(result: Result) -> list[Passage]:
-    return msgspec.convert(result.sources, list[Passage])
 
 
 def run_transformers(settings: LlmSettings, prompts: Sequence[list[int]], max_tokens: int) -> dict[str, Any]:

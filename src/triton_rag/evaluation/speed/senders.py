@@ -1,49 +1,101 @@
-"""Sends one request to the served route, or to the engine alone."""
+"""Sends one request to Triton's route, to the gateway as a stream, or to the engine alone."""
 
 import json
 import time
 import uuid
 from dataclasses import dataclass
+from typing import Any
 
 import aiohttp
+import msgspec
 
 from triton_rag.client.call import one_row
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.interface import Job
 from triton_rag.errors import RagError
+from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Result
+
+# A stream's first event holds all of the sources.
+_LONGEST_EVENT_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
-class RouteSender:
+class _Sender:
     session: aiohttp.ClientSession
+    url: str
     max_tokens: int
     # A system message that no other run has, or "".
-    salt: str
+    salt: str = ""
 
-    async def __call__(self, question: str, due: float) -> Result:
-        history = [{"role": "system", "content": self.salt}] if self.salt else None
-        tensors = one_row(query=question, max_tokens=self.max_tokens, history=history)
-        inputs = [{"name": name, **tensor._asdict()} for name, tensor in tensors.items()]
+    async def __call__(self, example: Example, due: float) -> Result:
+        history = [{"role": "system", "content": self.salt}] if self.salt else []
         try:
-            async with self.session.post(
-                "/v2/models/rag_pipeline/infer", json={"inputs": inputs}
-            ) as response:
-                reply = await response.json(content_type=None)
-        except aiohttp.ClientError as error:
-            reply = {"error": repr(error)}
-        seconds = time.monotonic() - due
+            return await self._send(example, history + msgspec.to_builtins(list(example.history)), due)
+        except (aiohttp.ClientError, RagError) as error:
+            return Result(time.monotonic() - due, str(error) or repr(error))
+
+    async def _send(self, example: Example, history: list[dict[str, str]], due: float) -> Result:
+        raise NotImplementedError
+
+
+class RouteSender(_Sender):
+    async def _send(self, example: Example, history: list[dict[str, str]], due: float) -> Result:
+        tensors = one_row(
+            query=example.text,
+            collection=example.collection,
+            max_tokens=self.max_tokens,
+            history=history or None,
+        )
+        inputs = [{"name": name, **tensor._asdict()} for name, tensor in tensors.items()]
+        async with self.session.post(
+            f"{self.url}/v2/models/rag_pipeline/infer", json={"inputs": inputs}
+        ) as response:
+            reply = await response.json(content_type=None)
         if "error" in reply:
-            return Result(seconds, reply["error"])
+            raise RagError(reply["error"])
         outputs = {output["name"]: output["data"][0] for output in reply["outputs"]}
-        details = json.loads(outputs["details"])
-        stages = details["timings_ms"]
-        total = stages.pop("total")
-        # /infer answers all at once, so count back from its end by the server's own clock.
-        first_token = seconds - (total - stages.pop("first_token", total)) / 1000
-        stages["between_steps"] = total - sum(stages.values())
-        tokens = details["prompt_tokens"], details["completion_tokens"]
-        return Result(seconds, None, *tokens, first_token, stages, json.loads(outputs["sources"]))
+        return _result(time.monotonic() - due, json.loads(outputs["details"]), json.loads(outputs["sources"]))
+
+
+class StreamSender(_Sender):
+    async def _send(self, example: Example, history: list[dict[str, str]], due: float) -> Result:
+        messages = [*history, {"role": "user", "content": example.text}]
+        body = {
+            "model": example.collection,
+            "messages": messages,
+            "max_tokens": self.max_tokens,
+            "stream": True,
+        }
+        extras: dict[str, Any] = {}
+        text_times = []
+        async with self.session.post(
+            f"{self.url}/v1/chat/completions", json=body, read_bufsize=_LONGEST_EVENT_BYTES
+        ) as response:
+            if not response.ok:
+                raise RagError(await response.text())
+            async for line in response.content:
+                if line.startswith(b"data: {"):
+                    extras |= (chunk := msgspec.json.decode(line[len(b"data: ") :]))
+                    if "error" in chunk:
+                        raise RagError(chunk["error"]["message"])
+                    if chunk["choices"][0]["delta"].get("content"):
+                        text_times.append(time.monotonic())
+        result = _result(time.monotonic() - due, extras["details"], extras["sources"])
+        result.events = len(text_times)
+        result.first_token_seconds = text_times[0] - due if text_times else result.seconds
+        return result
+
+
+def _result(seconds: float, details: dict[str, Any], sources: list[dict[str, Any]]) -> Result:
+    stages = details["timings_ms"]
+    total = stages.pop("total")
+    # /infer answers all at once, so this counts back from the end by the server's own clock.
+    first_token = seconds - (total - stages.pop("first_token", total)) / 1000
+    stages["between_steps"] = total - sum(stages.values())
+    return Result(
+        seconds, None, details["prompt_tokens"], details["completion_tokens"], first_token, stages, sources
+    )
 
 
 @dataclass(frozen=True)
