@@ -4,6 +4,7 @@ import json
 import re
 from array import array
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Ids = NDArray[np.int32]
 _BETWEEN_WORDS = re.compile(r" (?<!\s )")
 # Together these keep a cache of English words under about 20 MB.
 _MAX_WORDS, _MAX_WORD_CHARS = 100_000, 24
+_MAX_FIRST_WORDS, _MAX_FIRST_WORD_CHARS = 10_000, 64
 # Other expressions, such as BLOOM's, can keep symbols together across a space.
 _LLAMA_AND_QWEN_SPLITS = [
     rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
@@ -36,6 +38,7 @@ class WordCache:
         self._tokenizer = tokenizer
         # The token ids of each word, as it is tokenized after a space.
         self._known: dict[str, bytes] = {}
+        self._known_firsts = lru_cache(_MAX_FIRST_WORDS)(lambda word: self._whole([word])[0])
         self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
         self.in_use = _works_word_by_word(tokenizer) and self._by_word([_PROBE]) == self._whole([_PROBE])
 
@@ -51,8 +54,12 @@ class WordCache:
         if self._ignores_spaces:
             return self._look_up([text.split(" ") for text in texts])
         split = [_BETWEEN_WORDS.split(text) for text in texts]
-        firsts = self._whole([words.pop(0) for words in split])
+        firsts = [self._first_word(words.pop(0)) for words in split]
         return [first + later for first, later in zip(firsts, self._look_up(split), strict=True)]
+
+    def _first_word(self, word: str) -> bytes:
+        """A text's first word has no space before it, which gives it other tokens."""
+        return self._known_firsts(word) if len(word) <= _MAX_FIRST_WORD_CHARS else self._whole([word])[0]
 
     def _look_up(self, texts: list[list[str]]) -> list[bytes]:
         known = self._known

@@ -47,7 +47,7 @@ def run_benchmark(
     pipeline = pipeline.changed(
         index={"shared": None}, context={"refuse": False}, llm={"ignore_end_tokens": True}
     )
-    with serving(pipeline, home := _index(pipeline, datasets)) as server:
+    with serving(pipeline, home := index_datasets(pipeline, datasets)) as server:
         # These models stay loaded, since vLLM fails if memory is freed while it measures the card.
         systems = Systems(pipeline, options.max_tokens, lambda prompts: _rewrite(server, prompts))
         identity, gpu = load_encoder(pipeline.encoder).identity, next(iter(pipeline.index.gpus), None)
@@ -89,7 +89,7 @@ def run_benchmark(
     }
 
 
-def _index(pipeline: Pipeline, datasets: Sequence[Dataset]) -> Path:
+def index_datasets(pipeline: Pipeline, datasets: Sequence[Dataset]) -> Path:
     """Returns a home with a collection for each dataset."""
     corpora = {name: each.corpus for name, each in collection_names(datasets).items() if each.corpus}
     if len(corpora) < len(datasets):

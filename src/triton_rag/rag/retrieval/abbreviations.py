@@ -50,9 +50,10 @@ def from_documents(
             )
         if long_form and not _find(long_form, text):
             meanings[match[0]] = long_form
-    used = set(re.findall(r"\b([A-Z]{3,5})s?\b", found))
     for phrase, initials in _phrases(text):
-        if initials in used and initials not in text and not is_shared(phrase):
+        # The plain test comes first, since it is far quicker and seldom holds.
+        is_used = initials in found and re.search(rf"\b{initials}s?\b", found)
+        if is_used and initials not in text and not is_shared(phrase):
             meanings[phrase] = initials
     return meanings
 
