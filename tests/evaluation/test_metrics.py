@@ -7,10 +7,13 @@ from triton_rag.evaluation.matching import contains_answer, is_complete
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure
+from triton_rag.rag.generation.model import Prompt
 
 
 def outcome(example, ranking=(), context=(), relevance=None, refused=False, answer=None):
-    return Outcome(example, list(ranking), list(context), relevance, refused, refused, None, [0] * 10, answer)
+    return Outcome(
+        example, list(ranking), list(context), relevance, refused, refused, None, Prompt(tokens=10), answer
+    )
 
 
 @pytest.mark.parametrize(

@@ -35,5 +35,5 @@ def test_eval_and_the_server_build_the_same_prompt(server, encoder, text, turns)
 
     [job] = server.journal("start")
     assert job["prompt"] == ChatFormat(pipeline.llm).tokenizer.decode(
-        outcome.prompt, skip_special_tokens=False
+        outcome.prompt.ids, skip_special_tokens=False
     )

@@ -13,11 +13,13 @@ def register(subcommands: Subcommands) -> None:
 
 def _build(arguments: argparse.Namespace) -> None:
     from triton_rag.engines.fitness import check_fitness
-    from triton_rag.gpus import visible_gpus
+    from triton_rag.gpus import check_driver, visible_gpus
     from triton_rag.launch.preparation import preparations
     from triton_rag.models.shape import shape_at_hand
 
     pipeline = load_pipeline(arguments.pipeline)
+    if pipeline.llm.gpus and not pipeline.llm.python and not arguments.dry_run:
+        check_driver()
     # A dry run downloads nothing.
     if pipeline.llm.gpus and (shape_at_hand(pipeline.llm) or not arguments.dry_run):
         check_fitness(pipeline.llm, visible_gpus())

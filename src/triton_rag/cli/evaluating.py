@@ -46,7 +46,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         dataset = leave_out_half(dataset, arguments.seed)
     release = open_release(pipeline, dataset, arguments.collection)
     examples = dataset.sample(arguments.questions, arguments.seed)
-    options = Options(arguments.generate, arguments.max_tokens, arguments.top_k)
+    answered = 0 if pipeline.llm.engine == "none" else arguments.generate
+    options = Options(answered, arguments.max_tokens, arguments.top_k)
     with generating(pipeline) as generate:
         outcomes = run_systems(pipeline, release, examples, options, generate)
     report = {"dataset": dataset.name, "seed": arguments.seed, "top_k": options.top_k}

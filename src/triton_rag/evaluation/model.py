@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.model import Message, Question
 from triton_rag.types import Passage
 
@@ -63,5 +64,5 @@ class Outcome:
     # True for a refusal too.
     low_confidence: bool
     warning: str | None
-    prompt: list[int]
+    prompt: Prompt | None
     answer: str | None = None

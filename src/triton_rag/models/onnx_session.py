@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.errors import RagError
+from triton_rag.gpus import check_driver
 
 _ERRORS_ONLY = 3
 _CUDA = "CUDAExecutionProvider"
@@ -34,6 +35,7 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     cure = "Run `make install` with this PIPELINE on a machine with that GPU, or use the cpu pipeline."
     if _CUDA not in onnxruntime.get_available_providers():
         raise RagError(f"GPU {gpu} was asked for, but onnxruntime-gpu is not installed. {cure}")
+    check_driver()
     onnxruntime.preload_dlls()
     cuda = (
         _CUDA,

@@ -50,6 +50,8 @@ class Pipeline(SettingsTable):
             raise ValueError(
                 'the native backend cannot rewrite; remove retrieval.rewrite, or set engine = "trtllm"'
             )
+        if self.retrieval.rewrite and self.llm.engine == "none":
+            raise ValueError('retrieval.rewrite needs an LLM, and llm.engine is "none"; remove one of them')
         return self
 
     def for_collection(self, name: str) -> "Pipeline":

@@ -35,7 +35,7 @@ def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
         ),
         "context_passages": _mean(len(o.context) for o in answerable),
         "context_words": _mean(sum(count_words(p.text) for p in o.context) for o in answerable),
-        "prompt_tokens": _mean(len(o.prompt) for o in answerable),
+        "prompt_tokens": _mean(o.prompt.tokens if o.prompt else 0 for o in answerable),
         "answerable_refused": _mean(o.refused for o in answerable),
         "answerable_low_confidence": _mean(o.low_confidence and not o.refused for o in answerable),
         "unanswerable_refused": _mean(o.refused for o in unanswerable),

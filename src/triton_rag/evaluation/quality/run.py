@@ -52,7 +52,7 @@ def run_systems(
     if asked := [each for outcomes in (served, dense) for i in chosen if (each := outcomes[i]).prompt]:
         print(f"Generating {len(chosen)} answers with each of two systems", file=sys.stderr, flush=True)
         for outcome, answer in zip(
-            asked, generate([each.prompt for each in asked], options.max_tokens), strict=True
+            asked, generate([each.prompt for each in asked if each.prompt]), strict=True
         ):
             outcome.answer = answer
     return {"pipeline": served, "dense_top_5": dense, "reranked_top_k": fixed}

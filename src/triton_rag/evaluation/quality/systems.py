@@ -7,7 +7,7 @@ from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.index.release import Release
 from triton_rag.rag.context.confidence import best_relevance
-from triton_rag.rag.generation.prompt import Prompt
+from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.model import Retrieved
 from triton_rag.rag.pipeline import Generate, Rag
 from triton_rag.rag.retrieval.retriever import PROMPT_CANDIDATES
@@ -76,7 +76,7 @@ def _outcome(
         refused=refused,
         low_confidence=low_confidence,
         warning=found.warning,
-        prompt=prompt.ids if prompt else [],
+        prompt=prompt,
     )
 
 
