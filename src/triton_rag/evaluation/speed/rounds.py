@@ -60,7 +60,7 @@ async def measure(contest: Contest, plan: Plan) -> tuple[Figures, list[list[int]
     rounds, prompts = zip(*[await _round(contest, plan, cases) for cases in plan.rounds], strict=True)
     peak = median(each["triton_rag"]["requests_per_s"] for each in rounds)
     shares = _RATE_SHARES if peak >= 1 else _SLOW_RATE_SHARES
-    at_rates = [
+    at_rates: list[Figures] = [
         {"offered_per_s": rate}
         | await alone(f"{rate:.3g} requests/s", max(10, int(rate * _RATE_SECONDS)), rate=rate)
         for rate in ([peak * share for share in shares] if options.rates is None else options.rates)
