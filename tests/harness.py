@@ -83,6 +83,8 @@ class Deployment:
         self.environment = os.environ | {"TRITON_RAG_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}
         self.log = folder / "server.log"
         self.process = self.log_reader = None
+        # A command under which `start` runs the server.
+        self.serve_prefix = []
 
     def _arguments(self, subcommand, arguments):
         return [*self.command, subcommand, "--pipeline", str(self.pipeline), *map(str, arguments)]
@@ -106,7 +108,7 @@ class Deployment:
                 self.log_reader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
                 log = files.enter_context(self.log_reader.stdin)
             self.process = subprocess.Popen(
-                self._arguments(subcommand, arguments),
+                [*self.serve_prefix, *self._arguments(subcommand, arguments)],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=log,
@@ -141,6 +143,10 @@ class Deployment:
 
     def runtime_folder(self):
         return Path(self.processes("bin/tritonserver")[0].environ()["TRITON_RAG_RUNTIME"])
+
+    def as_it_sees(self, path):
+        """The way to a path of the server's, which may have mounts of its own."""
+        return Path(f"/proc/{self.process.pid}/root{path}")
 
     def journal(self, event=None):
         """What the scripted engine was asked to do."""
@@ -189,7 +195,7 @@ class Deployment:
         return next(float(line.rpartition(" ")[2]) for line in lines if line.startswith(series))
 
     def healthy(self):
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, http.client.HTTPException):
             return self.infer("health", probe="").status == 200
         return False
 

@@ -1,11 +1,15 @@
-"""Mixes routes, priorities, disconnects, index swaps and engine kills against the real server.
+"""Mixes routes, priorities, disconnects, document writes, index swaps and faults against the real server.
 
-Usage: python -m tests.soak [REQUESTS]. It fails if a request hangs or gets another's answer, if a
-ticket leaks, or if the server's use of memory, threads, files or shared memory keeps growing.
+Usage: python -m tests.soak [REQUESTS]. It fails if a request hangs or gets another's answer, if a ticket
+leaks, if the server's use of memory, threads, files or shared memory keeps growing, if service does not come
+back after a fault, or if an acknowledged write is lost.
+
+The faults that restart Triton come after the REQUESTS, since each restart would hide any growth.
 """
 
 import asyncio
 import contextlib
+import itertools
 import json
 import random
 import shutil
@@ -21,13 +25,15 @@ import numpy as np
 import psutil
 import tritonclient.grpc.aio as grpc_client
 
+from tests import faults
 from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, infer_body, scripted_llm, wait_for
-from triton_rag.serving.admission.ledger import TicketLedger
-from triton_rag.settings.pipeline import load_pipeline
+from tests.soak_writes import Writer
 
 CLIENTS = 24
 HANG_SECONDS = 120
+# After each fault, this many requests must end with no sign of it.
+CALM_REQUESTS = 100
 TEAMS = {"identity": "ERR-4012", "network": "ERR-4029", "storage": "ERR-5007"}
 MIX = {"ask": 30, "stream": 15, "grpc": 10, "text": 15, "search": 15, "invalid": 3, "hurried": 3, "cancel": 3}
 MIX |= {"drop_infer": 2, "drop_stream": 2, "drop_grpc": 2}
@@ -42,6 +48,14 @@ class Report:
     faults: list = field(default_factory=list)
     usage: list = field(default_factory=list)
     engine_kills: int = 0
+    writes: int = 0
+    # Counts the beginnings and the ends of outages, so it is odd during one.
+    outages: int = 0
+    # For each fault, the seconds until health came back.
+    recoveries: list = field(default_factory=list)
+
+    def had_outage_since(self, outages):
+        return outages % 2 == 1 or self.outages > outages
 
     def growth(self):
         """Each resource's mean over the second quarter of the run, and over the last."""
@@ -108,6 +122,8 @@ class Client:
                         raise Refused(message["error"])
                     assert "details" not in outputs
                     outputs |= message | {"response": outputs["response"] + message.get("response", "")}
+        if "details" not in outputs:
+            raise Refused("the stream was cut short")
         return self.check(number, outputs)
 
     async def over_grpc(self, number, seconds=0.0):
@@ -188,7 +204,7 @@ def classify(kind, message):
 
 def measure_usage(server):
     usage = Counter()
-    for process in server.processes():
+    for process in [psutil.Process(server.process.pid), *server.processes()]:
         with contextlib.suppress(psutil.Error):
             usage["memory_mb"] += process.memory_info().rss / 2**20
             usage["threads"] += process.num_threads()
@@ -203,8 +219,59 @@ def swap_index(server, documents, number):
     server.run("index")
 
 
-async def drive(server, documents, requests, upsets, report):
-    numbers, rng, background = iter(range(requests)), random.Random(0), set()
+def restarting(inflict):
+    def until_restarted(server):
+        before = len(server.restarts())
+        inflict(server)
+        wait_for(lambda: len(server.restarts()) > before)
+
+    return until_restarted
+
+
+def for_a_while(fault):
+    def inflict(server):
+        with fault(server):
+            time.sleep(10)
+
+    return inflict
+
+
+def pause(server):
+    faults.pause(server, 3)
+    # Whether this cost a restart shows within a few seconds.
+    time.sleep(5)
+
+
+def kill_and_serve_again(server):
+    processes = server.processes()
+    server.process.kill()
+    server.process.wait()
+    psutil.wait_procs(processes, HANG_SECONDS)
+    server.log_reader.wait()
+    server.start(through_pipe=True)
+
+
+FAULTS = {name: restarting(inflict) for name, inflict in faults.RESTARTING.items()}
+FAULTS |= {"pause": pause, "unread log": for_a_while(faults.unread_log), "killed serve": kill_and_serve_again}
+FAULTS |= {"full TMPDIR": for_a_while(faults.full_tmpdir)} if faults.CAN_MOUNT else {}
+
+
+async def inflict_in_turn(server, names, report):
+    for name in names:
+        began = time.monotonic()
+        report.outages += 1
+        await asyncio.to_thread(FAULTS[name], server)
+        await asyncio.to_thread(wait_for, server.healthy, 300)
+        report.recoveries.append((name, round(time.monotonic() - began)))
+        # gRPC channels take up to a second to connect again.
+        await asyncio.sleep(2)
+        report.outages += 1
+        calm = report.endings.total() + CALM_REQUESTS
+        await asyncio.to_thread(wait_for, lambda calm=calm: report.endings.total() >= calm, HANG_SECONDS)
+
+
+async def drive(server, documents, requests, upsets, fault_names, report):
+    rng, background, writer = random.Random(0), set(), Writer(server, report)
     upset_every, sample_every = requests // upsets, max(1, requests // 100)
 
     def upset(number):
@@ -217,33 +284,51 @@ async def drive(server, documents, requests, upsets, report):
                 engine.kill()
                 report.engine_kills += 1
 
-    async def work(client):
-        for number in numbers:
-            upset(number)
-            kind = rng.choices(list(MIX), list(MIX.values()))[0]
-            try:
-                ending = await asyncio.wait_for(
-                    client.request(kind, number, rng.uniform(0, 0.5)), HANG_SECONDS
-                )
-            except Refused as error:
-                if not (ending := classify(kind, str(error))):
-                    report.faults.append(f"{kind} {number}: {error}")
-                # As a real client would, so that an outage does not use up the run.
-                await asyncio.sleep(0.25 if ending == "engine_down" else 0)
-            except Exception as error:
-                ending = "fault"
+    async def send(client, number):
+        kind, outages = rng.choices(list(MIX), list(MIX.values()))[0], report.outages
+        try:
+            ending = await asyncio.wait_for(client.request(kind, number, rng.uniform(0, 0.5)), HANG_SECONDS)
+        except (Refused, aiohttp.ClientError) as error:
+            ending = classify(kind, str(error)) or ("outage" if report.had_outage_since(outages) else "fault")
+            if ending == "fault":
                 report.faults.append(f"{kind} {number}: {error!r}")
-            report.endings[ending] += 1
+            # As a real client would, so that an outage does not use up the run.
+            await asyncio.sleep(0.25 if ending in ("engine_down", "outage") else 0)
+        except Exception as error:
+            ending = "fault"
+            report.faults.append(f"{kind} {number}: {error!r}")
+        report.endings[ending] += 1
 
+    async def send_all(client, numbers):
+        async def work():
+            for number in numbers:
+                if number < requests:
+                    upset(number)
+                await send(client, number)
+
+        await asyncio.gather(*(work() for _ in range(CLIENTS)))
+
+    address, reconnect = f"127.0.0.1:{server.grpc_port}", [("grpc.max_reconnect_backoff_ms", 1000)]
     async with (
         aiohttp.ClientSession() as http,
-        grpc_client.InferenceServerClient(f"127.0.0.1:{server.grpc_port}") as grpc,
+        grpc_client.InferenceServerClient(address, channel_args=reconnect) as grpc,
     ):
-        await asyncio.gather(*(work(Client(server, http, grpc, report)) for _ in range(CLIENTS)))
-    await asyncio.gather(*background)
+        client, writing = Client(server, http, grpc, report), asyncio.create_task(writer.keep_writing(http))
+        await send_all(client, iter(range(requests)))
+        await asyncio.gather(*background)
+        report.faults += [f"Triton was restarted for no reason: {cause}" for cause in server.restarts()]
+        inflicting = asyncio.create_task(inflict_in_turn(server, fault_names, report))
+        await send_all(
+            client, itertools.takewhile(lambda _: not inflicting.done(), itertools.count(requests))
+        )
+        await inflicting
+        writing.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await writing
+        await writer.check_all(http)
 
 
-def soak(folder, requests, upsets):
+def soak(folder, requests, upsets, fault_names):
     """`upsets` is the number of index swaps, and of engine kills."""
     settings = {
         "llm": scripted_llm(folder, slots=16, options={"journal": ""}),
@@ -251,14 +336,14 @@ def soak(folder, requests, upsets):
         "reranker": {"candidates": 2},
         "steps": {"reranker": {"batch_size": 16}},
         "context": {"refuse": False},
+        "server": {"stable_seconds": 0},
+        "gateway": {"keyless_writes": True},
     }
     documents, report = shutil.copytree(SAMPLE, folder / "documents"), Report()
-    with Deployment(folder, settings) as server:
+    with faults.own_tmpdir(server := Deployment(folder, settings)):
         server.run("index", documents)
-        asyncio.run(drive(server.start(), documents, requests, upsets, report))
-        ledger = TicketLedger(server.runtime_folder() / "ledger.sqlite", load_pipeline(str(server.pipeline)))
-        with contextlib.closing(ledger):
-            wait_for(lambda: server.healthy() and ledger.in_progress() == 0)
+        asyncio.run(drive(server.start(through_pipe=True), documents, requests, upsets, fault_names, report))
+        wait_for(lambda: server.healthy() and server.metric("rag_tickets_used") == 0)
         report.releases.add(server.ask("Still there?")["details"]["release"])
     return report
 
@@ -266,9 +351,12 @@ def soak(folder, requests, upsets):
 def main(requests):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        report = soak(Path(folder), requests, upsets=max(2, requests // 5000))
-    print(f"{requests} requests in {time.monotonic() - began:.0f} s; endings: {dict(report.endings)}")
+        report = soak(Path(folder), requests, max(2, requests // 5000), list(FAULTS) * 2)
+    print(
+        f"{report.endings.total()} requests in {time.monotonic() - began:.0f} s: {dict(report.endings)}"
+    )
     print(f"{len(report.releases)} releases served, {report.engine_kills} engine kills")
+    print(f"{report.writes} writes acknowledged; seconds from each fault to health: {report.recoveries}")
     for name, (early, late) in report.growth().items():
         print(f"{name}: {early} in the second quarter, {late} in the last")
         if late > early * (1 + GROWTH[name]):

@@ -4,12 +4,7 @@ import contextlib
 import http.client
 import json
 import os
-import shutil
-import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -18,9 +13,6 @@ from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, scripted_llm, wait_for
 
 SLOTS = 4
-# Runs the server with a small file system of its own as TMPDIR. Nothing outside its processes sees the mount.
-OWN_TMPDIR = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=16m small "$TMPDIR" && exec "$@"', "sh"]
-CAN_MOUNT = subprocess.run(f"{shutil.which('unshare')} -Urm true", shell=True).returncode == 0
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +24,10 @@ def deployment(tmp_path_factory):
         "context": {"refuse": False},
         "server": {"stable_seconds": 0},
     }
-    with Deployment(folder, settings) as deployment, faults.short_folder() as deployment.tmpdir:
+    with Deployment(folder, settings) as deployment:
         deployment.run("index", SAMPLE)
-        deployment.environment["TMPDIR"] = str(deployment.tmpdir)
-        deployment.command = [*OWN_TMPDIR * CAN_MOUNT, sys.executable, "-m", "triton_rag"]
-        deployment.start(through_pipe=True)
-        yield deployment
-        deployment.stop()
+        with faults.own_tmpdir(deployment):
+            yield deployment.start(through_pipe=True)
 
 
 @pytest.fixture
@@ -60,10 +49,6 @@ def gateway(server, path, body=None):
 def chat(server, question, **fields):
     body = {"model": "default", "messages": [{"role": "user", "content": question}], **fields}
     return gateway(server, "/v1/chat/completions", body)
-
-
-def as_the_server_sees(server, path):
-    return Path(f"/proc/{server.process.pid}/root{path}")
 
 
 @contextlib.contextmanager
@@ -144,13 +129,13 @@ def test_a_pause_under_load_gives_nobody_anothers_answer_and_keeps_the_engine(se
     assert server.processes("engines.host") == engines
 
 
-@pytest.mark.skipif(not CAN_MOUNT, reason="this machine allows no mount namespace")
+@pytest.mark.skipif(not faults.CAN_MOUNT, reason="this machine allows no mount namespace")
 def test_a_full_tmpdir_costs_no_ticket(server):
     before = server.restarts()
     with ThreadPoolExecutor(SLOTS) as pool:
         running = [pool.submit(server.ask, script(say="Done", seconds=2)) for _ in range(SLOTS)]
         wait_for(lambda: len(server.journal("start")) == SLOTS)
-        with faults.filled(as_the_server_sees(server, server.tmpdir)):
+        with faults.full_tmpdir(server):
             assert [future.result()["response"] for future in running] == ["Done"] * SLOTS
             # These write the ledger's log several times over.
             answers = pool.map(lambda _: server.infer("llm_text", text_input="Hi").status, range(200))
@@ -164,20 +149,17 @@ def test_a_deleted_runtime_folder_is_replaced_after_a_drain(server):
     with restarted(server, "was deleted", keeps_engine=False), ThreadPoolExecutor() as pool:
         running = pool.submit(server.ask, script(say="Done", seconds=2))
         wait_for(lambda: server.journal("start"))
-        shutil.rmtree(as_the_server_sees(server, server.runtime_folder()), ignore_errors=True)
+        faults.RESTARTING["deleted folder"](server)
         assert not server.healthy()
     assert running.result()["response"] == "Done"
 
 
 def test_a_log_that_nobody_reads_stops_nothing(server):
-    server.log_reader.send_signal(signal.SIGSTOP)
-    try:
+    with faults.unread_log(server):
         # The gateway and `intake` each log more than a pipe holds.
         for _ in range(1000):
             assert gateway(server, "/v1/search", {"query": 0})[0] == 400
         for _ in range(500):
             assert server.ask("", id=os.urandom(128).hex()).status == 400
         assert gateway(server, "/health")[0] == chat(server, "Unread")[0] == 200
-    finally:
-        server.log_reader.send_signal(signal.SIGCONT)
     wait_for(lambda: server.log.read_text().count("failed: invalid_request") >= 500)

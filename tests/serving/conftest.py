@@ -1,4 +1,5 @@
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,3 +41,9 @@ def server(scripted_server, ledger):
     wait_for(scripted_server.healthy)
     # Well inside `claim_seconds`, so a ticket that merely expires is a leak.
     wait_for(lambda: ledger.in_progress() == 0, seconds=15)
+
+
+@pytest.fixture
+def pool(server):
+    with ThreadPoolExecutor(64) as threads:
+        yield threads

@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 
 import pytest
 import tritonclient.grpc
@@ -14,12 +14,6 @@ from tests.serving.test_routes import BACKUPS, text_input
 
 ENDLESS = script(say="word " * 200, seconds=60)
 ADMIT_INSTANCES = 1
-
-
-@pytest.fixture
-def pool(server):
-    with ThreadPoolExecutor(64) as threads:
-        yield threads
 
 
 def cancel(server, request_id):

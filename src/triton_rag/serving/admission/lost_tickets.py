@@ -19,7 +19,7 @@ class LostTickets:
         self._dropped, self._looked = 0, 0.0
 
     def reclaim(self, waiting_since: float) -> None:
-        """Is called while a request waits for a place. It asks Triton only if that takes a while."""
+        """Asks Triton what it has dropped, unless the wait is still short or we have just asked."""
         if time.monotonic() - max(self._looked, waiting_since) < _LOOK_SECONDS:
             return
         self._looked = time.monotonic()

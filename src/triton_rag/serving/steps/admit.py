@@ -5,12 +5,14 @@ ordered, bounded and timed out before any retrieval has been spent on it.
 """
 
 import time
+from collections.abc import Iterator
 
 from triton_rag.serving.admission.lost_tickets import LostTickets
 from triton_rag.serving.admission.queue_refusals import QueueRefusals
 from triton_rag.serving.admission.queue_waker import QueueWaker
 from triton_rag.serving.calls import ExpiredInQueue, Step, StepCall, StepContext, Tensors, stack
 from triton_rag.serving.steps.batching import check_still_wanted, read_items
+from triton_rag.serving.telemetry.metrics import Reading
 from triton_rag.serving.telemetry.readings import read_admission
 
 _POLL_SECONDS = 0.003
@@ -23,8 +25,13 @@ class Admit(Step):
         self._lost = LostTickets(context)
         # The instances share one ledger, so only the first reports on it.
         if context.metrics.worker.endswith("_0"):
-            refusals = QueueRefusals(context)
-            context.metrics.sample(lambda: read_admission(context, refusals))
+            self._refusals = QueueRefusals(context)
+            context.metrics.sample(self._read)
+
+    def _read(self) -> Iterator[Reading]:
+        # Even if nobody waits for it, a lost ticket would hold up a drain.
+        self._lost.reclaim(waiting_since=0)
+        return read_admission(self.context, self._refusals)
 
     def answer(self, call: StepCall) -> Tensors:
         with self._waker.busy():
