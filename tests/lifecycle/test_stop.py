@@ -1,7 +1,7 @@
 """However the server ends, nothing of it is left."""
 
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
@@ -39,6 +39,17 @@ def test_sigterm_finishes_what_it_can_then_ends_the_rest(server):
     assert server.process.wait(60) == 0
     assert "failed to stop server" not in server.log.read_text()
     assert remains.left() == []
+
+
+def test_ctrl_c_with_a_full_queue_ends_cleanly(server):
+    with ThreadPoolExecutor(66) as pool:
+        asked = [pool.submit(server.infer, "llm_text", text_input=script(seconds=60)) for _ in range(66)]
+        wait_for(lambda: server.metric('nv_inference_request_success{model="intake"') == 66)
+        server.process.send_signal(signal.SIGINT)
+
+        assert server.process.wait(90) == 0
+    assert all("cancelled" in (r.error or r["details"]["finish_reason"]) for r in map(Future.result, asked))
+    assert "failed to stop server" not in server.log.read_text()
 
 
 def test_a_kill_leaves_no_orphan_even_with_a_frozen_engine(server):

@@ -20,13 +20,14 @@ from triton_rag.launch.repository import render
 from triton_rag.launch.runtime_folder import runtime_folder, shared_memory_glob
 from triton_rag.launch.triton_binary import Triton, find_triton, stub_environment
 from triton_rag.launch.triton_command import EXIT_SECONDS, triton_command
-from triton_rag.launch.watchdog import Fault, Watchdog
+from triton_rag.launch.watchdog import Fault, Watchdog, exit_message
 from triton_rag.models.encoder import load_encoder
 from triton_rag.processes import KeptProcess
 from triton_rag.rag.generation.template import load_templates
 from triton_rag.serving import runtime
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.engine_owner import OwnEngines
+from triton_rag.serving.triton_counts import read_triton_counts
 from triton_rag.settings.pipeline import Pipeline
 
 _LOAD_SECONDS = 60
@@ -93,8 +94,10 @@ class Server:
 
     def is_ready(self) -> bool:
         """Whether the engines and all of Triton's models have loaded. Raises if the start has failed."""
-        if failure := self.runtime.first_failure() or self._exit_message():
+        if failure := self.runtime.first_failure():
             raise RagError(failure)
+        if (status := self._process.exit_status) is not None:
+            raise RagError(exit_message(status))
         llm, server = self.pipeline.llm, self.pipeline.server
         # This limit is a last resort: an engine that is slow to start reports that itself, sooner.
         if time.monotonic() - self._began > (limit := llm.start_seconds * llm.replicas + _LOAD_SECONDS):
@@ -103,13 +106,11 @@ class Server:
         url = f"http://{server.address(server.http_port)}/v2/health/ready"
         with contextlib.suppress(httpx2.HTTPError):
             if self._engines.have_started() and httpx2.get(url, timeout=2, trust_env=False).is_success:
-                self._watchdog = Watchdog(server, self.runtime, self._ledger)
+                self._watchdog = Watchdog(server, self.runtime, self._ledger, self._process)
         return self._watchdog is not None
 
     def find_fault(self) -> Fault | None:
         """Is called every `LOOK_SECONDS` once the server is ready."""
-        if cause := self._exit_message():
-            return Fault(cause)
         self._engines.publish()
         if self._watchdog and (fault := self._watchdog.look()):
             return fault
@@ -145,6 +146,15 @@ class Server:
         elif self._ledger.in_progress():
             self._ledger.cancel_all()
             time.sleep(_QUIET_SECONDS)
+            # Once Triton is stopping, `admit` cannot wake its batcher, and would drop two requests a second.
+            until = time.monotonic() + EXIT_SECONDS
+            while self._has_queued_requests() and time.monotonic() < until and not give_up():
+                time.sleep(0.1)
+
+    def _has_queued_requests(self) -> bool:
+        with contextlib.suppress(OSError):
+            return read_triton_counts(self.pipeline.server)["admit"]["pending"] > 0
+        return False
 
     def _wait_until_quiet(self, seconds: float, give_up: Callable[[], bool]) -> None:
         self._ledger.start_draining()
@@ -172,10 +182,6 @@ class Server:
         # A Triton that never got ready, or that has failed, has nothing to finish.
         self._run.callback(self._process.stop, lambda: self._watchdog is None or self._hurry())
         self._began = time.monotonic()
-
-    def _exit_message(self) -> str | None:
-        status = self._process.exit_status
-        return None if status is None else f"Triton stopped with exit status {status}; its messages are above"
 
     def _environment(self) -> dict[str, str]:
         environment = stub_environment() | {

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from triton_rag.processes import KeptProcess
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.runtime import Runtime, StepProcess
 from triton_rag.serving.triton_counts import read_triton_counts
@@ -22,6 +23,7 @@ _LOOKS_AT_STOPPED_STEP = 10
 _LOOKS_AT_SILENT_TRITON = 4
 # Answers that the engine already has do not need the failed step, so they get this long to finish.
 _FINISH_SECONDS = 5
+_OWN_PAUSE_SECONDS = 1.5
 _NEAR_PAUSE_SECONDS = 10
 _LOW_SHARED_MEMORY = 16 * 2**20
 
@@ -34,11 +36,18 @@ class Fault(NamedTuple):
     spoils_folder: bool = False
 
 
+def exit_message(status: int) -> str:
+    return f"Triton stopped with exit status {status}; its messages are above"
+
+
 class Watchdog:
     """Watches one run of Triton, from the moment that it is ready."""
 
-    def __init__(self, settings: ServerSettings, runtime: Runtime, ledger: TicketLedger) -> None:
-        self._settings, self._runtime, self._ledger = settings, runtime, ledger
+    def __init__(
+        self, settings: ServerSettings, runtime: Runtime, ledger: TicketLedger, triton: KeptProcess
+    ) -> None:
+        self._settings, self._runtime, self._ledger, self._triton = settings, runtime, ledger, triton
+        self._looked, self._paused_at = time.time(), 0.0
         # An engine's socket and error file go whenever that engine restarts.
         self._files = [path for path in runtime.folder.rglob("*") if path.suffix not in (".sock", ".error")]
         self._streaks: Counter[str] = Counter()
@@ -47,11 +56,21 @@ class Watchdog:
 
     def look(self) -> Fault | None:
         """Is called every `LOOK_SECONDS`."""
+        if time.time() - self._looked > LOOK_SECONDS + _OWN_PAUSE_SECONDS:
+            self._paused_at = time.time()
+        fault, self._looked = self._find_fault(), time.time()
+        if fault and not fault.spoils_folder and time.time() - self._paused_at < _NEAR_PAUSE_SECONDS:
+            return Fault(f"after a pause of the whole server, {fault.cause}")
+        return fault
+
+    def _find_fault(self) -> Fault | None:
         if lost := next((path for path in self._files if not os.path.lexists(path)), None):
             return Fault(f"{lost} was deleted", self._settings.drain_seconds, spoils_folder=True)
+        if (status := self._triton.exit_status) is not None:
+            return Fault(exit_message(status))
         steps = self._runtime.steps()
         if dead := [step.model for step in steps if step.state == "dead"]:
-            return Fault(f"these steps died: {', '.join(dead)}; look for a lack of memory", _FINISH_SECONDS)
+            return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
         if self._ledger.failed:
             return Fault(f"a step could not write to {self._runtime.folder}; look for a full disk")
         stopped = [step.model for step in steps if step.state == "stopped"]

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import msgspec
 
-from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
@@ -27,6 +27,9 @@ def read_items(call: StepCall) -> list[Item]:
         requests = [decode_request(row[0]) for row in call.inputs["request"]]
     except msgspec.DecodeError:
         raise InvalidRequest("this model is a step of the ensembles; call rag_pipeline instead") from None
+    # Once Triton has given up on a paused step, it can pass on that step's reply to an earlier request.
+    if call.id and call.id != requests[0].id:
+        raise Unavailable("Triton has mixed up two requests; try again shortly")
     return [
         Item(request, {name: rows[i] for name, rows in call.inputs.items()})
         for i, request in enumerate(requests)
@@ -64,7 +67,7 @@ class BatchingStep(Step):
         began = time.monotonic()
         try:
             groups = [read_items(call) for call in calls]
-        except InvalidRequest as error:
+        except RagError as error:
             return [error] if len(calls) == 1 else [self.run([call])[0] for call in calls]
         keys = [items[0].request.key for items in groups]
         # Renewing is a write that other processes wait for, and a young request's lease is nearly whole.
