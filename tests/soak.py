@@ -352,9 +352,7 @@ def main(requests):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         report = soak(Path(folder), requests, max(2, requests // 5000), list(FAULTS) * 2)
-    print(
-        f"{report.endings.total()} requests in {time.monotonic() - began:.0f} s: {dict(report.endings)}"
-    )
+    print(f"{report.endings.total()} requests in {time.monotonic() - began:.0f} s: {dict(report.endings)}")
     print(f"{len(report.releases)} releases served, {report.engine_kills} engine kills")
     print(f"{report.writes} writes acknowledged; seconds from each fault to health: {report.recoveries}")
     for name, (early, late) in report.growth().items():

@@ -38,10 +38,9 @@ def test_priority_1_is_neither_refused_nor_kept_behind_a_flood_of_searches(serve
         parameters = {"priority": priority, "rag_priority": priority}
         return pool.submit(server.infer, model, query=BACKUPS, parameters=parameters)
 
-    # These take both search slots, and never finish.
-    for name in ("first", "second"):
-        request = server.infer("intake", id=name, search_query=BACKUPS)["request"]
-        assert server.infer("admit_search", request=request).status == 200
+    # This takes the one search slot, and never finishes.
+    request = server.infer("intake", id="stuck", search_query=BACKUPS)["request"]
+    assert server.infer("admit_search", request=request).status == 200
     pending = 'nv_inference_pending_request_count{model="admit_search"'
     flood = [send(model, 3) for model in ("rag_search", "rag_embed") * (SEARCH_SIZE // 2)]
     wait_for(lambda: server.metric(pending) == SEARCH_SIZE - 1)
@@ -49,9 +48,8 @@ def test_priority_1_is_neither_refused_nor_kept_behind_a_flood_of_searches(serve
     urgent = send("rag_search", 1)
     wait_for(lambda: server.metric(pending) == SEARCH_SIZE)
 
-    assert cancel(server, "first")
+    assert cancel(server, "stuck")
     finished = list(as_completed([urgent, *flood]))
-    assert cancel(server, "second")
     assert {future.result().status for future in finished} == {200}
     assert finished.index(urgent) < SEARCH_SIZE // 2
 

@@ -48,7 +48,8 @@ class AdmissionSettings(SettingsTable):
     queue_timeout_ms: PositiveInt = 300_000
     # Rows of `rag_search` and `rag_embed` that may wait or run at each priority level.
     search_size: PositiveInt = 64
-    # How many of those rows run at once. Priority 1 waits behind them. Unset, it is 2, or 64 with a GPU.
+    # How many of those rows run at once. Priority 1 waits behind them.
+    # Unset, it is 64 on a GPU. On a CPU it is 1, or 4 with no reranker.
     search_slots: PositiveInt | None = None
     # How many requests are admitted beyond the engine's slots. Their retrieval overlaps with generation, but
     # a priority 1 request has to wait behind each of them.

@@ -50,8 +50,12 @@ class SearchFull(Overloaded):
 
 
 def search_slots(pipeline: Pipeline) -> int:
-    """Returns how many rows may be past `admit_search`. Only a GPU gains much from batches."""
-    return pipeline.admission.search_slots or (64 if pipeline.reranker.gpus or pipeline.encoder.gpus else 2)
+    """Returns how many rows may be past `admit_search`. A reranker on the CPU gains nothing from a batch."""
+    if pipeline.reranker.enabled:
+        usual = 64 if pipeline.reranker.gpus else 1
+    else:
+        usual = 64 if pipeline.encoder.gpus else 4
+    return pipeline.admission.search_slots or usual
 
 
 class TicketLedger(SharedDatabase):
