@@ -70,6 +70,8 @@ class Encoder:
     ) -> None:
         self.spec, self.gpu, self._folder = spec, gpu, folder
         self._query_precision = query_precision
+        # How many cores one call uses, if set before the first. None means all of them.
+        self.threads: int | None = None
         self._sessions: dict[str, Any] = {}
         shapes_passages = [
             spec.weights,
@@ -100,7 +102,8 @@ class Encoder:
 
     def _session(self, precision: str) -> Any:
         if precision not in self._sessions:
-            self._sessions[precision] = open_session(graph_file(self._folder, precision), self.gpu)
+            graph = graph_file(self._folder, precision)
+            self._sessions[precision] = open_session(graph, self.gpu, self.threads)
         return self._sessions[precision]
 
     @cached_property

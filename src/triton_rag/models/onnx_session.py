@@ -20,7 +20,7 @@ def graph_file(folder: Path, precision: str) -> Path:
     return folder / ("model.onnx" if precision == "fp32" else f"model.{precision}.onnx")
 
 
-def open_session(graph: Path, gpu: int | None) -> Any:
+def open_session(graph: Path, gpu: int | None, threads: int | None = None) -> Any:
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(_ERRORS_ONLY)
@@ -28,7 +28,7 @@ def open_session(graph: Path, gpu: int | None) -> Any:
     # Other steps and the engine share these cores, so idle threads must sleep.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # An explicit count also stops ONNX Runtime from pinning threads to cores outside our share.
-    options.intra_op_num_threads = _cpu_threads() if gpu is None else 1
+    options.intra_op_num_threads = (threads or _cpu_threads()) if gpu is None else 1
     if gpu is None:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
