@@ -5,7 +5,6 @@ Subclass `Conformance` and give it a `settings` fixture. Real engines subclass `
 
 import asyncio
 import json
-from collections import Counter
 
 import jsonschema
 import pytest
@@ -19,7 +18,9 @@ from triton_rag.rag.generation.chat import ChatFormat
 
 STORY = "Write a long story about a lighthouse keeper. " + "Make it long and detailed. " * 30
 SHORT = "What is the capital of France? Answer in one word."
-REPEATING = "Repeat this exactly: red red red red red red red red red red red red red red red red"
+# For each penalty, a value that lets tokens repeat more than 2 does.
+LOW_PENALTIES = {"frequency_penalty": -2.0, "presence_penalty": -2.0, "repetition_penalty": 1.0}
+WORDY = "Describe the sea, and the colour of the sea, in a long paragraph."
 SCHEMA = json.dumps(
     {
         "type": "object",
@@ -136,16 +137,17 @@ class ModelConformance(Conformance):
 
         assert sample(temperature=2.0, top_k=1) == sample() != sample(temperature=2.0)
 
-    @pytest.mark.parametrize("penalty", ["frequency_penalty", "presence_penalty", "repetition_penalty"])
+    @pytest.mark.parametrize("penalty", LOW_PENALTIES)
     def test_a_penalty_lessens_repeats(self, engine, job, penalty):
         if "penalties" in self.ignored:
             pytest.skip("this engine ignores penalties")
 
         def repeats(value):
-            counts = Counter(answer(engine, job(REPEATING, max_tokens=24, **{penalty: value})))
-            return counts.total() - len(counts)
+            tokens = answer(engine, job(WORDY, max_tokens=40, **{penalty: value}))
+            print("REPEATS", penalty, value, len(tokens), len(set(tokens)))
+            return 1 - len(set(tokens)) / len(tokens)
 
-        assert repeats(2.0) < repeats(0.5 if penalty == "repetition_penalty" else -2.0)
+        assert repeats(2.0) < repeats(LOW_PENALTIES[penalty])
 
     def test_a_seed_repeats_and_another_differs(self, engine, job):
         if "seed" in self.ignored:

@@ -154,3 +154,11 @@ def test_steps_get_more_instances_only_where_there_is_room(
     chosen = with_instances(load_pipeline("gpu-vllm", tables), visible_gpus())
 
     assert {name: step.count for name, step in chosen.steps.items()} == expected
+
+
+def test_tensorrt_llms_proxy_takes_a_context_on_each_replicas_first_card(machine):
+    machine.plug_in(H100, H100)
+    first, second = map(sizes, plan("gpu-trtllm", llm={"gpus": [0, 1]}))
+
+    assert first["LLM proxy"] == first["LLM process"] == second["LLM process"]
+    assert "LLM proxy" not in second | sizes(plan("gpu-vllm")[0])

@@ -72,7 +72,9 @@ class VllmEngine:
         )
         try:
             async for output in self._llm.generate(tokens_input(job.prompt_ids), sampling, job.id):
-                yield list(output.outputs[0].token_ids)
+                if (step := output.outputs[0]).finish_reason == "error":
+                    raise RuntimeError("vLLM ended the request with an error, which its log explains")
+                yield list(step.token_ids)
         except EngineDeadError as error:
             raise EngineDied(str(error)) from error
         except ValueError as error:

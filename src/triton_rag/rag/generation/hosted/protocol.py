@@ -62,6 +62,14 @@ def request_body(settings: LlmSettings, prompt: Prompt, sampling: Sampling) -> d
     return {name: value for name, value in renamed.items() if name} | settings.options
 
 
+def lists_no_model(body: bytes) -> bool:
+    """Reads the reply to `GET /models`."""
+    try:
+        return msgspec.json.decode(body, type=dict[str, Any]).get("data") == []
+    except msgspec.DecodeError:
+        return False
+
+
 def server_error(status: int | None, body: str) -> RagError:
     """Translates an error of the server. One inside a stream has no HTTP status, but may name one."""
     try:

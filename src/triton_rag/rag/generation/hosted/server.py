@@ -9,11 +9,12 @@ import aiohttp
 import msgspec
 
 from triton_rag.errors import Overloaded, RagError, Unavailable
-from triton_rag.rag.generation.hosted.protocol import Chunk, server_error
+from triton_rag.rag.generation.hosted.protocol import Chunk, lists_no_model, server_error
 from triton_rag.settings.llm import LlmSettings
 
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 2
+_NO_MODEL = "the LLM server has no model loaded"
 _decode_chunk = msgspec.json.Decoder(Chunk).decode
 
 
@@ -62,21 +63,23 @@ class LlmServer:
     async def problem(self) -> str | None:
         """Says why the server cannot answer, from its list of models, which costs no tokens."""
         try:
-            limit = aiohttp.ClientTimeout(_PROBE_SECONDS)
-            async with self._session.get(
-                f"{self._url}/models", allow_redirects=False, timeout=limit
-            ) as reply:
-                # A server need not have this route, and one that is busy is still alive.
-                if reply.status not in (200, 404, 405, 429):
-                    return str(self._error(reply.status, await reply.read()))
-                return None
+            url, limit = f"{self._url}/models", aiohttp.ClientTimeout(_PROBE_SECONDS)
+            async with self._session.get(url, allow_redirects=False, timeout=limit) as reply:
+                status, body = reply.status, await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return f"the LLM server cannot be reached ({_cause(error)})"
+        if status == 200:
+            return _NO_MODEL if lists_no_model(body) else None
+        # A server need not have this route, and one that is busy is still alive.
+        return None if status in (404, 405, 429) else str(self._error(status, body))
 
     async def close(self) -> None:
         await self._session.close()
 
     async def _check(self, response: aiohttp.ClientResponse) -> None:
+        # Dynamo answers so while it has no workers.
+        if response.status == 404 and await self.problem() == _NO_MODEL:
+            raise Unavailable(_NO_MODEL)
         if response.status != 200:
             error = self._error(response.status, await response.read())
             if (
