@@ -144,7 +144,6 @@ class ModelConformance(Conformance):
 
         def repeats(value):
             tokens = answer(engine, job(WORDY, max_tokens=40, **{penalty: value}))
-            print("REPEATS", penalty, value, len(tokens), len(set(tokens)))
             return 1 - len(set(tokens)) / len(tokens)
 
         assert repeats(2.0) < repeats(LOW_PENALTIES[penalty])

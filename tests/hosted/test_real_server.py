@@ -67,9 +67,9 @@ def test_sampling_options_take_effect(table):
 @pytest.mark.parametrize("penalty", LOW_PENALTIES)
 def test_a_penalty_lessens_repeats(table, penalty):
     def repeats(value):
-        words = ask(table, WORDY, max_tokens=40, **{penalty: value}).text.split()
-        print("REPEATS", penalty, value, len(words), len(set(words)))
-        return 1 - len(set(words)) / len(words)
+        tokens = []
+        ask(table, WORDY, tokens, max_tokens=40, **{penalty: value})
+        return 1 - len(set(tokens)) / len(tokens)
 
     assert repeats(2.0) < repeats(LOW_PENALTIES[penalty])
 

@@ -36,7 +36,7 @@ def test_a_structured_answer_is_its_json_and_nothing_else(server):
         ('{"properties": {"a": {"type": "text"}}}', "at $.properties.a.type"),
         ('{"$schema": [], "required": 1}', "not a valid JSON Schema"),
         ('{"$ref": "other.json"}', "its own parts"),
-        ('{"maxItems": 1000000}', "maxItems over the limit"),
+        ('{"maxItems": 6000, "items": {"maxLength": 6000}}', "add up to over 10000"),
         ('{"not":' * 40 + "{}" + "}" * 40, "nested over"),
     ],
 )

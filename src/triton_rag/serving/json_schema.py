@@ -13,15 +13,18 @@ from triton_rag.errors import InvalidRequest
 _MAX_DEPTH = 32
 # A grammar spells each repetition out, so these make it slow to compile.
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
-_MAX_COUNT = 10_000
+_MAX_TOTAL = 10_000
 _QUOTED_CHARS = 200
 
 
 def checked_schema(schema: dict[str, Any]) -> str:
     """Returns the schema as JSON text. An engine may still refuse one that uses a keyword that it lacks."""
+    total: float = 0
     for name, value in _members(schema, _MAX_DEPTH):
-        if name in _COUNTS and isinstance(value, int | float) and value > _MAX_COUNT:
-            raise InvalidRequest(f"json_schema has a {name} over the limit of {_MAX_COUNT}")
+        if name in _COUNTS and isinstance(value, int | float) and (total := total + value) > _MAX_TOTAL:
+            raise InvalidRequest(
+                f"the lengths and counts in json_schema add up to over {_MAX_TOTAL}; drop {name}"
+            )
         # A server that followed another kind would fetch a URL of the caller's choosing.
         if name == "$ref" and isinstance(value, str) and not value.startswith("#"):
             raise InvalidRequest(
