@@ -38,7 +38,7 @@ def gather(
     ]
     found = scan(paths, settings, fetcher.exclusions, fetcher.refused)
     found.problems += fetcher.problems
-    for pattern in fetcher.exclusions.unused:
+    for pattern in sorted(set(selection.new_patterns).intersection(fetcher.exclusions.unused)):
         _log.warning("Warning: --exclude %r matches nothing. Paths start below each source's top", pattern)
     return found
 
@@ -81,7 +81,8 @@ class _Fetcher:
             sidecar = is_sidecar(name.rpartition("/")[2])
             beside = name.rpartition("/")[0] == source.part.rpartition("/")[0]
             file_id = _id_within(source.part, name) or (name.rpartition("/")[2] if sidecar and beside else "")
-            if not file_id or self._is_passed_over(file_id):
+            # No name may lead out of the copy.
+            if not file_id or {"", ".", ".."} & set(name.split("/")) or self._is_passed_over(file_id):
                 continue
             if name in folders or max(map(len, os.fsencode(name).split(b"/"))) > _LONGEST_NAME:
                 cause = "has a name that is too long for this disk, or that a folder has too"
@@ -103,9 +104,8 @@ class _Fetcher:
         return wanted, unread
 
     def _is_passed_over(self, file_id: str) -> bool:
-        # A name such as ".." counts as hidden, so no file can be written outside the copy.
         *folders, name = file_id.split("/")
-        if any(not each or is_hidden(each) for each in folders) or (is_hidden(name) and not is_sidecar(name)):
+        if any(map(is_hidden, folders)) or (is_hidden(name) and not is_sidecar(name)):
             return True
         return any(self.exclusions.match("/".join(folders[: end + 1]) + "/") for end in range(len(folders)))
 

@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 class Selection:
     sources: tuple[Source, ...]
     exclude: tuple[str, ...]
+    # Those of the patterns that were not recorded before.
+    new_patterns: tuple[str, ...]
     # The recorded sources that these replace.
     dropped: tuple[Source, ...] = ()
 
@@ -47,17 +49,18 @@ def select_sources(
         )
     old_sources = tuple(map(recorded_source, recorded.sources)) if recorded else ()
     old_patterns = recorded.exclude if recorded else ()
+    new_patterns = tuple(dict.fromkeys(pattern for pattern in exclude if pattern not in old_patterns))
     if add or not sources:
         # Of two equal sources the one given wins, because it may carry a password.
         merged = {source.uri: source for source in old_sources + sources}
-        return Selection(tuple(merged.values()), tuple(dict.fromkeys([*old_patterns, *exclude])))
+        return Selection(tuple(merged.values()), old_patterns + new_patterns, new_patterns)
     kept = dict.fromkeys(sources)
     dropped = tuple(source for source in old_sources if source not in kept)
     _warn_of_dropped(dropped, collection)
     if lifted := [pattern for pattern in old_patterns if pattern not in exclude]:
         flags = shlex.join(f"--exclude={pattern}" for pattern in lifted)
         _log.warning("Warning: this no longer leaves out what it did. To keep doing so, add: %s", flags)
-    return Selection(tuple(kept), tuple(dict.fromkeys(exclude)), dropped)
+    return Selection(tuple(kept), tuple(dict.fromkeys(exclude)), new_patterns, dropped)
 
 
 def _warn_of_dropped(dropped: Sequence[Source], collection: str) -> None:

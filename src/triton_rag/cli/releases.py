@@ -1,0 +1,120 @@
+"""The commands that manage what is indexed already: `releases`, `rollback` and `purge`."""
+
+import argparse
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
+from triton_rag.settings.pipeline import Pipeline, load_pipeline
+
+if TYPE_CHECKING:
+    from triton_rag.index.sharing.store import SharedStore
+    from triton_rag.index.storage.collection import CollectionFolder
+    from triton_rag.index.storage.history import ListedRelease
+
+_ONLY_ONE = "default: `default`, or the only one there is"
+
+
+def register(subcommands: Subcommands) -> None:
+    releases = add_command(subcommands, "releases", _releases, "List the releases of the index")
+    releases.add_argument("--collection", metavar="C", help="default: all of them")
+    rollback = add_command(subcommands, "rollback", _rollback, "Make the previous release live")
+    rollback.add_argument("--collection", metavar="C", help=_ONLY_ONE)
+    purge = add_command(subcommands, "purge", _purge, "Erase a document from every release")
+    purge.add_argument("document", metavar="DOC", help="the document's id")
+    purge.add_argument("--collection", metavar="C", help=_ONLY_ONE)
+
+
+def _releases(arguments: argparse.Namespace) -> None:
+    from triton_rag.index.sharing.writer import list_shared_releases
+    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
+    from triton_rag.index.storage.history import list_releases
+
+    shared = shared_store(load_pipeline(arguments.pipeline))
+    names, rows = collection_names(shared), []
+    for name in names if arguments.collection is None else [choose_collection(arguments.collection, names)]:
+        listed = list_shared_releases(shared, name) if shared else list_releases(CollectionFolder(name))
+        rows += [_describe(release) for release in listed]
+    if arguments.json:
+        print_json(rows)
+    elif rows:
+        _print_releases(rows)
+    else:
+        print("There is no index yet; run `triton-rag index FOLDER`")
+
+
+def _describe(release: "ListedRelease") -> dict[str, Any]:
+    row = {"collection": release.collection, "id": release.id, "live": release.live}
+    if (manifest := release.manifest) is None:
+        return row | {"problem": "corrupt, or of a newer format"}
+    return row | {
+        "created": datetime.fromtimestamp(manifest.created).astimezone().isoformat(timespec="seconds"),
+        "documents": manifest.documents,
+        "passages": manifest.passages,
+        "index": manifest.index.kind,
+        "recall": manifest.index.recall,
+        "encoder": manifest.encoder.name,
+    }
+
+
+def _print_releases(rows: list[dict[str, Any]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    marked = [row | {"live": "live" if row["live"] else ""} for row in rows]
+    cells = [[str(row.get(name, "")) for name in columns] for row in marked]
+    print_table([[name.upper() for name in columns], *cells])
+
+
+def _rollback(arguments: argparse.Namespace) -> None:
+    from triton_rag.ingest.rollback import roll_back
+
+    live = roll_back(_existing(arguments), load_pipeline(arguments.pipeline))
+    if arguments.json:
+        print_json({"collection": live.collection, "release": live.id})
+    else:
+        print(f"Release {live.id} of collection {live.collection} is live again")
+
+
+def _purge(arguments: argparse.Namespace) -> None:
+    import msgspec
+
+    from triton_rag.ingest.purge import purge_document
+
+    summary = purge_document(_existing(arguments), arguments.document)
+    if arguments.json:
+        print_json(msgspec.to_builtins(summary))
+        return
+    for old, new in summary.replaced.items():
+        print(f"Release {old} held it, and is replaced by {new}")
+    for release_id in summary.deleted:
+        print(f"Release {release_id} was corrupt, and is deleted")
+    if summary.logged_questions:
+        print(f"{summary.logged_questions:,} logged question(s) drew on it, and are erased")
+    print(one_line(f"{summary.document} is erased from collection {summary.collection}."))
+    if summary.replaced:
+        print("Remove it from the sources too, or the next `triton-rag index` adds it again.")
+
+
+def shared_store(pipeline: Pipeline) -> "SharedStore | None":
+    from triton_rag.index.sharing.store import SharedStore
+
+    return SharedStore(pipeline.index.shared) if pipeline.index.shared else None
+
+
+def collection_names(shared: "SharedStore | None") -> list[str]:
+    from triton_rag.index.storage.collection import collection_folders
+
+    return sorted({*collection_folders(), *(shared.collections() if shared else ())})
+
+
+def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
+    from triton_rag.index.sharing.writer import SharedCollection
+    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
+
+    shared = shared_store(load_pipeline(arguments.pipeline))
+    name = choose_collection(arguments.collection, collection_names(shared))
+    return SharedCollection(name, shared) if shared else CollectionFolder(name)
+
+
+def one_line(text: str) -> str:
+    """Escapes line breaks and terminal control codes, which file names may hold."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
