@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import asdict
 
+from triton_rag.cli import checking
 from triton_rag.cli.common import Subcommands, add_command, print_json
 from triton_rag.errors import RagError
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
@@ -16,6 +17,7 @@ def register(subcommands: Subcommands) -> None:
         metavar="GIB",
         help="only print the plan, for empty cards of this size instead of this machine's",
     )
+    checking.register(subcommands)
 
 
 def _gibibytes(text: str) -> float:

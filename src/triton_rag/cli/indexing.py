@@ -104,7 +104,7 @@ def _report(summary: "BuildSummary", arguments: argparse.Namespace) -> None:
     import msgspec
 
     if not arguments.json:
-        print_summary(summary)
+        _print_summary(summary)
     elif arguments.watch:
         print(json.dumps(msgspec.to_builtins(summary), ensure_ascii=False))
     else:
@@ -112,7 +112,7 @@ def _report(summary: "BuildSummary", arguments: argparse.Namespace) -> None:
     sys.stdout.flush()
 
 
-def print_summary(summary: "BuildSummary") -> None:
+def _print_summary(summary: "BuildSummary") -> None:
     for problem in summary.skipped:
         print(one_line(f"Skipped {problem.id}: {problem.cause}"))
     if summary.unsupported:
