@@ -15,7 +15,7 @@ from triton_rag.gateway.observing import observed
 from triton_rag.gateway.openapi import openapi_document
 from triton_rag.gateway.resources import RESOURCES, open_resources
 from triton_rag.gateway.route import Route
-from triton_rag.gateway.routes import chat, embeddings, feedback, infer, lookups, mcp, models, page, sign_in
+from triton_rag.gateway.routes import chat, documents, embeddings, feedback, infer, lookups, mcp, models, page, sign_in
 from triton_rag.settings.pipeline import Pipeline
 
 
@@ -34,6 +34,7 @@ ROUTES = [
     *lookups.ROUTES,
     *models.ROUTES,
     *infer.ROUTES,
+    *documents.ROUTES,
     *mcp.ROUTES,
     *feedback.ROUTES,
     Route("GET", "/openapi.json", openapi, "Describe these routes", response=dict[str, Any], keyed=False),

@@ -13,6 +13,7 @@ from triton_rag.gateway.auth.authenticator import Authenticator
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.rates import RateLimiter
 from triton_rag.gateway.tracing import Tracing
+from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import Pipeline
 
 
@@ -38,6 +39,7 @@ class Resources:
     rates: RateLimiter
     audit: AuditLog
     tracing: Tracing
+    documents: DocumentService
     # Each is called on the event loop, before the end of the answer is sent.
     answer_listeners: list[Callable[[AnsweredQuestion], None]] = field(default_factory=list)
 
@@ -52,4 +54,6 @@ async def open_resources(pipeline: Pipeline) -> AsyncIterator[Resources]:
         triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
         stack.push_async_callback(triton.close)
         audit = AuditLog(pipeline.gateway.audit_log)
-        yield Resources(pipeline, triton, Authenticator(pipeline.gateway), RateLimiter(), audit, tracing)
+        documents = stack.enter_context(contextlib.closing(DocumentService(pipeline)))
+        authenticator = Authenticator(pipeline.gateway)
+        yield Resources(pipeline, triton, authenticator, RateLimiter(), audit, tracing, documents)
