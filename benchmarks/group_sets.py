@@ -73,7 +73,7 @@ def main() -> None:
         build("cpu", arguments.dataset, folder, arguments.passages, lambda: label(chance), "ivf")
     key_file().unlink(missing_ok=True)
     key, _ = create_key("portal", groups=tuple(GROUPS))
-    examples = Questions(load_dataset(arguments.dataset), seed=0).take(arguments.requests)
+    examples = Questions([load_dataset(arguments.dataset)], seed=0).take(arguments.requests)
     with Deployment(folder, {"reranker": {"enabled": False}, "llm": scripted_llm(folder)}) as server:
         url = f"http://127.0.0.1:{server.start().gateway_port}"
         asyncio.run(measure(url, key, [example.text for example in examples], arguments.rounds))

@@ -17,8 +17,8 @@ QUEUE_TIMEOUT = "Request timeout expired"
 GRPC_CANNOT_CONNECT = "failed to connect"
 _OVERLOADED = ("Exceeds maximum queue size", QUEUE_TIMEOUT)
 _UNAVAILABLE = ("Server is stopping", "Server not ready", "Request for unknown model")
-# Triton gives this a 500 when a step's process is dead or stopped. The server then restarts Triton.
-_STEP_LOST = "Failed to process the request(s)"
+# Triton gives these a 500 when a step's process is dead or stopped. The server then restarts Triton.
+_STEP_LOST = ("Stub process", "Failed to process the request", "Failed to obtain the health mutex")
 
 
 class Unreachable(Unavailable):

@@ -15,7 +15,18 @@ from triton_rag.gateway.observing import observed
 from triton_rag.gateway.openapi import openapi_document
 from triton_rag.gateway.resources import RESOURCES, open_resources
 from triton_rag.gateway.route import Route
-from triton_rag.gateway.routes import chat, documents, embeddings, feedback, infer, lookups, mcp, models, page, sign_in
+from triton_rag.gateway.routes import (
+    chat,
+    documents,
+    embeddings,
+    feedback,
+    infer,
+    lookups,
+    mcp,
+    models,
+    page,
+    sign_in,
+)
 from triton_rag.settings.pipeline import Pipeline
 
 

@@ -27,27 +27,27 @@ async def me(exchange: Exchange) -> web.Response:
 
 
 async def list_collections(exchange: Exchange) -> web.Response:
-    query = _query(exchange, shapes.CollectionsQuery)
+    query = narrowing_query(exchange, shapes.CollectionsQuery)
     names = [name for name in await asyncio.to_thread(exchange.caller.collections) if name > query.after]
     page = [shapes.Collection(name) for name in names[: query.limit]]
     return json_response(shapes.CollectionList(page, page[-1].name if len(names) > len(page) else None))
 
 
 async def delete_collection(exchange: Exchange) -> web.Response:
-    _query(exchange, shapes.CallerQuery)
+    narrowing_query(exchange, shapes.CallerQuery)
     await _documents(exchange).delete_collection()
     return json_response(shapes.CollectionDeleted(exchange.request.match_info["collection"], deleted=True))
 
 
 async def list_documents(exchange: Exchange) -> web.Response:
-    query = _query(exchange, shapes.DocumentsQuery)
+    query = narrowing_query(exchange, shapes.DocumentsQuery)
     page = await _documents(exchange).page(query.after or None, query.limit, query.prefix)
     documents = [shapes.Document(**vars(document)) for document in page.documents]
     return json_response(shapes.DocumentList(documents, page.next))
 
 
 async def get_document(exchange: Exchange) -> web.StreamResponse:
-    query, doc_id = _query(exchange, shapes.GetQuery), exchange.request.match_info["id"]
+    query, doc_id = narrowing_query(exchange, shapes.GetQuery), exchange.request.match_info["id"]
     if query.format == "text":
         document, text = await _documents(exchange).text(doc_id)
         return json_response(shapes.DocumentText(**vars(document), text=text))
@@ -67,7 +67,7 @@ async def get_document(exchange: Exchange) -> web.StreamResponse:
 
 
 async def put_documents(exchange: Exchange) -> web.Response:
-    query, path = _query(exchange, shapes.PutQuery), exchange.request.match_info
+    query, path = narrowing_query(exchange, shapes.PutQuery), exchange.request.match_info
     metadata = _json_parameter("metadata", query.metadata, dict[str, Any], '{"groups": ["hr"]}')
     # Whoever takes this parameter for the document's groups would store a document that is open to all.
     if query.groups is not None and "groups" not in metadata:
@@ -86,7 +86,7 @@ async def put_documents(exchange: Exchange) -> web.Response:
 
 
 async def delete_document(exchange: Exchange) -> web.Response:
-    _query(exchange, shapes.CallerQuery)
+    narrowing_query(exchange, shapes.CallerQuery)
     path = exchange.request.match_info
     removed = await _documents(exchange).delete(path["id"])
     return json_response(shapes.DocumentDeleted(path["collection"], True, path["id"], removed))
@@ -96,7 +96,7 @@ def _documents(exchange: Exchange) -> Documents:
     return Documents(exchange.service, exchange.request.match_info["collection"])
 
 
-def _query(exchange: Exchange, shape: type[Query]) -> Query:
+def narrowing_query(exchange: Exchange, shape: type[Query]) -> Query:
     """Reads the query parameters, and narrows the caller as they ask."""
     query = exchange.query(shape)
     groups = None if query.groups is None else _json_parameter("groups", query.groups, list[str], '["hr"]')
