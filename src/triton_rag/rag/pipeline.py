@@ -28,6 +28,7 @@ from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.rag.retrieval.retriever import Releases, Retriever
 from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.settings.retrieval import ContextSettings
 
 # Returns the LLM's greedy answer to each prompt.
 Generate = Callable[[list[Prompt]], list[str]]
@@ -118,8 +119,8 @@ class Rag:
         details: dict[str, Any] = {"confidence": "high"}
         if is_small_talk(question.text) and not json_schema:
             prompt, verdict = prompts.build_small_talk(question, max_tokens), "small talk needs no sources"
-        elif is_refused(found, settings):
-            prompt, verdict = None, "refused, since no passage is relevant enough"
+        elif reason := _reason_to_refuse(found, settings, may_decline=not json_schema):
+            prompt, verdict = None, f"refused, since {reason}"
             details = {"confidence": "low", "closest": closest_documents(found, self.pipeline)}
         else:
             doubt = doubt_about(found, settings)
@@ -156,3 +157,12 @@ class Rag:
                 if len(selection.sent) == 1:
                     raise
             room = room * 9 // 10 - 1
+
+
+def _reason_to_refuse(found: Retrieved, settings: ContextSettings, may_decline: bool) -> str | None:
+    """A doubtful question is left to the LLM only if it may decline. A schema would force a guess."""
+    if is_refused(found, settings):
+        return "no passage is relevant enough"
+    if may_decline or not settings.refuse or settings.min_relevance is not None:
+        return None
+    return doubt_about(found, settings)

@@ -13,13 +13,13 @@ import xgrammar
 from tensorrt_llm import llmapi
 
 from triton_rag.engines.interface import (
-    FREE_MEMORY_FRACTION,
     EngineConfig,
     EngineDied,
     EngineStats,
     Job,
     SchemaRejected,
 )
+from triton_rag.engines.trtllm.arguments import llm_arguments
 
 # `get_stats` waits this long when the engine has been idle.
 _STATS_SECONDS = 0.05
@@ -39,13 +39,10 @@ class TrtLlmEngine:
         config = self._config
         if config.compiled:
             from tensorrt_llm._tensorrt_engine import LLM
-
-            arguments = _common_arguments(config) | _engine_arguments(config)
         else:
             LLM = tensorrt_llm.LLM
-            arguments = _common_arguments(config) | _pytorch_arguments(config)
         config.report_stage(f"starting its workers on {config.gpu_count} GPUs")
-        self._llm = await asyncio.to_thread(LLM, **arguments | config.settings["options"])
+        self._llm = await asyncio.to_thread(LLM, **llm_arguments(config))
         config.report_stage("generating its first tokens")
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
@@ -135,80 +132,6 @@ def _check_schema(schema: str) -> None:
         xgrammar.Grammar.from_json_schema(schema)
     except (RuntimeError, ValueError) as error:
         raise SchemaRejected(error) from error
-
-
-def _common_arguments(config: EngineConfig) -> dict[str, Any]:
-    settings = config.settings
-    policy = (settings["scheduler_policy"] or "guaranteed_no_evict").upper()
-    cache = llmapi.KvCacheConfig(
-        enable_block_reuse=settings["prefix_caching"],
-        # TensorRT-LLM's fraction is of the memory that happens to be free, so we give our share as a number
-        # of tokens.
-        max_tokens=config.kv_cache_tokens,
-        free_gpu_memory_fraction=FREE_MEMORY_FRACTION
-        if config.kv_cache_tokens
-        else settings["gpu_memory_share"],
-        # An engine's cache has the type that it was built with.
-        dtype="auto" if config.compiled else settings["kv_cache_precision"],
-    )
-    return {
-        "model": config.model_folder,
-        # Only guided decoding uses the tokenizer.
-        "tokenizer": config.tokenizer_folder,
-        "guided_decoding_backend": "xgrammar",
-        "tensor_parallel_size": config.tensor_parallel,
-        "pipeline_parallel_size": settings["pipeline_parallel"],
-        "max_batch_size": settings["slots"],
-        "max_num_tokens": settings["max_batched_tokens"],
-        "enable_chunked_prefill": settings["chunked_prefill"],
-        "kv_cache_config": cache,
-        "scheduler_config": llmapi.SchedulerConfig(
-            capacity_scheduler_policy=llmapi.CapacitySchedulerPolicy[policy]
-        ),
-    }
-
-
-def _engine_arguments(config: EngineConfig) -> dict[str, Any]:
-    if not config.settings["cuda_graphs"]:
-        return {}
-    graphs = llmapi.ExtendedRuntimePerfKnobConfig(
-        cuda_graph_mode=True, cuda_graph_cache_size=config.settings["slots"]
-    )
-    return {"extended_runtime_perf_knob_config": graphs}
-
-
-def _pytorch_arguments(config: EngineConfig) -> dict[str, Any]:
-    settings = config.settings
-    # Padding lets a few graphs serve every batch size.
-    graphs = llmapi.CudaGraphConfig(max_batch_size=settings["slots"], enable_padding=True)
-    return {
-        "max_seq_len": config.context_tokens,
-        "max_input_len": config.context_tokens,
-        "load_format": "dummy" if settings["random_weights"] else "auto",
-        "cuda_graph_config": graphs if settings["cuda_graphs"] else None,
-        "speculative_config": _speculation(config),
-        # Neither kind of speculation works with the overlap scheduler.
-        "disable_overlap_scheduler": bool(settings["speculation"]),
-        "enable_iter_perf_stats": True,
-    }
-
-
-def _speculation(config: EngineConfig) -> Any:
-    if not (speculation := config.settings["speculation"]):
-        return None
-    if speculation["method"] == "eagle3":
-        # Fused with the LLM into one model, EAGLE would ignore a request's temperature.
-        return llmapi.EagleDecodingConfig(
-            max_draft_len=speculation["draft_tokens"],
-            speculative_model=config.draft_folder,
-            eagle3_one_model=False,
-        )
-    # With a public pool, one user's text would shape the timing of another's answer.
-    return llmapi.NGramDecodingConfig(
-        max_draft_len=speculation["draft_tokens"],
-        max_matching_ngram_size=speculation["ngram_size"],
-        is_public_pool=False,
-    )
 
 
 def _with_iteration(stats: EngineStats, iteration: dict[str, Any]) -> EngineStats:

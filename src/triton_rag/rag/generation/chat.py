@@ -40,8 +40,8 @@ class ChatFormat:
             self._template = _environment().from_string(self.model.chat_template)
         except TemplateError as error:
             raise RagError(f"the chat template of {settings.model} is not valid: {error}") from None
-        self._takes_system_role = self._shows_system_message()
-        self._opens_thinking = self._render([("user", "Hello")], True).rstrip().endswith(THINK_START)
+        self._takes_system_role = self._wedge in self._trial([("system", self._wedge), ("user", "Hello")])
+        self._opens_thinking = self._trial([("user", "Hello")]).rstrip().endswith(THINK_START)
 
     def prompt(self, chat: Chat, thinking: bool) -> Prompt:
         ids = self.encode(chat, thinking)
@@ -86,11 +86,12 @@ class ChatFormat:
         # Some templates have no switch, and always leave the model inside its thinking.
         return f"{text}\n{THINK_END}\n\n" if not thinking and text.rstrip().endswith(THINK_START) else text
 
-    def _shows_system_message(self) -> bool:
+    def _trial(self, chat: Chat) -> str:
+        """Renders a chat to learn the template's habits. One that it refuses gives no text."""
         try:
-            return self._wedge in self._render([("system", self._wedge), ("user", "Hello")], False)
+            return self._render(chat, thinking=True)
         except TemplateError:
-            return False
+            return ""
 
 
 def chat_format(settings: LlmSettings) -> ChatFormat | MessageFormat:
