@@ -46,9 +46,18 @@ def test_what_apps_send_is_answered_from_the_documents(front, fields):
     assert reply["sources"][0]["doc_id"] == "backups.md"
 
 
+def test_sampling_and_the_schema_reach_the_engine(server, front):
+    sampling = {"frequency_penalty": 0.5, "presence_penalty": -1, "top_k": 40}
+    front.openai().chat.completions.parse(
+        model="default", **chat(DAYS), response_format=Retention, temperature=1, extra_body=sampling
+    )
+
+    (job,) = server.journal("start")
+    assert {name: job[name] for name in sampling} == sampling
+    assert json.loads(job["json_schema"])["required"] == ["days"]
+
+
 def test_sampling_fields_become_tritons_options():
-    sampling = {"frequency_penalty": 0.1, "presence_penalty": -1, "top_k": 40}
-    assert options(**sampling) == sampling
     assert options(max_tokens=4096) == options(max_completion_tokens=4096) == {"max_tokens": 2048}
     assert options(max_tokens=-1) == {}
     assert options(top_p=0, temperature=1.5) == {"temperature": 0}

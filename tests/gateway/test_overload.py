@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,14 @@ def test_no_seed_is_a_server_error(front, seed):
     assert front.send(CHAT, chat(seed=seed, temperature=1)).status == 200
     reply = front.send(INFER, infer_body(query=BACKUPS, seed=seed))
     assert reply.status == (200 if 0 <= seed < 2**64 else 400)
+
+
+def test_a_reply_to_another_request_is_never_shown(own_gateway, monkeypatch):
+    front = own_gateway()
+    monkeypatch.setattr(
+        service, "relay_async", lambda triton, call: relay_async(triton, replace(call, id="earlier"))
+    )
+
+    for path, body in ((CHAT, chat()), (SEARCH, {"query": BACKUPS})):
+        reply = front.send(path, body)
+        assert reply.status == 503 and "35 days" not in reply.text

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from triton_rag.client.call import Outputs, RouteCall, Tensor, one_row, text_rows
+from triton_rag.client.errors import Unreachable
 from triton_rag.client.relay import relay_async
 from triton_rag.gateway.auth.audit import documents_shown
 from triton_rag.gateway.auth.caller import Caller
@@ -87,12 +88,17 @@ class Service:
             raise HttpError(400, "no_llm", 'this server only searches, because its llm.engine is "none"')
         return read_questions(route, inputs, pipeline)
 
-    def _send(
+    async def _send(
         self, route: str, inputs: dict[str, Tensor], priority: int | None, queue_timeout_us: int | None = None
     ) -> Messages:
         priority = self.caller.priority(priority)
         call = RouteCall(route, inputs, priority, self.request_id, self.traceparent, queue_timeout_us)
-        return relay_async(self.resources.triton, call)
+        async with contextlib.aclosing(relay_async(self.resources.triton, call)) as messages:
+            async for outputs in messages:
+                # After the machine was paused, Triton can hand a request the reply to an earlier one.
+                if any(call.id not in details for details in outputs.get("details", ())):
+                    raise Unreachable("Triton gave the reply to another request")
+                yield outputs
 
     def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:
         """Writes an entry for each collection. A stream's details come last, so they get their own."""

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
@@ -20,7 +21,7 @@ from triton_rag.gateway.service import MAX_ROWS
 _MAX_TEXTS = 2048
 _BULK_PRIORITY = 3
 # Triton never splits a batch, so a question may have to wait for a whole one.
-_CPU_ROWS = 4
+_CPU_BATCH_CHARS = 600
 
 
 class EmbeddingRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -57,12 +58,11 @@ async def embeddings(exchange: Exchange) -> web.Response:
     priority = exchange.caller.priority(request.priority)
     if request.priority is None and len(texts) > MAX_ROWS:
         priority = _BULK_PRIORITY
-    rows = MAX_ROWS if encoder.gpus else _CPU_ROWS
     data: list[Embedding] = []
     # Batches are sent one at a time, so that questions get their turn at the encoder.
-    for start in range(0, len(texts), rows):
-        with _naming_input(start):
-            outputs = await exchange.service.embed(texts[start : start + rows], priority)
+    for batch in _batches(texts, math.inf if encoder.gpus else _CPU_BATCH_CHARS):
+        with _naming_input(len(data)):
+            outputs = await exchange.service.embed(batch, priority)
         tokens += sum(msgspec.json.decode(details)["prompt_tokens"] for details in outputs["details"])
         for vector in outputs["embedding"]:
             data.append({"object": "embedding", "index": len(data), "embedding": _encoded(vector, request)})
@@ -78,6 +78,16 @@ def _texts(given: str | list[Any]) -> list[str]:
     if not 1 <= len(texts) <= _MAX_TEXTS:
         raise InvalidRequest(f"input must have from 1 to {_MAX_TEXTS} texts, not {len(texts)}")
     return texts
+
+
+def _batches(texts: list[str], max_chars: float) -> Iterator[list[str]]:
+    batch: list[str] = []
+    for text in texts:
+        if batch and (len(batch) == MAX_ROWS or sum(map(len, [*batch, text])) > max_chars):
+            yield batch
+            batch = []
+        batch.append(text)
+    yield batch
 
 
 @contextlib.contextmanager
