@@ -51,7 +51,7 @@ def test_an_agent_lists_its_tools_searches_and_asks(with_key, mode):
             return (await client.list_tools()).tools
 
     tools = asyncio.run(explore())
-    assert [tool.name for tool in tools] == ["search", "ask"]
+    assert [tool.name for tool in tools] == ["search", "ask", "read_document"]
     assert all(tool.description.endswith("Collections: default.") for tool in tools)
     assert documents(use(front, "search", mode, query=BACKUPS, filter={"team": "storage"})) == ["ERR-5007"]
     answer = use(front, "ask", mode, query=script(say="They are kept for 35 days [1]."))
@@ -69,6 +69,27 @@ def test_tools_have_the_keys_rights_and_are_audited(server, with_key):
             with_key(collections=("default",)), tool, query="pay", collections=["default", "staff"]
         )
         assert confined["error"]["code"] == "model_not_found"
+
+
+def test_an_agent_reads_on_from_a_source(server, front):
+    source = use(front, "search", query=BACKUPS)["sources"][1]
+    place = {name: source[name] for name in ("doc_id", "collection", "start")}
+
+    part = use(front, "read_document", **place, max_chars=len(source["text"]))
+    whole = use(front, "read_document", doc_id=source["doc_id"])
+    assert (part["text"], part["end"]) == (source["text"], source["end"])
+    assert source["text"] in whole["text"] and whole["end"] == whole["length"] == len(whole["text"])
+
+
+def test_reading_follows_the_groups_that_a_portal_names(server, with_key):
+    portal, body = with_key(groups=("hr",)), tool_call("read_document", doc_id="pay.md", collection="staff")
+
+    shown = portal.send(f"{MCP}?user=ann", body, MCP_HEADERS)
+    (entry,) = audit_entries(server, shown.headers["X-Request-Id"])
+    assert "25th" in shown.text and (entry["user"], entry["documents"]) == ("ann", ["pay.md"])
+    for front, path in ((portal, f"{MCP}?groups=%5B%5D"), (with_key(), MCP)):
+        result = front.send(path, body, MCP_HEADERS).json["result"]
+        assert result["structuredContent"]["error"]["code"] == "document_not_found"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from triton_rag.client.call import Outputs
 from triton_rag.client.options import Turn
+from triton_rag.gateway.documents import Documents
 from triton_rag.gateway.service import Service, only
 
 
@@ -38,8 +39,24 @@ class Ask(_Question):
         return _result(await only(service.ask(**self._options())))
 
 
-ToolCall = Search | Ask
-TOOLS: dict[str, type[ToolCall]] = {"search": Search, "ask": Ask}
+class ReadDocument(msgspec.Struct, forbid_unknown_fields=True):
+    """Returns a document's text, or a part of it. Read on from `end` while that is less than `length`."""
+
+    doc_id: Annotated[str, Meta(description="As a source names it")]
+    collection: str | None = None
+    start: Annotated[int, Meta(ge=0, description="A place in the text, such as a source's `start`")] = 0
+    max_chars: Annotated[int, Meta(ge=1, le=200_000)] = 20_000
+
+    async def run(self, service: Service) -> dict[str, Any]:
+        (collection,) = service.caller.choose([self.collection], "collection")
+        document, text = await Documents(service, collection).text(self.doc_id)
+        start, end = min(self.start, len(text)), min(self.start + self.max_chars, len(text))
+        described = {"doc_id": document.id, "title": document.title, "metadata": document.metadata}
+        return described | {"text": text[start:end], "start": start, "end": end, "length": len(text)}
+
+
+ToolCall = Search | Ask | ReadDocument
+TOOLS: dict[str, type[ToolCall]] = {"search": Search, "ask": Ask, "read_document": ReadDocument}
 
 
 def _result(outputs: Outputs) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from aiohttp import web
 
 from triton_rag.gateway.exchange import Exchange
 from triton_rag.gateway.route import Route
+from triton_rag.gateway.routes.document_shapes import CallerQuery
+from triton_rag.gateway.routes.documents import narrowing_query
 
 
 async def mcp(exchange: Exchange) -> web.Response:
+    narrowing_query(exchange, CallerQuery)
     # The SDK takes over a second to import, which neither start-up nor other requests should wait for.
     transport = await asyncio.to_thread(importlib.import_module, "triton_rag.gateway.mcp.transport")
     return await transport.answer(exchange)
@@ -24,6 +27,7 @@ ROUTES = [
         "Use the tools for agents, in MCP",
         dict[str, Any],
         dict[str, Any],
+        query=CallerQuery,
         statuses=(200, 202),
     ),
     # Clients try other methods for a session, and expect a 405 from a server that has none.
