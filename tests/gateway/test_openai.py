@@ -28,8 +28,8 @@ def test_a_completion_has_usage_sources_citations_and_one_id(server, front):
     assert completion.sources[0]["doc_id"] == "backups.md"
     assert completion.details["citations"][0]["sources"] == [1]
     assert completion.id == completion._request_id == completion.details["request_id"]
+    wait_for(lambda: f"{completion.id} {CHAT} 200" in server.log.read_text(), seconds=15)
     log = server.log.read_text()
-    assert f"{completion.id} {CHAT} 200" in log
     assert "backups" not in log and front.key not in log
 
 
