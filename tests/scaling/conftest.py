@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness import free_ports, wait_for
 from tests.index.conftest import drive, make_drive, make_uploader  # noqa: F401
+from tests.scaling.fleet import Fleet
 
 
 class ObjectStore:
@@ -65,3 +66,22 @@ def object_store(tmp_path, monkeypatch):
     store.start()
     yield store
     store.kill()
+
+
+@pytest.fixture
+def mount(tmp_path):
+    (tmp_path / "mount").mkdir()
+    return tmp_path / "mount"
+
+
+@pytest.fixture
+def fleet(drive, mount, tmp_path):  # noqa: F811
+    return Fleet(drive, str(mount), tmp_path)
+
+
+@pytest.fixture(params=["folder", pytest.param("bucket", marks=pytest.mark.cluster)])
+def any_fleet(request, drive, tmp_path):  # noqa: F811
+    if request.param == "folder":
+        return request.getfixturevalue("fleet")
+    request.getfixturevalue("object_store")
+    return Fleet(drive, "s3://rag/team a", tmp_path)

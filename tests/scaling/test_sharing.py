@@ -7,12 +7,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.scaling.fleet import holders
 from triton_rag.cli.main import main
 from triton_rag.errors import RagError
-from triton_rag.index.catalog import check_servable
-from triton_rag.index.sharing.follower import Follower
 from triton_rag.index.sharing.store import SharedStore
-from triton_rag.index.sharing.writer import SharedCollection
 from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest import build
 from triton_rag.ingest.purge import purge_document
@@ -20,52 +18,6 @@ from triton_rag.ingest.rollback import roll_back
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.index import IndexSettings
-
-
-class Fleet:
-    def __init__(self, drive, location, root):
-        self.drive, self.root, self.store = drive, root, SharedStore(location)
-        self.follower = Follower(location, drive.encoder.identity, root / "replica")
-
-    def index(self, texts, machine="indexer", labels=None, **options):
-        self.drive.write_records("a.jsonl", texts, **labels or {})
-        return self.drive.index(home=self.root / machine, shared=self.store, **options)
-
-    def on(self, machine):
-        return SharedCollection("default", self.store, self.root / machine)
-
-    def served(self):
-        self.follower.follow()
-        return self.drive.texts(groups=(), release=self.drive.live(home=self.root / "replica"))
-
-    def start_replica(self, machine, identity=None):
-        settings = IndexSettings(shared=self.store.location)
-        check_servable(identity or self.drive.encoder.identity, settings, self.root / machine)
-        return self.on(machine).live_id()
-
-
-@pytest.fixture
-def mount(tmp_path):
-    (tmp_path / "mount").mkdir()
-    return tmp_path / "mount"
-
-
-@pytest.fixture
-def fleet(drive, mount, tmp_path):
-    return Fleet(drive, str(mount), tmp_path)
-
-
-@pytest.fixture(params=["folder", pytest.param("bucket", marks=pytest.mark.cluster)])
-def any_fleet(request, drive, tmp_path):
-    if request.param == "folder":
-        return request.getfixturevalue("fleet")
-    request.getfixturevalue("object_store")
-    return Fleet(drive, "s3://rag/team a", tmp_path)
-
-
-def holders(word, *folders):
-    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
-    return [file for file in files if word in file.read_bytes()]
 
 
 def test_index_rollback_and_purge_reach_a_replica_from_any_machine(any_fleet, tmp_path):

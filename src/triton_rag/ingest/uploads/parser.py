@@ -1,7 +1,9 @@
 """Reads and embeds uploads. Its child processes and its encoder stay loaded, so that a small put is quick."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -14,7 +16,10 @@ from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 
-_BLOCK = 256
+# Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
+_BLOCK = 16
+# Searches get the processor first. Linux keeps this for each thread, and ONNX Runtime's threads inherit it.
+_NICENESS = 10
 
 
 class UploadParser:
@@ -23,7 +28,7 @@ class UploadParser:
     def __init__(self, pipeline: Pipeline) -> None:
         # The cards' memory is planned without this process.
         self._encoder = load_encoder(pipeline.encoder.model_copy(update={"gpus": ()}))
-        self._encoder.encode_passages(["word"])
+        self._embedding = ThreadPoolExecutor(1, "embedding", os.nice, (_NICENESS,))
         self._reader = Reader(pipeline.documents, self._encoder)
         self.encoder, self.fingerprint = self._encoder.identity, self._reader.fingerprint
         self._pool = Pool(pipeline.documents)
@@ -40,8 +45,10 @@ class UploadParser:
         for block in blocks(texts, _BLOCK):
             known = {digest: vector for digest, _ in block if (vector := stored.find(digest)) is not None}
             new = {digest: text for digest, text in block if digest not in known}
-            known.update(zip(new, self._encoder.encode_passages(list(new.values())), strict=True))
+            embedded = self._embedding.submit(self._encoder.encode_passages, list(new.values()))
+            known.update(zip(new, embedded.result(), strict=True))
             yield np.stack([known[digest] for digest, _ in block])
 
     def close(self) -> None:
         self._pool.close()
+        self._embedding.shutdown(cancel_futures=True)

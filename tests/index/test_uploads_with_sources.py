@@ -1,0 +1,161 @@
+"""Uploads beside `index`, `rollback` and `purge`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from triton_rag.errors import RagError
+from triton_rag.index import served
+from triton_rag.index.loader import ReleaseLoader
+from triton_rag.ingest import build, rollback
+from triton_rag.ingest.build import build_index
+from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.rollback import roll_back
+from triton_rag.ingest.uploads.model import CannotWrite
+from triton_rag.ingest.uploads.rereading import Rereader
+from triton_rag.models.encoder import Encoder, encoder_export
+
+
+def index(drive, texts, **options):
+    drive.write_records("a.jsonl", texts)
+    return drive.index(**options)
+
+
+def test_index_keeps_uploads_and_rollback_undoes_no_write(drive, uploader):
+    uploader.put_records("first.jsonl", {"changed": "Old.", "deleted": "Old."})
+    assert not build_index(drive.pipeline, "default", None).published
+    index(drive, {"source": "One."})
+    summary = index(drive, {"source": "Two."})
+    assert (summary.documents, summary.removed) == (3, 0)
+    uploader.put_records("first.jsonl", {"changed": "New.", "added": "New."})
+    roll_back(drive.folder)
+    assert drive.texts() == {"source": "One.", "changed": "New.", "added": "New."}
+
+
+def test_an_upload_keeps_its_id_against_a_new_file_and_an_old_release(drive, uploader):
+    index(drive, {"a": "Source.", "x": "Early source."})
+    index(drive, {"a": "Source."})
+    uploader.put_records("u.jsonl", {"x": "Upload."})
+    roll_back(drive.folder)
+    assert [passage.text for passage in drive.passages()] == ["Source.", "Upload."]
+    summary = index(drive, {"a": "Source.", "x": "Late source."})
+    assert (summary.documents, [problem.id for problem in summary.skipped]) == (2, ["x"])
+    uploader.delete("default", "x", ())
+    assert list(drive.texts()) == uploader.ids() == ["a"]
+    drive.index()
+    assert drive.texts()["x"] == "Late source."
+
+
+def test_writes_go_on_during_an_index_and_outlast_it(drive, uploader):
+    index(drive, {"source": "One."})
+    uploader.put_records("old.jsonl", {"old": "Old."})
+
+    def write(candidate, _):
+        assert drive.texts(release=candidate) == {"source": "Two.", "old": "Old."}
+        uploader.put_records("new.jsonl", {"new": "New."})
+        uploader.delete("default", "old", ())
+
+    index(drive, {"source": "Two."}, gate=write)
+    assert drive.texts() == {"source": "Two.", "new": "New."}
+
+
+def test_a_new_encoder_embeds_the_originals_again_and_so_does_going_back(
+    drive, uploader, encoder, monkeypatch
+):
+    def require_vectors_of(expected):
+        drive.encoder = expected
+        release = drive.live()
+        rows = np.flatnonzero(release.allowed_rows({"file_type": "jsonl"}, ["hr"]))
+        texts = [passage.text for passage in release.passages(rows)]
+        assert sorted(texts) == ["Late.", "Pay.", "Source."]
+        np.testing.assert_allclose(release.vectors(rows), expected.encode_passages(texts), atol=1e-5)
+        assert sorted(drive.texts(groups=())) == ["late", "page.txt", "source"]
+
+    def write_late(rereader, stages, prepare=Rereader.prepare):
+        prepare(rereader, stages)
+        uploader.put_records("late.jsonl", {"late": "Late."})
+        uploader.delete("default", "doomed", ())
+
+    index(drive, {"source": "Source."})
+    uploader.put_text("page.txt", "A page.")
+    uploader.put_records("u.jsonl", {"pay": "Pay.", "gone": "Gone.", "doomed": "Doomed."}, ["hr"], pay=["hr"])
+    uploader.delete("default", "gone", ())
+    running = drive.catalog()
+    spec = replace(encoder.spec, passage_prefix="passage: ")
+    other = Encoder(encoder_export(drive.pipeline.encoder).ensure(), spec, "prefixed")
+    with monkeypatch.context() as patch:
+        patch.setattr(build, "load_encoder", lambda _: other)
+        patch.setattr(Rereader, "prepare", write_late)
+        drive.index()
+    require_vectors_of(other)
+    assert "doomed" not in drive.texts(release=running.get(None))
+    with pytest.raises(CannotWrite, match="another encoder"):
+        uploader.put_text("page.txt", "Another page.")
+    with pytest.raises(RagError, match="--pipeline that built it"):
+        roll_back(drive.folder)
+    monkeypatch.setattr(rollback, "load_encoder", lambda _: encoder)
+    roll_back(drive.folder, drive.pipeline)
+    require_vectors_of(encoder)
+    assert uploader.bytes_of("page.txt") == b"A page."
+
+
+def test_index_mends_damaged_uploads_but_never_forgets_them(drive, uploader):
+    uploader.put_records("u.jsonl", {"u": "Upload."})
+    next(drive.folder.path.glob("uploads/*/vectors.f32")).write_bytes(b"spoilt")
+    with pytest.raises(RagError, match="corrupt"):
+        drive.live()
+    build_index(drive.pipeline, "default", None)
+    assert drive.texts() == {"u": "Upload."}
+    drive.folder.pointer_file.write_text("spoilt")
+    with pytest.raises(RagError, match="backup"):
+        index(drive, {"source": "Source."})
+    assert list(drive.folder.path.glob("uploads/*/originals/*"))
+
+
+@pytest.mark.parametrize("deleted_first", [False, True])
+def test_purge_reaches_originals_and_deleted_text(drive, uploader, home, deleted_first):
+    def stored():
+        return b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+    others = {f"other{n}": f"Stays {n}." for n in range(9)}
+    uploader.put_records("u.jsonl", {"quokka": "Zyxwvut one."} | others)
+    uploader.put_records("v.jsonl", {"quokka": "Zyxwvut two.", "last": "Stays too."})
+
+    running = drive.catalog()
+    if deleted_first:
+        uploader.delete("default", "quokka", ())
+    (abandoned := home / "collections/.incoming/dead/work").mkdir(parents=True)
+    (abandoned / "body").write_text("Zyxwvut three.")
+    assert b"Zyxwvut one" in stored()
+    assert purge_document(drive.folder, "quokka").uploaded
+    assert b"zyxwvut" not in stored().lower() and b"quokka" not in stored()
+    assert drive.texts(release=running.get(None)) == others | {"last": "Stays too."}
+    assert len(uploader.bytes_of("u.jsonl").splitlines()) == 9
+    uploader.put_records("w.jsonl", {"quokka": "Back."})
+    assert drive.texts(groups=(), release=running.get(None))["quokka"] == "Back."
+
+
+def test_taking_access_away_does_not_wait_for_a_release_that_is_loading(
+    drive, make_drive, uploader, monkeypatch
+):
+    large, checks = make_drive("large"), []
+    index(drive, {"purged": "Secret.", "open": "Open."})
+    index(large, {"one": "One."})
+    uploader.put_text("u.jsonl", '{"_id": "u", "text": "Upload."}', collection="large")
+    catalog = drive.catalog()
+
+    def slowly(loader, manifest, open_segments=ReleaseLoader.open_segments):
+        if manifest.id == loading and not checks:
+            checks.append("begun")
+            purge_document(drive.folder, "purged")
+            uploader.delete("large", "u", ())
+            checks.extend(drive.texts(groups=(), release=catalog.get(name)) for name in ("default", "large"))
+        return open_segments(loader, manifest)
+
+    monkeypatch.setattr(served, "SMALL_ROWS", 1)
+    loading = index(large, {"one": "One.", "two": "Two."}).release
+    monkeypatch.setattr(ReleaseLoader, "open_segments", slowly)
+    catalog.refresh()
+    assert checks == ["begun", {"open": "Open."}, {"one": "One."}]
+    assert catalog.get("large").id == loading

@@ -1,0 +1,105 @@
+"""Each home stands for a replica."""
+
+import errno
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness import wait_for
+from tests.scaling.fleet import holders
+from triton_rag.errors import AccessDenied
+from triton_rag.index.sharing import storage
+from triton_rag.index.storage.collection import collection_folders
+from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.rollback import roll_back
+from triton_rag.ingest.uploads.model import CannotWrite, OwnedBySource
+
+
+def replicas(fleet, make_uploader):
+    return [
+        make_uploader(fleet.root / name, index={"shared": fleet.store.location}) for name in ("one", "two")
+    ]
+
+
+def test_writes_and_commands_from_any_machine_reach_a_replica(any_fleet, make_uploader, tmp_path):
+    fleet = any_fleet
+    one, two = replicas(fleet, make_uploader)
+    fleet.start_replica("replica")
+    one.put_records("u.jsonl", {"u": "A quokka.", "v": "Stays."})
+    two.put_records("pay.jsonl", {"pay": "Pay."}, ["hr"], label=["hr"])
+    assert fleet.served() == {"u": "A quokka.", "v": "Stays."}
+    with pytest.raises(AccessDenied):
+        one.put_records("mine.jsonl", {"pay": "Mine."})
+    fleet.index({"s": "One."})
+    fleet.index({"s": "Two."}, gate=lambda *_: two.put_records("late.jsonl", {"late": "Late."}))
+    with pytest.raises(OwnedBySource):
+        one.put_records("mine.jsonl", {"s": "Mine."})
+    roll_back(fleet.on("laptop"))
+    purge_document(fleet.on("laptop"), "u")
+    assert fleet.served() == {"s": "One.", "v": "Stays.", "late": "Late."}
+    assert not holders(b"quokka", tmp_path / "replica", tmp_path / "mount", tmp_path / "laptop")
+    assert fleet.store.parts("default") == fleet.store.state("default").parts
+
+    assert one.delete_collection("default", ["hr"]) == 4
+    fleet.follower.follow()
+    assert not (
+        fleet.store.parts("default") or fleet.store.collections() or collection_folders(tmp_path / "replica")
+    )
+    two.put_records("new.jsonl", {"new": "New."})
+    assert fleet.served() == {"new": "New."}
+
+
+def test_replicas_that_write_and_merge_at_once_lose_nothing(any_fleet, make_uploader):
+    fleet, writers = any_fleet, replicas(any_fleet, make_uploader) * 2
+
+    def work(number):
+        for step in range(5):
+            writers[number].put_records(f"{number}-{step}.jsonl", {f"{number}-{step}": "Text."})
+        writers[number].delete("default", f"{number}-0", ())
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    for writer in writers:
+        writer.close()
+    assert set(fleet.served()) == {f"{number}-{step}" for number in range(4) for step in range(1, 5)}
+    assert len(fleet.drive.passages(release=fleet.drive.live(home=fleet.root / "replica"))) == 16
+
+
+@pytest.mark.parametrize("refused", ["upload", "create"])
+def test_a_replica_that_cannot_write_to_the_store_refuses(fleet, make_uploader, monkeypatch, refused):
+    def read_only(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    one, _ = replicas(fleet, make_uploader)
+    one.put_records("u.jsonl", {"u": "Old."})
+    monkeypatch.setattr(storage._Folder, refused, read_only)
+    for write in (
+        lambda: one.put_records("u.jsonl", {"u": "New."}),
+        lambda: one.delete("default", "u", ()),
+        lambda: one.delete_collection("default", ()),
+    ):
+        with pytest.raises(CannotWrite, match="shared store"):
+            write()
+    assert one.text("default", "u", ())[1] == "Old." and fleet.served() == {"u": "Old."}
+
+
+def test_a_replica_applies_a_delete_while_it_downloads_a_release(fleet, make_uploader, monkeypatch):
+    one, _ = replicas(fleet, make_uploader)
+    fleet.index({"s": "One."})
+    one.put_records("u.jsonl", {"u": "Upload."})
+    fleet.served()
+    fleet.index({"s": "Two."})
+    fetch = fleet.follower._fetch
+
+    def slowly(*arguments):
+        one.delete("default", "u", ())
+        wait_for(lambda: "u" not in fleet.drive.texts(release=fleet.drive.live(home=fleet.root / "replica")))
+        fetch(*arguments)
+        fetched.append(True)
+
+    fetched = []
+    monkeypatch.setattr(fleet.follower, "_fetch", slowly)
+    fleet.follower.start()
+    wait_for(lambda: fetched)
+    fleet.follower.close()
+    assert fleet.served() == {"s": "Two."}
