@@ -1,6 +1,7 @@
 """Times `triton-rag index` on generated documents, from the start of its process to the end.
 
 python benchmarks/index_build.py drive --count 40000 --words 20
+python benchmarks/index_build.py change --count 40000 --words 10
 python benchmarks/index_build.py scaling --count 20000 --words 20
 """
 
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 from index_corpus import TEAMS, sentences, write_mixed_files, write_records
 
+from triton_rag.documents.scan import scan
 from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.settings.pipeline import load_pipeline
@@ -105,14 +107,40 @@ def rebuild_while_searching(documents: Path, home: Path, encoder: Encoder, words
         print(f"Filtered search {name}: p50 {p50:.1f} ms, p95 {p95:.1f} ms ({len(times)} searches)")
 
 
+def report_small_changes(documents: Path, home: Path) -> None:
+    started = time.perf_counter()
+    files = scan([documents], _PIPELINE.documents).files
+    print(f"The scan alone, within a process: {time.perf_counter() - started:.1f} s")
+    runs = {"No change": [index(documents, home) for _ in range(3)], "One file changed": []}
+    for number, file in enumerate([file for file in files if file.id.endswith(".txt")][:3]):
+        file.path.write_text(f"This is change number {number}.")
+        runs["One file changed"].append(index(documents, home))
+    for name, summaries in runs.items():
+        seconds, cpu = (
+            np.median([each[clock] for each in summaries]) for clock in ("seconds", "cpu_seconds")
+        )
+        print(f"{name}, median of 3: {seconds:.1f} s, {cpu:.1f} s of CPU")
+
+
+def change(scratch: Path, count: int, words: int) -> None:
+    """The files share 100 texts, so the first build has little to embed."""
+    documents, home, chance = scratch / "documents", scratch / "home", random.Random(0)
+    texts = [sentences(chance, words) for _ in range(100)]
+    for number in range(count):
+        (folder := documents / f"team{number % TEAMS}" / str(number // 100)).mkdir(
+            parents=True, exist_ok=True
+        )
+        (folder / f"note{number % 100}.txt").write_text(texts[number % 100])
+    report_build(index(documents, home), home)
+    report_small_changes(documents, home)
+
+
 def drive(scratch: Path, count: int, words: int) -> None:
     documents, home = scratch / "documents", scratch / "home"
     write_mixed_files(documents, count, words)
     report_build(summary := index(documents, home), home)
     report_rate(summary, home, encoder := load_encoder(_PIPELINE.encoder))
-    print(f"No change: {index(documents, home)['seconds']:.1f} s")
-    next(documents.rglob("*.txt")).write_text("This file has changed.")
-    print(f"One file changed: {index(documents, home)['seconds']:.1f} s")
+    report_small_changes(documents, home)
     rebuild_while_searching(documents, home, encoder, words)
 
 
@@ -126,12 +154,12 @@ def scaling(scratch: Path, count: int, words: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["drive", "scaling"])
+    parser.add_argument("benchmark", choices=["drive", "change", "scaling"])
     parser.add_argument("--count", type=int, default=40_000, help="files, or records for `scaling`")
     parser.add_argument("--words", type=int, default=20, help="in each document")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"drive": drive, "scaling": scaling}[arguments.benchmark](
+        {"drive": drive, "change": change, "scaling": scaling}[arguments.benchmark](
             Path(scratch), arguments.count, arguments.words
         )
 

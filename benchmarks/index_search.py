@@ -34,7 +34,7 @@ FILTERS = {
     "half of the topics": {"topic": {"lt": 1000}},
 }
 
-_TOPICS = 2000
+TOPICS = 2000
 _LATENT_DIMENSIONS = 48
 _PASSAGES_IN_A_DOCUMENT = 10
 _QUERIES = 100
@@ -43,7 +43,7 @@ _QUERIES = 100
 def vectors_about(topics: NDArray[np.int64], seed: int) -> Vectors:
     """Like real embeddings, these vary mostly in a few directions, and their clusters overlap."""
     fixed, generator = np.random.default_rng(0), np.random.default_rng(seed)
-    centres = fixed.standard_normal((_TOPICS, _LATENT_DIMENSIONS), np.float32)
+    centres = fixed.standard_normal((TOPICS, _LATENT_DIMENSIONS), np.float32)
     directions = fixed.standard_normal((_LATENT_DIMENSIONS, ENCODER.dimensions), np.float32)
     latent = centres[topics] + 0.8 * generator.standard_normal((len(topics), _LATENT_DIMENSIONS), np.float32)
     vectors = latent @ directions + generator.standard_normal((len(topics), ENCODER.dimensions), np.float32)
@@ -56,7 +56,7 @@ def blocks_about(topics: NDArray[np.int64]) -> Iterator[Vectors]:
 
 
 def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Manifest:
-    topics = np.random.default_rng(1).integers(_TOPICS, size=count // _PASSAGES_IN_A_DOCUMENT)
+    topics = np.random.default_rng(1).integers(TOPICS, size=count // _PASSAGES_IN_A_DOCUMENT)
     documents = (
         (
             [passage(str(n), f"A passage about topic{topic}.")] * _PASSAGES_IN_A_DOCUMENT,
@@ -71,7 +71,7 @@ def build(folder: CollectionFolder, count: int, settings: IndexSettings) -> Mani
 
 
 def measure(release: Release, exact: VectorSearch) -> None:
-    queries = vectors_about(np.random.default_rng(2).integers(_TOPICS, size=_QUERIES), seed=1)
+    queries = vectors_about(np.random.default_rng(2).integers(TOPICS, size=_QUERIES), seed=1)
     print("| Filter | First use, ms | p50, ms | p95, ms | recall@10 | p50 for 100 hits, ms |")
     print("|---|---|---|---|---|---|")
     for name, wanted in FILTERS.items():

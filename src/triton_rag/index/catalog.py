@@ -6,6 +6,7 @@ FAISS is imported only when a `Catalog` is created, so the checks in this module
 import logging
 import resource
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
     from triton_rag.index.served import ServedCollection
 
 _POLL_SECONDS = 0.25
+# A collection that is being written to is looked at more often, so that few requests have to load a write.
+_BUSY_POLL_SECONDS = 0.01
+_BUSY_SECONDS = 2
 _log = logging.getLogger(__name__)
 
 
@@ -86,12 +90,21 @@ class Catalog:
         self._served = {}
 
     def _keep_refreshing(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
+        refresh_at = 0.0
+        while not self._closed.wait(_BUSY_POLL_SECONDS if (busy := self._busy()) else _POLL_SECONDS):
             try:
-                self.refresh()
+                for served in busy:
+                    served.refresh()
+                if time.monotonic() >= refresh_at:
+                    self.refresh()
+                    refresh_at = time.monotonic() + _POLL_SECONDS
             except OSError as error:
                 _log.error("Cannot look for new releases: %s", error)
                 self._closed.wait(_POLL_SECONDS * 10)
+
+    def _busy(self) -> "list[ServedCollection]":
+        since = time.monotonic() - _BUSY_SECONDS
+        return [served for served in self._served.values() if served.changed_at > since]
 
     def _list(self) -> "dict[str, ServedCollection]":
         from triton_rag.index.served import ServedCollection

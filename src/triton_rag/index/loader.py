@@ -1,6 +1,6 @@
 """Opens one version of a collection after another, reusing whatever did not change."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -25,24 +25,27 @@ class ReleaseLoader:
         # By seal. A segment closes with the last release that uses it.
         self._open: WeakValueDictionary[str, OpenSegment] = WeakValueDictionary()
         self._views: dict[tuple[Segment, tuple[str, ...]], SegmentView] = {}
+        # What a failed load did open. A write may have removed a small segment while a large one opened.
+        self._unused: set[OpenSegment] = set()
         self._ledger = _NO_LEDGER
         self._keywords: tuple[list[str], KeywordIndex] | None = None
 
     def rows_to_open(self, segments: Iterable[Segment]) -> int:
         return sum(segment.rows for segment in segments if segment.seal not in self._open)
 
-    def open_segments(self, manifest: Manifest) -> list[OpenSegment]:
+    def open_segments(self, manifest: Manifest) -> Iterator[OpenSegment]:
         """Checks and opens those that are new, which is slow for a large one. The caller keeps them open."""
-        on_gpu, opened = manifest.gpu_segments, []
+        on_gpu = manifest.gpu_segments
         for segment in manifest.segments:
             gpu = self._gpu if segment in on_gpu else None
-            opened.append(self._open.get(segment.seal) or OpenSegment(self._collection, segment, gpu))
-            self._open[segment.seal] = opened[-1]
-        return opened
+            opened = self._open.get(segment.seal) or OpenSegment(self._collection, segment, gpu)
+            self._open[segment.seal] = opened
+            yield opened
 
     def load(self, manifest: Manifest, uploads: Uploads, ledger: PermissionLedger) -> Release:
         manifest = uploads.added_to(manifest)
-        pairs = list(zip(manifest.segments, self.open_segments(manifest), strict=True))
+        self._unused.update(self.open_segments(manifest))
+        pairs = [(segment, self._open[segment.seal]) for segment in manifest.segments]
         seals = [segment.seal for segment in manifest.segments]
         if self._keywords is None or self._keywords[0] != seals:
             parts = [
@@ -55,6 +58,7 @@ class ReleaseLoader:
             key = segment, () if segment.holds_uploads else uploads.shadowed
             views[key] = known.get(key) or self._view(opened, *key, ledger)
         self._views, self._ledger = views, ledger
+        self._unused.clear()
         return Release(manifest, list(views.values()), self._keywords[1])
 
     def _view(

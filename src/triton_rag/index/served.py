@@ -34,6 +34,8 @@ class ServedCollection:
     ) -> None:
         self.folder, self._encoder = folder, encoder
         self.release: Release | None = None
+        # When it last took up a change, after the first load.
+        self.changed_at = 0.0
         self._loader = ReleaseLoader(folder.path, settings, gpu)
         # What `release` is made of.
         self._manifest: Manifest | None = None
@@ -62,7 +64,7 @@ class ServedCollection:
         if not (self._awaited or self._error) or time.monotonic() < self._retry_at:
             return
         try:
-            opened = self._loader.open_segments(self._awaited) if self._awaited else []
+            opened = list(self._loader.open_segments(self._awaited)) if self._awaited else []
         except Exception as error:  # One collection's failure must not stop the others.
             self._report(error)
         else:
@@ -76,6 +78,7 @@ class ServedCollection:
         with self._lock:
             if (stamp := self._stamp()) == self._seen and not again:
                 return
+            self.changed_at = time.monotonic() if self.release else 0.0
             self._seen = None
             try:
                 self.folder.reading(self._follow)

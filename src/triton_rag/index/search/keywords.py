@@ -1,6 +1,7 @@
 """BM25 over a release's passages, by tantivy."""
 
 import json
+import os
 import secrets
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -26,6 +27,8 @@ _SIEVED_HITS_A_TERM = 8
 _NEARLY_ALL = 1.1
 # A key has this many bits for the row, and random ones above them.
 _ROW_BITS = 28
+# Links are made for each write that a server takes up. Here that is quick, and works on a full disk too.
+_IN_MEMORY = "/dev/shm"
 _META_FILE = "meta.json"
 _MAX_QUERY_TERMS = 256
 _WRITER_BYTES = 64_000_000
@@ -78,7 +81,7 @@ class KeywordIndex:
         self._starts = np.cumsum([0, *(part.rows for part in parts)])
         # Tantivy creates a lock file wherever it opens an index, and a segment must stay untouched.
         with tempfile.TemporaryDirectory(
-            prefix="triton-rag-keywords-", ignore_cleanup_errors=True
+            prefix="triton-rag-keywords-", dir=_IN_MEMORY, ignore_cleanup_errors=True
         ) as scratch:
             (links := Path(scratch, "links")).mkdir()
             try:
@@ -179,9 +182,9 @@ def _hits(found: NDArray[np.void]) -> list[Hit]:
 def _joined(links: Path, parts: Sequence[KeywordPart], metas: list[dict[str, Any]]) -> tantivy.Index:
     """Opens one index over links to the files of all parts."""
     for part in parts:
-        for file in part.folder.absolute().iterdir():
-            if file.suffix != ".json":
-                (links / file.name).symlink_to(file)
+        for file in os.scandir(part.folder.absolute()):
+            if not file.name.endswith(".json"):
+                os.symlink(file.path, f"{links}/{file.name}")  # noqa: PTH211 (a Path for each is slow)
     segments = [segment for meta in metas for segment in meta["segments"]]
     (links / _META_FILE).write_text(json.dumps(metas[0] | {"segments": segments}))
     return tantivy.Index.open(str(links))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -122,14 +123,17 @@ class Follower:
         return None
 
     def _take_changes(self, folder: CollectionFolder) -> None:
-        # The state is read under the lock, since a write in this home may be about to replace it.
-        with folder.committing():
-            # Releases that did not come from this store keep their own permissions until they are replaced.
-            if folder.copied_from() != self._store.location or not (state := self._store.state(folder.name)):
-                return
-            copying.drop_if_deleted(folder, self._store, state)
-            if live_id := folder.live_id_if_known():
+        def take(state: State | None) -> None:
+            if state:
+                copying.drop_if_deleted(folder, self._store, state)
+            if state and (live_id := folder.live_id_if_known()):
                 self._point(folder, live_id, state)
+
+        # Releases that did not come from this store keep their own permissions until they are replaced.
+        if folder.copied_from() == self._store.location:
+            # The state is read under the lock, since a write in this home may be about to replace it.
+            with folder.committing():
+                self._store.with_state(folder.name, take)
 
     def _take_release(self, folder: CollectionFolder) -> None:
         with folder.locked(patience=0):
@@ -140,15 +144,17 @@ class Follower:
             try:
                 if (release := self._usable_release(folder.name, state)).id != folder.live_id_if_known():
                     self._fetch(folder, release)
+                # Writes went on during the download.
                 with folder.committing():
-                    # Writes went on during the download.
-                    state = self._store.state(folder.name) or state
-                    if release.id not in state.release_ids:
-                        raise Busy
-                    self._point(folder, release.id, state)
+                    self._store.with_state(folder.name, partial(self._switch, folder, release.id))
             finally:
                 if folder.copied_from() == self._store.location:
                     copying.drop_other_releases(folder, state)
+
+    def _switch(self, folder: CollectionFolder, release_id: str, state: State | None) -> None:
+        if state is None or release_id not in state.release_ids:
+            raise Busy
+        self._point(folder, release_id, state)
 
     def _point(self, folder: CollectionFolder, release_id: str, state: State) -> None:
         copying.copy_permissions(folder, state)

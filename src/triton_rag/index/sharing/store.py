@@ -5,7 +5,7 @@ A state is only ever created, never replaced. So if two writers start from the s
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from triton_rag.index.storage.segment import SOURCES, UPLOADS
 
 # A reader that has just listed the states must still find the one that it chose.
 _STATES_KEPT = 10
+_REREADS = 5
 _STATE_FILE = re.compile(rf"({NAME.pattern})/([0-9]+)\.json")
 _PART_ID = re.compile(r"[0-9a-f][0-9a-f-]*")
 
@@ -61,6 +62,17 @@ class SharedStore:
                 return read_stored(file, State)
             except Corrupt:
                 raise Corrupt(f"{self.location}/{name} is corrupt; restore it, or delete it") from None
+
+    def with_state(self, collection: str, use: Callable[[State | None], None]) -> None:
+        """Calls `use` with the newest state, and again if a later one retired what it was downloading."""
+        for _ in range(_REREADS):
+            state = self.state(collection)
+            try:
+                return use(state)
+            except (Corrupt, StoreUnavailable):
+                if state is None or self._newest_number(collection) == state.number:
+                    raise
+        return use(self.state(collection))
 
     def manifest(self, collection: str, release_id: str) -> Manifest:
         with self._fetched(f"releases/{collection}/{release_id}/{MANIFEST_FILE}") as file:

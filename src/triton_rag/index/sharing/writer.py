@@ -49,12 +49,12 @@ class SharedCollection(CollectionFolder):
 
     def begin_write(self) -> None:
         with self.committing():
-            self._state = state = self._newest_state()
-            is_here = self.copied_from() == self._store.location
-            if not (state and state.releases) or (
-                is_here and self.live_id_if_known() == state.release_ids[0]
-            ):
-                return self._copy(state)
+            self._begin()
+            live_id = self._state.release_ids[0] if self._state and self._state.releases else None
+            if live_id is None:
+                return
+            if self.copied_from() == self._store.location and self.live_id_if_known() == live_id:
+                return self._catch_up()
         with self.locked():
             self._pull(every_release=False)
 
@@ -84,8 +84,8 @@ class SharedCollection(CollectionFolder):
 
     def _pull(self, *, every_release: bool) -> None:
         with self.committing():
-            self._state = state = self._newest_state()
-        if not (state and state.releases):
+            self._begin()
+        if not ((state := self._state) and state.releases):
             return
         copying.require_replaceable(self, self._store, state)
         copying.mark_as_copy(self, self._store)
@@ -97,27 +97,26 @@ class SharedCollection(CollectionFolder):
             self._catch_up()
         copying.drop_other_releases(self, state)
 
-    def _newest_state(self) -> State | None:
-        if state := self._store.state(self.name):
+    def _begin(self) -> None:
+        self._state = state = self._store.state(self.name)
+        if state:
             copying.drop_if_deleted(self, self._store, state)
         elif self.copied_from() == self._store.location:
             raise RagError(
                 f"{self._store.location} no longer holds collection {self.name!r}; check that it is "
                 f"mounted, or delete {self.origin} to fill it again from this machine"
             )
-        return state
 
     def _catch_up(self) -> None:
-        """Takes up the writes of others, or raises if a command came between."""
-        state = self._store.state(self.name)
+        self._store.with_state(self.name, self._take_up)
+
+    def _take_up(self, state: State | None) -> None:
+        """Copies the writes of others, or raises if a command came between."""
         if _basis(state) != _basis(self._state):
             # That command may have purged a document that our uploads hold.
             self._store.delete(self.name, self._staged - (state.parts if state else set()))
             raise Overtaken(self._store.changed_meanwhile(self.name))
         self._state = state
-        self._copy(state)
-
-    def _copy(self, state: State | None) -> None:
         if state and state.releases:
             copying.copy_permissions(self, state)
             copying.copy_pointer(self, self._store, state.release_ids[0], state.uploads)

@@ -40,6 +40,8 @@ DEFAULT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 RELEASE_ID = re.compile(r"[0-9]+-[0-9a-f]+")
 
+_DELETED_FILE = "deleted.json"
+_REREADS = 20
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
@@ -70,7 +72,7 @@ class CollectionFolder:
         self._scratch = self.path / "scratch"
         self.pointer_file = self.path / "live.json"
         # The pointer gets this name when the collection is deleted, until everything else is gone.
-        self._deleted = self.path / "deleted.json"
+        self._deleted = self.path / _DELETED_FILE
 
     def pointer(self) -> Pointer | None:
         with suppress(Corrupt):
@@ -100,15 +102,14 @@ class CollectionFolder:
 
     def reading(self, read: Callable[[], _T]) -> _T:
         """Runs a function that reads what is live, and runs it again if a write took its files away."""
-        while True:
+        for _ in range(_REREADS):
             stamp = file_stamp(self.pointer_file)
             try:
                 return read()
-            except InvalidRequest:
-                raise
-            except (RagError, OSError, sqlite3.DatabaseError):
-                if file_stamp(self.pointer_file) == stamp:
+            except (RagError, OSError, sqlite3.DatabaseError) as error:
+                if isinstance(error, InvalidRequest) or file_stamp(self.pointer_file) == stamp:
                     raise
+        return read()
 
     def live_id_if_known(self) -> str | None:
         """Like `live_id`, but returns None for a corrupt pointer, which some commands can repair."""
@@ -252,7 +253,7 @@ class CollectionFolder:
         """Writes this folder's pointer. The caller holds the commit lock."""
         is_new = not self.pointer_file.exists()
         write_stored(self.pointer_file, pointer)
-        for folder in self.path.parents[:3] if is_new else ():
+        for folder in self.path.parents[:2] if is_new else ():
             sync(folder)
 
     def make_live(self, release_id: str, revise: Callable[[Uploads], Uploads] = lambda same: same) -> None:
@@ -339,6 +340,11 @@ def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
     """Returns the collections that have had a live release, by name."""
     names = sorted(pointer.parent.name for pointer in collections_root(home).glob("*/live.json"))
     return {name: CollectionFolder(name, home) for name in names if NAME.fullmatch(name)}
+
+
+def finish_deletions(home: Path | None = None) -> None:
+    for marker in collections_root(home).glob(f"*/{_DELETED_FILE}"):
+        CollectionFolder(marker.parent.name, home).finish_deletion()
 
 
 def choose_collection(asked: str | None, existing: Iterable[str]) -> str:

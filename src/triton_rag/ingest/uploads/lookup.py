@@ -64,7 +64,8 @@ def original(snapshot: Snapshot, name: str) -> Original:
         size = path.stat().st_size
         return Original(path.open("rb"), size, path.name)
     stream = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
-    write_records(path, {each.record.id for each in found}, stream)
+    records = (each.record for each in found if each.uploaded)
+    write_records(path, {each.id for each in records if contents.file_of(each) == file}, stream)
     stream.seek(0)
     sha256, size = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()
     stream.seek(0)

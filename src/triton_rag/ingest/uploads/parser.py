@@ -17,8 +17,8 @@ from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 
 # Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
-_BLOCK = 16
-# Searches get the processor first. Linux keeps this for each thread, and ONNX Runtime's threads inherit it.
+_BLOCK = 32
+# Searches get the processor first. Linux keeps this value for each thread.
 _NICENESS = 10
 
 
@@ -28,7 +28,10 @@ class UploadParser:
     def __init__(self, pipeline: Pipeline) -> None:
         # The cards' memory is planned without this process.
         self._encoder = load_encoder(pipeline.encoder.model_copy(update={"gpus": ()}))
-        self._embedding = ThreadPoolExecutor(1, "embedding", os.nice, (_NICENESS,))
+        # Each passage takes one core, since a call on several stalls whenever a search takes one of them.
+        self._encoder.threads = 1
+        self._encoder.encode_passages(["word"])
+        self._embedding = ThreadPoolExecutor(len(os.sched_getaffinity(0)), "embedding", os.nice, (_NICENESS,))
         self._reader = Reader(pipeline.documents, self._encoder)
         self.encoder, self.fingerprint = self._encoder.identity, self._reader.fingerprint
         self._pool = Pool(pipeline.documents)
@@ -45,8 +48,8 @@ class UploadParser:
         for block in blocks(texts, _BLOCK):
             known = {digest: vector for digest, _ in block if (vector := stored.find(digest)) is not None}
             new = {digest: text for digest, text in block if digest not in known}
-            embedded = self._embedding.submit(self._encoder.encode_passages, list(new.values()))
-            known.update(zip(new, embedded.result(), strict=True))
+            embedded = self._embedding.map(self._encoder.encode_passages, ([text] for text in new.values()))
+            known.update(zip(new, (vector for [vector] in embedded), strict=True))
             yield np.stack([known[digest] for digest, _ in block])
 
     def close(self) -> None:

@@ -57,7 +57,7 @@ class Rereader:
         self._catch_up(uploads, ProgressBars())
         for rewrite in self._rewrites:
             uploads = rewrite.applied_to(uploads, self._folder)
-        return replace(uploads, encoder=self._encoder.identity.fingerprint)
+        return replace(uploads, encoder=self._encoder.identity.fingerprint) if self._rewrites else uploads
 
     def close(self) -> None:
         self._opened.close()

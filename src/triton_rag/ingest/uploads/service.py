@@ -13,7 +13,7 @@ from typing import TypeVar
 from triton_rag.errors import AccessDenied, InvalidRequest, RagError
 from triton_rag.index.sharing.store import Overtaken, SharedStore, StoreUnavailable
 from triton_rag.index.sharing.writer import SharedCollection
-from triton_rag.index.storage.collection import CollectionFolder, collections_root
+from triton_rag.index.storage.collection import CollectionFolder, collections_root, finish_deletions
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.ingest.uploads import lookup, rules
 from triton_rag.ingest.uploads.compaction import Compactor
@@ -52,6 +52,7 @@ class DocumentService:
         self._parser: UploadParser | None = None
         self._compactor = Compactor(self._folder, pipeline.index)
         self._loading = threading.Lock()
+        finish_deletions(home)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
