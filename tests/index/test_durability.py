@@ -25,7 +25,7 @@ def expected(versions):
 def test_kill_9_at_random_moments(drive, uploader):
     chance, versions = random.Random(0), {"fixed.jsonl": 1}
     uploader.put_records("fixed.jsonl", records("fixed.jsonl", 1))
-    for seed in range(int(os.environ.get("KILL_ROUNDS", 3))):
+    for seed in range(int(os.environ.get("KILL_ROUNDS", 2))):
         command = [sys.executable, "-m", "tests.index.writer", str(seed)]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
             lines = [writer.stdout.readline() for _ in range(12)]

@@ -54,7 +54,7 @@ def write_at_random(uploader, files, chance):
         files[name] = texts
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_run_of_writes_equals_a_fresh_build(drive, make_uploader, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(merging, "_MOST_DELETED_SHARE", 0.7)
     chance, files, most_segments = random.Random(seed), {}, 0

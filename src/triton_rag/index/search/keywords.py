@@ -1,5 +1,6 @@
 """BM25 over a release's passages, by tantivy."""
 
+import errno
 import json
 import os
 import secrets
@@ -64,7 +65,8 @@ def write_keyword_index(folder: Path, texts: Iterable[str]) -> KeywordPart:
         writer.commit()
         writer.wait_merging_threads()
     except ValueError as error:
-        raise RagError(f"cannot write the keyword index in {folder}: {error}") from error
+        # Tantivy reports a failure of the disk as a ValueError.
+        raise OSError(errno.EIO, "cannot write the keyword index; the disk may be full", str(error)) from None
     for lock in folder.glob(".tantivy-*.lock"):
         lock.unlink()
     return KeywordPart(folder, first_key, rows)
