@@ -103,3 +103,12 @@ def test_a_replica_applies_a_delete_while_it_downloads_a_release(fleet, make_upl
     wait_for(lambda: fetched)
     fleet.follower.close()
     assert fleet.served() == {"s": "Two."}
+
+
+def test_of_two_replicas_that_create_a_collection_the_loser_joins_the_winner(fleet, make_uploader):
+    one, two = replicas(fleet, make_uploader)
+    one.put_texts(
+        {"a.jsonl": '{"_id": "a", "text": "A."}'},
+        before_commit=lambda _: two.put_records("b.jsonl", {"b": "B."}),
+    )
+    assert fleet.served() == {"a": "A.", "b": "B."}
