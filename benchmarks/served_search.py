@@ -12,6 +12,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import numpy as np
 from tests.harness import Deployment, infer_body, scripted_llm
 from tests.index.synthetic import publish_synthetic
 from triton_rag.evaluation.dataset import load_dataset
+from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Load, Result
 from triton_rag.evaluation.speed.senders import RouteSender
 from triton_rag.evaluation.speed.workload import Questions
@@ -68,8 +70,8 @@ def build(
     publish_synthetic(collection, documents, blocks(), identity, BuildInputs((), "", kind, 0.95))
 
 
-async def search(session: aiohttp.ClientSession, question: str, due: float) -> Result:
-    async with session.post("/v2/models/rag_search/infer", json=infer_body(query=question)) as response:
+async def search(session: aiohttp.ClientSession, example: Example, due: float) -> Result:
+    async with session.post("/v2/models/rag_search/infer", json=infer_body(query=example.text)) as response:
         reply = await response.json(content_type=None)
     if "error" in reply:
         return Result(time.monotonic() - due, reply["error"])
@@ -79,10 +81,12 @@ async def search(session: aiohttp.ClientSession, question: str, due: float) -> R
     return Result(time.monotonic() - due, stages_ms=details["timings_ms"])
 
 
-async def alone(name: str, server: Deployment, session: aiohttp.ClientSession, questions: list[str]) -> None:
-    sender, sent_at = RouteSender(session, 1, ""), []
+async def alone(
+    name: str, server: Deployment, session: aiohttp.ClientSession, questions: list[Example]
+) -> None:
+    sender, sent_at = RouteSender(session, "", 1), []
 
-    async def ask(question: str, due: float) -> Result:
+    async def ask(question: Example, due: float) -> Result:
         sent_at.append(due)
         return await sender(question, due)
 
@@ -97,13 +101,13 @@ async def alone(name: str, server: Deployment, session: aiohttp.ClientSession, q
 
 
 async def measure(server: Deployment, questions: Questions) -> None:
-    def take(count: int) -> list[str]:
-        return [example.text for example in questions.take(count)]
+    def take(count: int) -> list[Example]:
+        return [replace(example, collection=None) for example in questions.take(count)]
 
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(f"http://127.0.0.1:{server.http_port}", connector=connector) as session:
         await alone("just started", server, session, take(ALONE_REQUESTS))
-        await Load(RouteSender(session, 1, ""), take(WARM_UP_REQUESTS)).at_concurrency(CLIENTS)
+        await Load(RouteSender(session, "", 1), take(WARM_UP_REQUESTS)).at_concurrency(CLIENTS)
         loaded = await Load(partial(search, session), take(LOADED_REQUESTS)).at_concurrency(CLIENTS)
         print(f"rag_search, {CLIENTS} clients: {json.dumps(loaded.figures())}")
         await alone("warm", server, session, take(ALONE_REQUESTS))
@@ -122,7 +126,7 @@ def main() -> None:
     if arguments.action == "build":
         build(arguments.pipeline, dataset, folder, arguments.passages)
         return
-    questions = Questions(load_dataset(dataset), seed=0)
+    questions = Questions([load_dataset(dataset)], seed=0)
     settings = {
         "extends": arguments.pipeline,
         "context": {"refuse": False},

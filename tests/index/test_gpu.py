@@ -11,6 +11,7 @@ from tests.index.synthetic import passage, publish_synthetic
 from triton_rag.errors import RagError
 from triton_rag.index.catalog import Catalog
 from triton_rag.index.search import vectors as search
+from triton_rag.index.search.gpu import GpuProposer, GpuScan
 from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.models.encoder import EncoderIdentity
@@ -47,7 +48,8 @@ def test_search_agrees_with_numpy_under_any_filter(kind, least_recall):
     vectors, clusters = clustered(6000, seed=1)
     publish(vectors, kind)
     release = on_gpu().get(None)
-    assert type(release._views[0].segment.search._proposer._index).__name__.startswith("GpuIndex")
+    on_card = release._views[0].segment.search
+    assert isinstance(on_card, GpuScan) or isinstance(on_card._proposer, GpuProposer)
     check_search(release.search_vectors, vectors, clusters, least_recall)
 
 
@@ -62,6 +64,16 @@ def test_one_weak_match_is_found_behind_thousands_of_close_ones(kind):
     assert [hit.row for hit in hits] == [5000]
 
 
+def test_a_filter_does_not_send_a_flat_search_to_the_cpu(monkeypatch):
+    vectors, clusters = clustered(6000, seed=1)
+    publish(vectors, "flat")
+    release = on_gpu().get(None)
+    monkeypatch.delattr(faiss, "knn_inner_product")
+    far_off = clusters == (clusters[0] + 1) % 20
+    [hits] = release.search_vectors(vectors[:1], 100, far_off)
+    assert {hit.row for hit in hits} == set(np.argsort(-np.where(far_off, vectors @ vectors[0], -2))[:100])
+
+
 def test_one_passage_gives_one_result():
     vectors, _ = clustered(1, seed=1)
     publish(vectors, "flat")
@@ -69,13 +81,13 @@ def test_one_passage_gives_one_result():
 
 
 def test_an_hnsw_release_is_refused():
-    publish(clustered(100, seed=1)[0], "hnsw")
+    publish(clustered(6000, seed=1)[0], "hnsw")
     with pytest.raises(RagError, match=r"HNSW.*cannot run on a GPU"):
         on_gpu().get(None)
 
 
 def test_searches_go_on_while_new_releases_load():
-    vectors, _ = clustered(3000, seed=1)
+    vectors, _ = clustered(6000, seed=1)
     publish(vectors, "flat")
     catalog = on_gpu()
 

@@ -21,7 +21,7 @@ Rows = NDArray[np.int64]
 # Scanning this many allowed rows takes about as long as a wide search of an index.
 SCAN_UP_TO = 50_000
 # Compression blurs the order a little, so more rows are scored than are wanted.
-_OVERSAMPLING = 2
+OVERSAMPLING = 2
 
 
 class Proposer(Protocol):
@@ -60,7 +60,7 @@ class VectorSearch:
         if self._proposer is None or (allowed is not None and count <= SCAN_UP_TO):
             return self._scan(queries, k, allowed)
         rarity = total / count
-        width = min(total, math.ceil(k * _OVERSAMPLING * rarity))
+        width = min(total, math.ceil(k * OVERSAMPLING * rarity))
         proposed = self._proposer.propose(queries, width, math.sqrt(rarity))
         results = [self._best(query, rows, k, allowed) for query, rows in zip(queries, proposed, strict=True)]
         if short := [position for position, hits in enumerate(results) if len(hits) < k]:
@@ -69,6 +69,11 @@ class VectorSearch:
         return results
 
     def _scan(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
+        found = self._nearest(queries, k, allowed)
+        return [self._best(query, rows, k, allowed) for query, rows in zip(queries, found, strict=True)]
+
+    def _nearest(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> Rows:
+        """Returns rows for each query, among which are its k nearest allowed ones."""
         scores, found = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
         # FAISS holds a raw pointer to the rows, so this variable keeps them alive until the scan ends.
         rows = None if allowed is None else np.flatnonzero(allowed)
@@ -84,12 +89,12 @@ class VectorSearch:
             faiss.swig_ptr(found),
             selector,
         )
-        return [self._best(query, best, k, allowed) for query, best in zip(queries, found, strict=True)]
+        return found
 
     def _best(self, query: Vectors, rows: Rows, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         rows = rows[rows >= 0]
         if allowed is not None:
-            rows = rows[allowed[rows]][: k * _OVERSAMPLING]
+            rows = rows[allowed[rows]][: k * OVERSAMPLING]
         scores = np.einsum("rd,d->r", self._vectors[rows], query)
         order = np.lexsort((rows, -scores))[:k]
         return list(map(Hit, rows[order].tolist(), scores[order].tolist()))
