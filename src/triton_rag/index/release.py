@@ -1,7 +1,7 @@
 """An open release, with the uploads. It holds its files, so it keeps working after their folders are gone."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,9 @@ class Release:
         """Returns the stems by which the keyword index knows this text."""
         return self._keywords.terms(text)
 
+    def terms_held(self, rows: Sequence[int], terms: Sequence[str]) -> list[list[str]]:
+        return self._keywords.terms_held(rows, terms)
+
     def vectors(self, rows: Sequence[int]) -> Vectors:
         wanted = np.asarray(rows, np.int64)
         positions = np.searchsorted(self._starts, wanted, "right") - 1
@@ -70,8 +73,8 @@ class Release:
         return vectors
 
     def passages(self, rows: Iterable[int]) -> list[Passage]:
-        located = ((row, *self.outline.locate(row)) for row in map(int, rows))
-        return [store.passage(row - start) for row, store, start in located]
+        runs = groupby(map(int, rows), self.outline.locate)
+        return [each for (store, start), run in runs for each in store.passages([row - start for row in run])]
 
     def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
         masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]

@@ -32,6 +32,8 @@ _ROW_BITS = 28
 _IN_MEMORY = "/dev/shm"
 _META_FILE = "meta.json"
 _MAX_QUERY_TERMS = 256
+# A score is a 32-bit float.
+_BITS_IN_A_SCORE = 24
 _WRITER_BYTES = 64_000_000
 
 # Rare in documents, so BM25 would take them for the point of a question.
@@ -119,6 +121,30 @@ class KeywordIndex:
     def terms(self, text: str) -> list[str]:
         found = (term for spell_out in self._spellings for term in self._analyzer.analyze(spell_out(text)))
         return list(dict.fromkeys(found))
+
+    def terms_held(self, rows: Sequence[int], terms: Sequence[str]) -> list[list[str]]:
+        """Returns those of the terms that each row holds. The index tells this faster than the text would."""
+        parts = np.searchsorted(self._starts, rows, "right") - 1
+        keys = [
+            int(row - self._starts[n]) + self._parts[n].first_key for row, n in zip(rows, parts, strict=True)
+        ]
+        only = Query.const_score_query(Query.term_set_query(self._schema, "row", keys), 0.0)
+        held: dict[int, list[str]] = {row: [] for row in rows}
+        for start in range(0, len(terms), _BITS_IN_A_SCORE):
+            # Each term scores one bit of its own.
+            bits = {1 << n: term for n, term in enumerate(terms[start : start + _BITS_IN_A_SCORE])}
+            optional = [
+                (
+                    Occur.Should,
+                    Query.const_score_query(Query.term_query(self._schema, "text", term, "basic"), bit),
+                )
+                for bit, term in bits.items()
+            ]
+            for row, score in self._best(
+                Query.boolean_query([(Occur.Must, only), *optional]), len(keys)
+            ).tolist():
+                held[row] += [term for bit, term in bits.items() if int(score) & bit]
+        return [held[row] for row in rows]
 
     def _search(self, query: Query, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         if allowed is None:

@@ -37,9 +37,8 @@ class Manifest(Sealed, kw_only=True):
 
     @property
     def gpu_segments(self) -> list[Segment]:
-        """The segments that a GPU holds, if one is used. Those of small changes stay on the CPU."""
-        first = [segment for segment in self.segments[:1] if not segment.holds_uploads]
-        return [segment for segment in self.segments if segment.rows > SMALL_ROWS or segment in first]
+        """The segments that a GPU holds, if one is used. A small one would only wait there for the LLM."""
+        return [segment for segment in self.segments if segment.rows > SMALL_ROWS]
 
     def with_segments(self, segments: tuple[Segment, ...]) -> "Manifest":
         return msgspec.structs.replace(self, segments=segments)

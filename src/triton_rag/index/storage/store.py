@@ -100,24 +100,28 @@ class Store:
         """For a store that only one thread uses."""
         return self._db.execute(sql, parameters)
 
-    def passage(self, row: int) -> Passage:
-        [(doc_id, title, heading, text, start, end, page, metadata, gap, continues)] = self.query(
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        found = self.query(
             f"SELECT id, title, heading, text, start, stop, page, metadata, {self.structure_columns} "
-            "FROM passages JOIN documents ON number = document WHERE row = ?",
-            [row],
+            "FROM (SELECT key AS place, value AS wanted FROM json_each(?)) "
+            "CROSS JOIN passages ON row = wanted JOIN documents ON number = document ORDER BY place",
+            [msgspec.json.encode(rows).decode()],
         )
-        return Passage(
-            doc_id=doc_id,
-            title=title,
-            heading=heading,
-            text=text,
-            start=start,
-            end=end,
-            page=page,
-            metadata=msgspec.json.decode(metadata),
-            gap=gap,
-            continues=bool(continues),
-        )
+        return [
+            Passage(
+                doc_id=doc_id,
+                title=title,
+                heading=heading,
+                text=text,
+                start=start,
+                end=end,
+                page=page,
+                metadata=msgspec.json.decode(metadata),
+                gap=gap,
+                continues=bool(continues),
+            )
+            for doc_id, title, heading, text, start, end, page, metadata, gap, continues in found
+        ]
 
     def close(self) -> None:
         self._db.close()

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -90,16 +90,21 @@ class Reach:
         return documents.pop() if len(documents) == 1 else None
 
     def read(self, hits: Iterable[Hit]) -> list[Candidate]:
-        candidates = []
-        for number, run in itertools.groupby(hits, key=lambda hit: hit.row // _ROWS_BETWEEN_RELEASES):
-            (release, _, offset), wanted = self._parts[number], list(run)
-            candidates += [
-                Candidate(passage=passage, score=float(score), row=row, collection=release.collection)
-                for (row, score), passage in zip(
-                    wanted, release.passages([hit.row - offset for hit in wanted]), strict=True
-                )
-            ]
-        return candidates
+        scores = dict(hits)
+        return [
+            Candidate(
+                passage=passage,
+                score=float(scores[row + offset]),
+                row=row + offset,
+                collection=release.collection,
+            )
+            for (release, _, offset), rows in self._by_part(scores)
+            for row, passage in zip(rows, release.passages(rows), strict=True)
+        ]
+
+    def terms_held(self, rows: Iterable[int], terms: Sequence[str]) -> list[list[str]]:
+        """Returns those of the terms that each row's title, heading or text holds."""
+        return [held for part, own in self._by_part(rows) for held in part.release.terms_held(own, terms)]
 
     def document_rows(self, row: int) -> range:
         release, _, offset = self._part_of(row)
@@ -120,6 +125,11 @@ class Reach:
 
     def _part_of(self, row: int) -> _Part:
         return self._parts[row // _ROWS_BETWEEN_RELEASES]
+
+    def _by_part(self, rows: Iterable[int]) -> Iterator[tuple[_Part, list[int]]]:
+        """Yields each run of rows that lie in one part, by its release's own numbers."""
+        for number, run in itertools.groupby(rows, key=lambda row: row // _ROWS_BETWEEN_RELEASES):
+            yield self._parts[number], [row - self._parts[number].offset for row in run]
 
     def _merged(self, rankings: Sequence[list[Hit]], weights: Sequence[float], count: int) -> list[Hit]:
         """Returns the best hits of the parts' rankings."""

@@ -47,9 +47,11 @@ def widen(found: Retrieved, asked: str, vector: Vectors, reach: Reach, pipeline:
 
 
 def _note_terms(candidates: list[Candidate], terms: list[str], reach: Reach) -> None:
-    for candidate in candidates:
-        held = set(reach.terms(f"{candidate.passage.doc_id}\n{candidate.searchable}"))
-        candidate.terms = [term for term in terms if term in held]
+    in_names = {name: reach.terms(name) for name in {candidate.passage.doc_id for candidate in candidates}}
+    for candidate, held in zip(candidates, reach.terms_held([c.row for c in candidates], terms), strict=True):
+        candidate.terms = [
+            term for term in terms if term in held or term in in_names[candidate.passage.doc_id]
+        ]
 
 
 def _excerpts(

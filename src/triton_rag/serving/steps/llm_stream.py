@@ -1,10 +1,17 @@
 """Streams one answer from the LLM: sources, then text, then details."""
 
+import time
+from collections.abc import AsyncIterable, AsyncIterator
+
 from triton_rag.serving.calls import Reply, Tensors, stack
 from triton_rag.serving.request import LLM_ROUTES
 from triton_rag.serving.steps.batching import Item
 from triton_rag.serving.steps.generating import GeneratingStep
 from triton_rag.serving.steps.postprocessor import closing_details, closing_text
+
+# A message costs Triton and the gateway far more than a token costs the card.
+_MESSAGES_PER_SECOND = 1000
+_UNPACED_STREAMS = 8
 
 
 class LlmStream(GeneratingStep):
@@ -24,7 +31,16 @@ class LlmStream(GeneratingStep):
             async with self.generating(item) as completion:
                 if request.route not in LLM_ROUTES:
                     send("sources", request.sources(pipeline))
-                async for piece in completion:
+                async for piece in self._paced(completion):
                     send("response", piece)
         send("response", closing_text(request, settings))
         return stack([{"details": closing_details(request, settings)}])
+
+    async def _paced(self, pieces: AsyncIterable[str]) -> AsyncIterator[str]:
+        """Joins pieces, so that all streams together keep to their rate. The first piece never waits."""
+        held, due = "", 0.0
+        async for piece in pieces:
+            if (held := held + piece) and (now := time.monotonic()) >= due:
+                yield held
+                held, due = "", now + max(0, len(self._in_flight) - _UNPACED_STREAMS) / _MESSAGES_PER_SECOND
+        yield held
