@@ -43,10 +43,7 @@ def run_benchmark(
 ) -> dict[str, Any]:
     if not pipeline.llm.is_local or pipeline.llm.is_native:
         raise RagError(f"bench drives the engine's own process, which {pipeline.llm.engine!r} does not have")
-    # Every side writes the same number of tokens for every question.
-    pipeline = pipeline.changed(
-        index={"shared": None}, context={"refuse": False}, llm={"ignore_end_tokens": True}
-    )
+    pipeline = for_benchmark(pipeline)
     with serving(pipeline, home := index_datasets(pipeline, datasets)) as server:
         # These models stay loaded, since vLLM fails if memory is freed while it measures the card.
         systems = Systems(pipeline, options.max_tokens, lambda prompts: _rewrite(server, prompts))
@@ -87,6 +84,13 @@ def run_benchmark(
         "spread": {name: [min(values), max(values)] for name, values in headline.items()},
         **measured,
     }
+
+
+def for_benchmark(pipeline: Pipeline) -> Pipeline:
+    """Returns the pipeline with which every side writes the same number of tokens for every question."""
+    return pipeline.changed(
+        index={"shared": None}, context={"refuse": False}, llm={"ignore_end_tokens": True}
+    )
 
 
 def index_datasets(pipeline: Pipeline, datasets: Sequence[Dataset]) -> Path:
