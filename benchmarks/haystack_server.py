@@ -56,7 +56,7 @@ def hybrid_pipeline(export: dict, passages: list[dict], llm_url: str) -> Pipelin
     components = {
         # Haystack shares one embedding model among the pipelines of a process.
         "embedder": SentenceTransformersTextEmbedder(
-            export["encoder"], progress_bar=False, model_kwargs=half
+            model=export["encoder"], progress_bar=False, model_kwargs=half
         ),
         "vectors": InMemoryEmbeddingRetriever(store, top_k=CANDIDATES),
         "keywords": InMemoryBM25Retriever(store, top_k=CANDIDATES),
