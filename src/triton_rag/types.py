@@ -31,4 +31,4 @@ class Passage(msgspec.Struct, kw_only=True):
 
 def searchable_text(title: str, heading: str, text: str) -> str:
     """What the encoder, the keyword index and the reranker read for a passage."""
-    return "\n".join(part for part in (title, "" if heading == title else heading, text) if part)
+    return "\n".join(filter(None, (title, "" if heading == title else heading, text)))

@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from triton_rag.index.release import Release
 
 _ROWS_BETWEEN_RELEASES = 1 << 40
+# Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
+_KEYWORD_THREADS = ThreadPoolExecutor(4, "keywords")
 
 
 class _Part(NamedTuple):
@@ -54,6 +57,10 @@ class Reach:
         # BM25 weighs a rare word at about log(passages), which would bury a small collection's hits.
         weights = [1 / math.log(part.release.manifest.passages + 2) for part in self._parts]
         return self._merged(rankings, weights, count)
+
+    def by_keywords_of_each(self, texts: Iterable[str], count: int) -> Iterator[list[Hit]]:
+        """Starts a search for each text at once. Reading a result waits for it."""
+        return _KEYWORD_THREADS.map(lambda text: self.by_keywords(text, count), texts)
 
     def by_similar_words(self, word: str, edits: int, count: int) -> list[Hit]:
         return [

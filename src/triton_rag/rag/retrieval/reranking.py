@@ -52,11 +52,13 @@ class Reranker:
         tasks = [_Task(found, self._contenders(found)) for found in map(self._check_language, retrieved)]
         _score(self._model, tasks, logits)
         # While the best passage leaves doubt, no candidate stays unread.
-        tasks = [
-            task._replace(depth=self._settings.candidates) if self._in_doubt(task, logits) else task
-            for task in tasks
-        ]
-        _score(self._model, tasks, logits)
+        deeper = {
+            position: task._replace(depth=self._settings.candidates)
+            for position, task in enumerate(tasks)
+            if task.depth < self._settings.candidates and self._in_doubt(task, logits)
+        }
+        _score(self._model, list(deeper.values()), logits)
+        tasks = [deeper.get(position, task) for position, task in enumerate(tasks)]
         return [self._reordered(task, logits) for task in tasks]
 
     def _in_doubt(self, task: _Task, logits: _Logits) -> bool:

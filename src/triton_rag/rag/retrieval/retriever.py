@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,8 +34,6 @@ PROMPT_CANDIDATES = 50
 _MAX_LIFT = 2
 # The question's wording is compared with this many, however many the request asks for.
 _CANDIDATES_FOR_WORDING = 20
-# Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
-_KEYWORD_THREADS = 4
 
 
 class _Task(NamedTuple):
@@ -50,7 +47,6 @@ class _Task(NamedTuple):
 class Retriever:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._settings = pipeline, pipeline.retrieval
-        self._keyword_threads = ThreadPoolExecutor(_KEYWORD_THREADS, "keywords")
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -99,9 +95,8 @@ class Retriever:
     def _search(self, reach: Reach, tasks: list[_Task]) -> Iterator[Retrieved]:
         depth = self._depth(tasks[0].question)
         keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
-        by_keywords = self._keyword_threads.map(
-            lambda text: reach.by_keywords(text, depth),
-            [text for task in tasks for text in task.query.texts if keyword_weight],
+        by_keywords = reach.by_keywords_of_each(
+            [text for task in tasks for text in task.query.texts if keyword_weight], depth
         )
         by_vectors = iter(reach.by_vectors(np.concatenate([task.vectors for task in tasks]), depth))
         for question, query, _, for_prompt in tasks:

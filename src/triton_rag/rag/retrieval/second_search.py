@@ -25,10 +25,10 @@ def second_search(
     if not candidates or len(candidates[0].terms) == len(terms):
         return []
     known, linked = {candidate.row for candidate in candidates}, []
-    for leader in candidates[:_LEADERS]:
-        best = sorted(sentences(leader.passage.text), key=lambda s: -len({*reach.terms(s)} & {*terms}))
+    leaders = candidates[:_LEADERS]
+    queries = (" ".join([text, *_best_sentences(leader, terms, reach)]) for leader in leaders)
+    for leader, hits in zip(leaders, reach.by_keywords_of_each(queries, _DEPTH), strict=True):
         own_rows = reach.document_rows(leader.row)
-        hits = reach.by_keywords(" ".join([text, *best[:_SENTENCES]]), _DEPTH)
         rows = [row for row, _ in hits if row not in known and row not in own_rows]
         by_title = {reach.document_name(row)[1]: row for row in reversed(rows)}
         named = sorted(
@@ -39,6 +39,12 @@ def second_search(
         known.update(chosen)
         linked += reach.read(Hit(row, 0) for row in chosen)
     return linked
+
+
+def _best_sentences(leader: Candidate, terms: list[str], reach: Reach) -> list[str]:
+    return sorted(sentences(leader.passage.text), key=lambda s: -len({*reach.terms(s)} & {*terms}))[
+        :_SENTENCES
+    ]
 
 
 def names(text: str, title: str) -> bool:
