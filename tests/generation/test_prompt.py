@@ -75,6 +75,15 @@ def test_every_prompt_starts_with_the_whole_fixed_part(chat):
     assert load_template("short").system in chat.tokenizer.decode(first.ids[:common])
 
 
+def test_a_conversations_next_prompt_starts_with_its_earlier_turns(chat):
+    turns = [Message(role, f"turn{n}") for n, role in enumerate(["user", "assistant"] * 2)]
+    earlier = builder().build(Question(text="turn2", history=turns[:2]), [candidate("A")], 8)
+    later = builder().build(Question(text="And?", history=turns), [candidate("B")], 8)
+
+    common = next(n for n, (a, b) in enumerate(zip(earlier.ids, later.ids, strict=False)) if a != b)
+    assert "turn1" in chat.tokenizer.decode(later.ids[:common])
+
+
 def test_old_turns_go_first_then_the_weakest_passages(chat):
     small = builder(context_tokens=300)
     history = [Message(role, f"turn{n} " + "word " * 30) for n, role in enumerate(["user", "assistant"] * 4)]

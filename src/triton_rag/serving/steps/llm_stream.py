@@ -1,7 +1,7 @@
 """Streams one answer from the LLM: sources, then text, then details."""
 
 import time
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 
 from triton_rag.serving.calls import Reply, Tensors, stack
 from triton_rag.serving.request import LLM_ROUTES
@@ -31,16 +31,17 @@ class LlmStream(GeneratingStep):
             async with self.generating(item) as completion:
                 if request.route not in LLM_ROUTES:
                     send("sources", request.sources(pipeline))
-                async for piece in self._paced(completion):
+                async for piece in paced(completion, lambda: len(self._in_flight)):
                     send("response", piece)
         send("response", closing_text(request, settings))
         return stack([{"details": closing_details(request, settings)}])
 
-    async def _paced(self, pieces: AsyncIterable[str]) -> AsyncIterator[str]:
-        """Joins pieces, so that all streams together keep to their rate. The first piece never waits."""
-        held, due = "", 0.0
-        async for piece in pieces:
-            if (held := held + piece) and (now := time.monotonic()) >= due:
-                yield held
-                held, due = "", now + max(0, len(self._in_flight) - _UNPACED_STREAMS) / _MESSAGES_PER_SECOND
-        yield held
+
+async def paced(pieces: AsyncIterable[str], count_streams: Callable[[], int]) -> AsyncIterator[str]:
+    """Joins pieces, so that all streams together keep to their rate. The first piece never waits."""
+    held, due = "", 0.0
+    async for piece in pieces:
+        if (held := held + piece) and (now := time.monotonic()) >= due:
+            yield held
+            held, due = "", now + max(0, count_streams() - _UNPACED_STREAMS) / _MESSAGES_PER_SECOND
+    yield held
