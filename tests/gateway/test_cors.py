@@ -3,13 +3,15 @@
 import pytest
 
 from tests.gateway.front import CHAT, SEARCH, chat
+from triton_rag.gateway.app import ROUTES
+from triton_rag.gateway.auth.keys import create_key
 
 PORTAL = "https://portal.example.com"
 
 
-def preflight(front, origin):
+def preflight(front, origin, path=CHAT):
     headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
-    return front.send(CHAT, headers=headers, method="OPTIONS")
+    return front.send(path, headers=headers, method="OPTIONS")
 
 
 def granted(reply):
@@ -30,6 +32,13 @@ def test_a_listed_site_reads_answers_streams_and_errors(own_gateway):
         assert (reply.status, reply.headers["Vary"]) == (status, "Origin")
         assert granted(reply).keys() == {"Access-Control-Allow-Origin", "Access-Control-Expose-Headers"}
         assert reply.headers["Access-Control-Allow-Origin"] == PORTAL
+
+
+def test_a_browser_may_ask_about_every_route_before_it_sends_its_key(own_gateway):
+    front = own_gateway(cors_origins=[PORTAL])
+    create_key("portal")
+
+    assert {preflight(front, PORTAL, route.template).status for route in ROUTES} == {204}
 
 
 @pytest.mark.parametrize("origin", ["null", f"{PORTAL}.example.org", "http://portal.example.com"])

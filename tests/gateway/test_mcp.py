@@ -133,6 +133,17 @@ def test_there_is_no_session_to_listen_to(front):
     assert front.send(MCP, headers=MCP_HEADERS).status == 405
 
 
+def test_an_agent_that_subscribes_to_changes_is_refused_and_served_on(front):
+    async def subscribe():
+        async with connected(front) as client:
+            with pytest.raises(MCPError, match="not found"):
+                async with client.listen(tools_list_changed=True):
+                    pass
+            return await client.call_tool("search", {"query": BACKUPS})
+
+    assert documents(asyncio.run(subscribe()).structured_content)[0] == "backups.md"
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_an_agent_that_leaves_frees_its_slot(server, front, mode):
     async def leave():

@@ -3,6 +3,7 @@
 There are no sessions: each request brings its key, so a revocation applies at once and any replica will do.
 """
 
+import asyncio
 import logging
 from collections.abc import MutableMapping
 from typing import Any
@@ -24,8 +25,9 @@ async def answer(exchange: Exchange) -> web.Response:
         # The SDK's parser has no limit on the number of values.
         decode(body, object)
 
-    async def receive() -> dict[str, Any]:
-        return {"type": "http.request", "body": body}
+    # After the body, the SDK may wait here for a disconnect, at which aiohttp cancels this handler instead.
+    incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+    incoming.put_nowait({"type": "http.request", "body": body})
 
     async def send(message: MutableMapping[str, Any]) -> None:
         if message["type"] == "http.response.start":
@@ -43,5 +45,5 @@ async def answer(exchange: Exchange) -> web.Response:
         max_request_body_size=request.client_max_size,
     )
     async with transport.run():
-        await transport.handle_request(scope, receive, send)
+        await transport.handle_request(scope, incoming.get, send)
     return response

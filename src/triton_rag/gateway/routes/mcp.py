@@ -30,6 +30,6 @@ ROUTES = [
         query=CallerQuery,
         statuses=(200, 202),
     ),
-    # Clients try other methods for a session, and expect a 405 from a server that has none.
-    Route("*", "/mcp", mcp),
+    # Clients try these methods for a session, and expect a 405 from a server that has none.
+    *(Route(method, "/mcp", mcp, query=CallerQuery) for method in ("GET", "DELETE")),
 ]
