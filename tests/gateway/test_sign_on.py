@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from tests.doubles.oidc_provider import OidcProvider
-from tests.gateway.front import CHAT, SEARCH, Front, chat
+from tests.gateway.front import CHAT, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import free_ports, wait_for
 from triton_rag import Client, RagError
 from triton_rag.gateway.auth import provider as provider_module
@@ -96,6 +96,7 @@ def test_wrong_expired_and_unsigned_tokens_are_refused(signed_on, provider):
         "unsigned": jwt.encode(claims, None, "none", header),
         "shared secret": jwt.encode(claims, "s" * 32, "HS256", header),
         "another's key": jwt.encode(claims, stranger, "RS256", header),
+        "another kind of key": jwt.encode(claims, ec.generate_private_key(ec.SECP256R1()), "ES256", header),
         "an unknown key": jwt.encode(claims, stranger, "RS256", {"kid": "unknown"}),
         "changed claims": f"{head}.{provider.token('ann', ['hr']).split('.')[1]}.{signature}",
         "no signature": provider.token("ann").rpartition(".")[0] + ".",
@@ -124,6 +125,12 @@ def test_the_forms_in_which_providers_give_groups(signed_on, provider, name, cla
     assert ("pay.md" in seen(signed_on(groups_claim=name)(provider.token("ann", **claims)))) == sees_pay
 
 
+def test_a_key_that_names_no_algorithm_serves_any_of_its_kind(signed_on, provider):
+    holder, key, header = signed_on(), provider.keys[provider.key_id], {"kid": provider.key_id}
+    for algorithm in ("RS512", "PS256"):
+        assert outcome(holder(jwt.encode(provider.claims("ann"), key, algorithm, header))) == 200
+
+
 def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(signed_on, provider, monkeypatch):
     holder = signed_on()
     old = holder(provider.token("ann"))
@@ -134,6 +141,35 @@ def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(signed_on, provider, 
     provider.rotate(keep_old=False)
     monkeypatch.setattr(provider_module, "_FRESH_SECONDS", 0)
     assert outcome(old) == (401, "invalid_token")
+
+
+def test_a_provider_that_lists_no_key_has_withdrawn_them_all(signed_on, provider, monkeypatch):
+    ann = signed_on()(provider.token("ann"))
+    assert outcome(ann) == 200
+
+    provider.keys.clear()
+    monkeypatch.setattr(provider_module, "_FRESH_SECONDS", 0)
+    assert outcome(ann) == (401, "invalid_token")
+
+
+def test_a_provider_whose_tokens_name_no_key_can_replace_it(signed_on, provider):
+    def holder_of_a_new_token():
+        return holder(jwt.encode(provider.claims("ann"), provider.keys[provider.key_id], "RS256"))
+
+    holder = signed_on()
+    assert outcome(old := holder_of_a_new_token()) == 200
+    provider.rotate(keep_old=False)
+    assert (outcome(holder_of_a_new_token()), outcome(old)) == (200, (401, "invalid_token"))
+
+
+def test_a_token_has_the_same_rights_in_the_tools_for_agents(signed_on, provider):
+    def shown(token, tool, **arguments):
+        return holder(token).send(MCP, tool_call(tool, **arguments), MCP_HEADERS).text
+
+    holder, ann, bob = signed_on(), provider.token("ann", ["hr"]), provider.token("bob")
+    for tool, arguments in (("search", SALARIES), ("ask", SALARIES), ("read_document", {"doc_id": "pay.md"})):
+        assert "25th" in shown(ann, tool, **arguments) and "25th" not in shown(bob, tool, **arguments)
+    assert "model_not_found" in shown(ann, "read_document", doc_id="backups.md", collection="default")
 
 
 def test_while_the_provider_is_down_known_keys_work_and_others_get_503(signed_on, provider, monkeypatch):

@@ -7,13 +7,16 @@ import asyncio
 import logging
 import math
 import time
+from typing import Any
 
 import httpx2
-import jwt
 import msgspec
 
 from triton_rag.errors import Unavailable
 from triton_rag.settings.gateway import OidcSettings, secure_url
+
+# A public key, as the provider lists it.
+Jwk = dict[str, Any]
 
 # A key that the provider has withdrawn is trusted for this long at most.
 _FRESH_SECONDS = 300
@@ -32,12 +35,16 @@ class Endpoints(msgspec.Struct):
     token_endpoint: str | None = None
 
 
+class _KeySet(msgspec.Struct):
+    keys: list[Jwk]
+
+
 class Provider:
     def __init__(self, settings: OidcSettings) -> None:
         self.settings = settings
         self.tls = httpx2.create_ssl_context()
         self._endpoints: Endpoints | None = None
-        self._keys: list[jwt.PyJWK] = []
+        self._keys: list[Jwk] = []
         self._fetching: asyncio.Task[None] | None = None
         self._asked_at, self._failed = -math.inf, False
 
@@ -47,16 +54,16 @@ class Provider:
             raise Unavailable(_DOWN)
         return self._endpoints
 
-    async def signing_key(self, key_id: str | None) -> jwt.PyJWK | None:
+    async def signing_key(self, key_id: str | None, anew: bool = False) -> Jwk | None:
         """Returns the key that a token names, or None if the provider has no such key."""
-        await self._refresh(missing=not self._known_key(key_id))
+        await self._refresh(missing=anew or not self._known_key(key_id))
         if not (key := self._known_key(key_id)) and self._failed:
             raise Unavailable(_DOWN)
         return key
 
-    def _known_key(self, key_id: str | None) -> jwt.PyJWK | None:
+    def _known_key(self, key_id: str | None) -> Jwk | None:
         # A provider with one key need not name it.
-        return next((key for key in self._keys if key_id in (key.key_id, None)), None)
+        return next((key for key in self._keys if key_id in (key.get("kid"), None)), None)
 
     async def _refresh(self, missing: bool) -> None:
         if not (missing or self._failed or time.monotonic() > self._asked_at + _FRESH_SECONDS):
@@ -73,17 +80,17 @@ class Provider:
             async with asyncio.timeout(_FETCH_SECONDS), httpx2.AsyncClient(verify=self.tls) as http:
                 self._endpoints, self._keys = await _download(http, self.settings.issuer)
             self._failed = False
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, jwt.PyJWTError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
             _log.error("Cannot get the keys of %s: %r", self.settings.issuer, error)
             self._failed = True
         self._asked_at = time.monotonic()
 
 
-async def _download(http: httpx2.AsyncClient, issuer: str) -> tuple[Endpoints, list[jwt.PyJWK]]:
+async def _download(http: httpx2.AsyncClient, issuer: str) -> tuple[Endpoints, list[Jwk]]:
     reply = await http.get(f"{issuer.removesuffix('/')}/.well-known/openid-configuration")
     endpoints = msgspec.json.decode(reply.raise_for_status().content, type=Endpoints)
     if endpoints.issuer != issuer:
         raise ValueError(f"it calls itself {endpoints.issuer}, so set gateway.oidc.issuer to exactly that")
     reply = await http.get(secure_url(endpoints.jwks_uri))
-    keys = jwt.PyJWKSet.from_dict(msgspec.json.decode(reply.raise_for_status().content, type=dict))
-    return endpoints, [key for key in keys if key.public_key_use in ("sig", None)]
+    keys = msgspec.json.decode(reply.raise_for_status().content, type=_KeySet).keys
+    return endpoints, [key for key in keys if key.get("use") in ("sig", None)]

@@ -1,13 +1,14 @@
 """Checks an OIDC access token, and gives its holder the rights that the settings list."""
 
+import contextlib
 from typing import Any
 
 import jwt
 
 from triton_rag.gateway.auth.caller import Caller
-from triton_rag.gateway.auth.provider import Provider
+from triton_rag.gateway.auth.provider import Jwk, Provider
 from triton_rag.gateway.errors import HttpError
-from triton_rag.settings.gateway import EVERY_COLLECTION
+from triton_rag.settings.gateway import EVERY_COLLECTION, OidcSettings
 
 # Only public-key algorithms: with a shared secret, whoever can read the keys could sign.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -37,16 +38,27 @@ async def token_holder(token: str, provider: Provider) -> Caller:
 
 async def _verified_claims(token: str, provider: Provider) -> dict[str, Any]:
     header = jwt.get_unverified_header(token)
-    if header.get("alg") not in _ALGORITHMS:
+    if (algorithm := header.get("alg")) not in _ALGORITHMS:
         raise jwt.InvalidAlgorithmError("it is not signed with a public-key algorithm")
-    if not (key := await provider.signing_key(header.get("kid"))):
-        raise jwt.InvalidSignatureError("it was signed with a key that the provider does not list")
+    if (key_id := header.get("kid")) is None:
+        with contextlib.suppress(jwt.InvalidSignatureError):
+            return _decode(token, algorithm, await provider.signing_key(None), provider.settings)
+    # Where tokens name no key, a failed signature is the only sign that the provider has a new one.
+    return _decode(
+        token, algorithm, await provider.signing_key(key_id, anew=key_id is None), provider.settings
+    )
+
+
+def _decode(token: str, algorithm: str, key: Jwk | None, settings: OidcSettings) -> dict[str, Any]:
+    if not key:
+        raise jwt.InvalidKeyError("it was signed with a key that the provider does not list")
     return jwt.decode(
         token,
-        key,
+        # An RSA key that names no algorithm may serve several.
+        jwt.PyJWK(key, key.get("alg") or algorithm),
         _ALGORITHMS,
-        issuer=provider.settings.issuer,
-        audience=provider.settings.audience,
+        issuer=settings.issuer,
+        audience=settings.audience,
         # With `iat` checked, a provider whose clock is a second ahead would have its newest tokens refused.
         options={"require": ["exp"], "verify_iat": False},
     )
