@@ -155,6 +155,27 @@ def test_no_error_quotes_the_key(llm, monkeypatch):
         assert "llm.api_key_env" in str(error) and "secret" not in str(error)
 
 
+def test_a_netrc_file_does_not_get_in_the_keys_way(llm, tmp_path, monkeypatch):
+    (netrc := tmp_path / "netrc").write_text("default login me password other")
+    monkeypatch.setenv("NETRC", str(netrc))
+
+    assert ask(llm.settings(), "Hello").text == "OK."
+    assert HostedProbe(LlmSettings(**llm.settings())).problem() is None
+
+
+def test_the_environments_proxy_is_used_unless_the_server_is_exempt(llm, monkeypatch):
+    with ScriptedLlmServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        for exempt in ("llm.invalid", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            ask(llm.settings(), exempt)
+
+    assert [each.requests[0]["messages"][0]["content"] for each in (proxy, llm)] == [
+        "llm.invalid",
+        "127.0.0.1",
+    ]
+
+
 def test_the_check_tells_wrong_settings_from_a_server_that_is_down(llm):
     assert check_llm(LlmSettings(**llm.settings())).endswith("answers")
     with pytest.raises(RagError, match=r"status 404; check llm\.base_url") as wrong:

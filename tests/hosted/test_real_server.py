@@ -5,6 +5,7 @@ docs/llm.md has the command. That server needs a context of 2,048 tokens, and th
 
 import json
 import os
+import re
 import shutil
 
 import jsonschema
@@ -51,7 +52,7 @@ def test_an_answer_streams_and_ends_for_its_own_reason(table):
     short, long = ask(table, SHORT, max_tokens=100), ask(table, STORY, pieces, max_tokens=8)
 
     assert ("Paris" in short.text, short.finish_reason) == (True, "stop")
-    assert (long.finish_reason, long.completion_tokens, len(pieces) > 3) == ("length", 8, True)
+    assert (long.finish_reason, long.completion_tokens, len(pieces) > 1) == ("length", 8, True)
 
 
 def test_sampling_options_take_effect(table):
@@ -67,9 +68,9 @@ def test_sampling_options_take_effect(table):
 @pytest.mark.parametrize("penalty", LOW_PENALTIES)
 def test_a_penalty_lessens_repeats(table, penalty):
     def repeats(value):
-        tokens = []
-        ask(table, WORDY, tokens, max_tokens=40, **{penalty: value})
-        return 1 - len(set(tokens)) / len(tokens)
+        # A fast server sends several tokens in one piece, so the pieces cannot stand for them.
+        words = re.findall(r"\w+|\S", ask(table, WORDY, max_tokens=40, **{penalty: value}).text)
+        return 1 - len(set(words)) / len(words)
 
     assert repeats(2.0) < repeats(LOW_PENALTIES[penalty])
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import AsyncGenerator
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -29,6 +31,7 @@ class LlmServer:
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
+        url = urlsplit(self._url)
         return aiohttp.ClientSession(
             # Admission limits the number of requests.
             connector=aiohttp.TCPConnector(limit=0),
@@ -37,7 +40,8 @@ class LlmServer:
                 sock_connect=_CONNECT_SECONDS, sock_read=self._settings.hang_seconds
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
-            trust_env=True,
+            # `trust_env` would also read ~/.netrc, whose passwords clash with our key or go in its place.
+            proxy=None if proxy_bypass(url.netloc) else getproxies().get(url.scheme),
         )
 
     async def chunks(self, body: dict[str, Any]) -> AsyncGenerator[Chunk, None]:
