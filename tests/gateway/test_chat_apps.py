@@ -152,6 +152,14 @@ def test_a_structured_answer_parses_and_a_refusal_is_not_content(front):
         completions.parse(**request, **chat(DAYS), max_tokens=2)
 
 
+def test_a_refusal_by_the_llm_alone_is_not_content():
+    details = {"finish_reason": "no_answer", "prompt_tokens": 9, "completion_tokens": 5}
+    outputs = {"response": ["I cannot help."], "details": [json.dumps(details)]}
+
+    message = ChatReply({}, structured=True).whole(outputs)["choices"][0]["message"]
+    assert (message["content"], message["refusal"]) == (None, "I cannot help.")
+
+
 def test_thinking_is_kept_beside_the_answer():
     details = {"finish_reason": "stop", "prompt_tokens": 9, "completion_tokens": 5, "reasoning": "Hmm."}
     outputs = {"response": ["35 days."], "sources": ["[]"], "details": [json.dumps(details)]}

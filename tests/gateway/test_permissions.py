@@ -124,6 +124,16 @@ def test_a_request_narrows_the_keys_groups_and_never_widens_them(server, with_ke
         assert [(reply.status, "pay.md" in reply.text) for reply in replies] == [(200, allowed)] * 3
 
 
+@pytest.mark.parametrize("query", ["groups=%5B%5D", "user=ann", "filter=%7B%7D"])
+def test_narrowing_in_the_url_is_refused_where_it_would_be_ignored(with_key, query):
+    portal, asked = with_key(groups=("hr",)), {"query": "salaries", "collection": "staff"}
+
+    for path, body in ((SEARCH, asked), (CHAT, chat(model="staff")), (INFER, infer_body(**asked))):
+        reply = portal.send(f"{path}?{query}", body)
+        assert reply.status == 400 and "in the body" in reply.text
+    assert portal.send(f"{SEARCH}?api-version=1", asked).status == 200
+
+
 def test_the_audit_log_names_the_key_and_its_user_and_not_the_question(server, with_key):
     portal, body = with_key("payroll", groups=("hr",)), {"query": "salaries", "collection": "staff"}
     assert portal.send(SEARCH, body | {"user": "ann\nforged line"}).status == 400

@@ -27,6 +27,7 @@ from triton_rag.gateway.routes import (
     page,
     sign_in,
 )
+from triton_rag.gateway.routes.unused_fields import check_unused_query
 from triton_rag.settings.pipeline import Pipeline
 
 
@@ -99,6 +100,8 @@ async def _answer(exchange: Exchange, route: Route) -> web.StreamResponse:
     try:
         if route.keyed:
             await exchange.authenticate()
+            if not route.query:
+                check_unused_query(exchange.request.query)
         return await route.handle(exchange)
     except RagError as error:
         failure = as_http_error(error)

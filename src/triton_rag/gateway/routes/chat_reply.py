@@ -51,7 +51,8 @@ class ChatReply:
     def whole(self, outputs: Outputs) -> dict[str, Any]:
         details = msgspec.json.decode(outputs["details"][0])
         message = {"role": "assistant", "content": None, "refusal": None}
-        message[self._text_field(outputs)] = outputs["response"][0]
+        refused = self.structured and details["finish_reason"] == "no_answer"
+        message["refusal" if refused else "content"] = outputs["response"][0]
         if reasoning := details.get("reasoning"):
             message["reasoning_content"] = reasoning
         return self.head | {

@@ -1,7 +1,7 @@
-"""Decides what becomes of the fields of a chat request that the gateway does not use."""
+"""Decides what becomes of the fields of a request that the gateway does not use."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from rapidfuzz.distance import OSA
@@ -55,6 +55,13 @@ def check_unused_fields(given: dict[str, Any], used: Collection[str]) -> None:
     for name in packed:
         if meant := _meant(name):
             raise unsupported("extra_body", f"send {meant} as a field of the body itself")
+
+
+def check_unused_query(names: Iterable[str]) -> None:
+    """Refuses our fields in the URL of a route that does not read them there, as other routes do."""
+    for name in names:
+        if name == "user" or _meant(name):
+            raise unsupported(f"{name[:80]} in this route's URL", "chat and search take it in the body")
 
 
 def _meant(name: str) -> str | None:
