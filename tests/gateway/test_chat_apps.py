@@ -59,7 +59,6 @@ def test_sampling_and_the_schema_reach_the_engine(server, front):
 
 def test_sampling_fields_become_tritons_options():
     assert options(max_tokens=4096) == options(max_completion_tokens=4096) == {"max_tokens": 2048}
-    assert options(max_tokens=-1) == {}
     assert options(top_p=0, temperature=1.5) == {"temperature": 0}
     assert options(response_format={"type": "json_object"}) == {"json_schema": {"type": "object"}}
 

@@ -82,8 +82,7 @@ class ChatRequest(_Options):
         """Returns the options that the fields give, within what Triton's routes accept."""
         values = {name: getattr(self, name, None) for name in OPTIONS if name != "groups"}
         max_tokens = self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
-        # Some apps send -1 for no limit.
-        values["max_tokens"] = None if max_tokens in (None, -1) else min(max_tokens, limits.max_tokens)
+        values["max_tokens"] = None if max_tokens is None else min(max_tokens, limits.max_tokens)
         if self.top_p == 0:
             # Only the likeliest token is left.
             values |= {"top_p": None, "temperature": 0.0}
