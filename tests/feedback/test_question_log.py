@@ -32,7 +32,7 @@ def entry(request_id, question="Where?", doc_id="a.md", age=0, collection="defau
 def test_it_is_off_by_default_and_reading_creates_no_file(home):
     assert not load_pipeline("cpu").question_log.enabled
     log = QuestionLog()
-    assert (log.newest(), log.erase_document("default", "a.md"), log.totals()) == (
+    assert (log.newest(), log.erase_documents("default", ["a.md"]), log.totals()) == (
         [],
         0,
         {"up": 0, "down": 0},
@@ -56,10 +56,21 @@ def test_the_gateways_retention_time_applies_to_every_reader():
 
 def test_erasing_a_document_also_keeps_out_an_answer_that_was_under_way():
     (log := QuestionLog()).add([entry("gone"), entry("kept", doc_id="b.md"), entry("apart", collection="hr")])
-    assert log.erase_document("default", "a.md") == 1
+    assert log.erase_documents("default", ["a.md"]) == 1
     log.add([entry("late", age=5), entry("added again")])
     assert {each.request_id for each in log.newest()} == {"kept", "apart", "added again"}
     assert b"Said in gone" not in log.file.read_bytes()
+
+
+def test_erasing_a_collection_leaves_the_others_and_nothing_outlasts_the_retention_time():
+    (log := QuestionLog()).add([entry("gone"), entry("gone too", doc_id="b"), entry("kept", collection="hr")])
+    assert log.erase_collection("default") == 2
+    log.add([entry("late", age=5)])
+    assert [each.request_id for each in log.newest()] == ["kept"]
+    QuestionLog(retention_seconds=1e-9).expire()
+    with contextlib.closing(sqlite3.connect(log.file)) as database:
+        for table in ("entries", "origins", "erasures"):
+            assert database.execute(f"SELECT * FROM {table}").fetchall() == []
 
 
 def test_a_newer_or_broken_file_is_named_and_left_alone():

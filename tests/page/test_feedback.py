@@ -1,5 +1,6 @@
 """Thumbs and comments, from the page and from programs, and the question log behind them."""
 
+import contextlib
 import csv
 import json
 import shutil
@@ -17,6 +18,7 @@ from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.access.permissions import NOBODY, PermissionLedger, document_key
 from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest.build import build_index
+from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import load_pipeline
 
 FEEDBACK = "/v1/feedback"
@@ -93,7 +95,7 @@ def secrets(server, tmp_path):
     build_index(load_pipeline(str(server.pipeline)), "secrets", [tmp_path / "secrets"])
     folder = CollectionFolder("secrets")
     yield folder
-    shutil.rmtree(folder.path)
+    shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def ask_for_the_code(front):
@@ -109,6 +111,27 @@ def test_purge_reaches_the_log(server, with_key, secrets):
     assert json.loads(purged.stdout)["logged_questions"] == 1
     assert rate(front, request_id, comment="It is 4711").status == 404
     assert b"is 4711" not in QuestionLog().file.read_bytes() and QuestionLog().find(unrelated)
+
+
+def test_a_broken_log_does_not_keep_a_purged_document(server, secrets, own_gateway):
+    # `own_gateway` gives this test a home, and so a log, of its own.
+    QuestionLog().file.write_text("not a database, but long enough to be taken for one")
+    with pytest.raises(SystemExit, match="cannot use the question log"):
+        main(["purge", "safe.md", "--collection", "secrets"])
+    with contextlib.closing(DocumentService(load_pipeline("cpu"))) as documents:
+        assert [each.id for each in documents.list_documents("secrets", None).documents] == ["plants.md"]
+
+
+@pytest.mark.parametrize("deleted", ["secrets/documents/bike.md", "secrets"])
+def test_deleting_a_document_or_its_collection_reaches_the_log(with_key, secrets, deleted):
+    front, lock = with_key(write=True), b"The code of the bicycle lock is 0815."
+    assert front.send("/v1/collections/secrets/documents/bike.md", lock, method="PUT").status == 200
+    question = chat(script("What is the code of the bicycle lock?", say="It is 0815."), model="secrets")
+    request_id = wait_for(lambda: front.send(CHAT, question).json.get("id"))
+    unrelated = front.send(CHAT, chat()).json["id"]
+    wait_for(lambda: QuestionLog().find(request_id) and QuestionLog().find(unrelated))
+    assert front.send(f"/v1/collections/{deleted}", method="DELETE").status == 200
+    assert b"is 0815" not in QuestionLog().file.read_bytes() and QuestionLog().find(unrelated)
 
 
 def test_a_purge_on_another_machine_reaches_a_replicas_log(secrets, own_gateway, tmp_path):

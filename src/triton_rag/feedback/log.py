@@ -20,6 +20,10 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, request_id TEXT, time REAL, entry TEXT);
 CREATE INDEX IF NOT EXISTS entries_by_request ON entries (request_id);
 CREATE INDEX IF NOT EXISTS entries_by_time ON entries (time);
+-- The digest of each document and collection that an entry drew on, so that erasing one reads no other entry.
+CREATE TABLE IF NOT EXISTS origins (digest TEXT, entry_id INTEGER REFERENCES entries ON DELETE CASCADE);
+CREATE INDEX IF NOT EXISTS origins_by_digest ON origins (digest);
+CREATE INDEX IF NOT EXISTS origins_by_entry ON origins (entry_id);
 -- These keep out an answer that was still being generated when its document was erased.
 CREATE TABLE IF NOT EXISTS erasures (digest TEXT PRIMARY KEY, time REAL);
 -- These never fall, so they can be published as counters.
@@ -30,10 +34,8 @@ CREATE TABLE IF NOT EXISTS retention (id INTEGER PRIMARY KEY, seconds REAL);
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
-_SHOWS_DOCUMENT = """EXISTS (
-    SELECT 1 FROM json_each(entry, '$.documents')
-    WHERE json_extract(value, '$.collection') = ? AND json_extract(value, '$.doc_id') = ?
-)"""
+_ERASE = "DELETE FROM entries WHERE id IN (SELECT entry_id FROM origins WHERE digest = ?)"
+_PAST_RETENTION = "time < ? - (SELECT seconds FROM retention)"
 _RATE = "UPDATE entries SET entry = json_set(entry, '$.rating', ?, '$.comment', ?) WHERE request_id = ?"
 _LOCK_SECONDS = 30
 
@@ -48,8 +50,8 @@ class QuestionLog:
 
     def expire(self) -> None:
         """Erases the entries that are past the retention time, as every other method does first."""
-        with self._transaction(create=False):
-            pass
+        with self._transaction(create=False) as database:
+            database.execute(f"DELETE FROM erasures WHERE {_PAST_RETENTION}", [time.time()])
 
     def add(self, entries: Iterable[Entry]) -> None:
         with self._transaction() as database:
@@ -105,14 +107,19 @@ class QuestionLog:
         with self._transaction(create=False) as database:
             return [doc_id for (doc_id,) in database.execute(query, [collection])]
 
-    def erase_document(self, collection: str, doc_id: str) -> int:
-        """Erases every entry whose answer drew on a document or named it, and returns how many there were."""
+    def erase_documents(self, collection: str, doc_ids: Iterable[str]) -> int:
+        """Erases every entry whose answer drew on one of these or named it, and returns how many did."""
+        return self._erase([_digest(collection, doc_id) for doc_id in doc_ids])
+
+    def erase_collection(self, collection: str) -> int:
+        """Erases every entry whose question was asked of a collection, and returns how many there were."""
+        return self._erase([_digest(collection)])
+
+    def _erase(self, digests: list[str]) -> int:
         with self._transaction(create=False) as database:
-            erasure = _digest(collection, doc_id), time.time()
-            database.execute("REPLACE INTO erasures VALUES (?, ?)", erasure)
-            return database.execute(
-                f"DELETE FROM entries WHERE {_SHOWS_DOCUMENT}", [collection, doc_id]
-            ).rowcount
+            now = time.time()
+            database.executemany("REPLACE INTO erasures VALUES (?, ?)", [(each, now) for each in digests])
+            return sum(database.execute(_ERASE, [each]).rowcount for each in digests)
 
     @contextlib.contextmanager
     def _transaction(self, create: bool = True) -> Iterator[sqlite3.Connection]:
@@ -127,9 +134,7 @@ class QuestionLog:
                 self._prepare(database)
                 if self._retention_seconds:
                     database.execute("REPLACE INTO retention VALUES (1, ?)", [self._retention_seconds])
-                database.execute(
-                    "DELETE FROM entries WHERE time < ? - (SELECT seconds FROM retention)", [time.time()]
-                )
+                database.execute(f"DELETE FROM entries WHERE {_PAST_RETENTION}", [time.time()])
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise Unavailable(f"cannot use the question log {self.file}: {error}") from None
@@ -137,6 +142,7 @@ class QuestionLog:
     def _prepare(self, database: sqlite3.Connection) -> None:
         # Otherwise erased text would stay in the file's free pages.
         database.execute("PRAGMA secure_delete = ON")
+        database.execute("PRAGMA foreign_keys = ON")
         if (found := database.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:
             raise Unavailable(
                 f"{self.file} has format {found}, and this version reads {_FORMAT}; upgrade triton-rag"
@@ -148,10 +154,13 @@ class QuestionLog:
 def _insert(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
     for entry in entries:
         erased_since = "SELECT 1 FROM erasures WHERE digest = ? AND time >= ?"
-        digests = (_digest(document.collection, document.doc_id) for document in entry.documents)
+        digests = [_digest(document.collection, document.doc_id) for document in entry.documents]
+        digests += map(_digest, entry.collections)
         if not any(database.execute(erased_since, [digest, entry.time]).fetchone() for digest in digests):
             row = entry.request_id, entry.time, msgspec.json.encode(entry).decode()
-            database.execute("INSERT INTO entries (request_id, time, entry) VALUES (?, ?, ?)", row)
+            added = database.execute("INSERT INTO entries (request_id, time, entry) VALUES (?, ?, ?)", row)
+            origins = [(digest, added.lastrowid) for digest in digests]
+            database.executemany("INSERT INTO origins VALUES (?, ?)", origins)
 
 
 def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Entry]:
@@ -159,5 +168,6 @@ def _select(database: sqlite3.Connection, condition: str, *values: object) -> li
     return [msgspec.json.decode(entry, type=Entry) for (entry,) in rows]
 
 
-def _digest(collection: str, doc_id: str) -> str:
-    return hashlib.sha256(f"{collection}/{doc_id}".encode()).hexdigest()
+def _digest(*names: str) -> str:
+    """Stands for a collection, or for a collection and a document, whose name must not outlast a purge."""
+    return hashlib.sha256("/".join(names).encode(errors="surrogatepass")).hexdigest()

@@ -18,7 +18,7 @@ class SharedPurges:
             ledger = read_ledger(folder.permissions)
             purged = {key for key, access in ledger.documents.items() if access == NOBODY}
             if purged - self._applied.get(name, set()):
-                for doc_id in self._question_log.documents(name):
-                    if document_key(doc_id) in purged:
-                        self._question_log.erase_document(name, doc_id)
+                logged = self._question_log.documents(name)
+                doc_ids = [doc_id for doc_id in logged if document_key(doc_id) in purged]
+                self._question_log.erase_documents(name, doc_ids)
             self._applied[name] = purged

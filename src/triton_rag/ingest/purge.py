@@ -51,8 +51,6 @@ class PurgeSummary:
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
     """Erases a document from a collection. If it is interrupted, running it again finishes the work."""
     key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
-    questions = QuestionLog(folder.path.parent.parent)
-    summary.logged_questions = questions.erase_document(folder.name, doc_id)
     with folder.writing():
         releases, summary.deleted = _survey(folder)
         holding = [manifest for manifest in releases if _storing(folder, manifest.segments, key)]
@@ -66,17 +64,18 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
             folder.forget_embeddings()
             forget_fetched(folder, doc_id)
             remove_abandoned(folder.path.parent)
-        if not found and not summary.logged_questions:
-            raise RagError(
-                f"no release of collection {folder.name!r} holds a document {doc_id!r}, and no upload; "
-                "give its `doc_id` as `triton-rag search` shows it"
-            )
         rewritten: dict[Segment, tuple[Segment, ...]] = {}
         for manifest in holding:
             summary.replaced[manifest.id] = _replace(folder, manifest, key, rewritten)
         for release_id in summary.deleted:
             folder.remove(release_id)
-    summary.logged_questions += questions.erase_document(folder.name, doc_id)
+    # This comes last, so that a broken log cannot keep the document in the index.
+    summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, [doc_id])
+    if not found and not summary.logged_questions:
+        raise RagError(
+            f"no release of collection {folder.name!r} holds a document {doc_id!r}, and no upload; "
+            "give its `doc_id` as `triton-rag search` shows it"
+        )
     if summary.copies:
         _log.warning(
             "The same content stays under %d other id(s), such as %s; run `triton-rag purge` on each",

@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from triton_rag.errors import AccessDenied, InvalidRequest, RagError
+from triton_rag.errors import AccessDenied, InvalidRequest, RagError, Unavailable
+from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.sharing.store import Overtaken, SharedStore, StoreUnavailable
 from triton_rag.index.sharing.writer import SharedCollection
 from triton_rag.index.storage.collection import CollectionFolder, collections_root, finish_deletions
@@ -87,13 +88,17 @@ class DocumentService:
         self, collection: str, doc_id: str, groups: Groups, *, before_commit: BeforeCommit | None = None
     ) -> list[str]:
         """Deletes an uploaded document, or all records of an uploaded file, and returns their ids."""
-        return self._write(collection, groups, before_commit, lambda writer: writer.delete(doc_id))
+        deleted = self._write(collection, groups, before_commit, lambda writer: writer.delete(doc_id))
+        self._erase_questions(lambda log: log.erase_documents(collection, deleted))
+        return deleted
 
     def delete_collection(
         self, collection: str, groups: Groups, *, before_commit: BeforeCommit | None = None
     ) -> int:
         """Deletes a collection with all its releases, and returns how many documents it had."""
-        return self._write(collection, groups, before_commit, Writer.delete_collection)
+        count = self._write(collection, groups, before_commit, Writer.delete_collection)
+        self._erase_questions(lambda log: log.erase_collection(collection))
+        return count
 
     def original(self, collection: str, doc_id: str, groups: Groups) -> Original:
         return self._read(collection, groups, lambda snapshot: lookup.original(snapshot, doc_id))
@@ -153,6 +158,13 @@ class DocumentService:
                 with suppress(Outdated, Overtaken):
                     return attempt()
             return attempt()
+
+    def _erase_questions(self, erase: Callable[[QuestionLog], int]) -> None:
+        """The deletion has been made by now, so a broken log must not report it as failed."""
+        try:
+            erase(QuestionLog(self._home))
+        except Unavailable as error:
+            _log.error("Logged answers may still quote what was deleted: %s", error)
 
     def _viewer(self, groups: Groups) -> Viewer:
         return Viewer(groups, self._pipeline.index.unlabelled_groups)
