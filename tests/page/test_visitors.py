@@ -8,9 +8,11 @@ from playwright.sync_api import expect
 
 from tests.doubles.oidc_provider import OidcProvider
 from tests.doubles.scripted_engine import script
-from tests.gateway.front import Front
+from tests.gateway.front import CHAT, Front, chat
 from tests.harness import free_ports, wait_for
 from tests.page.site import SALARIES, all_that_remains, ask, begin, give_key
+from triton_rag.client.call import RouteCall
+from triton_rag.gateway import service
 from triton_rag.gateway.auth.keys import revoke_key
 from triton_rag.ingest.build import build_index
 from triton_rag.settings.pipeline import load_pipeline
@@ -88,6 +90,14 @@ def test_asking_while_triton_is_away_gets_plain_words(visit, own_gateway):
         page = visit(front)
         expect(ask(page, "Where is the canteen?").get_by_role("alert")).to_contain_text("may be restarting")
         expect(page.get_by_label("Question")).to_have_value("Where is the canteen?")
+
+
+def test_asking_after_triton_has_unloaded_its_models_gets_plain_words(visit, own_gateway, monkeypatch):
+    # Late in a shutdown, Triton answers as it does for a model that it never had.
+    monkeypatch.setattr(service, "RouteCall", lambda route, *rest: RouteCall(f"unloaded_{route}", *rest))
+    with own_gateway() as front:
+        expect(ask(visit(front), "Where is the canteen?").get_by_role("alert")).to_contain_text("restarting")
+        assert front.send(CHAT, chat()).status == 503
 
 
 def test_an_open_page_does_not_use_up_a_rate_limit(with_key):

@@ -16,6 +16,7 @@ _TRITON_PREFIX = re.compile(r"^(in ensemble '\w+', )?(\[request id: [^\]]*\] )?"
 QUEUE_TIMEOUT = "Request timeout expired"
 GRPC_CANNOT_CONNECT = "failed to connect"
 _OVERLOADED = ("Exceeds maximum queue size", QUEUE_TIMEOUT)
+# The last comes as a 404, once a stopping Triton has unloaded the route. It is not the caller's mistake.
 _UNAVAILABLE = ("Server is stopping", "Server not ready", "Request for unknown model")
 # Triton gives these a 500 when a step's process is dead or stopped. The server then restarts Triton.
 _STEP_LOST = ("Stub process", "Failed to process the request", "Failed to obtain the health mutex")
@@ -38,9 +39,9 @@ def triton_error(message: str, status: int | None = None) -> RagError:
         message, status, code, row = message[: tag.start()], int(tag[1]), tag[2], tag[3]
     elif message.startswith(_OVERLOADED):
         status = Overloaded.status
-    elif message.startswith(_STEP_LOST):
+    elif message.startswith((*_UNAVAILABLE, *_STEP_LOST)):
         status = Unavailable.status
-    status = status or (503 if message.startswith(_UNAVAILABLE) else 500)
+    status = status or 500
     if status == Unavailable.status and not tag:
         return Unreachable(message)
     prefix = "the server is overloaded: " if status == Overloaded.status else ""
