@@ -38,8 +38,13 @@ def test_sources_from_one_file_show_their_headings(server, page):
     sources = ask(page, script(TICKETS, say="Early.")).get_by_label("Sources")
     printed = server.run("ask", TICKETS).stdout
     for heading in ("Trains", "Flights"):
-        expect(sources.get_by_role("button", name=heading)).to_contain_text("travel.md")
+        expect(sources.get_by_role("button", name=heading)).to_contain_text(f"travel.md{heading}")
         assert f"] Travel > {heading} (travel.md)" in printed
+
+
+def test_a_source_without_headings_shows_its_title(page):
+    sources = ask(page, "What does ERR-5007 mean?").get_by_label("Sources")
+    expect(sources.get_by_role("button").first).to_contain_text("volume full")
 
 
 def test_only_a_web_address_becomes_a_link(page):

@@ -1,20 +1,33 @@
 """Listing, uploading, downloading and deleting documents."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import HOSTILE
+from tests.harness import wait_for
 from tests.page.site import PHONE, ask, overflowing
 
 KITCHEN = b"# Kitchen\n\nThe dishwasher is emptied on Tuesdays."
 
 
-def drop(page, files):
-    """Drops real files on the page, as the operating system would."""
+def drag(page, files, *steps):
+    """Drags real files over the page, as the operating system would."""
     data = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
     browser = page.context.new_cdp_session(page)
-    for step in ("dragEnter", "dragOver", "drop"):
+    for step in steps:
         browser.send("Input.dispatchDragEvent", {"type": step, "x": 200, "y": 300, "data": data})
+
+
+def choose_kitchen(page, collection, group=None):
+    page.get_by_role("button", name="Documents").click()
+    page.get_by_label("Add to").fill(collection)
+    if group:
+        page.get_by_label("Visible to").select_option(group)
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose files").press("Enter")
+    chooser.value.set_files({"name": "kitchen.md", "mimeType": "text/markdown", "buffer": KITCHEN})
 
 
 def test_a_reader_sees_only_their_documents_and_cannot_change_them(visit, with_key):
@@ -47,11 +60,19 @@ def test_a_writer_drops_files_in_cites_them_and_deletes_them(visit, with_key, tm
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    drop(page, [tmp_path / name.partition("/")[0] for name in files])
+    held = []
+    page.route("**/documents/house*", lambda route: held.append(route), times=1)
+    drag(page, [tmp_path / name.partition("/")[0] for name in files], "dragEnter", "dragOver", "drop")
     lines = page.get_by_label("Uploads").locator("li")
     expect(lines.first.get_by_role("progressbar")).to_be_visible()
+    wait_for(lambda: page.wait_for_timeout(50) or held)
+    held[0].continue_()
     expect(lines).to_have_class(["added", "failed", "failed", "failed"], timeout=120_000)
     expect(lines).to_contain_text(["Added", "PDF", "limit of 1 MB", "source"])
+    expect(page.locator("#upload-totals")).to_have_text("1 added, 3 failed")
+    drag(page, [tmp_path / "big.txt"], "dragEnter", "dragOver", "drop")
+    expect(lines).to_contain_text(["broken.pdf", "lunch.md", "big.txt"])
+    expect(page.locator("#upload-totals")).to_have_text("3 failed")
     expect(page.get_by_role("button", name="Delete")).to_have_count(1)
     page.keyboard.press("Escape")
 
@@ -72,14 +93,55 @@ def test_a_writer_drops_files_in_cites_them_and_deletes_them(visit, with_key, tm
     expect(page.locator("#passage")).to_contain_text("This document is no longer available.")
 
 
+def test_a_file_dragged_over_the_chat_first_shows_who_will_see_it(visit, with_key, tmp_path):
+    page = visit(with_key(write=True, groups=("hr",)))
+    (tmp_path / "private.md").write_bytes(KITCHEN)
+    drag(page, [tmp_path / "private.md"], "dragEnter", "dragOver")
+    expect(page.get_by_label("Add to")).to_be_visible()
+    expect(page.get_by_label("Visible to")).to_contain_text("All its readers")
+
+
+def test_a_server_that_cannot_store_an_upload_says_why(visit, own_gateway, tmp_path):
+    (tmp_path / "store").write_text("A file stands where the shared store's folder should be.")
+    with own_gateway(gateway={"keyless_writes": True}, index={"shared": str(tmp_path / "store")}) as front:
+        page = visit(front)
+        choose_kitchen(page, "unstored")
+        expect(page.get_by_label("Uploads")).to_contain_text("could not be stored", timeout=120_000)
+
+
+def test_an_upload_that_ends_late_leaves_the_visitor_in_their_chat(visit, with_key):
+    page, held = visit(front := with_key(write=True)), []
+    page.route("**/documents/kitchen.md?*", lambda route: held.append(route))
+    choose_kitchen(page, "late")
+    wait_for(lambda: page.wait_for_timeout(50) or held)
+    is_warned = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    assert page.evaluate(is_warned)
+    page.keyboard.press("Escape")
+    held[0].continue_()
+    expect(page.locator("#uploads li")).to_have_class("added", timeout=120_000)
+    expect(page.get_by_label("Collection")).to_contain_text("late")
+    expect(page.get_by_label("Collection")).to_have_value("default")
+    assert not page.evaluate(is_warned)
+    assert front.send("/v1/collections/late", method="DELETE").status == 200
+
+
+def test_a_long_list_comes_in_pages(visit, with_key):
+    records = "\n".join(json.dumps({"_id": f"note {n:03}", "text": "A note."}) for n in range(130))
+    front = with_key(write=True)
+    assert front.send("/v1/collections/notes/documents/notes.jsonl", records, method="PUT").status == 200
+    page = visit(front)
+    page.get_by_label("Collection").select_option("notes")
+    page.get_by_role("button", name="Documents").click()
+    expect(page.locator("#documents li")).to_have_count(100)
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(page.locator("#documents li")).to_have_count(130)
+    expect(page.get_by_role("button", name="note 100", exact=True)).to_be_focused()
+    assert front.send("/v1/collections/notes", method="DELETE").status == 200
+
+
 def test_a_writer_starts_a_collection_for_their_group(visit, with_key):
     page = visit(with_key(write=True, groups=("hr",)))
-    page.get_by_role("button", name="Documents").click()
-    page.get_by_label("Add to").fill("team")
-    page.get_by_label("Visible to").select_option("hr")
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Choose files").press("Enter")
-    chooser.value.set_files({"name": "kitchen.md", "mimeType": "text/markdown", "buffer": KITCHEN})
+    choose_kitchen(page, "team", "hr")
     expect(page.get_by_role("heading", name="Documents in team")).to_be_visible(timeout=120_000)
-    expect(page.locator("#documents")).to_contain_text("kitchen.md")
+    expect(page.get_by_role("button", name="kitchen.md").first).to_contain_text("Only hr")
     assert with_key().send("/v1/collections/team/documents").json["data"] == []

@@ -27,6 +27,14 @@ export class ApiError extends Error {
 
 export function plainWords(error) {
   if (!(error instanceof ApiError)) return UNREACHABLE;
-  const message = error.message || error.code.replaceAll("_", " ");
-  return PLAIN_WORDS[error.code] ?? `${message[0].toUpperCase()}${message.slice(1)}.`;
+  return PLAIN_WORDS[error.code] ?? asSentence(error.message || error.code.replaceAll("_", " "));
+}
+
+// Where a write is refused as unavailable, the gateway names a cause, such as a full disk, that waiting will not cure.
+export function whyNotWritten(error) {
+  return error.code === "unavailable" && error.message ? asSentence(error.message) : plainWords(error);
+}
+
+function asSentence(message) {
+  return `${message[0].toUpperCase()}${message.slice(1)}.`;
 }

@@ -1,6 +1,6 @@
 // Shows one question with its answer, sources and details.
 
-import { placeOf } from "../documents/reader.js";
+import { ownTitle, placeOf, trailOf } from "../documents/names.js";
 import { element, fromTemplate, updateChildren } from "../dom.js";
 import { renderWithCitations, statementsCiting } from "./citations.js";
 import { offerFeedback } from "./feedback.js";
@@ -70,7 +70,7 @@ export class Turn {
   #showSources() {
     this.#list(".cited", this.#record.sources, (source) => {
       const onclick = () => this.#open(source, statementsCiting(this.#record, source.n));
-      const label = card(placeOf(source), source.heading.split(" > ").slice(-2).join(" › "));
+      const label = card(placeOf(source), trailOf(source));
       return element("button", { className: "source", onclick }, element("b", {}, source.n), label);
     });
   }
@@ -83,7 +83,8 @@ export class Turn {
 
   #closestButton(nearby) {
     const onclick = () => this.#context.reader.showDocument(nearby);
-    return element("button", { className: "source", onclick }, card(nearby.title || nearby.doc_id, nearby.doc_id));
+    const label = card(nearby.doc_id, ownTitle(nearby.doc_id, nearby.title));
+    return element("button", { className: "source", onclick }, label);
   }
 
   #open(source, statements) {
@@ -106,6 +107,6 @@ export class Turn {
 }
 
 function card(name, detail) {
-  const lines = [...new Set([name, detail])].filter(Boolean);
+  const lines = [name, detail].filter(Boolean);
   return element("span", { title: lines.join("\n") }, ...lines.map((line) => element("bdi", {}, line)));
 }

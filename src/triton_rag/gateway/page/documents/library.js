@@ -1,7 +1,8 @@
 // The dialog that lists a collection's documents, and lets a writer delete the uploaded ones.
 
 import { element, makeDismissable } from "../dom.js";
-import { plainWords } from "../errors.js";
+import { plainWords, whyNotWritten } from "../errors.js";
+import { ownTitle } from "./names.js";
 import { Uploads } from "./uploads.js";
 
 const PAGE_SIZE = 100;
@@ -26,7 +27,11 @@ export class Library {
     this.#uploads = new Uploads(root, {
       api,
       onBegin: () => this.#open(),
-      onUploaded: (collection, isNew) => (isNew ? onUploaded(collection) : this.#reloadSoon()),
+      onUploaded: (collection) => {
+        if (collection === this.#collection) this.#reloadSoon();
+        // A visitor who has closed the dialog has gone on to something else.
+        else if (this.#dialog.open) onUploaded(collection);
+      },
     });
     makeDismissable(this.#dialog);
     this.#opener.addEventListener("click", () => this.#open());
@@ -86,7 +91,9 @@ export class Library {
 
   #row(collection, { id, title, metadata, uploaded }) {
     const onclick = () => this.#reader.showDocument({ collection, doc_id: id, title, url: metadata.url });
-    const lines = [...new Set([id, title])].filter(Boolean).map((line) => element("bdi", {}, line));
+    const audience = metadata.groups && `Only ${[metadata.groups].flat().join(", ")}`;
+    const detail = [audience, ownTitle(id, title)].filter(Boolean).join(" · ");
+    const lines = [id, detail].filter(Boolean).map((line) => element("bdi", {}, line));
     const row = element("li", {}, element("button", { className: "document plain", title: id, onclick }, ...lines));
     if (!this.#mayWrite) return row;
     const remove = { className: "plain error", ariaLabel: `Delete ${id}`, onclick: () => this.#delete(collection, id, row) };
@@ -101,7 +108,7 @@ export class Library {
       await this.#api.deleteDocument(collection, id);
     } catch (error) {
       row.querySelector("p")?.remove();
-      row.append(element("p", { className: "error", role: "alert" }, plainWords(error)));
+      row.append(element("p", { className: "error", role: "alert" }, whyNotWritten(error)));
       return;
     }
     ((row.nextSibling ?? row.previousSibling)?.firstChild ?? this.#part(".close")).focus();

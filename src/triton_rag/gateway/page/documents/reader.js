@@ -2,12 +2,11 @@
 
 import { element, makeDismissable } from "../dom.js";
 import { plainWords } from "../errors.js";
+import { placeOf, trailOf } from "./names.js";
 import { supportingSentences } from "./support.js";
 
 // Laying out a whole book at once would freeze the page, so it starts with this much on each side.
 const NEARBY_CHARS = 50_000;
-
-export const placeOf = (source) => (source.page ? `${source.doc_id}, page ${source.page}` : source.doc_id);
 
 export class Reader {
   #dialog;
@@ -27,8 +26,7 @@ export class Reader {
   // `statements` are the parts of the answer that cite this source.
   showPassage(source, statements, question) {
     const mark = supportingSentences(source.text, statements, question);
-    const trail = [...new Set([source.title, ...source.heading.split(" > ")])].filter(Boolean).join(" › ");
-    this.#begin(source, `[${source.n}] ${trail}`, mark);
+    this.#begin(source, `[${source.n}] ${trailOf(source) || source.title}`, mark);
     this.#part("#show-document").hidden = false;
     this.#showText(marked(source.text, mark));
     this.#offerDownload();
@@ -38,7 +36,7 @@ export class Reader {
   showDocument(named) {
     this.#begin(named, named.title || named.doc_id, []);
     this.#showText(["Loading…"]);
-    this.#attempt(() => this.#loadDocument());
+    this.#attempt(() => this.#loadDocument(), () => this.#showText([]));
   }
 
   #part(selector) {
@@ -108,13 +106,13 @@ export class Reader {
     URL.revokeObjectURL(href);
   }
 
-  async #attempt(action) {
-    const { source, signal } = this.#open;
+  async #attempt(action, onFailure) {
+    const { signal } = this.#open;
     try {
       await action();
     } catch (error) {
       if (signal.aborted) return;
-      if (!source.text) this.#showText([]);
+      onFailure?.();
       this.#part("#passage-note").textContent = plainWords(error);
     }
   }

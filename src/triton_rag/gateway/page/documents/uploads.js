@@ -1,7 +1,7 @@
 // Takes files that are dropped or chosen, and sends them one after another, each with its own line.
 
 import { element, setStatus, updateChildren } from "../dom.js";
-import { plainWords } from "../errors.js";
+import { whyNotWritten } from "../errors.js";
 import { droppedFiles } from "./dropping.js";
 
 const BYTES_PER_MB = 2 ** 20;
@@ -23,12 +23,17 @@ export class Uploads {
     });
     // Even a visitor who may not write must not leave the page by dropping a file on it.
     const hasFiles = (event) => event.dataTransfer.types.includes("Files");
-    root.addEventListener("dragover", (event) => {
+    const onDrag = (event) => {
       if (!hasFiles(event)) return;
       event.preventDefault();
       event.dataTransfer.dropEffect = this.#visitor?.may_write ? "copy" : "none";
-      root.classList.toggle("dropping", Boolean(this.#visitor?.may_write));
-    });
+      if (!this.#visitor?.may_write) return;
+      // Other chats take a dropped file as a private attachment, so the dialog first shows who will see this one.
+      context.onBegin();
+      root.classList.add("dropping");
+    };
+    root.addEventListener("dragenter", onDrag);
+    root.addEventListener("dragover", onDrag);
     root.addEventListener("dragleave", () => root.classList.remove("dropping"));
     root.addEventListener("drop", async (event) => {
       if (!hasFiles(event)) return;
@@ -43,7 +48,7 @@ export class Uploads {
     this.#part("#uploading").hidden = !visitor.may_write;
     setStatus(this.#part("#upload-limit"), `Up to ${visitor.max_upload_mb} MB each. A file replaces one of the same name.`);
     const groups = visitor.groups.map((group) => element("option", { value: group }, `Only ${group}`));
-    updateChildren(this.#part("#audience"), [element("option", { value: "" }, "The usual readers"), ...groups]);
+    updateChildren(this.#part("#audience"), [element("option", { value: "" }, "All its readers"), ...groups]);
     this.#part("#audience").parentNode.hidden = !groups.length;
   }
 
@@ -59,13 +64,29 @@ export class Uploads {
     this.#context.onBegin();
     if (!this.#part("#uploading").reportValidity()) return;
     const [collection, group] = [this.#part("#destination").value.trim(), this.#part("#audience").value];
-    for (const finished of this.#root.querySelectorAll("#uploads > .added")) finished.remove();
+    // An earlier failure stays in view until that file is tried again.
+    const ids = new Set(files.map(({ id }) => id));
+    for (const old of this.#root.querySelectorAll("#uploads > :is(.added, .failed)")) {
+      if (old.matches(".added") || ids.has(old.firstChild.textContent)) old.remove();
+    }
     for (const { id, read } of files) {
       const line = new UploadLine(id);
       this.#part("#uploads").append(line.root);
       const metadata = group ? { groups: [group] } : {};
-      this.#queue = this.#queue.then(() => this.#send({ collection, id, read, metadata }, line));
+      this.#queue = this.#queue.then(() => this.#send({ collection, id, read, metadata }, line)).then(() => this.#showTotals());
     }
+    this.#showTotals();
+    // Leaving the page would drop the files that still wait.
+    const askFirst = (event) => event.preventDefault();
+    addEventListener("beforeunload", askFirst);
+    this.#queue.finally(() => removeEventListener("beforeunload", askFirst));
+  }
+
+  // Among many files, a failure may be far out of view.
+  #showTotals() {
+    const kinds = { added: ".added", failed: ".failed", "to go": ":not(.added, .failed)" };
+    const counts = Object.entries(kinds).map(([word, kind]) => [this.#root.querySelectorAll(`#uploads > ${kind}`).length, word]);
+    setStatus(this.#part("#upload-totals"), counts.filter(([count]) => count).map((pair) => pair.join(" ")).join(", "));
   }
 
   async #send(upload, line) {
@@ -77,9 +98,9 @@ export class Uploads {
     try {
       const { warnings } = await this.#context.api.putDocument(collection, id, file, metadata, line.showProgress);
       line.end("added", ["Added.", ...warnings].join(" "));
-      this.#context.onUploaded(collection, collection !== this.#part("#collection").value);
+      this.#context.onUploaded(collection);
     } catch (error) {
-      if (error.status !== 429) return line.end("failed", plainWords(error));
+      if (error.status !== 429) return line.end("failed", whyNotWritten(error));
       line.say("Waiting for the server…");
       await new Promise((resolve) => setTimeout(resolve, error.retrySeconds * 1000));
       return this.#send(upload, line);

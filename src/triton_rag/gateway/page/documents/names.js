@@ -1,0 +1,14 @@
+// Names a document, and a place in it.
+
+export const placeOf = (source) => (source.page ? `${source.doc_id}, page ${source.page}` : source.doc_id);
+
+// A document with no title is given its file's name as one, which says nothing beside its id.
+export function ownTitle(id, title) {
+  const stem = id.split("/").pop().replace(/\.[^.]*$/, "");
+  return [id, stem].includes(title) ? "" : title;
+}
+
+// Starts with the passage's own heading, which tells it from its neighbours even where the line is cut short.
+export function trailOf({ doc_id, title, heading }) {
+  return [...new Set([ownTitle(doc_id, title), ...heading.split(" > ")])].filter(Boolean).reverse().join(" · ");
+}
