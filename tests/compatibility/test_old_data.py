@@ -7,6 +7,7 @@ import pytest
 from tests.compatibility.observing import request
 from tests.compatibility.release import BACKUPS, recorded, run_json, unpack
 from tests.harness import wait_for
+from triton_rag import AccessDenied, Client
 
 ALWAYS_OPEN = {"backups.md", "holidays.txt", "küche.txt"}
 OPEN_NOW = ALWAYS_OPEN | {"bonus.txt", "parking.txt"}
@@ -94,6 +95,23 @@ def test_a_purge_reaches_the_old_releases(server):
 
     change(server, "to-purge", "rollback")
     assert texts_seen(server, "to-purge").keys() == ALWAYS_OPEN - {"holidays.txt"}
+
+
+def test_an_old_index_takes_uploads_and_old_keys_cannot_write(server):
+    url, scope = f"127.0.0.1:{server.gateway_port}", {"collection": "ivf"}
+    writer = server.run("keys", "create", "writer", "--write").stdout.strip()
+
+    def best(query):
+        return server.search(query, max_passages=1, **scope)["sources"][0]["doc_id"]
+
+    with Client(url, writer) as client, Client(url, recorded(server.folder, "secrets")["everyone"]) as old:
+        client.put_document("zoo.txt", "The quokka has the number QK-77.", **scope)
+        assert [best(query) for query in ("QK-77", "ERR-5031")] == ["zoo.txt", "code-5031"]
+        assert "ERR-5031" in old.get_document("code-5031", **scope).text
+        with pytest.raises(AccessDenied):
+            old.delete_document("zoo.txt", **scope)
+        client.delete_document("zoo.txt", **scope)
+    assert best("QK-77") != "zoo.txt"
 
 
 def test_keys_keep_their_rights_after_the_file_is_written_again(server):

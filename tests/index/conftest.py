@@ -64,7 +64,7 @@ class Drive:
         """Rewrites the live release, which has one segment, as format 1 stored it."""
         release = self.folder.release(self.folder.live_id())
         new, segment = read_manifest(release), self.segment(release.name)
-        passages = map(Store(segment).passage, range(new.passages))
+        passages = Store(segment).passages(list(range(new.passages)))
         texts = [searchable_text(each.title, each.heading, each.text) for each in passages]
         shutil.rmtree(release)
         shutil.rmtree(segment / "keywords")

@@ -148,6 +148,8 @@ def test_a_format_1_release_takes_writes_and_changes_without_being_rewritten(dri
     catalog = drive.catalog()
     vectors = drive.segment(catalog.get(None).id).joinpath("vectors.f32").stat().st_ino
     uploader.put_records("u.jsonl", {"upload": "A quokka."})
+    # An older version has to refuse this pointer, since it would write it back without the uploads.
+    assert json.loads(drive.folder.pointer_file.read_text())["format"] == 2
     drive.write_records("new.jsonl", {"new": "A wombat."})
     assert drive.segment(drive.index().release).joinpath("vectors.f32").stat().st_ino == vectors
     for release in (catalog.get(None), drive.live()):

@@ -1,6 +1,5 @@
 """What a put, a get and a delete do, and what they refuse."""
 
-import hashlib
 import json
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from triton_rag.errors import AccessDenied, InvalidRequest, UnknownCollection
 from triton_rag.index.storage.collection import collection_folders
 from triton_rag.ingest.uploads import model
+from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
 
 LONG = "# Steps\n\n" + "\n\n".join(f"Step {n} is to turn valve {n} slowly.  Then wait." for n in range(60))
@@ -25,9 +25,9 @@ def test_each_write_is_seen_by_the_very_next_search_of_every_catalog(drive, uplo
         assert first == second
         return first
 
-    assert uploader.put_text("a/b.txt", "The piano is tuned.", team="music").created
+    uploader.put_text("a/b.txt", "The piano is tuned.", team="music")
     assert served() == {"a/b.txt": "The piano is tuned."}
-    assert not uploader.put_text("a/b.txt", "The horse is fed.", team="farm").created
+    uploader.put_text("a/b.txt", "The horse is fed.", team="farm")
     uploader.put_text("c.txt", "The volcano is quiet.")
     assert served() == {"a/b.txt": "The horse is fed.", "c.txt": "The volcano is quiet."}
     release = catalogs[0].get(None)
@@ -49,12 +49,8 @@ def test_the_original_and_the_text_come_back(drive, uploader):
     uploader.put_texts({"page.html": page, "long.md": LONG})
     original = uploader.original("default", "page.html", ())
     with original.stream as stream:
-        assert (stream.read(), original.size, original.sha256) == (
-            page,
-            len(page),
-            hashlib.sha256(page).hexdigest(),
-        )
-    assert uploader.describe("default", "page.html", ()).title == "Valves"
+        assert (stream.read(), original.size) == (page, len(page))
+    assert uploader.text("default", "page.html", ())[0].title == "Valves"
     for doc_id, uploaded in (("source.md", False), ("long.md", True)):
         info, text = uploader.text("default", doc_id, ())
         passages = [passage for passage in drive.passages() if passage.doc_id == doc_id]
@@ -93,6 +89,7 @@ def test_a_refused_call_names_its_cause_and_changes_nothing(drive, uploader, hom
         ("b.md", front_matter([]), InvalidRequest, "nobody could see"),
         ("b.jsonl", '{"_id": "x", "text": "X."}\n{"_id": "y", "te', UnreadableUpload, r"JSON.*b\.jsonl:2"),
         ("b.jsonl", '{"_id": "a.txt", "text": "X."}', InvalidRequest, "twice"),
+        ("b.jsonl", json.dumps({"_id": "x" * 1030, "text": "X."}), InvalidRequest, "1024 bytes"),
         ("b.png", "Text.", model.UnsupportedFormat, "pdf"),
         ("../../b.txt", "Text.", InvalidRequest, "between slashes"),
         ("/b.txt", "Text.", InvalidRequest, "between slashes"),
@@ -121,7 +118,7 @@ def test_a_hidden_document_cannot_be_read_replaced_or_deleted(drive, uploader):
     uploader.put_text("pay.txt", "Pay.", ["hr"], label=["hr"])
     uploader.put_records("all.jsonl", {"open": "Open.", "closed": "Closed."}, ["hr"], closed=["hr"])
     for name in ("pay.txt", "closed", "all.jsonl", "missing.txt", "\ud800"):
-        for call in (uploader.original, uploader.text, uploader.describe, uploader.delete):
+        for call in (uploader.original, uploader.text, uploader.delete):
             with pytest.raises(UnknownDocument):
                 call("default", name, ["sales"])
     for refused in (
@@ -139,7 +136,7 @@ def test_a_hidden_document_cannot_be_read_replaced_or_deleted(drive, uploader):
 def test_which_groups_a_document_gets(uploader, make_uploader):
     def groups_after(text, groups, **options):
         uploader.put_text("a.md", text, groups, **options)
-        return uploader.describe("default", "a.md", None).metadata.get("groups")
+        return uploader.text("default", "a.md", None)[0].metadata.get("groups")
 
     for text, options in ((front_matter("board"), {}), ("Text.", {"label": ["hr", "board"]})):
         with pytest.raises(GroupsDenied, match="board"):
@@ -187,6 +184,23 @@ def test_records_are_documents_of_their_own_and_of_their_file(drive, uploader):
     assert in_the_file() == ["c", "e"]
     assert uploader.delete("default", "all.jsonl", ()) == ["c", "e"]
     assert drive.texts() == {"b": "Third."}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_record_keeps_every_field_when_its_neighbour_is_deleted(drive, uploader, encoding):
+    kept = '{"id": 7, "text": "Café.", "price": 1.10, "links": {"self": "/7"}}'
+    uploader.put_text("all.jsonl", f'{kept}\r\n\r\n{{"id": 8, "text": "Tea."}}'.encode(encoding))
+    uploader.delete("default", "8", ())
+    compact_uploads(drive.folder, drive.pipeline.index)
+    assert uploader.bytes_of("7") == uploader.bytes_of("all.jsonl") == f"{kept}\n".encode()
+
+
+def test_a_hidden_source_behind_an_upload_keeps_its_collection_from_being_deleted(drive, uploader):
+    uploader.put_records("mine.jsonl", {"pay": "Mine."})
+    drive.write_records("theirs.jsonl", {"pay": "Theirs."}, pay={"groups": ["hr"]})
+    drive.index()
+    with pytest.raises(AccessDenied):
+        uploader.delete_collection("default", ())
 
 
 def test_an_id_that_a_source_owns_is_a_conflict(drive, uploader):

@@ -8,7 +8,7 @@ import pytest
 from triton_rag.errors import RagError
 from triton_rag.index import served
 from triton_rag.index.loader import ReleaseLoader
-from triton_rag.ingest import build, rollback
+from triton_rag.ingest import build, purge, rollback
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
@@ -134,6 +134,20 @@ def test_purge_reaches_originals_and_deleted_text(drive, uploader, home, deleted
     assert len(uploader.bytes_of("u.jsonl").splitlines()) == 9
     uploader.put_records("w.jsonl", {"quokka": "Back."})
     assert drive.texts(groups=(), release=running.get(None))["quokka"] == "Back."
+
+
+@pytest.mark.parametrize("doc_id", ["source", "upload"])
+def test_purge_hides_a_document_before_it_checks_the_releases(drive, uploader, monkeypatch, doc_id):
+    def slowly(release, verify=purge.verify):
+        served.append(set(drive.texts(groups=(), release=running.get(None))))
+        return verify(release)
+
+    index(drive, {"source": "Same text.", "copy": "Same text."})
+    uploader.put_records("u.jsonl", {"upload": "Same text."})
+    running, served, others = drive.catalog(), [], {"source", "upload", "copy"} - {doc_id}
+    monkeypatch.setattr(purge, "verify", slowly)
+    assert purge_document(drive.folder, doc_id).copies == sorted(others)
+    assert served == [others]
 
 
 def test_taking_access_away_does_not_wait_for_a_release_that_is_loading(

@@ -1,6 +1,7 @@
 """Each home stands for a replica."""
 
 import errno
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -103,6 +104,31 @@ def test_a_replica_applies_a_delete_while_it_downloads_a_release(fleet, make_upl
     wait_for(lambda: fetched)
     fleet.follower.close()
     assert fleet.served() == {"s": "Two."}
+
+
+def test_a_delete_does_not_wait_for_another_collections_uploads(fleet, make_uploader, monkeypatch):
+    one, _ = replicas(fleet, make_uploader)
+    one.put_records("u.jsonl", {"u": "Upload.", "v": "Stays."})
+    one.put_text("a.jsonl", '{"_id": "a", "text": "A."}', collection="bulk")
+    fleet.served()
+    one.put_text("b.jsonl", '{"_id": "b", "text": "B."}', collection="bulk")
+    downloading, may_end, download = threading.Event(), threading.Event(), fleet.follower._store.download
+
+    def slowly(collection, *arguments):
+        if collection == "bulk":
+            downloading.set()
+            may_end.wait()
+        download(collection, *arguments)
+
+    monkeypatch.setattr(fleet.follower._store, "download", slowly)
+    fleet.follower.start()
+    try:
+        wait_for(downloading.is_set)
+        one.delete("default", "u", ())
+        wait_for(lambda: "u" not in fleet.drive.texts(release=fleet.drive.live(home=fleet.root / "replica")))
+    finally:
+        may_end.set()
+        fleet.follower.close()
 
 
 def test_of_two_replicas_that_create_a_collection_the_loser_joins_the_winner(fleet, make_uploader):

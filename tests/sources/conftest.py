@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.index.conftest import drive, make_drive  # noqa: F401
+from tests.index.conftest import drive, make_drive, make_uploader  # noqa: F401
 from tests.scaling.conftest import object_store  # noqa: F401
 from triton_rag.cli.main import main
 

@@ -127,6 +127,24 @@ def test_a_shared_store_is_backed_up_from_any_machine_and_filled_again(drive, ho
     assert drive.texts() == {"leave.md": "Leave is 25 days."}
 
 
+def test_a_backup_leaves_out_a_collection_that_another_replica_deleted(make_uploader, tmp_path, capsys):
+    (store := tmp_path / "store").mkdir()
+    (pipeline := tmp_path / "shared.toml").write_text(tomli_w.dumps({"index": {"shared": str(store)}}))
+    here, there = (make_uploader(home, index={"shared": str(store)}) for home in (None, tmp_path / "other"))
+    for name in ("kept", "deleted"):
+        here.put_text("a.jsonl", '{"_id": "a", "text": "A."}', collection=name)
+    there.delete_collection("deleted", ())
+    main(["backup", "--json", "--pipeline", str(pipeline), str(tmp_path / "backup")])
+    assert json.loads(capsys.readouterr().out)["collections"] == ["kept"]
+
+
+def test_a_backup_checks_the_originals(make_uploader, home, tmp_path):
+    make_uploader().put_records("a.jsonl", {"a": "A."})
+    next(home.glob("collections/*/uploads/*/originals/*")).write_bytes(b"rot")
+    with pytest.raises(SystemExit, match="fail their checksums"):
+        main(["backup", str(tmp_path / "backup")])
+
+
 def test_a_backup_says_what_is_wrong(drive, home, tmp_path, capsys):
     target = tmp_path / "backups/one"
     with pytest.raises(SystemExit, match="holds no collection"):

@@ -62,9 +62,10 @@ def _copy_collections(pipeline: Pipeline, backup: Path) -> None:
     if not (names := collection_names(shared)):
         raise RagError(f"{paths.home()} holds no collection; check TRITON_RAG_HOME and --pipeline")
     collections_root(backup).mkdir()
+    in_the_store = shared.state_numbers() if shared else {}
     for name in names:
-        if shared and name in shared.collections():
-            # This brings the local copy up to date with the store.
+        if shared and name in in_the_store:
+            # This brings the local copy up to date with the store, or erases it if it was deleted there.
             with SharedCollection(name, shared).writing():
                 pass
         copy_collection(CollectionFolder(name), CollectionFolder(name, backup))

@@ -19,6 +19,7 @@ from triton_rag.index.storage.collection import (
     CollectionFolder,
     choose_collection,
     collection_folders,
+    live_collections,
 )
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.manifest import Manifest, read_manifest
@@ -112,8 +113,10 @@ class Catalog:
         with self._listing:
             self._served = {
                 name: self._served.get(name)
-                or ServedCollection(folder, self._settings, self._encoder, self._gpu)
-                for name, folder in collection_folders(self._home).items()
+                or ServedCollection(
+                    CollectionFolder(name, self._home), self._settings, self._encoder, self._gpu
+                )
+                for name in live_collections(self._home)
             }
             return self._served
 

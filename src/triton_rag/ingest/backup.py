@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import file_stamp, sync
+from triton_rag.index.storage.contents import Contents
+from triton_rag.index.storage.disk import file_stamp, files_below, sync
 from triton_rag.index.storage.manifest import verify
 from triton_rag.index.storage.segment import verify_segment
+from triton_rag.ingest.uploads.originals import verify_original
 
 # Caches and work in progress. Without `shared.json`, a restored collection belongs to no shared store.
 _LEFT_OUT = {"fetched", "embeddings", "scratch", "shared.json"}
@@ -40,24 +42,18 @@ def copy_collection(source: CollectionFolder, target: CollectionFolder) -> None:
 
 
 def verify_live(folder: CollectionFolder) -> None:
-    """Raises Corrupt unless the live release and the uploads match their checksums."""
+    """Raises Corrupt unless the live release and the uploads, with their originals, match their checksums."""
     if pointer := folder.pointer():
         verify(folder.release(pointer.release))
         for segment in pointer.uploads.segments:
             verify_segment(folder.path / segment.path)
+        with Contents(folder.path, pointer.uploads.segments) as uploads:
+            for file in uploads.files():
+                verify_original(uploads.original(file))
 
 
 def _files(top: Path) -> set[Path]:
     """Lists what a backup holds, by paths below the collection's folder."""
-    found = set()
-    for parent, folders, files in os.walk(top, onerror=_raise_unless_missing):
-        if parent == str(top):
-            folders[:] = set(folders) - _LEFT_OUT
-            files = [name for name in set(files) - _LEFT_OUT if not name.endswith("lock")]
-        found |= {Path(parent, name).relative_to(top) for name in files}
-    return found
-
-
-def _raise_unless_missing(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError):
-        raise error
+    kept = [path for path in top.iterdir() if path.name not in _LEFT_OUT and not path.name.endswith("lock")]
+    nested = {Path(folder.name, name) for folder in kept if folder.is_dir() for name in files_below(folder)}
+    return nested | {Path(file.name) for file in kept if file.is_file()}

@@ -1,6 +1,8 @@
 """Erases a document. Segments never change, so each one that stores it is replaced by one that does not."""
 
 import logging
+import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from triton_rag.index.access.permissions import NOBODY, PermissionLedger, docume
 from triton_rag.index.storage.collection import CollectionFolder, release_number
 from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import Corrupt, digest
-from triton_rag.index.storage.manifest import Manifest, verify
+from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
 from triton_rag.index.storage.pointer import Pointer
 from triton_rag.index.storage.segment import SOURCES, Segment
 from triton_rag.ingest.assembly import SegmentPlan
@@ -52,12 +54,21 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
     """Erases a document from a collection. If it is interrupted, running it again finishes the work."""
     key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
     with folder.writing():
+        # What is served is hidden first, since checking the releases reads all of them.
+        marks = folder.reading(lambda: _marks(folder, folder.uploads().segments, key))
+        summary.uploaded = bool(marks)
+        if is_hidden := summary.uploaded or _is_served(folder, key):
+            _hide(folder, key, summary.uploaded)
         releases, summary.deleted = _survey(folder)
         holding = [manifest for manifest in releases if _storing(folder, manifest.segments, key)]
-        summary.uploaded = bool(folder.reading(lambda: _storing(folder, folder.uploads().segments, key)))
         if found := bool(holding or summary.deleted or summary.uploaded):
-            summary.copies = folder.reading(lambda: _copies(folder, releases, key))
-            _hide(folder, key, summary.uploaded)
+            stored = list({each.seal: each for manifest in releases for each in manifest.segments}.values())
+            marks |= _marks(folder, stored, key)
+            summary.copies = folder.reading(
+                lambda: _copies(folder, [*stored, *folder.uploads().segments], marks, key)
+            )
+        if found and not is_hidden:
+            _hide(folder, key, is_uploaded=False)
         # A build, a write or a merge that was cut short may have left it behind.
         with compaction_paused(folder):
             folder.reading(lambda: _erase_upload(folder, key))
@@ -85,6 +96,15 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
     return summary
 
 
+def _is_served(folder: CollectionFolder, key: str) -> bool:
+    """Whether the live release stores the document. If it is too damaged to tell, a server may still."""
+    live_id = folder.live_id()
+    try:
+        return bool(live_id and _storing(folder, read_manifest(folder.release(live_id)).segments, key))
+    except (Corrupt, OSError, sqlite3.DatabaseError):
+        return True
+
+
 def _survey(folder: CollectionFolder) -> tuple[list[Manifest], list[str]]:
     """Returns the releases that are whole, and the ids of those that are corrupt."""
     whole, corrupt = [], []
@@ -109,11 +129,16 @@ def _without(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) 
         return contents.without(filter(None, [contents.document(key)]))
 
 
-def _copies(folder: CollectionFolder, releases: list[Manifest], key: str) -> list[str]:
-    segments = [*folder.uploads().segments, *(segment for each in releases for segment in each.segments)]
-    with Contents(folder.path, list({segment.seal: segment for segment in segments}.values())) as contents:
+def _marks(folder: CollectionFolder, segments: Sequence[Segment], key: str) -> set[bytes | str]:
+    with Contents(folder.path, segments) as contents:
         own = f"SELECT mark FROM ({_MARKS}) WHERE key = ?"
-        marks = {mark for store in contents.stores for (mark,) in store.query(own, [key])}
+        return {mark for store in contents.stores for (mark,) in store.query(own, [key])}
+
+
+def _copies(
+    folder: CollectionFolder, segments: Sequence[Segment], marks: set[bytes | str], key: str
+) -> list[str]:
+    with Contents(folder.path, segments) as contents:
         others = f"SELECT id FROM ({_MARKS}) WHERE mark = ? AND key != ?"
         found = (store.query(others, [mark, key]) for store in contents.stores for mark in marks)
         return sorted({name for rows in found for (name,) in rows})

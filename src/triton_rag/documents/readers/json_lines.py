@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
@@ -12,6 +13,7 @@ from triton_rag.documents.model import Document, LostLine, Problem, SourceFile, 
 from triton_rag.settings.documents import DocumentSettings
 
 _SAMPLE_BYTES = 1 << 20
+_PADDING = "\ufeff\0\x1a \t\n"
 # Not strict, so that a raw tab or control character inside a string does not cost the record.
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -22,21 +24,15 @@ class _BadRecord(Exception):
 
 def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
     """Yields a document for each good line, and a problem with the id `file:line` for each bad one."""
-    with file.path.open("rb") as raw:
-        found = chardet.detect(
-            raw.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
-        )
-    # Only the start is looked at, and the first accent may come after it.
-    encoding = "utf-8" if found["encoding"] in ("ascii", None) else found["encoding"]
     usable = False
-    with file.path.open(encoding=encoding, errors="replace") as stream:
+    with _open_text(file.path) as stream:
         for number, line in enumerate(_lines(stream, settings.max_file_mb << 20), 1):
             place = f"{file.id}:{number}"
             if line is None:
                 yield LostLine(
                     place, f"too large: over {settings.max_file_mb} MB; raise documents.max_file_mb"
                 )
-            elif line := line.strip("\ufeff\0\x1a \t\n"):
+            elif line := line.strip(_PADDING):
                 try:
                     for item in _read_record(line, place):
                         usable |= isinstance(item, Document)
@@ -45,6 +41,23 @@ def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Docum
                     yield Problem(place, str(error))
     if not usable:
         raise UnreadableFile('no text: no line is a record such as {"_id": "a", "text": "..."}')
+
+
+def record_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yields the id and the line of each record, as it is written."""
+    with _open_text(path) as stream:
+        for line in filter(None, (each.strip(_PADDING) for each in stream)):
+            yield from ((item.id, line) for item in _read_record(line, "") if isinstance(item, Document))
+
+
+def _open_text(path: Path) -> TextIO:
+    with path.open("rb") as raw:
+        found = chardet.detect(
+            raw.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
+        )
+    # Only the start is looked at, and the first accent may come after it.
+    encoding = "utf-8" if found["encoding"] in ("ascii", None) else found["encoding"]
+    return path.open(encoding=encoding, errors="replace")
 
 
 def _lines(stream: TextIO, limit: int) -> Iterator[str | None]:

@@ -8,7 +8,7 @@ from triton_rag.client.call import check_priority
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY
 from triton_rag.gateway.errors import HttpError
-from triton_rag.index.storage.collection import choose_collection, collection_folders
+from triton_rag.index.storage.collection import DEFAULT, choose_collection, is_live, live_collections
 
 _USER_CHARS = 256
 
@@ -43,10 +43,14 @@ class Caller:
         return self.allowed_collections is None or collection in self.allowed_collections
 
     def collections(self) -> list[str]:
-        return list(filter(self.may_use, collection_folders()))
+        return list(filter(self.may_use, live_collections()))
 
     def choose(self, asked: Sequence[str | None], param: str) -> list[str]:
         """Returns each row's collection. One that the caller may not use is reported as not existing."""
+        # Listing the collections takes milliseconds where there are many.
+        names = [name or DEFAULT for name in asked]
+        if all(self.may_use(name) and is_live(name) for name in set(names)):
+            return names
         if not (usable := self.collections()):
             raise HttpError(404, "model_not_found", "there is no collection that you can use", param)
         try:

@@ -24,15 +24,22 @@ _POLL_SECONDS = 2
 # Retries are spaced out, because each one downloads the whole corrupt release again.
 _RETRY_SECONDS = 60
 _SILENT_SECONDS = 30
+# A revocation in one collection waits no longer than this for another's uploads to download.
+_PATIENCE_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Step:
     take: Callable[[CollectionFolder], None]
+    # How long it waits for one collection before it goes on to the next. None waits however long it takes.
+    patience: float | None = None
     # The number of the last state that it took up, for each collection.
     copied: dict[str, int] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    # When the work began, for each collection on which it has not ended.
+    working: dict[str, float] = field(default_factory=dict)
+    # By collection. The store's own problem is under "".
+    problems: dict[str, str] = field(default_factory=dict)
     finished_at: float = field(default_factory=time.monotonic)
 
 
@@ -43,7 +50,7 @@ class Follower:
         # Waiting does not fix this problem, so a server should not start with it.
         self.name_taken: copying.NameTaken | None = None
         self._store, self._encoder, self._home = SharedStore(location), encoder, home
-        self._steps = (_Step(self._take_changes), _Step(self._take_release))
+        self._steps = (_Step(self._take_changes, _PATIENCE_SECONDS), _Step(self._take_release))
         self._retry_at: dict[str, float] = {}
         self._logged: str | None = None
         self._logging, self._closed = threading.Lock(), threading.Event()
@@ -55,7 +62,8 @@ class Follower:
     @property
     def problem(self) -> str | None:
         """Why the home may be out of date, or None if the last check succeeded."""
-        return "; ".join(dict.fromkeys(cause for step in self._steps for cause in step.problems)) or None
+        causes = (cause for step in self._steps for cause in step.problems.copy().values())
+        return "; ".join(dict.fromkeys(causes)) or None
 
     @property
     def is_behind(self) -> bool:
@@ -65,7 +73,7 @@ class Follower:
 
     def follow(self) -> None:
         for step in self._steps:
-            self._run(step)
+            self._run(step, patience=None)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -79,7 +87,7 @@ class Follower:
 
     def _keep_following(self, step: _Step) -> None:
         while not self._closed.is_set():
-            self._run(step)
+            self._run(step, step.patience)
             self._log_change()
             self._closed.wait(_POLL_SECONDS)
 
@@ -92,15 +100,22 @@ class Follower:
             elif before and not self._logged:
                 _log.warning("Following %s again", self._store.location)
 
-    def _run(self, step: _Step) -> None:
+    def _run(self, step: _Step, patience: float | None) -> None:
         try:
             numbers = self._state_numbers()
         except RagError as error:
-            step.problems, step.copied = [str(error)], {}
+            step.problems, step.copied = {"": str(error)}, {}
         else:
-            changed = [(name, number) for name, number in numbers.items() if step.copied.get(name) != number]
-            step.problems = list(filter(None, (self._attempt(step, *each) for each in changed)))
-        step.finished_at = time.monotonic()
+            for name, number in numbers.items():
+                if step.copied.get(name) != number and name not in step.working:
+                    work = partial(self._attempt, step, name, number)
+                    step.working[name] = time.monotonic()
+                    thread = threading.Thread(target=work, name="follower", daemon=True)
+                    thread.start()
+                    thread.join(patience)
+            for name in set(step.problems) - numbers.keys():
+                step.problems.pop(name, None)
+        step.finished_at = min(step.working.copy().values(), default=time.monotonic())
 
     def _state_numbers(self) -> dict[str, int]:
         numbers = self._store.state_numbers()
@@ -109,18 +124,19 @@ class Follower:
             raise RagError(f"{self._store.location} holds no collection; check that it is mounted")
         return numbers
 
-    def _attempt(self, step: _Step, name: str, number: int) -> str | None:
+    def _attempt(self, step: _Step, name: str, number: int) -> None:
         try:
             # While another writer is at work, the step is left for the next round.
             with suppress(Busy):
                 step.take(CollectionFolder(name, self._home))
                 step.copied[name] = number
-        except copying.NameTaken as error:
-            self.name_taken = error
-            return str(error)
+            step.problems.pop(name, None)
         except Exception as error:  # One collection's failure must not stop the others.
-            return str(error)
-        return None
+            step.problems[name] = str(error)
+            if isinstance(error, copying.NameTaken):
+                self.name_taken = error
+        finally:
+            del step.working[name]
 
     def _take_changes(self, folder: CollectionFolder) -> None:
         def take(state: State | None) -> None:

@@ -1,6 +1,5 @@
 """Stores named files in a mounted folder or a bucket. Every failure is an OSError."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from triton_rag.errors import RagError
-from triton_rag.index.storage.disk import sync
+from triton_rag.index.storage.disk import files_below, sync
 
 
 class Storage(Protocol):
@@ -41,11 +40,7 @@ class _Folder:
         self._root = root
 
     def names(self, folder: str) -> list[str]:
-        top = self._path(folder)
-        walked = os.walk(top, onerror=_raise_unless_missing)
-        return [
-            Path(parent, file).relative_to(top).as_posix() for parent, _, files in walked for file in files
-        ]
+        return files_below(self._path(folder))
 
     def download(self, name: str, target: Path) -> None:
         shutil.copyfile(self._path(name), target)
@@ -79,8 +74,3 @@ class _Folder:
         if not self._root.is_dir():
             raise NotADirectoryError("there is no such folder")
         return self._root / name
-
-
-def _raise_unless_missing(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError):
-        raise error

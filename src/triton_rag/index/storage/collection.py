@@ -4,6 +4,7 @@ A command such as `index` holds the build lock for its whole run, and alone chan
 segments. The pointer and the uploads' segments change under the commit lock, which is held for milliseconds.
 """
 
+import glob
 import logging
 import re
 import secrets
@@ -40,6 +41,7 @@ DEFAULT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 RELEASE_ID = re.compile(r"[0-9]+-[0-9a-f]+")
 
+_POINTER_FILE = "live.json"
 _DELETED_FILE = "deleted.json"
 _REREADS = 20
 _log = logging.getLogger(__name__)
@@ -70,14 +72,15 @@ class CollectionFolder:
         self.origin = self.path / "shared.json"
         self._releases = self.path / "releases"
         self._scratch = self.path / "scratch"
-        self.pointer_file = self.path / "live.json"
+        self.pointer_file = self.path / _POINTER_FILE
         # The pointer gets this name when the collection is deleted, until everything else is gone.
         self._deleted = self.path / _DELETED_FILE
 
     def pointer(self) -> Pointer | None:
         with suppress(Corrupt):
-            if RELEASE_ID.fullmatch((pointer := read_stored(self.pointer_file, Pointer)).release):
-                return pointer
+            if RELEASE_ID.fullmatch((stored := read_stored(self.pointer_file, Pointer)).release):
+                # Written back as format 1, it would let an older version drop the uploads unawares.
+                return Pointer(release=stored.release, uploads=stored.uploads)
         if not self.pointer_file.exists():
             return None
         cure = f"run `triton-rag index --collection {self.name}`"
@@ -336,10 +339,19 @@ def release_number(release_id: str) -> int:
     return int(release_id.partition("-")[0])
 
 
+def live_collections(home: Path | None = None) -> list[str]:
+    """Returns the sorted names of the collections that have had a live release."""
+    # Servers call this often, and a Path for each of a thousand collections is slow.
+    pointers = glob.glob(f"*/{_POINTER_FILE}", root_dir=collections_root(home))  # noqa: PTH207
+    return sorted(filter(NAME.fullmatch, (pointer.partition("/")[0] for pointer in pointers)))
+
+
 def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
-    """Returns the collections that have had a live release, by name."""
-    names = sorted(pointer.parent.name for pointer in collections_root(home).glob("*/live.json"))
-    return {name: CollectionFolder(name, home) for name in names if NAME.fullmatch(name)}
+    return {name: CollectionFolder(name, home) for name in live_collections(home)}
+
+
+def is_live(name: str) -> bool:
+    return bool(NAME.fullmatch(name)) and CollectionFolder(name).pointer_file.exists()
 
 
 def finish_deletions(home: Path | None = None) -> None:

@@ -1,6 +1,5 @@
 """Reads documents for a caller: their list, their extracted text, and an upload's own bytes."""
 
-import hashlib
 import io
 import tempfile
 from itertools import islice, takewhile
@@ -8,7 +7,6 @@ from itertools import islice, takewhile
 import msgspec
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.storage.segment import ORIGINALS, verify_file
 from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import (
     MAX_PAGE,
@@ -18,7 +16,7 @@ from triton_rag.ingest.uploads.model import (
     Original,
     UnknownDocument,
 )
-from triton_rag.ingest.uploads.originals import write_records
+from triton_rag.ingest.uploads.originals import verify_original, write_records
 from triton_rag.ingest.uploads.snapshot import Found, Snapshot
 
 
@@ -32,10 +30,6 @@ def list_documents(snapshot: Snapshot, after: str | None, limit: int, prefix: st
     visible = (found for found in matching if found.record.id != after and snapshot.is_visible(found))
     page = list(map(_info, islice(visible, limit)))
     return DocumentPage(page, page[-1].id if any(visible) else None)
-
-
-def describe(snapshot: Snapshot, doc_id: str) -> DocumentInfo:
-    return _info(_one_document(snapshot, doc_id))
 
 
 def text(snapshot: Snapshot, doc_id: str) -> tuple[DocumentInfo, str]:
@@ -59,17 +53,16 @@ def original(snapshot: Snapshot, name: str) -> Original:
         raise NoOriginal(f"{name[:200]!r} comes from a source, so only its extracted text is stored")
     contents = snapshot.uploaded
     path = contents.original(file := contents.file_of(first.record))
-    verify_file(path.parent.parent, f"{ORIGINALS}/{path.name}", path.name)
+    verify_original(path)
     if file.id == name and contents.is_whole(file):
         size = path.stat().st_size
-        return Original(path.open("rb"), size, path.name)
+        return Original(path.open("rb"), size)
     stream = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     records = (each.record for each in found if each.uploaded)
     write_records(path, {each.id for each in records if contents.file_of(each) == file}, stream)
+    size = stream.tell()
     stream.seek(0)
-    sha256, size = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()
-    stream.seek(0)
-    return Original(stream, size, sha256)
+    return Original(stream, size)
 
 
 def _one_document(snapshot: Snapshot, doc_id: str) -> Found:

@@ -34,12 +34,8 @@ class DocumentInfo:
 
 @dataclass(frozen=True)
 class PutResult:
-    id: str
-    # False if the upload replaced one with this id.
-    created: bool
-    # The ids of its documents: its own id, or one for each record of a JSON Lines file.
+    # The ids of an upload's documents: its own id, or one for each record of a JSON Lines file.
     documents: list[str]
-    passages: int
     # The records of the earlier version that this one lacks.
     removed: list[str]
     # Parts that could not be read, such as scanned pages.
@@ -59,7 +55,6 @@ class Original:
 
     stream: BinaryIO
     size: int
-    sha256: str
 
 
 class UnknownDocument(InvalidRequest):

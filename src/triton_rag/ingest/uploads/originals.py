@@ -6,15 +6,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
-from triton_rag.documents.model import Document, SourceFile
-from triton_rag.documents.readers.json_lines import read_records
+from triton_rag.documents.readers.json_lines import record_lines
 from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import checksum, link_or_copy
-from triton_rag.index.storage.segment import ORIGINALS
+from triton_rag.index.storage.segment import ORIGINALS, verify_file
 from triton_rag.index.storage.store import FileRecord
-from triton_rag.settings.documents import DocumentSettings
 
 
 def store_original(source: Path, segment: Path) -> Path:
@@ -38,16 +34,10 @@ def carry_original(contents: Contents, file: FileRecord, segment: Path) -> FileR
 
 
 def write_records(original: Path, ids: Collection[str], target: IO[bytes]) -> None:
-    """Writes some records of a JSON Lines file, with the fields that are indexed."""
-    size = original.stat().st_size
-    any_length = DocumentSettings(max_file_mb=(size >> 20) + 1)
-    for record in read_records(SourceFile(original, original.name, size, 0), any_length):
-        if isinstance(record, Document) and record.id in ids:
-            fields = {
-                "_id": record.id,
-                "title": record.title,
-                "text": record.text,
-                "metadata": record.metadata,
-            }
-            target.write(msgspec.json.encode(fields) + b"\n")
+    """Writes the lines of some records of a JSON Lines file, in UTF-8."""
+    target.writelines(f"{line}\n".encode() for record_id, line in record_lines(original) if record_id in ids)
     target.flush()
+
+
+def verify_original(original: Path) -> None:
+    verify_file(original.parent.parent, f"{ORIGINALS}/{original.name}", original.name)

@@ -35,7 +35,6 @@ class _Drafted:
     label: Label
     # For each document's id: the groups that it names itself, and those that it was given.
     documents: dict[str, tuple[Label, Label]] = field(default_factory=dict)
-    passages: int = 0
     warnings: list[Problem] = field(default_factory=list)
 
 
@@ -70,10 +69,7 @@ class Put:
                         raise Outdated(f"the groups of {doc_id[:200]!r} keep changing")
                     replaced |= {doc_id: old.record} if old else {}
             removed = [each for each in earlier if self._draft.owner(document_key(each)) is None]
-            documents = list(drafted.documents)
-            results.append(
-                PutResult(upload.id, not earlier, documents, drafted.passages, removed, drafted.warnings)
-            )
+            results.append(PutResult(list(drafted.documents), removed, drafted.warnings))
         return results, list(replaced.values())
 
     def _add_file(
@@ -99,6 +95,7 @@ class Put:
         self, drafted: _Drafted, file: SourceFile, item: SplitDocument, snapshot: Snapshot
     ) -> None:
         upload, own_label = drafted.upload, label_of(item.metadata)
+        rules.check_id(item.id)
         if self._draft.owner(document_key(item.id)) is not None:
             raise InvalidRequest(f"the id {item.id[:200]!r} comes twice in this call")
         if own_label == () and drafted.warnings and label_of(upload.metadata) is None:
@@ -107,7 +104,6 @@ class Put:
         metadata = merge_metadata(file, item.metadata) | upload.metadata
         self._draft.add(item.passages, item.metadata, with_label(metadata, label))
         drafted.documents[item.id] = own_label, label
-        drafted.passages += len(item.passages)
 
 
 @contextmanager

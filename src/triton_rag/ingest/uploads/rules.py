@@ -28,8 +28,7 @@ _NOT_TEXT = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 def checked_upload(upload: Upload, viewer: Viewer, settings: DocumentSettings) -> Upload:
     """Checks what needs no look at the collection, and returns the upload with its metadata tidied."""
-    if _NOT_TEXT.search(upload.id) or len(upload.id.encode()) > MAX_ID_BYTES:
-        raise InvalidRequest(f"an id is text of at most {MAX_ID_BYTES} bytes, without control codes")
+    check_id(upload.id)
     # HTTP clients would rewrite the URL of such a document.
     if {"", ".", ".."} & set(upload.id.split("/")):
         raise InvalidRequest(f"the id {upload.id!r} has a part between slashes that is empty, '.' or '..'")
@@ -46,6 +45,14 @@ def checked_upload(upload: Upload, viewer: Viewer, settings: DocumentSettings) -
     if (label := label_of(metadata)) is not None:
         _require_own(label, upload.id, viewer)
     return replace(upload, metadata=metadata)
+
+
+def check_id(doc_id: str) -> None:
+    """Applies to records too, whose ids also go into URLs, as the `after` of a list."""
+    if _NOT_TEXT.search(doc_id) or len(doc_id.encode()) > MAX_ID_BYTES:
+        raise InvalidRequest(
+            f"an id is text of at most {MAX_ID_BYTES} bytes, without control codes, unlike {doc_id[:80]!r}"
+        )
 
 
 def replaced_by(snapshot: Snapshot, name: str) -> list[Found]:

@@ -106,9 +106,6 @@ class DocumentService:
     def text(self, collection: str, doc_id: str, groups: Groups) -> tuple[DocumentInfo, str]:
         return self._read(collection, groups, lambda snapshot: lookup.text(snapshot, doc_id))
 
-    def describe(self, collection: str, doc_id: str, groups: Groups) -> DocumentInfo:
-        return self._read(collection, groups, lambda snapshot: lookup.describe(snapshot, doc_id))
-
     def list_documents(
         self, collection: str, groups: Groups, *, after: str | None = None, limit: int = 100, prefix: str = ""
     ) -> DocumentPage:

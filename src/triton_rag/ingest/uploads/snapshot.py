@@ -91,6 +91,11 @@ class Snapshot:
             key=lambda found: found.record.id,
         )
 
+    def shadowed(self) -> list[Found]:
+        """Returns the sources' documents that give way to an upload."""
+        records = filter(None, map(self.sources.document, self.uploads.shadowed))
+        return [Found(record, uploaded=False) for record in records]
+
     def is_visible(self, found: Found) -> bool:
         labels, record = [found.label], found.record
         if not found.uploaded:

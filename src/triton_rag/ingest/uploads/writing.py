@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -37,12 +38,8 @@ class Writer:
     def __init__(
         self, folder: CollectionFolder, viewer: Viewer, settings: IndexSettings, before_commit: BeforeCommit
     ) -> None:
-        self._folder, self._viewer, self._settings, self._before_commit = (
-            folder,
-            viewer,
-            settings,
-            before_commit,
-        )
+        self._folder, self._viewer, self._settings = folder, viewer, settings
+        self._before_commit = before_commit
 
     def put(self, uploads: Sequence[Upload], parser: UploadParser) -> list[PutResult]:
         folder, results = self._folder, list[PutResult]()
@@ -104,7 +101,7 @@ class Writer:
         def check() -> None:
             removed.clear()
             with existing(self._folder, self._viewer) as now:
-                for found in now.documents_from(""):
+                for found in chain(now.documents_from(""), now.shadowed()):
                     if not now.is_visible(found):
                         raise AccessDenied(
                             f"collection {now.folder.name!r} holds documents that the caller may not see"
