@@ -72,6 +72,8 @@ def test_watch_follows_changes_and_outlives_a_failed_build(drive, repository):
 
     def watch(*arguments):
         command = [sys.executable, "-m", "triton_rag", "index", "--watch", "--json", *arguments]
+        # Tests that a shell runs in the background would pass on an ignored SIGINT.
+        command = ["env", "--default-signal=INT", *command]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def stop(process):
