@@ -37,6 +37,8 @@ def open_session(graph: Path, gpu: int | None, threads: int | None = None) -> An
         raise RagError(f"GPU {gpu} was asked for, but onnxruntime-gpu is not installed. {cure}")
     check_driver()
     onnxruntime.preload_dlls()
+    # A plan of the memory serves one input shape, and few inputs share theirs.
+    options.enable_mem_pattern = False
     cuda = (
         _CUDA,
         {"device_id": gpu, "arena_extend_strategy": "kSameAsRequested", "sdpa_kernel": _ATTENTION_KERNELS},

@@ -13,8 +13,12 @@ from triton_rag.errors import RagError
 from triton_rag.models.cache import Export
 from triton_rag.models.encoder import batches_by_length, mask_for, pad
 from triton_rag.models.onnx_session import graph_file, open_session, run
-from triton_rag.models.pairs import PairTokenizer
+from triton_rag.models.pairs import PairTokenizer, PairTokens
 from triton_rag.settings.retrieval import RerankerSettings
+
+# On a GPU, a batch's tokens are packed into one matrix, and each new height of it costs cuBLAS up to 10 ms.
+# Rounding the height up to this step leaves few enough to warm them all.
+_TOKEN_STEP = 128
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,20 @@ class CrossEncoder:
         encodings = self._tokenizer.encode(pairs)
         logits = np.empty(len(pairs), np.float32)
         for batch in self._batches([len(encoding.ids) for encoding in encodings]):
-            rows = [encodings[i] for i in batch]
+            rows = self._filled([encodings[i] for i in batch])
             inputs = {
                 "input_ids": pad([row.ids for row in rows], self._spec.pad_id),
                 "attention_mask": mask_for([len(row.ids) for row in rows]),
                 "token_type_ids": pad([row.type_ids for row in rows], 0),
             }
-            logits[batch] = run(self._session, inputs)[:, 0]
+            logits[batch] = run(self._session, inputs)[: len(batch), 0]
         return logits
+
+    def _filled(self, rows: list[PairTokens]) -> list[PairTokens]:
+        lacking = -sum(len(row.ids) for row in rows) % _TOKEN_STEP
+        if self._gpu is None or not lacking:
+            return rows
+        return [*rows, PairTokens(np.full(lacking, self._spec.pad_id, np.int32), np.zeros(lacking, np.int32))]
 
     def _batches(self, lengths: list[int]) -> Iterable[list[int]]:
         # An int8 batch shares one scale, so a score would depend on other requests. Scoring each pair alone

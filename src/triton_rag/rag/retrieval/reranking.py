@@ -19,7 +19,8 @@ _UNRELATED = -9.0
 _LIFT = 0.5
 # One with this logit is at least on the subject.
 _RELATED = -2.0
-_WARM_UP_PAIRS = (128, 64, 32, 20, 16, 12, 8, 5, 1)
+# Every size of batch, up to the largest.
+_WARM_UP_PAIRS = range(130, 0, -1)
 
 _Logits = dict[tuple[str, str], float]
 
