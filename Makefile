@@ -41,7 +41,7 @@ test-cluster: ## Run the tests that start two servers or a Ray cluster
 	@scripts/install cpu dev
 	.venv/bin/pytest -m cluster $(ARGS)
 
-soak: ## Mix 100,000 requests with disconnects, index swaps and engine kills
+soak: ## Mix 100,000 requests with disconnects, writes, index swaps and faults
 	@scripts/install cpu dev
 	.venv/bin/python -m tests.soak $(ARGS)
 

@@ -6,6 +6,7 @@ Usage: python -m benchmarks.admission [answers] [search] [faults]
 import argparse
 import asyncio
 import contextlib
+import io
 import json
 import random
 import tempfile
@@ -118,6 +119,10 @@ async def measure_search(server: Deployment) -> dict[str, Any]:
                 "priority_1_p50_p95_ms": [percentile_ms(urgent, 50), percentile_ms(urgent, 95)],
                 "flood_statuses": Counter(ending.status for client in others for ending in client),
             }
+        empty_lists = io.BytesIO(b'{"input": [' + b"[]," * 2_700_000 + b"[]]}")
+        sent, headers = time.monotonic(), {"Authorization": f"Bearer {keys[3]}"}
+        async with session.post("/v1/embeddings", data=empty_lists, headers=headers) as response:
+            results["empty_lists_status_ms"] = [response.status, round(1000 * (time.monotonic() - sent))]
     return results
 
 

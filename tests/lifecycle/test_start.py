@@ -17,8 +17,11 @@ def refusal(deployment, *flags):
     return done.stderr.strip().splitlines()[-1]
 
 
-def test_a_missing_index(tmp_path):
-    assert "run `triton-rag index FOLDER` first" in refusal(Deployment(tmp_path))
+def test_a_missing_index_is_only_a_warning_since_documents_can_be_put(tmp_path):
+    with Deployment(tmp_path, {"llm": scripted_llm(tmp_path), "reranker": {"enabled": False}}) as server:
+        assert server.start().healthy()
+        assert "run `triton-rag index FOLDER`" in server.log.read_text()
+        assert server.search("Anything?").status == 400
 
 
 def test_a_taken_port(tmp_path):

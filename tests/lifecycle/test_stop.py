@@ -1,5 +1,7 @@
 """However the server ends, nothing of it is left."""
 
+import contextlib
+import http.client
 import signal
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -50,6 +52,35 @@ def test_ctrl_c_with_a_full_queue_ends_cleanly(server):
         assert server.process.wait(90) == 0
     assert all("cancelled" in (r.error or r["details"]["finish_reason"]) for r in map(Future.result, asked))
     assert "failed to stop server" not in server.log.read_text()
+
+
+def test_ctrl_c_with_a_backlog_of_searches_ends_cleanly(server):
+    def search(priority):
+        return server.search("Backups?", parameters={"priority": priority, "rag_priority": priority})
+
+    # These take the four search slots, and never finish.
+    stuck = server.infer("intake", search_query=["Backups?"] * 4).rows["request"]
+    assert server.infer("admit_search", request=stuck).status == 200
+    with ThreadPoolExecutor(150) as pool:
+        asked = [pool.submit(search, priority) for priority in (1, 2, 3) * 50]
+        wait_for(lambda: server.metric('nv_inference_request_success{model="intake"') == 151)
+        server.process.send_signal(signal.SIGINT)
+
+        assert server.process.wait(90) == 0
+    assert all(result.status == 200 or "cancelled" in result.error for result in map(Future.result, asked))
+    assert "failed to stop server" not in server.log.read_text()
+
+
+def test_ctrl_c_ends_cleanly_though_a_caller_keeps_its_connection(server):
+    remains = Remains(server)
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.http_port)) as connection:
+        connection.request("GET", "/v2/health/ready")
+        connection.getresponse().read()
+        server.process.send_signal(signal.SIGINT)
+
+        assert server.process.wait(90) == 0
+    assert "failed to stop server" not in server.log.read_text()
+    assert remains.left() == []
 
 
 def test_a_kill_leaves_no_orphan_even_with_a_frozen_engine(server):

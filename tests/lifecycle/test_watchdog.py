@@ -8,7 +8,8 @@ from unittest import mock
 
 import pytest
 
-from triton_rag.errors import Unavailable
+from triton_rag.cli import foreground
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.launch import watchdog
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.runtime import Runtime, StepProcess
@@ -24,8 +25,18 @@ def watched(tmp_path, monkeypatch):
         watchdog, "read_triton_counts", lambda _: {step.model: counts[step.model].copy() for step in steps}
     )
     with contextlib.closing(TicketLedger(tmp_path / "ledger.sqlite", pipeline)) as ledger:
-        dog = watchdog.Watchdog(pipeline.server, Runtime(tmp_path), ledger, mock.Mock(exit_status=None))
-        yield mock.Mock(look=dog.look, counts=counts, steps=steps, ledger=ledger)
+        triton = mock.Mock(exit_status=None)
+        dog = watchdog.Watchdog(pipeline.server, Runtime(tmp_path), ledger, triton)
+        yield mock.Mock(look=dog.look, counts=counts, steps=steps, ledger=ledger, triton=triton)
+
+
+def test_steps_that_end_with_triton_are_not_blamed_for_its_crash(watched, monkeypatch):
+    monkeypatch.setattr(watchdog, "read_triton_counts", mock.Mock(side_effect=ConnectionRefusedError))
+    watched.steps[:] = [step._replace(state="dead") for step in watched.steps]
+    assert [watched.look() for _ in range(10)] == [None] * 10
+
+    watched.triton.exit_status = 139
+    assert "exit status 139" in watched.look().cause
 
 
 def test_a_step_is_hung_only_if_requests_wait_and_it_finishes_none(watched):
@@ -45,6 +56,25 @@ def test_a_request_that_the_backend_fails_is_a_fault_only_beside_a_pause(watched
 
     watched.steps[1] = StepProcess("intake", "running", time.time())
     assert "intake was paused" in watched.look().cause
+
+
+def test_a_request_that_the_backend_fails_for_lack_of_shared_memory_is_a_fault(watched, monkeypatch):
+    monkeypatch.setattr(watchdog.shutil, "disk_usage", lambda _: mock.Mock(free=2**20))
+    assert watched.look() is None
+
+    watched.counts["intake"]["BACKEND"] += 1
+    assert "/dev/shm is full" in watched.look().cause
+
+
+def test_restarts_that_fail_come_ever_later_until_serve_gives_up(monkeypatch):
+    server, delays = mock.Mock(pipeline=load_pipeline("cpu")), []
+    server.find_fault.return_value = watchdog.Fault("it died")
+    server.restart.side_effect = OSError("No space left")
+    monkeypatch.setattr(foreground, "_sleep", lambda seconds, _: delays.append(seconds))
+
+    with pytest.raises(RagError, match=r"gave up after 8 restarts .*: No space left"):
+        foreground._supervise(server, lambda: False)
+    assert delays == [0, 0.5, 1, 2, 4, 8, 16, 30]
 
 
 def test_a_write_that_the_ledger_loses_is_a_fault(watched):

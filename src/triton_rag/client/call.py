@@ -5,6 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from triton_rag.client.errors import Unreachable
 from triton_rag.client.options import option_named
 from triton_rag.errors import InvalidRequest
 
@@ -49,6 +50,12 @@ class RouteCall:
         if self.route in ("rag_search", "rag_embed") and self.priority != 2:
             named[PRIORITY_COPY] = self.priority
         return {name: value for name, value in named.items() if value is not None}
+
+    def own_reply(self, outputs: Outputs) -> Outputs:
+        """Returns Triton's reply, unless it is an earlier request's, as it can be after a step was paused."""
+        if any(self.id not in details for details in outputs.get("details", ())):
+            raise Unreachable("Triton gave the reply to another request; try again shortly")
+        return outputs
 
     def values(self) -> dict[str, Any]:
         """Returns the inputs of a one-row call as plain values."""

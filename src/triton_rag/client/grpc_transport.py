@@ -45,7 +45,7 @@ class GrpcTransport:
             if call.streams:
                 yield from map(_streamed_outputs, self._stub.ModelStreamInfer(iter([request]), **options))
             else:
-                yield _outputs(self._stub.ModelInfer(request, **options))
+                yield call.own_reply(_outputs(self._stub.ModelInfer(request, **options)))
         except grpc.RpcError as error:
             raise _translate(error, self._address) from None
 
@@ -74,7 +74,7 @@ class AsyncGrpcTransport:
                 async for message in self._stub.ModelStreamInfer(iter([request]), **options):
                     yield _streamed_outputs(message)
             else:
-                yield _outputs(await self._stub.ModelInfer(request, **options))
+                yield call.own_reply(_outputs(await self._stub.ModelInfer(request, **options)))
         except grpc.RpcError as error:
             raise _translate(error, self._address) from None
 

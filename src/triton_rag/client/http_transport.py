@@ -101,7 +101,7 @@ class TritonHttpTransport(_HttpTransport):
             inputs = [{"name": name, **tensor._asdict()} for name, tensor in call.inputs.items()]
             body = {"id": call.id, "parameters": call.parameters(), "inputs": inputs}
             async for reply in self._post(call, f"/v2/models/{call.route}/infer", body, seconds):
-                yield {output["name"]: output["data"] for output in reply["outputs"]}
+                yield call.own_reply({output["name"]: output["data"] for output in reply["outputs"]})
 
     async def cancel(self, call: RouteCall) -> bool:
         return any(

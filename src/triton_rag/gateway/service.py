@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from triton_rag.client.call import Outputs, RouteCall, Tensor, one_row, text_rows
-from triton_rag.client.errors import Unreachable
 from triton_rag.client.relay import relay_async
 from triton_rag.gateway.auth.audit import documents_shown
 from triton_rag.gateway.auth.caller import Caller
@@ -95,9 +94,6 @@ class Service:
         call = RouteCall(route, inputs, priority, self.request_id, self.traceparent, queue_timeout_us)
         async with contextlib.aclosing(relay_async(self.resources.triton, call)) as messages:
             async for outputs in messages:
-                # After the machine was paused, Triton can hand a request the reply to an earlier one.
-                if any(call.id not in details for details in outputs.get("details", ())):
-                    raise Unreachable("Triton gave the reply to another request")
                 yield outputs
 
     def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:

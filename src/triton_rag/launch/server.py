@@ -4,10 +4,12 @@ import contextlib
 import socket
 import time
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
 import httpx2
+import psutil
 
 from triton_rag import paths
 from triton_rag.errors import RagError
@@ -33,6 +35,8 @@ from triton_rag.settings.pipeline import Pipeline
 _LOAD_SECONDS = 60
 # Longer than the batcher's 500 ms timer, so that a request still in Triton's queue has come out.
 _QUIET_SECONDS = 0.7
+# How long callers get to close their HTTP connections, once Triton has been told to stop.
+_HANG_UP_SECONDS = 5
 # Triton logs these as errors on every machine without a GPU.
 _NO_GPU_NOISE = (
     b"CudaDriverHelper has not been",
@@ -104,8 +108,10 @@ class Server:
             raise RagError(f"Triton was not ready after {limit:g} s; see above, or raise llm.start_seconds")
         self._engines.publish()
         url = f"http://{server.address(server.http_port)}/v2/health/ready"
+        # There is no TLS here, and loading certificates for each look would take half a core from the start.
+        look = partial(httpx2.get, url, timeout=2, trust_env=False, verify=False)
         with contextlib.suppress(httpx2.HTTPError):
-            if self._engines.have_started() and httpx2.get(url, timeout=2, trust_env=False).is_success:
+            if self._engines.have_started() and look().is_success:
                 self._watchdog = Watchdog(server, self.runtime, self._ledger, self._process)
         return self._watchdog is not None
 
@@ -138,22 +144,33 @@ class Server:
         Triton's own shutdown stops every scheduler first, which would fail them at their next step.
         `give_up` also cuts short Triton's exit, at the end of the block.
         """
-        self._hurry = give_up
         self._wait_until_quiet(self.pipeline.server.drain_seconds, give_up)
         # A stopped step may hold the ledger's lock, and Triton would wait for a dead one's requests.
         if self.runtime.dead_steps():
             self._hurry = lambda: True
-        elif self._ledger.in_progress():
+            return
+        if self._ledger.in_progress() or self._has_queued_requests():
             self._ledger.cancel_all()
             time.sleep(_QUIET_SECONDS)
-            # Once Triton is stopping, `admit` cannot wake its batcher, and would drop two requests a second.
+            # Once Triton is stopping, no step can wake its batcher, which would drop two requests a second.
             until = time.monotonic() + EXIT_SECONDS
             while self._has_queued_requests() and time.monotonic() < until and not give_up():
                 time.sleep(0.1)
+        # Triton would spend its whole exit timeout on an idle HTTP connection, and then exit with an error.
+        patience, is_held_open = time.monotonic() + _HANG_UP_SECONDS, cache(self._has_http_connection)
+        self._hurry = lambda: give_up() or (time.monotonic() > patience and is_held_open())
+
+    def _has_http_connection(self) -> bool:
+        port = self.pipeline.server.http_port
+        connections = psutil.net_connections("tcp")
+        return any(
+            each.status == psutil.CONN_ESTABLISHED and each.laddr[1:] == (port,) for each in connections
+        )
 
     def _has_queued_requests(self) -> bool:
         with contextlib.suppress(OSError):
-            return read_triton_counts(self.pipeline.server)["admit"]["pending"] > 0
+            counts = read_triton_counts(self.pipeline.server)
+            return counts["admit"]["pending"] + counts["admit_search"]["pending"] > 0
         return False
 
     def _wait_until_quiet(self, seconds: float, give_up: Callable[[], bool]) -> None:

@@ -21,6 +21,7 @@ LOOK_SECONDS = 0.5
 _LOOKS_AT_STOPPED_STEP = 10
 # Each of these also waits 2 s for a reply.
 _LOOKS_AT_SILENT_TRITON = 4
+_LOOKS_AT_CLOSED_PORT = 20
 # Answers that the engine already has do not need the failed step, so they get this long to finish.
 _FINISH_SECONDS = 5
 _OWN_PAUSE_SECONDS = 1.5
@@ -69,8 +70,6 @@ class Watchdog:
         if (status := self._triton.exit_status) is not None:
             return Fault(exit_message(status))
         steps = self._runtime.steps()
-        if dead := [step.model for step in steps if step.state == "dead"]:
-            return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
         if self._ledger.failed:
             return Fault(f"a step could not write to {self._runtime.folder}; look for a full disk")
         stopped = [step.model for step in steps if step.state == "stopped"]
@@ -78,10 +77,13 @@ class Watchdog:
             return Fault(f"these steps are stopped: {', '.join(stopped)}")
         try:
             counts = read_triton_counts(self._settings)
-        except OSError:
-            silent = self._streak("silent", True) >= _LOOKS_AT_SILENT_TRITON
-            return Fault("Triton does not answer") if silent else None
+        except OSError as error:
+            looks = _LOOKS_AT_SILENT_TRITON if isinstance(error, TimeoutError) else _LOOKS_AT_CLOSED_PORT
+            return Fault("Triton does not answer") if self._streak("silent", True) >= looks else None
         self._streak("silent", False)
+        # Triton has outlived these. When it crashes, its steps end before its keeper reports its exit.
+        if dead := [step.model for step in steps if step.state == "dead"]:
+            return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
         for model in {step.model for step in steps}:
             if cause := self._check(model, counts[model], [step for step in steps if step.model == model]):
                 return Fault(cause)

@@ -1,6 +1,7 @@
 """The soak's writer, which puts and deletes documents, and checks that no acknowledged write is lost."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import random
@@ -18,8 +19,19 @@ class Writer:
         self._possible = {f"note-{n}.txt": {None} for n in range(DOCUMENTS)}
         self._versions, self._rng = itertools.count(), random.Random(0)
 
-    async def keep_writing(self, http):
-        while True:
+    @contextlib.asynccontextmanager
+    async def writing(self, http):
+        """Writes during the block, and then checks every document."""
+        done = asyncio.Event()
+        writing = asyncio.create_task(self._write_until(done, http))
+        yield
+        done.set()
+        await writing
+        for name in self._possible:
+            await self._check(http, name)
+
+    async def _write_until(self, done, http):
+        while not done.is_set():
             name = self._rng.choice(list(self._possible))
             deletes = None not in self._possible[name] and self._rng.random() < 0.25
             text = None if deletes else f"Parcel {next(self._versions)} is in the mail room."
@@ -27,17 +39,13 @@ class Writer:
             await self._attempt(self._check(http, name))
             await asyncio.sleep(PAUSE_SECONDS)
 
-    async def check_all(self, http):
-        for name in self._possible:
-            await self._check(http, name)
-
     async def _attempt(self, work):
         began = self._report.outages
         try:
             await work
         except aiohttp.ClientError as error:
             if not self._report.had_outage_since(began):
-                self._report.faults.append(f"write: {error!r}")
+                self._report.problems.append(f"write: {error!r}")
 
     async def _write(self, http, name, text):
         self._possible[name].add(text)
@@ -64,7 +72,7 @@ class Writer:
                 response.raise_for_status()
             found = next((source["text"] for source in (await response.json()).get("sources", ())), None)
         if not {stored, found} <= self._possible[name]:
-            self._report.faults.append(
+            self._report.problems.append(
                 f"{name} is {stored!r}, and found as {found!r}: {self._possible[name]}"
             )
 

@@ -1,0 +1,84 @@
+"""The soak's three parts: a long load, faults that `serve` must survive, and a kill of `serve` itself.
+
+The faults come after the long load, since each restart of Triton would hide any growth.
+"""
+
+import asyncio
+import itertools
+import shutil
+import time
+
+from tests import faults
+from tests.harness import SAMPLE, Deployment, scripted_llm, wait_for
+from tests.soak.load import Load
+from tests.soak.outages import FAULTS, inflict_in_turn, kill_and_serve_again
+from tests.soak.usage import measure_held, measure_usage
+
+SAMPLES = 100
+
+
+def soak(folder, report, requests, upsets, fault_names):
+    """Fills in the report. `upsets` is the number of index swaps, and of engine kills."""
+    settings = {
+        "llm": scripted_llm(folder, slots=16, options={"journal": ""}),
+        "admission": {"claim_seconds": 3},
+        "reranker": {"candidates": 2},
+        "steps": {"reranker": {"batch_size": 16}},
+        "context": {"refuse": False},
+        "server": {"stable_seconds": 0},
+        "gateway": {"keyless_writes": True},
+    }
+    with faults.own_tmpdir(server := Deployment(folder, settings)):
+        server.run("index", shutil.copytree(SAMPLE, folder / "documents"))
+        asyncio.run(drive(server.start(through_pipe=True), report, requests, upsets, fault_names))
+        report.releases.add(server.ask("Still there?")["details"]["release"])
+
+
+async def drive(server, report, requests, upsets, fault_names):
+    load, later_numbers = Load(server, report), itertools.count(requests)
+
+    async def under_load(named_faults):
+        inflicting = asyncio.create_task(inflict_in_turn(server, named_faults, report))
+        await load.send(itertools.takewhile(lambda _: not inflicting.done(), later_numbers))
+        await inflicting
+
+    async def come_to_rest():
+        await asyncio.to_thread(wait_for, lambda: server.healthy() and server.metric("rag_tickets_used") == 0)
+
+    report.runtime_names.add(server.runtime_folder().name)
+    async with asyncio.TaskGroup() as background:
+        await load.send(numbers_with_upsets(server, report, requests, upsets, background))
+    await come_to_rest()
+    report.problems += [f"Triton was restarted for no reason: {cause}" for cause in server.restarts()]
+    report.held.append(measure_held(server, report.runtime_names))
+
+    await under_load((name, FAULTS[name]) for name in fault_names)
+    await come_to_rest()
+    report.held.append(measure_held(server, report.runtime_names))
+    report.restarts = len(server.restarts())
+
+    await under_load([("killed serve", kill_and_serve_again)])
+    await come_to_rest()
+
+
+def numbers_with_upsets(server, report, requests, upsets, background):
+    """Yields each request's number. On the way it takes samples, swaps the index and kills the engine."""
+    upset_every, began = requests // upsets, time.monotonic()
+    for number in range(requests):
+        if number % max(1, requests // SAMPLES) == 0:
+            report.usage.append(measure_usage(server))
+        if number % upset_every == upset_every // 10:
+            background.create_task(asyncio.to_thread(swap_index, server, number))
+        if number % upset_every == upset_every // 2:
+            for engine in server.processes("engines.host"):
+                engine.kill()
+                report.engine_kills += 1
+        if (number + 1) % upset_every == 0:
+            seconds, problems = time.monotonic() - began, len(report.problems)
+            print(f"{number + 1} requests after {seconds:.0f} s, with {problems} problems", flush=True)
+        yield number
+
+
+def swap_index(server, number):
+    (server.folder / "documents/news.txt").write_text(f"This is edition {number} of the newsletter.")
+    server.run("index")
