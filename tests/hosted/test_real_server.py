@@ -62,7 +62,10 @@ def test_sampling_options_take_effect(table):
     assert (
         sample(temperature=2.0, seed=1) == sample(temperature=2.0, seed=1) != sample(temperature=2.0, seed=2)
     )
-    assert sample(temperature=2.0, seed=1, top_k=1) == sample(temperature=2.0, seed=2, top_k=1)
+    # vLLM keeps every token that ties with the best, so this question has one clear answer.
+    wild = {"max_tokens": 6, "temperature": 2.0}
+    assert len({ask(table, SHORT, seed=seed, top_k=1, **wild).text for seed in range(4)}) == 1
+    assert len({ask(table, SHORT, seed=seed, **wild).text for seed in range(4)}) > 1
 
 
 @pytest.mark.parametrize("penalty", LOW_PENALTIES)
