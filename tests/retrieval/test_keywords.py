@@ -101,3 +101,14 @@ def test_an_index_with_missing_files_is_refused(tmp_path):
     next(tmp_path.glob("*.term")).unlink()
     with pytest.raises(RagError, match="index again"):
         KeywordIndex([part])
+
+
+def test_a_limit_on_matches_leaves_out_the_commonest_terms_but_never_all(tmp_path):
+    rare = [f"rare{letter}" for letter in "abcdefghij"]
+    index = KeywordIndex([write_keyword_index(tmp_path, [*rare, *["common"] * 50])])
+    query = " ".join(["common", *rare])
+
+    assert len(index.search(query, 100)) == len(index.search(query, 100, max_matches=60)) == 60
+    assert {hit.row for hit in index.search(query, 100, max_matches=59)} == set(range(10))
+    assert len(index.search(query, 100, max_matches=1)) == 8
+    assert len(index.search("common", 100, max_matches=1)) == 50

@@ -48,8 +48,10 @@ class Release:
         merged = (chain.from_iterable(results[query] for results in found) for query in range(len(vectors)))
         return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in merged]
 
-    def search_keywords(self, text: str, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
-        return self._keywords.search(text, k, self._or_undeleted(allowed))
+    def search_keywords(
+        self, text: str, k: int, allowed: NDArray[np.bool_] | None, max_matches: int | None = None
+    ) -> list[Hit]:
+        return self._keywords.search(text, k, self._or_undeleted(allowed), max_matches)
 
     def search_similar_words(
         self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None

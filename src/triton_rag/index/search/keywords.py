@@ -2,10 +2,13 @@
 
 import errno
 import json
+import math
 import os
 import secrets
 import tempfile
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +34,7 @@ _ROW_BITS = 28
 # Links are made for each write that a server takes up. Here that is quick, and works on a full disk too.
 _IN_MEMORY = "/dev/shm"
 _META_FILE = "meta.json"
-_MAX_QUERY_TERMS = 256
+_LEAST_QUERY_TERMS, _MAX_QUERY_TERMS = 8, 256
 # A score is a 32-bit float.
 _BITS_IN_A_SCORE = 24
 _WRITER_BYTES = 64_000_000
@@ -103,9 +106,15 @@ class KeywordIndex:
         self._shifts = np.repeat(np.array(shifts, np.int64), [len(meta["segments"]) for meta in metas])
         self._analyzer = _analyzer()
 
-    def search(self, text: str, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Hit]:
-        """The best `k` allowed rows that share a term with `text`, best first."""
-        return self._search(self._any_term(text), k, allowed)
+    def search(
+        self, text: str, k: int, allowed: NDArray[np.bool_] | None = None, max_matches: int | None = None
+    ) -> list[Hit]:
+        """Returns the best `k` allowed rows that share a term with `text`, best first.
+
+        The time grows with the rows that each term matches. `max_matches` limits their sum, by leaving out
+        the commonest terms.
+        """
+        return self._search(self._any_term(text, max_matches), k, allowed)
 
     def search_similar(self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         """Returns allowed rows with a term within this many edits of the word's, or one that starts it."""
@@ -186,11 +195,13 @@ class KeywordIndex:
             rows.append(np.flatnonzero(table) + part.first_key)
         return np.concatenate(blocks), np.concatenate(rows)
 
-    def _any_term(self, text: str) -> Query:
-        terms = self.terms(text)
-        if len(terms) > _MAX_QUERY_TERMS:
+    def _any_term(self, text: str, max_matches: int | None) -> Query:
+        terms, limit = self.terms(text), max_matches or math.inf
+        if len(terms) > _MAX_QUERY_TERMS or len(terms) * self._searcher.num_docs > limit:
             counts = {term: self._searcher.doc_freq("text", term) for term in terms}
-            terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]
+            rarest = sorted(filter(counts.get, terms), key=counts.__getitem__)[:_MAX_QUERY_TERMS]
+            within = bisect_right(list(accumulate(map(counts.__getitem__, rarest))), limit)
+            terms = rarest[: max(within, _LEAST_QUERY_TERMS)]
         return _any_of([Query.term_query(self._schema, "text", term, "freq") for term in terms])
 
     def _best(self, query: Query, k: int) -> NDArray[np.void]:

@@ -52,15 +52,19 @@ class Reach:
         weights = [1.0] * len(self._parts)
         return [self._merged(rankings, weights, count) for rankings in zip(*found, strict=True)]
 
-    def by_keywords(self, text: str, count: int) -> list[Hit]:
-        rankings = [part.release.search_keywords(text, count, part.allowed) for part in self._parts]
+    def by_keywords(self, text: str, count: int, max_matches: int | None = None) -> list[Hit]:
+        rankings = [
+            part.release.search_keywords(text, count, part.allowed, max_matches) for part in self._parts
+        ]
         # BM25 weighs a rare word at about log(passages), which would bury a small collection's hits.
         weights = [1 / math.log(part.release.manifest.passages + 2) for part in self._parts]
         return self._merged(rankings, weights, count)
 
-    def by_keywords_of_each(self, texts: Iterable[str], count: int) -> Iterator[list[Hit]]:
+    def by_keywords_of_each(
+        self, texts: Iterable[str], count: int, max_matches: int | None = None
+    ) -> Iterator[list[Hit]]:
         """Starts a search for each text at once. Reading a result waits for it."""
-        return _KEYWORD_THREADS.map(lambda text: self.by_keywords(text, count), texts)
+        return _KEYWORD_THREADS.map(lambda text: self.by_keywords(text, count, max_matches), texts)
 
     def by_similar_words(self, word: str, edits: int, count: int) -> list[Hit]:
         return [

@@ -11,6 +11,8 @@ from triton_rag.types import Hit
 _LEADERS = 2
 _SENTENCES = 2
 _DEPTH = 30
+# Two sentences have many common words, which in a large collection take most of the time and add little.
+_MAX_MATCHES = 200_000
 # Of each leader's hits: this many of the best, and this many more whose title the leader names.
 _BEST_HITS = 2
 _NAMED_HITS = 2
@@ -27,7 +29,7 @@ def second_search(
     known, linked = {candidate.row for candidate in candidates}, []
     leaders = candidates[:_LEADERS]
     queries = (" ".join([text, *_best_sentences(leader, terms, reach)]) for leader in leaders)
-    for leader, hits in zip(leaders, reach.by_keywords_of_each(queries, _DEPTH), strict=True):
+    for leader, hits in zip(leaders, reach.by_keywords_of_each(queries, _DEPTH, _MAX_MATCHES), strict=True):
         own_rows = reach.document_rows(leader.row)
         rows = [row for row, _ in hits if row not in known and row not in own_rows]
         by_title = {reach.document_name(row)[1]: row for row in reversed(rows)}
