@@ -72,9 +72,12 @@ def own_gateway(server, home, monkeypatch):
     return run
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
-    """Playwright turns Chromium's background networking off."""
+    """Playwright turns Chromium's background networking off.
+
+    It holds this thread's event loop, so it must be gone before other tests run theirs.
+    """
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
