@@ -232,3 +232,24 @@ def test_a_deleted_collection_is_gone_at_once_and_its_name_starts_afresh(drive, 
     assert not any(b"quokka" in file.read_bytes() for file in home.rglob("*") if file.is_file())
     uploader.put_records("c.jsonl", {"c": "New."})
     assert drive.texts(release=idle.get("default")) == {"c": "New."}
+
+
+def test_a_record_cannot_take_the_id_of_another_file_of_records(drive, uploader):
+    drive.write_records("source.jsonl", {"s": "Source."})
+    drive.index()
+    uploader.put_records("pay.jsonl", {"pay": "Pay."}, ["hr"], label=["hr"])
+    for name, groups, error, cause in (
+        ("pay.jsonl", ["eng"], AccessDenied, "may not see"),
+        ("pay.jsonl", ["hr"], InvalidRequest, "file of records"),
+        ("source.jsonl", ["hr"], OwnedBySource, "sources"),
+    ):
+        with pytest.raises(error, match=cause):
+            uploader.put_records("mine.jsonl", {name: "Forged."}, groups)
+    files = [("a.jsonl", '{"_id": "a", "text": "A."}'), ("b.jsonl", '{"_id": "a.jsonl", "text": "B."}')]
+    for in_order in (files, files[::-1]):
+        with pytest.raises(InvalidRequest, match="twice"):
+            uploader.put_texts(dict(in_order))
+    assert uploader.ids() == ["pay", "s"]
+    assert uploader.delete("default", "pay.jsonl", ["hr"]) == ["pay"]
+    uploader.put_records("mine.jsonl", {"pay.jsonl": "Free again."})
+    assert uploader.ids() == ["pay.jsonl", "s"]

@@ -44,8 +44,10 @@ class Put:
     def __init__(self, draft: SegmentDraft) -> None:
         self._draft = draft
         self._drafted: list[_Drafted] = []
+        self._file_ids: set[str] = set()
 
     def read(self, uploads: Sequence[Upload], snapshot: Snapshot, parser: UploadParser) -> None:
+        self._file_ids = {upload.id for upload in uploads}
         for row, upload in enumerate(uploads):
             with blaming(row):
                 rules.replaced_by(snapshot, upload.id)
@@ -96,7 +98,8 @@ class Put:
     ) -> None:
         upload, own_label = drafted.upload, label_of(item.metadata)
         rules.check_id(item.id)
-        if self._draft.owner(document_key(item.id)) is not None:
+        names_another_file = item.id != upload.id and item.id in self._file_ids
+        if names_another_file or self._draft.owner(document_key(item.id)) is not None:
             raise InvalidRequest(f"the id {item.id[:200]!r} comes twice in this call")
         if own_label == () and drafted.warnings and label_of(upload.metadata) is None:
             raise UnreadableFile(drafted.warnings[0].cause)

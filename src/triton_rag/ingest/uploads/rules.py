@@ -72,6 +72,10 @@ def document_label(
     snapshot: Snapshot, upload: Upload, doc_id: str, own_label: Label, inherited: Label
 ) -> tuple[Label, Found | None]:
     """Returns the groups that a new document gets, and the document that it replaces."""
+    # The file's id would stand for this record too, which its owner may be unable to see or replace.
+    if doc_id != upload.id and (records := snapshot.records_of(doc_id)):
+        _require_replaceable(snapshot, records, doc_id)
+        raise InvalidRequest(f"the id {doc_id[:200]!r} is that of a file of records; use another id")
     old = snapshot.document(doc_id)
     _require_replaceable(snapshot, [old] if old else [], doc_id)
     if requested := label_of(upload.metadata):

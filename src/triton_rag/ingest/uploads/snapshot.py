@@ -73,7 +73,12 @@ class Snapshot:
 
     def named(self, name: str) -> list[Found]:
         """Returns the document with this id and the records of the file with this id, visible or not."""
-        found = [document] if (document := self.document(name)) else []
+        document = self.document(name)
+        return ([document] if document else []) + self.records_of(name)
+
+    def records_of(self, name: str) -> list[Found]:
+        """Returns the documents that the file with this id holds under other ids, visible or not."""
+        found = []
         files = [(file, True) for file in self.uploaded.files_with_id(name)]
         for file, uploaded in files or [(file, False) for file in self.sources.files_with_id(name)]:
             records = (self.uploaded if uploaded else self.sources).documents(file)
