@@ -10,6 +10,7 @@ from tests.harness import wait_for
 from tests.scaling.fleet import holders
 from triton_rag.errors import AccessDenied
 from triton_rag.index.sharing import storage
+from triton_rag.index.sharing.copying import NameTaken
 from triton_rag.index.storage.collection import collection_folders
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
@@ -138,3 +139,21 @@ def test_of_two_replicas_that_create_a_collection_the_loser_joins_the_winner(fle
         before_commit=lambda _: two.put_records("b.jsonl", {"b": "B."}),
     )
     assert fleet.served() == {"a": "A.", "b": "B."}
+
+
+@pytest.mark.parametrize("write", ["put", "delete"])
+def test_a_former_copy_joins_the_store_again_only_if_it_took_no_write(fleet, make_uploader, write):
+    one, _ = replicas(fleet, make_uploader)
+    one.put_records("a.jsonl", {"a": "A."})
+    fleet.on("one").origin.unlink()
+    fleet.start_replica("one")
+    fleet.on("one").origin.unlink()
+    alone = make_uploader(fleet.root / "one")
+    if write == "put":
+        alone.put_records("b.jsonl", {"b": "B."})
+    else:
+        alone.delete("default", "a", ())
+    for join in (lambda: fleet.start_replica("one"), lambda: fleet.index({"s": "S."}, "one")):
+        with pytest.raises(NameTaken):
+            join()
+    assert alone.ids() == (["a", "b"] if write == "put" else [])

@@ -21,10 +21,13 @@ class NameTaken(RagError):
 
 
 def require_replaceable(folder: CollectionFolder, store: SharedStore, state: State) -> None:
-    """Raises if copying from the store would replace local releases that exist nowhere else."""
+    """Raises if copying from the store would replace local releases or writes that exist nowhere else."""
     # Without a pointer, they are only what is left of a first write that the store did not take.
-    is_own = folder.pointer_file.exists() and folder.copied_from() is None
-    if is_own and set(folder.release_ids()) - set(state.release_ids):
+    if not folder.pointer_file.exists() or folder.copied_from():
+        return
+    uploads = folder.uploads()
+    has_own_writes = (uploads.segments or uploads.removals) and uploads.segments != state.uploads.segments
+    if has_own_writes or set(folder.release_ids()) - set(state.release_ids):
         raise NameTaken(
             f"{store.location} holds a collection {folder.name!r}, which would replace the unshared one "
             f"in {folder.path}; move or delete that folder, or set TRITON_RAG_HOME to another home"
