@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import wait_for
 from tests.scaling.fleet import holders
-from triton_rag.errors import AccessDenied
+from triton_rag.errors import AccessDenied, RagError
 from triton_rag.index.sharing import storage
 from triton_rag.index.sharing.copying import NameTaken
 from triton_rag.index.storage.collection import collection_folders
@@ -157,3 +157,40 @@ def test_a_former_copy_joins_the_store_again_only_if_it_took_no_write(fleet, mak
         with pytest.raises(NameTaken):
             join()
     assert alone.ids() == (["a", "b"] if write == "put" else [])
+
+
+def test_a_failed_clean_up_fails_no_write_and_any_purge_makes_up_for_it(
+    fleet, make_uploader, monkeypatch, mount, caplog
+):
+    def failing(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    one, _ = replicas(fleet, make_uploader)
+    monkeypatch.setattr("triton_rag.index.sharing.store._STATES_KEPT", 2)
+    one.put_records("k.jsonl", {"k": "Kept."})
+    one.put_records("a.jsonl", {"a": "A quokka."})
+    with monkeypatch.context() as patch:
+        patch.setattr(storage._Folder, "delete", failing)
+        assert one.delete("default", "a", ()) == ["a"]
+        assert "stay in the store" in caplog.text
+        one.put_records("c.jsonl", {"c": "Later."})
+        with pytest.raises(RagError, match="Input/output error"):
+            purge_document(fleet.on("laptop"), "a")
+    one.put_records("d.jsonl", {"d": "Last."})
+    assert holders(b"quokka", mount)
+    with pytest.raises(RagError, match="no release"):
+        purge_document(fleet.on("laptop"), "a")
+    assert not holders(b"quokka", mount)
+    assert set(fleet.served()) == {"k", "c", "d"}
+
+
+def test_a_refused_put_leaves_nothing_in_the_store(fleet, make_uploader, mount):
+    def refuse(_):
+        assert holders(b"numbat", mount)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    one, _ = replicas(fleet, make_uploader)
+    one.put_records("k.jsonl", {"k": "Kept."})
+    with pytest.raises(CannotWrite):
+        one.put_texts({"z.jsonl": '{"_id": "z", "text": "A numbat."}'}, before_commit=refuse)
+    assert not holders(b"numbat", mount) and fleet.served() == {"k": "Kept."}

@@ -80,6 +80,7 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
             summary.replaced[manifest.id] = _replace(folder, manifest, key, rewritten)
         for release_id in summary.deleted:
             folder.remove(release_id)
+        folder.sweep()
     # This comes last, so that a broken log cannot keep the document in the index.
     summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, [doc_id])
     if not found and not summary.logged_questions:

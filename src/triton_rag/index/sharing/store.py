@@ -3,6 +3,7 @@
 A state is only ever created, never replaced. So if two writers start from the same state, one of them fails.
 """
 
+import logging
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
@@ -23,6 +24,7 @@ _STATES_KEPT = 10
 _REREADS = 5
 _STATE_FILE = re.compile(rf"({NAME.pattern})/([0-9]+)\.json")
 _PART_ID = re.compile(r"[0-9a-f][0-9a-f-]*")
+_log = logging.getLogger(__name__)
 
 
 class StoreUnavailable(Unavailable):
@@ -121,8 +123,11 @@ class SharedStore:
             # A writer that stalled may have found the number free only because that state had been deleted.
             if self._newest_number(collection) >= state.number + _STATES_KEPT:
                 raise Unavailable(self.changed_meanwhile(collection))
-            if state.number > _STATES_KEPT:
+        if state.number > _STATES_KEPT:
+            try:
                 self._storage.delete([_state_name(collection, state.number - _STATES_KEPT)])
+            except OSError as error:
+                _log.error("An old state of collection %r stays in the store: %s", collection, error)
 
     def changed_meanwhile(self, collection: str) -> str:
         return f"collection {collection!r} changed in {self.location} while this command ran; run it again"

@@ -4,9 +4,10 @@ A command fails if another command changed the collection meanwhile. Writes of u
 whoever loses the race for a state applies its change again to the winner's.
 """
 
+import logging
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import PermissionLedger, read_ledger
 from triton_rag.index.sharing import copying
 from triton_rag.index.sharing.state import SharedRelease, State
-from triton_rag.index.sharing.store import Overtaken, SharedStore, StateTaken
+from triton_rag.index.sharing.store import Overtaken, SharedStore, StateTaken, StoreUnavailable
 from triton_rag.index.storage.collection import CollectionFolder, release_number
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.history import ListedRelease
@@ -24,6 +25,7 @@ from triton_rag.index.storage.segment import Segment
 
 _RACES = 50
 _PAUSE_SECONDS = 0.05
+_log = logging.getLogger(__name__)
 
 
 class SharedCollection(CollectionFolder):
@@ -59,7 +61,23 @@ class SharedCollection(CollectionFolder):
             self._pull(every_release=False)
 
     def stage(self, built: Path, segment: Segment) -> None:
-        self._upload(segment.path, built)
+        try:
+            self._upload(segment.path, built)
+        except StoreUnavailable:
+            self._discard([segment.path])
+            raise
+
+    def sweep(self) -> None:
+        def attempt() -> None:
+            if (old := self._state) and self._store.parts(self.name) - old.parts:
+                # A new state comes first, so that no write that is under way can go live without its files.
+                state = self._create_state(old.releases, old.permissions, old.uploads)
+                # Here a failure is an error, and not only logged.
+                self._store.delete(self.name, state.retired)
+
+        self._push_command()
+        with self.committing():
+            self._race(attempt)
 
     def write_ledger(self, ledger: PermissionLedger) -> None:
         self._push_command(ledger)
@@ -70,8 +88,17 @@ class SharedCollection(CollectionFolder):
         super().make_live(release_id, revise)
 
     def commit(self, change: Callable[[Pointer | None], Pointer]) -> None:
+        def attempt() -> None:
+            try:
+                pointer = change(self.pointer_if_known())
+            except Exception:
+                # Only this refusal is certain. If the store fails later on, it may have taken the state.
+                self._discard(self._staged - (self._state.parts if self._state else set()))
+                raise
+            self._push(pointer)
+
         with self.committing():
-            self._race(lambda: self._push(change(self.pointer_if_known())))
+            self._race(attempt)
 
     def delete(self, check: Callable[[], None]) -> None:
         def attempt() -> None:
@@ -157,7 +184,7 @@ class SharedCollection(CollectionFolder):
 
     def _create_state(
         self, releases: list[SharedRelease], ledger: PermissionLedger, uploads: Uploads
-    ) -> None:
+    ) -> State:
         old = self._state or State(number=0, releases=[], permissions=ledger)
         commands = old.commands + self._is_command
         state = State(
@@ -170,7 +197,16 @@ class SharedCollection(CollectionFolder):
         state.retired = sorted(stored - state.parts)
         self._store.commit(self.name, state)
         self._state = state
-        self._store.delete(self.name, state.retired)
+        self._discard(state.retired)
+        return state
+
+    def _discard(self, parts: Collection[str]) -> None:
+        """Deletes what no state lists. A failure does not change the outcome of the write."""
+        self._staged.difference_update(parts)
+        try:
+            self._store.delete(self.name, parts)
+        except StoreUnavailable as error:
+            _log.error("Unused files of collection %r stay in the store: %s", self.name, error)
 
     def _upload(self, part: str, source: Path) -> None:
         if part not in self._staged:

@@ -233,6 +233,9 @@ class CollectionFolder:
     def stage(self, built: Path, segment: Segment) -> None:
         """Does the slow part of storing a segment, so that no commit has to."""
 
+    def sweep(self) -> None:
+        """Erases what failed writes left outside this folder. The caller is a command."""
+
     def add(self, built: Path, path: str) -> None:
         """Moves a finished segment or release to its place below the collection's folder."""
         (target := self.path / path).parent.mkdir(exist_ok=True)
