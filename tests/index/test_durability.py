@@ -45,7 +45,7 @@ def test_kill_9_at_random_moments(drive, uploader):
     assert not list(drive.folder.path.parent.glob(".incoming/*/"))
 
 
-@pytest.mark.parametrize("write", ["put", "delete_collection"])
+@pytest.mark.parametrize("write", ["first_put", "put", "delete", "delete_collection"])
 def test_a_death_at_every_sync_and_rename(drive, uploader, monkeypatch, home, tmp_path, write):
     """Each copy of the home is what a kill at that moment would leave."""
     copies = []
@@ -58,12 +58,17 @@ def test_a_death_at_every_sync_and_rename(drive, uploader, monkeypatch, home, tm
 
         return wrapper
 
-    uploader.put_records("a.jsonl", records("a.jsonl", 1))
+    before = records("a.jsonl", None if write == "first_put" else 1)
+    after = records("a.jsonl", 2 if write.endswith("put") else None)
+    if before:
+        uploader.put_records("a.jsonl", before)
     with monkeypatch.context() as patch:
         for name in ("fsync", "rename", "replace"):
             patch.setattr(os, name, copying_first(getattr(os, name)))
-        if write == "put":
-            uploader.put_records("a.jsonl", records("a.jsonl", 2))
+        if after:
+            uploader.put_records("a.jsonl", after)
+        elif write == "delete":
+            uploader.delete("default", "a.jsonl", ())
         else:
             uploader.delete_collection("default", ())
     seen = []
@@ -72,7 +77,6 @@ def test_a_death_at_every_sync_and_rename(drive, uploader, monkeypatch, home, tm
         monkeypatch.setattr(uploader, "_home", copy)
         uploader.put_records("b.jsonl", {"b": "Later."})
         assert drive.texts(release=drive.live(home=copy)) == seen[-1] | {"b": "Later."}
-    before, after = records("a.jsonl", 1), records("a.jsonl", 2 if write == "put" else None)
     assert (
         seen == [before] * seen.count(before) + [after] * seen.count(after)
         and before in seen

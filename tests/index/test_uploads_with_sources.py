@@ -173,3 +173,15 @@ def test_taking_access_away_does_not_wait_for_a_release_that_is_loading(
     catalog.refresh()
     assert checks == ["begun", {"open": "Open."}, {"one": "One."}]
     assert catalog.get("large").id == loading
+
+
+def test_nothing_is_erased_while_the_list_of_uploads_is_missing(drive, uploader):
+    uploader.put_records("u.jsonl", {"u": "Upload."})
+    saved = drive.folder.pointer_file.rename(drive.path.with_name("saved"))
+    for command in (lambda: index(drive, {"source": "Source."}), lambda: purge_document(drive.folder, "x")):
+        with pytest.raises(RagError, match=r"live\.json is missing.*backup"):
+            command()
+    with pytest.raises(CannotWrite):
+        uploader.put_records("v.jsonl", {"v": "Another."})
+    saved.rename(drive.folder.pointer_file)
+    assert drive.texts() == {"u": "Upload."} and b"Upload." in uploader.bytes_of("u.jsonl")

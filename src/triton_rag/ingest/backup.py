@@ -13,7 +13,7 @@ from triton_rag.index.storage.segment import verify_segment
 from triton_rag.ingest.uploads.originals import verify_original
 
 # Caches and work in progress. Without `shared.json`, a restored collection belongs to no shared store.
-_LEFT_OUT = {"fetched", "embeddings", "scratch", "shared.json"}
+_LEFT_OUT = {"fetched", "embeddings", "scratch", "creating", "shared.json"}
 
 
 def copy_collection(source: CollectionFolder, target: CollectionFolder) -> None:

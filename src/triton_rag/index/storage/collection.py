@@ -75,6 +75,8 @@ class CollectionFolder:
         self.pointer_file = self.path / _POINTER_FILE
         # The pointer gets this name when the collection is deleted, until everything else is gone.
         self._deleted = self.path / _DELETED_FILE
+        # Tells the leftovers of a first write from uploads whose pointer was lost.
+        self._creating = self.path / "creating"
 
     def pointer(self) -> Pointer | None:
         with suppress(Corrupt):
@@ -168,6 +170,10 @@ class CollectionFolder:
                 f"collection {self.name!r} is a copy of the one in {location}; use the --pipeline "
                 f"that has this index.shared, or delete {self.origin} to stop sharing it"
             )
+        if not self.pointer_file.exists() and self._has_uploads():
+            # Only under the lock can a lost pointer be told from a first write that is under way.
+            with self.committing():
+                pass
 
     @contextmanager
     def locked(self, patience: float | None = None) -> Iterator[None]:
@@ -201,12 +207,15 @@ class CollectionFolder:
         """Holds the commit lock. Afterwards, whatever the pointer does not list is gone from the uploads."""
         with self.lock("commit.lock").acquire(poll_interval=LOCK_POLL_SECONDS):
             self._erase_if_deleted()
+            if not self.pointer_file.exists():
+                self._begin_without_pointer()
             try:
                 yield
             finally:
                 with suppress(RagError):
                     pointer = self.pointer()
                     self._remove_unused(UPLOADS, pointer.uploads.segments if pointer else ())
+                    self._creating.unlink(missing_ok=True)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -312,6 +321,15 @@ class CollectionFolder:
 
     def _has_uploads(self) -> bool:
         return any((self.path / UPLOADS).glob("*"))
+
+    def _begin_without_pointer(self) -> None:
+        if self._has_uploads() and not (self._creating.exists() or self.copied_from()):
+            raise Corrupt(
+                f"{self.pointer_file} is missing; it lists the uploads, so restore the collection "
+                f"from a backup, or move {self.path} away to start afresh"
+            )
+        self._creating.touch()
+        sync(self.path)
 
     def _clear_leftovers(self) -> None:
         remove_tree(self._scratch)
