@@ -253,3 +253,15 @@ def test_a_record_cannot_take_the_id_of_another_file_of_records(drive, uploader)
     assert uploader.delete("default", "pay.jsonl", ["hr"]) == ["pay"]
     uploader.put_records("mine.jsonl", {"pay.jsonl": "Free again."})
     assert uploader.ids() == ["pay.jsonl", "s"]
+
+
+def test_a_hidden_document_in_an_earlier_release_keeps_its_collection_from_being_deleted(drive, uploader):
+    releases = []
+    for texts in ({"old": "Old."}, {"pay": "Pay.", "open": "Open."}, {"open": "Open."}):
+        drive.write_records("a.jsonl", texts, pay={"groups": ["hr"]})
+        releases.append(drive.index().release)
+    (drive.segment(releases[0]) / "passages.sqlite").write_text("spoilt")
+    with pytest.raises(AccessDenied):
+        uploader.delete_collection("default", ())
+    assert drive.folder.release_ids() == releases[::-1]
+    assert uploader.delete_collection("default", ["hr"]) == 1

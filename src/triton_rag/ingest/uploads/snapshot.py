@@ -1,8 +1,9 @@
 """One moment of a collection's documents, as one caller may see them."""
 
 import heapq
+import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -19,8 +20,10 @@ from triton_rag.index.access.permissions import (
 )
 from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.manifest import read_manifest
+from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.manifest import read_manifest, verify
 from triton_rag.index.storage.pointer import Uploads
+from triton_rag.index.storage.segment import Segment
 from triton_rag.index.storage.store import DocumentRecord
 
 
@@ -100,6 +103,21 @@ class Snapshot:
         """Returns the sources' documents that give way to an upload."""
         records = filter(None, map(self.sources.document, self.uploads.shadowed))
         return [Found(record, uploaded=False) for record in records]
+
+    def in_any_release(self) -> Iterator[Found]:
+        """Yields the documents of every kept release, visible or not. The caller holds the build lock."""
+        seen: set[Segment] = set()
+        for release in map(self.folder.release, self.folder.release_ids()):
+            try:
+                segments = set(read_manifest(release).segments) - seen
+                with Contents(self.folder.path, list(segments)) as contents:
+                    yield from (Found(record, uploaded=False) for record in contents.documents_from(""))
+                seen |= segments
+            except (Corrupt, OSError, sqlite3.DatabaseError):
+                # A corrupt release is never served, so it can be skipped. An intact one must not be.
+                with suppress(Corrupt):
+                    verify(release)
+                    raise
 
     def is_visible(self, found: Found) -> bool:
         labels, record = [found.label], found.record

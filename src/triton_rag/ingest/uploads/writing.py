@@ -23,7 +23,7 @@ from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import CannotWrite, CollectionBusy, PutResult, Upload
 from triton_rag.ingest.uploads.parser import UploadParser
 from triton_rag.ingest.uploads.putting import Put
-from triton_rag.ingest.uploads.snapshot import Snapshot, Viewer
+from triton_rag.ingest.uploads.snapshot import Found, Snapshot, Viewer
 from triton_rag.ingest.uploads.workspace import workspace
 from triton_rag.settings.index import IndexSettings
 
@@ -102,11 +102,10 @@ class Writer:
             removed.clear()
             with existing(self._folder, self._viewer) as now:
                 for found in chain(now.documents_from(""), now.shadowed()):
-                    if not now.is_visible(found):
-                        raise AccessDenied(
-                            f"collection {now.folder.name!r} holds documents that the caller may not see"
-                        )
+                    _require_sight(now, found)
                     removed.append(found.record.id)
+                for found in now.in_any_release():
+                    _require_sight(now, found)
             self._before_commit(removed)
 
         self._begin_on_existing()
@@ -155,6 +154,11 @@ def _unknown(folder: CollectionFolder) -> UnknownCollection:
 def _without(snapshot: Snapshot, records: Sequence[DocumentRecord]) -> Uploads:
     removals = snapshot.uploads.removals + bool(records)
     return replace(snapshot.uploads, segments=snapshot.uploaded.without(records), removals=removals)
+
+
+def _require_sight(snapshot: Snapshot, found: Found) -> None:
+    if not snapshot.is_visible(found):
+        raise AccessDenied(f"collection {snapshot.folder.name!r} holds documents that the caller may not see")
 
 
 def _require_encoder(snapshot: Snapshot, parser: UploadParser) -> None:
