@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from triton_rag.errors import RagError
+from triton_rag.errors import AccessDenied, RagError
 from triton_rag.index import served
 from triton_rag.index.loader import ReleaseLoader
 from triton_rag.ingest import build, purge, rollback
@@ -42,9 +42,7 @@ def test_an_upload_keeps_its_id_against_a_new_file_and_an_old_release(drive, upl
     summary = index(drive, {"a": "Source.", "x": "Late source."})
     assert (summary.documents, [problem.id for problem in summary.skipped]) == (2, ["x"])
     uploader.delete("default", "x", ())
-    assert list(drive.texts()) == uploader.ids() == ["a"]
-    drive.index()
-    assert drive.texts()["x"] == "Late source."
+    assert drive.texts() == {"a": "Source.", "x": "Late source."} and uploader.ids() == ["a", "x"]
 
 
 def test_writes_go_on_during_an_index_and_outlast_it(drive, uploader):
@@ -185,3 +183,21 @@ def test_nothing_is_erased_while_the_list_of_uploads_is_missing(drive, uploader)
         uploader.put_records("v.jsonl", {"v": "Another."})
     saved.rename(drive.folder.pointer_file)
     assert drive.texts() == {"u": "Upload."} and b"Upload." in uploader.bytes_of("u.jsonl")
+
+
+@pytest.mark.parametrize("write", ["delete", "put"])
+def test_a_source_has_its_id_back_as_soon_as_the_upload_goes(drive, uploader, write):
+    uploader.put_records("u.jsonl", {"x": "Upload.", "u": "Stays."})
+    drive.write_records("a.jsonl", {"x": "Secret.", "y": "Other."}, x={"groups": ["hr"]})
+    drive.index()
+    uploader.put_records("u.jsonl", {"x": "Newer.", "u": "Stays."})
+    assert sorted(passage.text for passage in drive.passages()) == ["Newer.", "Other.", "Stays."]
+    if write == "delete":
+        uploader.delete("default", "x", ())
+    else:
+        uploader.put_records("u.jsonl", {"u": "Stays."})
+    with pytest.raises(AccessDenied):
+        uploader.put_records("v.jsonl", {"x": "Mine."})
+    assert (uploader.ids(()), uploader.ids(["hr"])) == (["u", "y"], ["u", "x", "y"])
+    purge_document(drive.folder, "y")
+    assert (uploader.ids(()), uploader.ids(["hr"])) == (["u"], ["u", "x"])

@@ -3,6 +3,8 @@
 The uploads are outside the releases, so a write adds nothing to the history and a rollback cannot undo it.
 """
 
+from collections.abc import Collection
+
 import msgspec
 from msgspec.structs import replace
 
@@ -24,6 +26,11 @@ class Uploads(msgspec.Struct, frozen=True, kw_only=True):
 
     def fit(self, encoder: str) -> bool:
         return not self.segments or self.encoder == encoder
+
+    def after_removal(self, segments: tuple[Segment, ...], freed: Collection[str]) -> "Uploads":
+        """Returns the uploads with these segments. No upload has the `freed` keys any more."""
+        shadowed = tuple(key for key in self.shadowed if key not in freed)
+        return replace(self, segments=segments, shadowed=shadowed, removals=self.removals + 1)
 
     def outdated_by(self, newer: "Uploads") -> "Uploads":
         """Returns what a server may go on serving if it cannot load the newer uploads.

@@ -9,6 +9,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from triton_rag.errors import AccessDenied, UnknownCollection
+from triton_rag.index.access.permissions import document_key
 from triton_rag.index.search.approximate import choose_added_kind, choose_kind
 from triton_rag.index.storage.collection import Busy, CollectionFolder
 from triton_rag.index.storage.manifest import Manifest
@@ -67,7 +68,7 @@ class Writer:
                 with Snapshot(folder, self._viewer) as now:
                     _require_encoder(now, parser)
                     results[:], replaced = put.decide(now)
-                    left = _without(now, replaced)
+                    left = _without(now, replaced, [each for result in results for each in result.removed])
                 self._before_commit(
                     [each for result in results for each in result.documents + result.removed]
                 )
@@ -85,8 +86,8 @@ class Writer:
         def change(pointer: Pointer | None) -> Pointer:
             with existing(self._folder, self._viewer) as now:
                 records = [found.record for found in rules.deletable(now, name)]
-                uploads = _without(now, records)
-            removed[:] = [record.id for record in records]
+                removed[:] = [record.id for record in records]
+                uploads = _without(now, records, removed)
             self._before_commit(removed)
             assert pointer is not None
             return replace(pointer, uploads=uploads)
@@ -151,9 +152,13 @@ def _unknown(folder: CollectionFolder) -> UnknownCollection:
     return UnknownCollection(f"there is no collection {folder.name!r}")
 
 
-def _without(snapshot: Snapshot, records: Sequence[DocumentRecord]) -> Uploads:
-    removals = snapshot.uploads.removals + bool(records)
-    return replace(snapshot.uploads, segments=snapshot.uploaded.without(records), removals=removals)
+def _without(snapshot: Snapshot, records: Sequence[DocumentRecord], freed_ids: Sequence[str]) -> Uploads:
+    """Marks the records as deleted. `freed_ids` are those of them that get no new version."""
+    if not records:
+        return snapshot.uploads
+    return snapshot.uploads.after_removal(
+        snapshot.uploaded.without(records), set(map(document_key, freed_ids))
+    )
 
 
 def _require_sight(snapshot: Snapshot, found: Found) -> None:
