@@ -201,3 +201,16 @@ def test_a_source_has_its_id_back_as_soon_as_the_upload_goes(drive, uploader, wr
     assert (uploader.ids(()), uploader.ids(["hr"])) == (["u", "y"], ["u", "x", "y"])
     purge_document(drive.folder, "y")
     assert (uploader.ids(()), uploader.ids(["hr"])) == (["u"], ["u", "x"])
+
+
+@pytest.mark.parametrize("deleted_first", [False, True])
+def test_purge_erases_an_uploaded_file_of_records(drive, uploader, home, deleted_first):
+    lines = '{"_id": "a", "text": "A quokka."}\n{"_id": "moved", "text": "Another quokka."}'
+    uploader.put_texts({"u.jsonl": lines, "v.jsonl": '{"_id": "v", "text": "Stays."}'})
+    uploader.put_records("w.jsonl", {"moved": "Stays too."})
+    if deleted_first:
+        uploader.delete("default", "u.jsonl", ())
+    uploader.close()
+    assert purge_document(drive.folder, "u.jsonl").uploaded
+    assert drive.texts() == {"v": "Stays.", "moved": "Stays too."}
+    assert not any(b"quokka" in file.read_bytes() for file in home.rglob("*") if file.is_file())

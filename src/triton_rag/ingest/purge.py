@@ -31,6 +31,7 @@ SELECT key, id, digest AS mark FROM documents UNION ALL
 SELECT key, d.id, checksum FROM documents d JOIN files f ON f.number = d.file
 WHERE d.id = f.id AND checksum IS NOT NULL
 """
+_RECORDS = "SELECT d.id FROM files f JOIN documents d ON d.file = f.number WHERE f.id = ?"
 _log = logging.getLogger(__name__)
 
 
@@ -51,14 +52,15 @@ class PurgeSummary:
 
 
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
-    """Erases a document from a collection. If it is interrupted, running it again finishes the work."""
+    """Erases a document, or an uploaded file of records. If it is interrupted, a second run finishes it."""
     key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
     with folder.writing():
         # What is served is hidden first, since checking the releases reads all of them.
         marks = folder.reading(lambda: _marks(folder, folder.uploads().segments, key))
-        summary.uploaded = bool(marks)
+        in_file = folder.reading(lambda: _stored_records(folder, folder.uploads().segments, doc_id))
+        summary.uploaded = bool(marks or in_file)
         if is_hidden := summary.uploaded or _is_served(folder, key):
-            _hide(folder, key, summary.uploaded)
+            _hide(folder, doc_id, summary.uploaded)
         releases, summary.deleted = _survey(folder)
         holding = [manifest for manifest in releases if _storing(folder, manifest.segments, key)]
         if found := bool(holding or summary.deleted or summary.uploaded):
@@ -68,10 +70,10 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
                 lambda: _copies(folder, [*stored, *folder.uploads().segments], marks, key)
             )
         if found and not is_hidden:
-            _hide(folder, key, is_uploaded=False)
+            _hide(folder, doc_id, is_uploaded=False)
         # A build, a write or a merge that was cut short may have left it behind.
         with compaction_paused(folder):
-            folder.reading(lambda: _erase_upload(folder, key))
+            folder.reading(lambda: _erase_upload(folder, doc_id))
             folder.forget_embeddings()
             forget_fetched(folder, doc_id)
             remove_abandoned(folder.path.parent)
@@ -82,7 +84,8 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
             folder.remove(release_id)
         folder.sweep()
     # This comes last, so that a broken log cannot keep the document in the index.
-    summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, [doc_id])
+    erased = sorted({doc_id}.union(*in_file.values()))
+    summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, erased)
     if not found and not summary.logged_questions:
         raise RagError(
             f"no release of collection {folder.name!r} holds a document {doc_id!r}, and no upload; "
@@ -125,6 +128,15 @@ def _storing(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) 
         return contents.segments_storing(key)
 
 
+def _stored_records(
+    folder: CollectionFolder, segments: Sequence[Segment], name: str
+) -> dict[Segment, list[str]]:
+    """Returns the ids that each segment stores for the file with this id, even those marked as deleted."""
+    with Contents(folder.path, segments) as contents:
+        found = ([each for (each,) in store.query(_RECORDS, [name])] for store in contents.stores)
+        return {segment: ids for segment, ids in zip(segments, found, strict=True) if ids}
+
+
 def _without(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) -> tuple[Segment, ...]:
     with Contents(folder.path, segments) as contents:
         return contents.without(filter(None, [contents.document(key)]))
@@ -145,27 +157,31 @@ def _copies(
         return sorted({name for rows in found for (name,) in rows})
 
 
-def _hide(folder: CollectionFolder, key: str, is_uploaded: bool) -> None:
+def _hide(folder: CollectionFolder, doc_id: str, is_uploaded: bool) -> None:
     """Hides the document from running servers at once."""
+    key = document_key(doc_id)
 
     def delete(pointer: Pointer | None) -> Pointer:
         assert pointer is not None
-        segments = _without(folder, pointer.uploads.segments, key)
-        return replace(
-            pointer,
-            uploads=replace(pointer.uploads, segments=segments, removals=pointer.uploads.removals + 1),
-        )
+        with Contents(folder.path, pointer.uploads.segments) as uploaded:
+            records = [each for file in uploaded.files_with_id(doc_id) for each in uploaded.documents(file)]
+            records += filter(None, [uploaded.document(key)])
+            left = pointer.uploads.after_removal(uploaded.without(records), {each.key for each in records})
+        return replace(pointer, uploads=left)
 
     folder.write_ledger(PermissionLedger(read_ledger(folder.permissions).documents | {key: NOBODY}))
     if is_uploaded:
         folder.commit(delete)
 
 
-def _erase_upload(folder: CollectionFolder, key: str) -> None:
+def _erase_upload(folder: CollectionFolder, doc_id: str) -> None:
     # This also removes a segment that a killed write left behind.
     with folder.committing():
         segments = folder.uploads().segments
-    for segment in _storing(folder, segments, key):
+    for segment in {
+        *_storing(folder, segments, document_key(doc_id)),
+        *_stored_records(folder, segments, doc_id),
+    }:
         merge_uploads(folder, [segment], IndexSettings(kind=segment.index.kind))
 
 
