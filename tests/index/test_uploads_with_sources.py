@@ -1,10 +1,12 @@
 """Uploads beside `index`, `rollback` and `purge`."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from tests.harness import wait_for
 from triton_rag.errors import AccessDenied, RagError
 from triton_rag.index import served
 from triton_rag.index.loader import ReleaseLoader
@@ -214,3 +216,31 @@ def test_purge_erases_an_uploaded_file_of_records(drive, uploader, home, deleted
     assert purge_document(drive.folder, "u.jsonl").uploaded
     assert drive.texts() == {"v": "Stays.", "moved": "Stays too."}
     assert not any(b"quokka" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_one_collections_release_does_not_wait_for_anothers(drive, make_drive, monkeypatch):
+    large, loading, may_end = make_drive("large"), threading.Event(), threading.Event()
+    index(drive, {"removed": "Secret.", "kept": "Kept."})
+    old = index(large, {"one": "One."}).release
+    catalog = drive.catalog()
+
+    def slowly(loader, manifest, open_segments=ReleaseLoader.open_segments):
+        if manifest.id == new:
+            loading.set()
+            may_end.wait()
+        return open_segments(loader, manifest)
+
+    monkeypatch.setattr(served, "SMALL_ROWS", 1)
+    new = index(large, {"one": "One.", "two": "Two."}).release
+    monkeypatch.setattr(ReleaseLoader, "open_segments", slowly)
+    catalog.watch()
+    try:
+        wait_for(loading.is_set)
+        index(drive, {"kept": "Kept.", "added": "Added."})
+        wait_for(lambda: "removed" not in drive.texts(release=catalog.get("default")))
+        assert catalog.get("large").id == old
+        may_end.set()
+        wait_for(lambda: catalog.get("large").id == new)
+    finally:
+        may_end.set()
+        catalog.close()

@@ -7,6 +7,7 @@ import logging
 import resource
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,6 +35,8 @@ _POLL_SECONDS = 0.25
 # A collection that is being written to is looked at more often, so that few requests have to load a write.
 _BUSY_POLL_SECONDS = 0.01
 _BUSY_SECONDS = 2
+# One collection's load holds up the next for no longer than this. So quick ones still take turns.
+_PATIENCE_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
@@ -53,6 +56,8 @@ class Catalog:
         self._listing = threading.Lock()
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._keep_refreshing, name="catalog", daemon=True)
+        # For each collection, the thread that last loaded it. Only the watcher changes this.
+        self._loads: dict[ServedCollection, threading.Thread] = {}
         self._follower: Follower | None = None
         self.refresh()
 
@@ -88,20 +93,31 @@ class Catalog:
             self._follower.close()
         if self._watcher.is_alive():
             self._watcher.join()
-        self._served = {}
+        for load in self._loads.values():
+            load.join()
+        self._served, self._loads = {}, {}
 
     def _keep_refreshing(self) -> None:
         refresh_at = 0.0
         while not self._closed.wait(_BUSY_POLL_SECONDS if (busy := self._busy()) else _POLL_SECONDS):
             try:
-                for served in busy:
-                    served.refresh()
+                self._start_loads(busy)
                 if time.monotonic() >= refresh_at:
-                    self.refresh()
+                    self._start_loads(self._list().values())
                     refresh_at = time.monotonic() + _POLL_SECONDS
             except OSError as error:
                 _log.error("Cannot look for new releases: %s", error)
                 self._closed.wait(_POLL_SECONDS * 10)
+
+    def _start_loads(self, collections: "Iterable[ServedCollection]") -> None:
+        """Gives each collection that has changed a thread of its own, since a large release takes minutes."""
+        self._loads = {served: load for served, load in self._loads.items() if load.is_alive()}
+        for served in collections:
+            if served not in self._loads and served.needs_refresh:
+                load = threading.Thread(target=served.refresh, name="catalog", daemon=True)
+                load.start()
+                self._loads[served] = load
+                load.join(_PATIENCE_SECONDS)
 
     def _busy(self) -> "list[ServedCollection]":
         since = time.monotonic() - _BUSY_SECONDS

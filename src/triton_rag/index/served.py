@@ -58,10 +58,18 @@ class ServedCollection:
             raise Unavailable(f"collection {self.folder.name!r} is still loading; try again shortly")
         raise UnknownCollection(f"there is no collection {self.folder.name!r}")
 
+    @property
+    def needs_refresh(self) -> bool:
+        return self._stamp() != self._seen or self._is_load_due
+
+    @property
+    def _is_load_due(self) -> bool:
+        return bool(self._awaited or self._error) and time.monotonic() >= self._retry_at
+
     def refresh(self) -> None:
         """Takes up every change, however long that takes."""
         self._catch_up()
-        if not (self._awaited or self._error) or time.monotonic() < self._retry_at:
+        if not self._is_load_due:
             return
         try:
             opened = list(self._loader.open_segments(self._awaited)) if self._awaited else []
