@@ -194,3 +194,30 @@ def test_a_refused_put_leaves_nothing_in_the_store(fleet, make_uploader, mount):
     with pytest.raises(CannotWrite):
         one.put_texts({"z.jsonl": '{"_id": "z", "text": "A numbat."}'}, before_commit=refuse)
     assert not holders(b"numbat", mount) and fleet.served() == {"k": "Kept."}
+
+
+def test_a_replica_takes_a_delete_while_it_downloads_a_release(fleet, make_uploader, monkeypatch):
+    own = make_uploader(fleet.root / "replica", index={"shared": fleet.store.location})
+    fleet.index({"s": "One."})
+    own.put_records("u.jsonl", {"u": "Upload.", "v": "Stays."})
+    newest = fleet.index({"s": "Two."}).release
+    downloading, may_end, fetch = threading.Event(), threading.Event(), fleet.follower._fetch
+
+    def slowly(*arguments):
+        downloading.set()
+        may_end.wait()
+        fetch(*arguments)
+
+    monkeypatch.setattr(fleet.follower, "_fetch", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            pool.submit(fleet.follower.follow)
+            wait_for(downloading.is_set)
+            wait_for((deleting := pool.submit(own.delete, "default", "u", ())).done)
+            assert deleting.result() == ["u"]
+            release = fleet.drive.live(home=fleet.root / "replica")
+            assert fleet.drive.texts(release=release) == {"s": "One.", "v": "Stays."}
+            assert fleet.store.state("default").release_ids[0] == newest
+        finally:
+            may_end.set()
+    assert fleet.served() == {"s": "Two.", "v": "Stays."}

@@ -37,6 +37,8 @@ class SharedCollection(CollectionFolder):
         # The newest state that this writer has seen.
         self._state: State | None = None
         self._is_command = False
+        # Whether the release that is live here stays so, even if the store has a newer one.
+        self._keeps_release = False
         # What it has uploaded, and no state lists yet.
         self._staged: set[str] = set()
 
@@ -49,13 +51,15 @@ class SharedCollection(CollectionFolder):
             yield
             self._push_command()
 
-    def begin_write(self) -> None:
+    def begin_write(self, *, uploads_only: bool = False) -> None:
         with self.committing():
             self._begin()
             live_id = self._state.release_ids[0] if self._state and self._state.releases else None
             if live_id is None:
                 return
-            if self.copied_from() == self._store.location and self.live_id_if_known() == live_id:
+            own_id = self.live_id_if_known() if self.copied_from() == self._store.location else None
+            self._keeps_release = uploads_only and own_id is not None
+            if self._keeps_release or own_id == live_id:
                 return self._catch_up()
         with self.locked():
             self._pull(every_release=False)
@@ -146,7 +150,8 @@ class SharedCollection(CollectionFolder):
         self._state = state
         if state and state.releases:
             copying.copy_permissions(self, state)
-            copying.copy_pointer(self, self._store, state.release_ids[0], state.uploads)
+            own_id = self.live_id_if_known() if self._keeps_release else None
+            copying.copy_pointer(self, self._store, own_id or state.release_ids[0], state.uploads)
 
     def _race(self, attempt: Callable[[], None]) -> None:
         for _ in range(_RACES):

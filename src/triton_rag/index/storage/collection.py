@@ -163,8 +163,11 @@ class CollectionFolder:
             self.begin_write()
             yield
 
-    def begin_write(self) -> None:
-        """Makes sure that this folder is the one to change."""
+    def begin_write(self, *, uploads_only: bool = False) -> None:
+        """Makes sure that this folder is the one to change.
+
+        A write that concerns only existing uploads can do without the newest release.
+        """
         if location := self.copied_from():
             raise RagError(
                 f"collection {self.name!r} is a copy of the one in {location}; use the --pipeline "

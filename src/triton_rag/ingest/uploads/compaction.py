@@ -116,7 +116,7 @@ class Compactor:
         with folder.lock(f"{tier}.lock"):
 
             def merge_due() -> None:
-                folder.begin_write()
+                folder.begin_write(uploads_only=True)
                 if due := _due(folder, tier, is_quiet):
                     merge_uploads(folder, due, self._settings)
 

@@ -92,7 +92,7 @@ class Writer:
             assert pointer is not None
             return replace(pointer, uploads=uploads)
 
-        self._begin_on_existing()
+        self._begin_on_existing(uploads_only=True)
         self._folder.commit(change)
         return removed
 
@@ -109,7 +109,7 @@ class Writer:
                     _require_sight(now, found)
             self._before_commit(removed)
 
-        self._begin_on_existing()
+        self._begin_on_existing(uploads_only=False)
         try:
             with self._folder.writing(_PATIENCE_SECONDS):
                 self._folder.delete(check)
@@ -119,8 +119,8 @@ class Writer:
             ) from None
         return len(removed)
 
-    def _begin_on_existing(self) -> None:
-        self._folder.begin_write()
+    def _begin_on_existing(self, *, uploads_only: bool) -> None:
+        self._folder.begin_write(uploads_only=uploads_only)
         if not self._folder.pointer_file.exists():
             raise _unknown(self._folder)
 
