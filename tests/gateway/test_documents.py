@@ -5,7 +5,11 @@ import gzip
 import io
 import json
 import socket
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from unittest import mock
 from urllib.parse import quote
 
 import httpx2
@@ -18,6 +22,7 @@ from tests.harness import wait_for
 from triton_rag import AccessDenied, AsyncClient, Client, InvalidRequest
 from triton_rag.cli.main import main
 from triton_rag.gateway.auth.keys import create_key
+from triton_rag.gateway.documents import Documents
 from triton_rag.index.storage.collection import collection_folders
 
 PARKING = pdf([(72, 700, "Scooters are parked on the roof.")])
@@ -291,3 +296,32 @@ def test_the_commands(server, writer, collection, tmp_path, capsysbinary, monkey
     assert collection.encode() in run("collections", "list").split()
     run("collections", "delete", collection)
     assert collection not in json.loads(run("collections", "list", "--json"))
+
+
+def test_writes_that_wait_hold_up_neither_the_event_loop_nor_reads(tmp_path):
+    service, may_end, staged_on = mock.Mock(), threading.Event(), []
+
+    @contextmanager
+    def staging():
+        staged_on.append(threading.current_thread())
+        yield tmp_path
+        staged_on.append(threading.current_thread())
+
+    store = service.resources.documents
+    store.staging = staging
+    store.put = store.delete = store.delete_collection = lambda *_, **__: may_end.wait()
+
+    async def read_during_writes():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        documents = Documents(service, "desk")
+        writes = [documents.put(mock.AsyncMock()), documents.delete("a"), documents.delete_collection()]
+        waiting = asyncio.gather(*writes)
+        await asyncio.sleep(0)
+        try:
+            return await asyncio.wait_for(documents.text("a"), 60)
+        finally:
+            may_end.set()
+            await waiting
+
+    assert asyncio.run(read_during_writes()) is store.text.return_value
+    assert len(staged_on) == 2 and threading.current_thread() not in staged_on

@@ -6,7 +6,7 @@ The caller's right to write and its collections are checked here. `DocumentServi
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,8 +20,11 @@ from triton_rag.ingest.uploads.model import DocumentInfo, DocumentPage, Original
 
 T = TypeVar("T")
 
-# Puts have threads of their own, so that reads and deletions never queue behind a long file.
+# Writes can wait long for a lock, so they stay out of the default pool, which reads use. Each kind has
+# threads of its own, so that a deletion never queues behind a long file.
 _putting = ThreadPoolExecutor(8, thread_name_prefix="put")
+_deleting = ThreadPoolExecutor(8, thread_name_prefix="delete")
+_staging = ThreadPoolExecutor(4, thread_name_prefix="staging")
 
 
 class Documents:
@@ -52,26 +55,26 @@ class Documents:
     async def put(self, receive: Callable[[Path], Awaitable[list[Upload]]]) -> list[PutResult]:
         """Stores the files that `receive` writes into a folder. It is called only if the caller may write."""
         self._check_may_write()
-        with self._missing_as_404(), self._store.staging() as folder:
-            put = partial(self._store.put, before_commit=partial(self._audit, "put"))
-            work = _putting.submit(put, self._collection, await receive(folder), self._caller.groups)
-            try:
-                return await asyncio.wrap_future(work)
-            finally:
-                # If the client hangs up, a put that has begun still needs its files.
-                if not (work.cancel() or work.done()):
-                    await asyncio.gather(asyncio.wrap_future(work), return_exceptions=True)
+        put = partial(self._store.put, before_commit=partial(self._audit, "put"))
+        cleanup = contextlib.ExitStack()
+        try:
+            folder = await _outcome(_staging.submit(cleanup.enter_context, self._store.staging()))
+            uploads = await receive(folder)
+            with self._missing_as_404():
+                return await _outcome(_putting.submit(put, self._collection, uploads, self._caller.groups))
+        finally:
+            await asyncio.shield(asyncio.wrap_future(_staging.submit(cleanup.close)))
 
     async def delete(self, doc_id: str) -> list[str]:
         """Returns the ids that were removed, which for a JSON Lines file are those of its records."""
         self._check_may_write()
-        return await self._call(self._store.delete, doc_id, before_commit=partial(self._audit, "delete"))
+        delete = partial(self._store.delete, before_commit=partial(self._audit, "delete"))
+        return await self._call(delete, doc_id, threads=_deleting)
 
     async def delete_collection(self) -> None:
         self._check_may_write()
-        await self._call(
-            self._store.delete_collection, before_commit=partial(self._audit, "delete_collection")
-        )
+        audit = partial(self._audit, "delete_collection")
+        await self._call(partial(self._store.delete_collection, before_commit=audit), threads=_deleting)
 
     def _check_may_write(self) -> None:
         if not self._caller.may_write:
@@ -86,13 +89,12 @@ class Documents:
         keyless = "" if self._caller.key else ", or the setting gateway.keyless_writes"
         return f"that needs a key from `triton-rag keys create NAME --write`{keyless}"
 
-    async def _call(self, method: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    async def _call(self, method: Callable[..., T], *arguments: Any, threads: Executor | None = None) -> T:
         with self._missing_as_404():
             if not self._caller.may_use(self._collection):
                 raise UnknownCollection
-            return await asyncio.to_thread(
-                method, self._collection, *arguments, self._caller.groups, **options
-            )
+            call = partial(method, self._collection, *arguments, self._caller.groups)
+            return await asyncio.get_running_loop().run_in_executor(threads, call)
 
     def _audit(self, action: Action, documents: list[str]) -> None:
         service = self._service
@@ -107,3 +109,12 @@ class Documents:
             yield
         except UnknownCollection as error:
             raise HttpError(404, error.code, f"there is no collection {self._collection[:80]!r}") from None
+
+
+async def _outcome(work: Future[T]) -> T:
+    """Waits for work that has begun even if the client hangs up, since it needs the staged files."""
+    try:
+        return await asyncio.wrap_future(work)
+    finally:
+        if not (work.cancel() or work.done()):
+            await asyncio.gather(asyncio.wrap_future(work), return_exceptions=True)
