@@ -35,7 +35,10 @@ def copy_collection(source: CollectionFolder, target: CollectionFolder) -> None:
             catch_up(name)
     for parent, _, files in os.walk(target.path, topdown=False):
         for file in (Path(parent, each) for each in files):
-            sync(file) if file.relative_to(target.path) in names else file.unlink()
+            if file.relative_to(target.path) in names:
+                sync(file)
+            else:
+                file.unlink()
         sync(Path(parent))
         with suppress(OSError):  # Only an empty folder is removed.
             Path(parent).rmdir()

@@ -53,6 +53,17 @@ def compared(root: Path, old: tuple[Segment, ...], new: tuple[Segment, ...]) -> 
         yield db
 
 
+def marked(table: str, columns: str) -> str:
+    """Returns a query for these columns, once with each `mark` that shows a document under another id.
+
+    A new name may change the title and so the digest, but not the checksum of a file that is one document.
+    """
+    return (
+        f"SELECT {columns}, digest AS mark FROM {table} UNION ALL "
+        f"SELECT {columns}, checksum FROM {table} WHERE checksum IS NOT NULL"
+    )
+
+
 def count_changes(root: Path, old: tuple[Segment, ...], new: tuple[Segment, ...]) -> Changes:
     if not old:
         return Changes(added=sum(segment.documents for segment in new))

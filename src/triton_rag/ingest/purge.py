@@ -17,6 +17,7 @@ from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
 from triton_rag.index.storage.pointer import Pointer
 from triton_rag.index.storage.segment import SOURCES, Segment
 from triton_rag.ingest.assembly import SegmentPlan
+from triton_rag.ingest.comparing import marked
 from triton_rag.ingest.merging import merge
 from triton_rag.ingest.sources.copies import forget_fetched
 from triton_rag.ingest.uploads.compaction import compaction_paused, merge_uploads
@@ -24,13 +25,11 @@ from triton_rag.ingest.uploads.workspace import remove_abandoned
 from triton_rag.settings.index import IndexSettings
 
 _COPIES_IN_A_WARNING = 10
-# What shows that a document is the same under another id. A new name may change the title and so the
-# digest, but not the checksum of a file that is one document.
-_MARKS = """
-SELECT key, id, digest AS mark FROM documents UNION ALL
-SELECT key, d.id, checksum FROM documents d JOIN files f ON f.number = d.file
-WHERE d.id = f.id AND checksum IS NOT NULL
-"""
+_DOCUMENTS = """(
+    SELECT key, d.id, digest, iif(d.id = f.id, checksum, NULL) AS checksum
+    FROM documents d JOIN files f ON f.number = d.file
+)"""
+_MARKS = marked(_DOCUMENTS, "key, id")
 _RECORDS = "SELECT d.id FROM files f JOIN documents d ON d.file = f.number WHERE f.id = ?"
 _log = logging.getLogger(__name__)
 

@@ -22,22 +22,16 @@ from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.manifest import read_manifest, verify
-from triton_rag.ingest.comparing import compared
+from triton_rag.ingest.comparing import compared, marked
 
 _RELABELLED = "SELECT key, new.access FROM new JOIN old USING (key) WHERE new.access != old.access"
-# What shows that a document is the same under another id. A new name may change the title and so the
-# digest, but not the checksum of a file that is one document.
-_MARKS = """
-SELECT key, digest, access, digest AS mark FROM {0} UNION ALL
-SELECT key, digest, access, checksum FROM {0} WHERE checksum IS NOT NULL
-"""
 # Moving a file to a closed folder takes access away too, but changes the document's id.
 _MOVED = f"""
 WITH arrived AS MATERIALIZED (
-    SELECT DISTINCT mark, access FROM ({_MARKS.format("new")}) WHERE key NOT IN (SELECT key FROM old)
+    SELECT DISTINCT mark, access FROM ({marked("new", "key, access")}) WHERE key NOT IN (SELECT key FROM old)
 ), gone AS MATERIALIZED (
-    SELECT * FROM ({_MARKS.format("old")}) marked
-    WHERE NOT EXISTS (SELECT 1 FROM new WHERE new.key = marked.key AND new.digest = marked.digest)
+    SELECT * FROM ({marked("old", "key, digest, access")}) earlier
+    WHERE NOT EXISTS (SELECT 1 FROM new WHERE new.key = earlier.key AND new.digest = earlier.digest)
 )
 SELECT key, digest, key IN (SELECT key FROM new), arrived.access
 FROM gone JOIN arrived USING (mark) WHERE arrived.access != gone.access
