@@ -14,8 +14,9 @@ from triton_rag.index.release import Release
 from triton_rag.index.search.approximate import choose_kind
 from triton_rag.index.sharing.store import SharedStore
 from triton_rag.index.sharing.writer import SharedCollection
-from triton_rag.index.storage.collection import CollectionFolder, release_number
+from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.contents import Contents
+from triton_rag.index.storage.layout import release_number
 from triton_rag.index.storage.manifest import Manifest
 from triton_rag.index.storage.recipe import BuildInputs, Tuning
 from triton_rag.index.storage.segment import Segment

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from triton_rag.errors import RagError
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.access.permissions import NOBODY, PermissionLedger, document_key, read_ledger
-from triton_rag.index.storage.collection import CollectionFolder, release_number
+from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.contents import Contents
 from triton_rag.index.storage.disk import Corrupt, digest
+from triton_rag.index.storage.layout import release_number
 from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
 from triton_rag.index.storage.pointer import Pointer
 from triton_rag.index.storage.segment import SOURCES, Segment

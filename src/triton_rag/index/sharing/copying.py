@@ -9,8 +9,9 @@ from triton_rag.errors import RagError
 from triton_rag.index.access.permissions import NOBODY, PermissionLedger, read_ledger
 from triton_rag.index.sharing.state import SharedRelease, State
 from triton_rag.index.sharing.store import SharedStore
-from triton_rag.index.storage.collection import CollectionFolder, Origin
+from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.disk import Corrupt, remove_tree, write_stored
+from triton_rag.index.storage.layout import Origin
 from triton_rag.index.storage.manifest import verify
 from triton_rag.index.storage.pointer import Pointer, Uploads
 from triton_rag.index.storage.segment import verify_segment

@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 
 from triton_rag.index.access.permissions import PermissionLedger
-from triton_rag.index.storage.collection import RELEASE_ID
 from triton_rag.index.storage.disk import Stored
+from triton_rag.index.storage.layout import RELEASE_ID
 from triton_rag.index.storage.pointer import Uploads
 from triton_rag.index.storage.segment import SegmentPath
 

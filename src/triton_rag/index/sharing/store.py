@@ -13,8 +13,8 @@ from pathlib import Path
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.index.sharing.state import State
 from triton_rag.index.sharing.storage import open_storage
-from triton_rag.index.storage.collection import NAME
 from triton_rag.index.storage.disk import Corrupt, read_stored, sync, write_stored
+from triton_rag.index.storage.layout import NAME
 from triton_rag.index.storage.manifest import Manifest, read_manifest
 from triton_rag.index.storage.sealing import MANIFEST_FILE
 from triton_rag.index.storage.segment import SOURCES, UPLOADS

@@ -16,9 +16,10 @@ from triton_rag.index.access.permissions import PermissionLedger, read_ledger
 from triton_rag.index.sharing import copying
 from triton_rag.index.sharing.state import SharedRelease, State
 from triton_rag.index.sharing.store import Overtaken, SharedStore, StateTaken, StoreUnavailable
-from triton_rag.index.storage.collection import CollectionFolder, release_number
+from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.index.storage.disk import Corrupt
 from triton_rag.index.storage.history import ListedRelease
+from triton_rag.index.storage.layout import release_number
 from triton_rag.index.storage.manifest import read_manifest, verify
 from triton_rag.index.storage.pointer import Pointer, Uploads
 from triton_rag.index.storage.segment import Segment

@@ -1,4 +1,4 @@
-"""A collection's folder: its releases and segments, the pointer to what is live, and the writers' locks.
+"""Changes a collection's folder, under the writers' locks.
 
 A command such as `index` holds the build lock for its whole run, and alone changes the releases and their
 segments. The pointer and the uploads' segments change under the commit lock, which is held for milliseconds.
@@ -6,31 +6,26 @@ segments. The pointer and the uploads' segments change under the commit lock, wh
 
 import glob
 import logging
-import re
 import secrets
 import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from triton_rag import paths
-from triton_rag.errors import InvalidRequest, RagError, UnknownCollection
+from triton_rag.errors import RagError, UnknownCollection
 from triton_rag.index.access.permissions import PermissionLedger
 from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import (
-    LOCK_POLL_SECONDS,
-    Corrupt,
-    Stored,
-    file_stamp,
-    read_stored,
-    remove_tree,
-    sync,
-    write_stored,
+from triton_rag.index.storage.disk import LOCK_POLL_SECONDS, Corrupt, remove_tree, sync, write_stored
+from triton_rag.index.storage.layout import (
+    DELETED_FILE,
+    NAME,
+    POINTER_FILE,
+    CollectionLayout,
+    collections_root,
 )
 from triton_rag.index.storage.manifest import Manifest, read_manifest
 from triton_rag.index.storage.pointer import Pointer, Uploads
@@ -38,124 +33,14 @@ from triton_rag.index.storage.sealing import write_sealed
 from triton_rag.index.storage.segment import SOURCES, UPLOADS, Segment
 
 DEFAULT = "default"
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-RELEASE_ID = re.compile(r"[0-9]+-[0-9a-f]+")
-
-_POINTER_FILE = "live.json"
-_DELETED_FILE = "deleted.json"
-_REREADS = 20
 _log = logging.getLogger(__name__)
-_T = TypeVar("_T")
-
-
-class Origin(Stored):
-    """Marks a folder as the copy of a collection in this shared store."""
-
-    shared: str
 
 
 class Busy(RagError):
     """Another writer has the lock."""
 
 
-class CollectionFolder:
-    def __init__(self, name: str, home: Path | None = None) -> None:
-        if not NAME.fullmatch(name):
-            raise InvalidRequest(
-                f"{name[:80]!r} cannot name a collection; use up to 64 ASCII letters, digits, dots, "
-                "hyphens and underscores, starting with a letter or digit"
-            )
-        self.name = name
-        self.path = collections_root(home) / name
-        self.permissions = self.path / "permissions.json"
-        self.embeddings = self.path / "embeddings"
-        self.origin = self.path / "shared.json"
-        self._releases = self.path / "releases"
-        self._scratch = self.path / "scratch"
-        self.pointer_file = self.path / _POINTER_FILE
-        # The pointer gets this name when the collection is deleted, until everything else is gone.
-        self._deleted = self.path / _DELETED_FILE
-        # Tells the leftovers of a first write from uploads whose pointer was lost.
-        self._creating = self.path / "creating"
-
-    def pointer(self) -> Pointer | None:
-        with suppress(Corrupt):
-            if RELEASE_ID.fullmatch((stored := read_stored(self.pointer_file, Pointer)).release):
-                # Written back as format 1, it would let an older version drop the uploads unawares.
-                return Pointer(release=stored.release, uploads=stored.uploads)
-        if not self.pointer_file.exists():
-            return None
-        cure = f"run `triton-rag index --collection {self.name}`"
-        if self._has_uploads():
-            cure = "it lists the uploads, so restore the collection from a backup"
-        raise Corrupt(f"{self.pointer_file} is corrupt; {cure}")
-
-    def pointer_if_known(self) -> Pointer | None:
-        """Like `pointer`, but returns None for a corrupt one that can be made again without loss."""
-        try:
-            return self.pointer()
-        except Corrupt:
-            if self._has_uploads() and not self.copied_from():
-                raise
-            return None
-
-    def live_id(self) -> str | None:
-        return pointer.release if (pointer := self.pointer()) else None
-
-    def uploads(self) -> Uploads:
-        return pointer.uploads if (pointer := self.pointer_if_known()) else Uploads()
-
-    def reading(self, read: Callable[[], _T]) -> _T:
-        """Runs a function that reads what is live, and runs it again if a write took its files away."""
-        for _ in range(_REREADS):
-            stamp = file_stamp(self.pointer_file)
-            try:
-                return read()
-            except (RagError, OSError, sqlite3.DatabaseError) as error:
-                if isinstance(error, InvalidRequest) or file_stamp(self.pointer_file) == stamp:
-                    raise
-        return read()
-
-    def live_id_if_known(self) -> str | None:
-        """Like `live_id`, but returns None for a corrupt pointer, which some commands can repair."""
-        try:
-            return self.live_id()
-        except Corrupt:
-            return None
-
-    def release(self, release_id: str) -> Path:
-        return self._releases / release_id
-
-    def release_ids(self) -> list[str]:
-        """Returns the ids of the releases on disk, newest first."""
-        names = [path.name for path in self._releases.glob("*") if RELEASE_ID.fullmatch(path.name)]
-        return sorted(names, key=lambda name: (release_number(name), name), reverse=True)
-
-    def next_id(self) -> str:
-        number = max(map(release_number, self.release_ids()), default=0) + 1
-        return f"{number:06}-{secrets.token_hex(4)}"
-
-    def lineage(self, release_id: str) -> list[str]:
-        """Returns this release's id, then the ids of those that were live before it.
-
-        A release that was rolled back is not among them.
-        """
-        older = [other for other in self.release_ids() if release_number(other) < release_number(release_id)]
-        with suppress(Corrupt):
-            previous = read_manifest(self.release(release_id)).previous
-            older = [other for other in older if release_number(other) == previous]
-        return [release_id, *(self.lineage(older[0]) if older else [])]
-
-    def rank_releases(self, live_id: str | None) -> list[str]:
-        """Orders the releases by how useful they are to keep.
-
-        The live one and those that a rollback would pass through come first, then the rest.
-        """
-        return list(dict.fromkeys([*(self.lineage(live_id) if live_id else []), *self.release_ids()]))
-
-    def copied_from(self) -> str | None:
-        return read_stored(self.origin, Origin).shared if self.origin.exists() else None
-
+class CollectionFolder(CollectionLayout):
     @contextmanager
     def writing(self, patience: float | None = None) -> Iterator[None]:
         """Locks the collection for a command. Every command that changes it does so inside this block."""
@@ -322,9 +207,6 @@ class CollectionFolder:
     def forget_embeddings(self) -> None:
         remove_tree(self.embeddings)
 
-    def _has_uploads(self) -> bool:
-        return any((self.path / UPLOADS).glob("*"))
-
     def _begin_without_pointer(self) -> None:
         if self._has_uploads() and not (self._creating.exists() or self.copied_from()):
             raise Corrupt(
@@ -359,14 +241,10 @@ class CollectionFolder:
         self._deleted.unlink()
 
 
-def release_number(release_id: str) -> int:
-    return int(release_id.partition("-")[0])
-
-
 def live_collections(home: Path | None = None) -> list[str]:
     """Returns the sorted names of the collections that have had a live release."""
     # Servers call this often, and a Path for each of a thousand collections is slow.
-    pointers = glob.glob(f"*/{_POINTER_FILE}", root_dir=collections_root(home))  # noqa: PTH207
+    pointers = glob.glob(f"*/{POINTER_FILE}", root_dir=collections_root(home))  # noqa: PTH207
     return sorted(filter(NAME.fullmatch, (pointer.partition("/")[0] for pointer in pointers)))
 
 
@@ -379,7 +257,7 @@ def is_live(name: str) -> bool:
 
 
 def finish_deletions(home: Path | None = None) -> None:
-    for marker in collections_root(home).glob(f"*/{_DELETED_FILE}"):
+    for marker in collections_root(home).glob(f"*/{DELETED_FILE}"):
         CollectionFolder(marker.parent.name, home).finish_deletion()
 
 
@@ -393,7 +271,3 @@ def choose_collection(asked: str | None, existing: Iterable[str]) -> str:
     if (name := DEFAULT if asked is None else asked) in names:
         return name
     raise UnknownCollection(f"there is no collection {name[:80]!r}; name one of: {', '.join(names)}")
-
-
-def collections_root(home: Path | None) -> Path:
-    return (home or paths.home()).absolute() / "collections"

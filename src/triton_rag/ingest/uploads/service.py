@@ -14,8 +14,9 @@ from triton_rag.errors import AccessDenied, InvalidRequest, RagError, Unavailabl
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.index.sharing.store import Overtaken, SharedStore, StoreUnavailable
 from triton_rag.index.sharing.writer import SharedCollection
-from triton_rag.index.storage.collection import CollectionFolder, collections_root, finish_deletions
+from triton_rag.index.storage.collection import CollectionFolder, finish_deletions
 from triton_rag.index.storage.disk import Corrupt
+from triton_rag.index.storage.layout import collections_root
 from triton_rag.ingest.uploads import lookup, rules
 from triton_rag.ingest.uploads.compaction import Compactor
 from triton_rag.ingest.uploads.model import (
