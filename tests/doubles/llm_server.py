@@ -20,7 +20,7 @@ class ScriptedLlmServer:
     def __init__(self):
         # The body of each request, and how many are still being answered.
         self.requests, self.open = [], 0
-        self.down, self.models = False, [{"id": "m"}]
+        self.down, self.models, self.models_status = False, [{"id": "m"}], 200
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -52,7 +52,7 @@ class ScriptedLlmServer:
         return web.Response(status=503) if self.down else await handler(request)
 
     async def _models(self, _):
-        return web.json_response({"object": "list", "data": self.models})
+        return web.json_response({"object": "list", "data": self.models}, status=self.models_status)
 
     async def _chat(self, request):
         body = await request.json()

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import BACKUPS, CHAT, INFER, SEARCH, audit_entries, chat
 from tests.harness import infer_body
-from triton_rag.gateway.routes.chat_reply import ChatReply
 from triton_rag.gateway.routes.chat_request import read_chat_request
 from triton_rag.settings.server import Limits
 
@@ -71,6 +70,7 @@ def test_sampling_fields_become_tritons_options():
         ({"fitler": {"team": "storage"}}, "filter"),
         ({"group": "hr"}, "groups"),
         ({"collection": "staff"}, "model"),
+        ({"User": "ann"}, "user"),
         ({"maxPassages": 1}, "max_passages"),
         ({"extra_body": {"groups": []}}, "groups"),
     ],
@@ -95,6 +95,22 @@ def test_a_chat_that_began_with_another_model_goes_on(server, front):
 
     prompt = server.journal("start")[0]["prompt"]
     assert "When was this taken?" in prompt and "At noon." in prompt and "12:00" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("exchanges", "answer"), [(150, "Yes."), (50, '備份 "kept"\n' * 400)], ids=["many", "long"]
+)
+def test_a_chat_past_the_limits_on_history_loses_only_its_oldest_turns(server, front, exchanges, answer):
+    earlier = [{"role": "user", "content": "Are they?"}, {"role": "assistant", "content": answer}] * exchanges
+    newest = [
+        {"role": "user", "content": "Who is on call?"},
+        {"role": "assistant", "content": "The primary."},
+    ]
+    messages = [{"role": "system", "content": "Be brief."}, *earlier, *newest, *chat()["messages"]]
+    assert front.send(CHAT, {"messages": messages}).status == 200
+
+    prompt = server.journal("start")[0]["prompt"]
+    assert "Be brief." in prompt and "The primary." in prompt
 
 
 def test_the_llm_alone_sees_no_documents(server, with_key):
@@ -149,14 +165,6 @@ def test_a_structured_answer_parses_and_a_refusal_is_not_content(front):
         assert (message.parsed, message.refusal) == (parsed, refusal)
     with pytest.raises(openai.LengthFinishReasonError):
         completions.parse(**request, **chat(DAYS), max_tokens=2)
-
-
-def test_a_refusal_by_the_llm_alone_is_not_content():
-    details = {"finish_reason": "no_answer", "prompt_tokens": 9, "completion_tokens": 5}
-    outputs = {"response": ["I cannot help."], "details": [json.dumps(details)]}
-
-    message = ChatReply({}, structured=True).whole(outputs)["choices"][0]["message"]
-    assert (message["content"], message["refusal"]) == (None, "I cannot help.")
 
 
 def test_thinking_is_kept_beside_the_answer():

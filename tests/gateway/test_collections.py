@@ -43,6 +43,7 @@ def test_groups_hold_in_every_collection(front):
         (["default", "staff"], 404),
         (["default", "nowhere"], 404),
         (["default", ""], 400),
+        ([], 400),
         (["default"] * 17, 400),
     ],
 )

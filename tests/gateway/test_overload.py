@@ -86,6 +86,9 @@ def test_searches_and_embeddings_carry_a_priority(own_gateway, monkeypatch):
 
     assert priorities(urgent, SEARCH, query=BACKUPS) == (200, {1})
     assert priorities(urgent, SEARCH, query=BACKUPS, priority=3) == (200, {3})
+    with Client(urgent.url, urgent.key) as client:
+        client.search(BACKUPS, priority=2)
+    assert sent[-1].priority == 2
     assert priorities(ordinary, SEARCH, query=BACKUPS, priority=1) == (403, set())
     assert priorities(urgent, EMBEDDINGS, input="a", priority=1) == (200, {1})
     assert priorities(ordinary, EMBEDDINGS, input="a") == (200, {2})

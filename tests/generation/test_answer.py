@@ -3,7 +3,7 @@ import random
 import pytest
 from tokenizers import Tokenizer, decoders, models
 
-from triton_rag.rag.generation.answer import AnswerDecoder, answer_text
+from triton_rag.rag.generation.answer import AnswerDecoder
 
 WORDS = ["The", " end", " END", "\n", "\n\n", " ", "備份", "👩‍👩‍👧", "é", "ab", "aab", "a", ".", "\ufffd"]
 
@@ -27,7 +27,8 @@ def test_pieces_join_to_the_text_before_the_first_stop_word(chat, seed):
         cut = min((text.find(word) for word in stop_words if word in text), default=len(text))
 
         assert "".join(pieces(chat.tokenizer, ids, stop_words, rng)) == text[:cut].strip()
-        assert answer_text(chat.tokenizer, ids, stop_words) == text[:cut].strip()
+        at_once = AnswerDecoder(chat.tokenizer, stop_words)
+        assert at_once.add(ids) + at_once.finish() == text[:cut].strip()
 
 
 def test_text_is_shown_as_soon_as_it_is_safe(chat):

@@ -15,6 +15,7 @@ from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.hosted import generator
 from triton_rag.rag.generation.hosted.check import HostedProbe, check_llm
 from triton_rag.rag.generation.hosted.messages import MessageFormat
+from triton_rag.rag.generation.hosted.protocol import server_error
 from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import load_pipeline
@@ -153,6 +154,16 @@ def test_no_error_quotes_the_key(llm, monkeypatch):
         monkeypatch.setenv("TEST_LLM_KEY", wrong)
         error = failure(llm.settings(), "Hello")
         assert "llm.api_key_env" in str(error) and "secret" not in str(error)
+
+
+def test_a_key_that_the_server_spells_with_escapes_is_not_quoted():
+    error = server_error(400, r'{"error": {"message": "Bad key abc\/def\u003d"}}', "abc/def=")
+    assert str(error).endswith("Bad key …")
+
+
+def test_a_key_that_may_not_list_models_is_no_sign_of_an_outage(llm, monkeypatch):
+    monkeypatch.setattr(llm, "models_status", 403)
+    assert HostedProbe(LlmSettings(**llm.settings())).problem() is None
 
 
 def test_a_netrc_file_does_not_get_in_the_keys_way(llm, tmp_path, monkeypatch):

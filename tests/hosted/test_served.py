@@ -7,6 +7,7 @@ import pytest
 
 from tests.doubles.llm_server import KEY
 from tests.doubles.scripted_engine import script
+from tests.gateway.front import CHAT, Front, chat
 from tests.harness import SAMPLE, Deployment, wait_for
 from tests.serving.test_admission import pending_at_admit
 
@@ -78,6 +79,32 @@ def test_the_llms_own_refusal_looks_like_ours(server, llm):
 
     assert (sources["sources"], text["response"]) == ([], "I cannot help.")
     assert last["details"]["finish_reason"] == "no_answer"
+
+
+@pytest.mark.parametrize("model", ["default", "triton-rag/llm"])
+def test_a_refusal_of_json_reaches_openais_client_as_a_refusal(server, llm, model):
+    question = script(deltas=[{"reasoning": "Hm."}, {"refusal": "I cannot help."}], say="")
+    request = chat(question, model=model, response_format={"type": "json_object"})
+    completions = Front(server.gateway_port).openai().chat.completions
+
+    message = completions.create(**request).choices[0].message
+    deltas = [chunk.choices[0].delta for chunk in completions.create(**request, stream=True)]
+    assert (message.content, message.refusal) == (None, "I cannot help.")
+    assert "".join(delta.refusal or "" for delta in deltas) == "I cannot help."
+    assert not any(delta.content for delta in deltas)
+
+
+def test_the_llm_servers_errors_keep_their_meaning_at_the_gateway(server, llm):
+    def send(**directions):
+        return Front(server.gateway_port).send(CHAT, chat(script(**directions), stream=True))
+
+    busy = send(errors=[[429, {}]], retry_after="60")
+    too_long = send(errors=[[400, {"error": {"code": "context_length_exceeded"}}]])
+    broken = send(say="One two", fault="cut", after=1)
+
+    assert busy.status == 429 and "in 60 s" in busy.text
+    assert (too_long.status, too_long.json["error"]["code"]) == (400, "context_length_exceeded")
+    assert '"One"' in broken.text and '"unavailable"' in broken.text and "[DONE]" not in broken.text
 
 
 def test_health_follows_the_llm_server_and_search_goes_on(server, llm):

@@ -113,6 +113,8 @@ class GatewayTransport(_HttpTransport):
     async def receive(self, call: RouteCall) -> AsyncIterator[Outputs]:
         body = {name: json.loads(v) if option_named(name).json else v for name, v in call.values().items()}
         path = "/v1/search"
+        if call.priority is not None:
+            body["priority"] = call.priority
         if call.route != "rag_search":
             path, body = "/v1/chat/completions", _chat_body(call, body)
         async for reply in self._post(call, path, body, None):
@@ -144,7 +146,7 @@ class GatewayTransport(_HttpTransport):
 def _chat_body(call: RouteCall, values: dict[str, Any]) -> dict[str, Any]:
     messages = [*values.pop("history", ()), {"role": "user", "content": values.pop("query")}]
     renamed = {"model": values.pop("collection", None), "stop": values.pop("stop_words", None)}
-    return values | renamed | {"messages": messages, "stream": call.streams, "priority": call.priority}
+    return values | renamed | {"messages": messages, "stream": call.streams}
 
 
 def _encode(body: Any) -> bytes:

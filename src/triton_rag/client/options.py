@@ -60,7 +60,7 @@ class SearchOptions(_CommonOptions, total=False):
     collection: Annotated[str | None, Option("BYTES", 200)]
     collections: Annotated[Sequence[str] | None, Option("BYTES", 4000, items=("names", 16), json=_NAMES)]
     filter: Annotated[dict[str, Any] | None, Option("BYTES", "filter_chars", json=_CONDITIONS)]
-    # Only on Triton's own ports. At the gateway, the key decides the groups.
+    # Triton's own ports trust these. At the gateway they can only narrow the caller's groups.
     groups: Annotated[Sequence[str] | None, Option("BYTES", "filter_chars", json=(list[str], '["team"]'))]
     max_passages: Annotated[int | None, Option("INT32", "max_passages")]
     explain: Annotated[bool | None, Option("BOOL")]

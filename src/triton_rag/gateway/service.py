@@ -12,7 +12,6 @@ from triton_rag.client.call import Outputs, RouteCall, Tensor, one_row, text_row
 from triton_rag.client.relay import relay_async
 from triton_rag.gateway.auth.audit import documents_shown
 from triton_rag.gateway.auth.caller import Caller
-from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.resources import AnsweredQuestion, Resources
 from triton_rag.rag.model import Question
@@ -82,10 +81,7 @@ class Service:
                 yield outputs
 
     def _read(self, route: Route, inputs: dict[str, Tensor]) -> list[Question]:
-        pipeline = self.resources.pipeline
-        if pipeline.llm.engine == "none" and route not in ("rag_search", "rag_embed"):
-            raise HttpError(400, "no_llm", 'this server only searches, because its llm.engine is "none"')
-        return read_questions(route, inputs, pipeline)
+        return read_questions(route, inputs, self.resources.pipeline)
 
     async def _send(
         self, route: str, inputs: dict[str, Tensor], priority: int | None, queue_timeout_us: int | None = None

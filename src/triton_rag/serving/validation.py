@@ -87,8 +87,12 @@ def _sampling(options: dict[str, Any]) -> Sampling:
 
 
 def _collections(options: dict[str, Any]) -> list[str]:
-    names = options.get("collections", [])
-    if names and "collection" in options:
+    if (names := options.get("collections")) is None:
+        return []
+    # An empty list must not fall back to the default collection, which would widen it.
+    if not names:
+        raise InvalidRequest("collections is empty; name at least one, or leave it out")
+    if "collection" in options:
         raise InvalidRequest("give collection or collections, not both")
     if not all(names):
         raise InvalidRequest("collections has an empty name")

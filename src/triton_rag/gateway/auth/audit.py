@@ -15,7 +15,7 @@ from triton_rag.gateway.auth.keys import timestamp
 
 Action = Literal["read", "list", "put", "delete", "delete_collection"]
 
-# Format 2 added `user` and `action`.
+# A line of format 1 has no `user` or `action`.
 _FORMAT = 2
 _log = logging.getLogger(__name__)
 

@@ -34,7 +34,7 @@ class Key(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     priority: Annotated[int, msgspec.Meta(ge=1, le=3)]
     # The limit is in requests a minute. None means no limit.
     rate_limit: Annotated[int, msgspec.Meta(ge=1)] | None
-    # Whether the key may change documents. Format 2 added this.
+    # Whether the key may change documents. A file of format 1 lacks this.
     write: bool = False
     created: str
     revoked: str | None

@@ -26,18 +26,22 @@ _STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-
 async def chat_completions(exchange: Exchange) -> web.StreamResponse:
     chat = read_chat_request(await exchange.body(dict[str, Any]))
     exchange.narrow(chat.groups, chat.user)
-    question, history = chat.conversation()
-    options = chat.options(exchange.resources.pipeline.limits) | {"history": history or None}
+    pipeline = exchange.resources.pipeline
+    question, history = chat.conversation(pipeline.limits)
+    options = chat.options(pipeline.limits) | {"history": history or None}
+    structured = options["json_schema"] is not None
     if (model := chat.model) == LLM_MODEL:
         options = {name: value for name, value in options.items() if name in LlmOptions.__optional_keys__}
-        messages = exchange.service.generate(question, chat.stream, chat.priority, **options)
+        # With no sources to show it, a hosted LLM's refusal is known only at the end.
+        stream = chat.stream and not (structured and pipeline.llm.is_hosted)
+        messages = exchange.service.generate(question, stream, chat.priority, **options)
     else:
         # OpenAI's clients must send a model, so it gives way to `collections`.
         if not chat.collections:
             model = options["collection"] = exchange.caller.choose([model], "model")[0]
         messages = exchange.service.ask(question, chat.stream, chat.priority, **options)
     head = {"id": exchange.id, "created": int(time.time()), "model": model or chat.collections[0]}
-    reply = ChatReply(head, structured=options["json_schema"] is not None)
+    reply = ChatReply(head, structured)
     if not chat.stream:
         return json_response(reply.whole(await only(messages)))
     with_usage = bool(chat.stream_options and chat.stream_options.include_usage)

@@ -51,8 +51,7 @@ class ChatReply:
     def whole(self, outputs: Outputs) -> dict[str, Any]:
         details = msgspec.json.decode(outputs["details"][0])
         message = {"role": "assistant", "content": None, "refusal": None}
-        refused = self.structured and details["finish_reason"] == "no_answer"
-        message["refusal" if refused else "content"] = outputs["response"][0]
+        message[self._text_field(outputs)] = outputs["response"][0]
         if reasoning := details.get("reasoning"):
             message["reasoning_content"] = reasoning
         return self.head | {
@@ -81,8 +80,14 @@ class ChatReply:
         return self.head | {"object": "chat.completion.chunk", "choices": choices, **fields}
 
     def _text_field(self, first: Outputs) -> str:
-        # Under a schema, only a refusal has no sources, so a stream's first message tells.
-        return "refusal" if self.structured and first.get("sources") == ["[]"] else "content"
+        if not self.structured:
+            return "content"
+        if "details" in first:
+            refused = msgspec.json.decode(first["details"][0])["finish_reason"] == "no_answer"
+        else:
+            # Under a schema, only a refusal has no sources, so a stream's first message tells.
+            refused = first.get("sources") == ["[]"]
+        return "refusal" if refused else "content"
 
 
 def _sources(outputs: Outputs) -> msgspec.Raw:

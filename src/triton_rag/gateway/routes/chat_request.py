@@ -1,5 +1,6 @@
 """Reads an OpenAI chat request into a question and its options."""
 
+import json
 from typing import Any, Literal
 
 import msgspec
@@ -68,7 +69,7 @@ class ChatRequest(_Options):
     response_format: ResponseFormat | None = None
     user: str | None = None
 
-    def conversation(self) -> tuple[str, list[dict[str, str]]]:
+    def conversation(self, limits: Limits) -> tuple[str, list[dict[str, str]]]:
         """Returns the question and its history, without the tool calls and images of earlier turns."""
         spoken = [each for each in self.messages if each.role not in ("tool", "function")]
         spoken = [each for each in spoken if each.role == "user" or each.turn()["content"]]
@@ -76,7 +77,7 @@ class ChatRequest(_Options):
         if last is None or spoken[last].role != "user":
             raise InvalidRequest("messages must end with the user's question")
         (question := spoken.pop(last)).check_is_text()
-        return question.turn()["content"], [each.turn() for each in spoken]
+        return question.turn()["content"], _newest([each.turn() for each in spoken], limits)
 
     def options(self, limits: Limits) -> dict[str, Any]:
         """Returns the options that the fields give, within what Triton's routes accept."""
@@ -94,6 +95,18 @@ class ChatRequest(_Options):
                 raise InvalidRequest("give response_format or json_schema, not both")
             values["json_schema"] = schema
         return values | {"stop_words": self.stop}
+
+
+def _newest(turns: list[dict[str, str]], limits: Limits) -> list[dict[str, str]]:
+    """Returns the system messages, and the newest turns that fit. Apps resend a chat however long it is."""
+    system = [turn for turn in turns if turn["role"] == "system"]
+    chars, kept = len(json.dumps(system, ensure_ascii=False)), []
+    for turn in reversed([turn for turn in turns if turn["role"] != "system"]):
+        chars += len(json.dumps([turn], ensure_ascii=False))
+        if chars > limits.history_chars or len(system) + len(kept) >= limits.history_messages:
+            break
+        kept.append(turn)
+    return system + kept[::-1]
 
 
 def read_chat_request(body: dict[str, Any]) -> ChatRequest:

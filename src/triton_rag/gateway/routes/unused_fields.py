@@ -6,6 +6,7 @@ from typing import Any
 
 from rapidfuzz.distance import OSA
 
+from triton_rag.client.options import SearchOptions
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 
@@ -20,24 +21,11 @@ _NEUTRAL: dict[str, list[Any]] = {
     "tool_choice": ["none", "auto"],
     "top_logprobs": [0],
 }
+_CHAT_FIELDS = {"collection": "model", "history": "messages", "stop_words": "stop"}
 # Our own options, each with its field in a chat. A slip in one must not pass for an app's own field.
 _OURS = {
-    "collection": "model",
-    "history": "messages",
-    "stop_words": "stop",
-    **{
-        name: name
-        for name in (
-            "collections",
-            "explain",
-            "filter",
-            "groups",
-            "json_schema",
-            "max_passages",
-            "priority",
-            "timeout_ms",
-        )
-    },
+    name: _CHAT_FIELDS.get(name, name)
+    for name in (*SearchOptions.__annotations__, *_CHAT_FIELDS, "json_schema", "priority", "user")
 }
 
 
@@ -60,7 +48,7 @@ def check_unused_fields(given: dict[str, Any], used: Collection[str]) -> None:
 def check_unused_query(names: Iterable[str]) -> None:
     """Refuses our fields in the URL of a route that does not read them there, as other routes do."""
     for name in names:
-        if name == "user" or _meant(name):
+        if _meant(name):
             raise unsupported(f"{name[:80]} in this route's URL", "chat and search take it in the body")
 
 

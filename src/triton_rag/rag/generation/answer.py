@@ -86,8 +86,3 @@ class AnswerDecoder(AnswerText):
             return
         self._context_start, self._decoded = self._decoded, len(self.token_ids)
         self._hold(whole[len(known) :])
-
-
-def answer_text(tokenizer: Tokenizer, token_ids: Sequence[int], stop_words: Sequence[str] = ()) -> str:
-    answer = AnswerDecoder(tokenizer, stop_words)
-    return answer.add(token_ids) + answer.finish()

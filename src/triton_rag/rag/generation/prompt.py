@@ -79,7 +79,7 @@ class PromptBuilder:
     def build_without_sources(self, question: Question, max_tokens: int | None) -> Prompt:
         """Passes the caller's own chat on, with none of our wording."""
         system = [("system", question.instructions)] if question.instructions else []
-        turns = [(message.role, message.content) for message in question.history]
+        turns = [(message.role, message.content) for message in _from_a_user_turn(question.history)]
         return self.build_chat([*system, *turns, ("user", question.text)], max_tokens, may_think=True)
 
     def build_chat(self, chat: Chat, max_tokens: int | None, may_think: bool = False) -> Prompt:

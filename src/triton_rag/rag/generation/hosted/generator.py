@@ -106,6 +106,8 @@ class HostedCompletion:
             self._first_token_time = self._first_token_time or time.monotonic()
             self._reasoning += thought or ""
             self._pieces.put_nowait(self._answer.add_text(text or ""))
+        # Under a schema, callers must know from the start whether this is a refusal.
+        if text or (thought and not self._sampling.json_schema):
             self._begun.set()
         if reason in ("abort", "error"):
             raise Unavailable("the LLM server gave up on the answer; try again")

@@ -70,15 +70,17 @@ def lists_no_model(body: bytes) -> bool:
         return False
 
 
-def server_error(status: int | None, body: str) -> RagError:
+def server_error(status: int | None, body: str, key: str) -> RagError:
     """Translates an error of the server. One inside a stream has no HTTP status, but may name one."""
     try:
         outer = msgspec.json.decode(body, type=dict[str, Any])
     except msgspec.DecodeError:
-        outer = {"message": body}
+        outer = {"message": body or "it gave no reason"}
     error = inner if isinstance(inner := outer.get("error"), dict) else outer
     status = status or (code if isinstance(code := error.get("code"), int) else 500)
-    said = " ".join(str(error.get("message") or inner or body).split())[:_QUOTED_CHARS]
+    # The key is looked for in decoded text, since JSON may spell it with escapes.
+    said = str(error.get("message") or inner or outer)
+    said = " ".join((said.replace(key, "…") if key else said).split())[:_QUOTED_CHARS]
     if status in (401, 403):
         # Its own words may quote a part of the key.
         return RagError(f"the LLM server did not accept our key (status {status}); check llm.api_key_env")

@@ -74,8 +74,8 @@ class LlmServer:
             return f"the LLM server cannot be reached ({_cause(error)})"
         if status == 200:
             return _NO_MODEL if lists_no_model(body) else None
-        # A server need not have this route, and one that is busy is still alive.
-        return None if status in (404, 405, 429) else str(self._error(status, body))
+        # A server need not have this route or let our key use it, and one that is busy is still alive.
+        return None if status in (403, 404, 405, 429) else str(self._error(status, body))
 
     async def close(self) -> None:
         await self._session.close()
@@ -90,14 +90,14 @@ class LlmServer:
                 isinstance(error, Overloaded)
                 and (wait := response.headers.get("Retry-After", "")).isdecimal()
             ):
-                error.retry_after = int(wait)
+                error = Overloaded(f"the LLM server is busy or over its quota; try again in {wait[:9]} s")
+                error.retry_after = int(wait[:9])
             raise error
         if response.content_type in ("text/html", "application/json"):
             raise RagError(f"the LLM server sent {response.content_type}, not a stream; check llm.base_url")
 
     def _error(self, status: int | None, body: bytes) -> RagError:
-        text = body.decode(errors="replace")
-        return server_error(status, text.replace(self._key, "…") if self._key else text)
+        return server_error(status, body.decode(errors="replace"), self._key)
 
 
 def _read_key(variable: str | None) -> str:
