@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from triton_rag.errors import Overloaded
 from triton_rag.serving.admission.ledger import SearchFull, TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
@@ -23,9 +24,9 @@ def book(tmp_path, clock):
         yield ledger
 
 
-def in_line(book, clock, name, rows=1):
+def in_line(book, clock, name, rows=1, priority=2):
     clock[0] += 0.001
-    key = book.enter_queue(name, deadline=1000)
+    key = book.enter_queue(name, deadline=1000, priority=priority)
     book.join_line(key, name, deadline=1000, rows=rows)
     return key
 
@@ -58,19 +59,46 @@ def test_waiting_rows_and_new_requests_take_turns(book, clock):
     assert book.tickets_out() == 2
 
 
-def test_a_flood_of_wide_requests_stays_in_the_queue(book, clock):
-    oldest, admitted = generating(book, clock, "wide", 32), 1
-    while True:
-        book.return_row_ticket(oldest)
-        if not book.take_tickets(key := in_line(book, clock, "wide", 32)):
-            break
-        admitted += 1
-        book.return_row_ticket(key)
-        book.claim(key, deadline=1000)
-        assert book.take_row_ticket(oldest)
+def admit_beside(book, clock, others, rows, priority=2):
+    """Admits a request with one ticket, which it returns at once, and gives `others` their turns."""
+    key = in_line(book, clock, "wide", rows, priority)
+    while not book.take_tickets(key):
+        assert next_row(book, clock, others)
+    book.claim(key, deadline=1000)
+    book.return_row_ticket(key)
+    return key
 
-    assert admitted == 5
-    assert book.take_row_ticket(oldest)
+
+def next_row(book, clock, keys):
+    clock[0] += 0.001
+    key = next(filter(book.take_row_ticket, keys))
+    book.return_row_ticket(key)
+    return key
+
+
+def test_waiting_rows_go_by_priority_and_then_by_turns(book, clock):
+    generating(book, clock, "keeps the other slot", 1)
+    keys = []
+    for rows, priority in [(32, 3), (32, 2), (32, 2), (3, 1)]:
+        keys.append(admit_beside(book, clock, keys, rows, priority))
+    _, first, second, urgent = keys
+
+    served = [next_row(book, clock, keys) for _ in range(6)]
+    assert served[:2] == [urgent] * 2
+    assert served[2:] in ([first, second] * 2, [second, first] * 2)
+
+
+def test_a_flood_of_wide_requests_is_refused_and_holds_up_nobody_else(book, clock):
+    generating(book, clock, "keeps the other slot", 1)
+    flood = []
+    with pytest.raises(Overloaded, match="rows of other requests"):
+        for _ in range(40):
+            flood.append(admit_beside(book, clock, flood, 32, priority=3))
+    book.leave(book.last_key())
+
+    assert len(flood) > 32
+    assert book.rows_waiting(admit_beside(book, clock, flood, 1, priority=3)) == 0
+    assert book.rows_waiting(admit_beside(book, clock, flood, 32, priority=1)) == 31
 
 
 def test_each_priority_has_its_own_places_for_searches(book):

@@ -11,7 +11,7 @@ from triton_rag.errors import InvalidRequest
 
 # Maps an output's name to its values, one for each row.
 Outputs = dict[str, list[Any]]
-# A step cannot read Triton's `priority`. Searches repeat it under this name, to get that level's places.
+# A step cannot read Triton's `priority`. Searches and calls of several rows repeat it under this name.
 PRIORITY_COPY = "rag_priority"
 _RANGES = {"INT32": range(-(2**31), 2**31), "UINT64": range(2**64)}
 
@@ -47,7 +47,8 @@ class RouteCall:
         """Returns Triton's request parameters. Only its `timeout` can end a request that is still queued."""
         timeout_us = self.queue_timeout_us or (self.timeout_ms and self.timeout_ms * 1000)
         named = {"priority": self.priority, "timeout": timeout_us}
-        if self.route in ("rag_search", "rag_embed") and self.priority != 2:
+        is_wide = any(tensor.shape[0] > 1 for tensor in self.inputs.values())
+        if (is_wide or self.route in ("rag_search", "rag_embed")) and self.priority != 2:
             named[PRIORITY_COPY] = self.priority
         return {name: value for name, value in named.items() if value is not None}
 

@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS requests (
     expires REAL NOT NULL,
     tickets INTEGER NOT NULL DEFAULT 0,
     rows_waiting INTEGER NOT NULL DEFAULT 0,
-    priority INTEGER,
+    priority INTEGER NOT NULL DEFAULT 2,
     waiting_since REAL
 );
 CREATE INDEX IF NOT EXISTS by_state ON requests (state, expires);
@@ -34,15 +34,16 @@ CREATE INDEX IF NOT EXISTS by_id ON requests (id);
 """
 # Queries that use this write `+state`, so that SQLite uses the primary key and not the index by state.
 _IN_KEYS = "key IN (SELECT value FROM json_each(?))"
-_NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL AND priority IS NULL"
+_NEVER_ARRIVED = "state IN ('queued', 'cancelled') AND waiting_since IS NULL AND NOT tickets"
 _HAS_TICKETS = "state IN ('admitted', 'generating')"
 _IS_SEARCH = "state IN ('to_search', 'searching')"
 _UNCLAIMED = "state IN ('admitted', 'searching')"
 # Requests that Triton refuses stay `queued`. Under a flood we keep only this many.
 _QUEUED_KEPT = 20_000
 _SWEEP_EVERY = 256
-# When this many admitted rows wait for tickets, further wide requests stay in Triton's queue.
-_MAX_ROWS_WAITING = 128
+# When this many admitted rows wait for tickets, further wide requests are refused. Holding one at `admit`
+# would hold up every priority behind it.
+_MAX_ROWS_WAITING = 1024
 
 
 class SearchFull(Overloaded):
@@ -65,11 +66,11 @@ class TicketLedger(SharedDatabase):
         self._is_native = pipeline.llm.is_native
         self.capacity = pipeline.llm.slots * pipeline.llm.replicas + pipeline.admission.spare_tickets
 
-    def enter_queue(self, request_id: str, deadline: float) -> int:
+    def enter_queue(self, request_id: str, deadline: float, priority: int = 2) -> int:
         """Records a request that will need a ticket, and returns its key."""
         expires = min(deadline, time.monotonic() + self._settings.queue_timeout_ms / 1000)
         with self._locked():
-            return self._insert(request_id, "queued", expires)
+            return self._insert(request_id, "queued", expires, 0, priority)
 
     def enter_search(self, request_id: str, rows: int = 1, priority: int = 2) -> int:
         """Records a search, and returns its key. Each priority has `admission.search_size` places."""
@@ -108,9 +109,11 @@ class TicketLedger(SharedDatabase):
         """
         with self._locked():
             first, tickets = self._offer()
-            wide = not self._is_native and self._first_with_rows_waiting()
+            wide = not self._is_native and self._next_with_rows_waiting()
             if first != key or not tickets or (wide and self._is_rows_turn()):
                 return False
+            if wide:
+                self._check_room_for_rows(key, tickets)
             self._db.execute(
                 "UPDATE requests SET state = 'admitted', tickets = ?1, expires = ?2, "
                 "rows_waiting = rows_waiting - ?1 WHERE key = ?3",
@@ -129,15 +132,16 @@ class TicketLedger(SharedDatabase):
         with self._locked():
             if not self._sum("1", "key = ? AND +state = 'generating'", key):
                 return True
-            if self._first_with_rows_waiting() != key or self._free_tickets() < 1:
+            if self._next_with_rows_waiting() != key or self._free_tickets() < 1:
                 return False
             if self._is_rows_turn():
                 self._add_to_total("turns", 1)
             elif self._offer()[1]:
                 return False
             self._db.execute(
-                "UPDATE requests SET tickets = tickets + 1, rows_waiting = rows_waiting - 1 WHERE key = ?",
-                (key,),
+                "UPDATE requests SET tickets = tickets + 1, rows_waiting = rows_waiting - 1, "
+                "waiting_since = ? WHERE key = ?",
+                (time.monotonic(), key),
             )
         return True
 
@@ -209,7 +213,7 @@ class TicketLedger(SharedDatabase):
         return self._exists("state IN ('queued', 'cancelled')")
 
     def may_have_search_backlog(self) -> bool:
-        return self._exists("state IN ('to_search', 'cancelled') AND priority")
+        return self._exists("state IN ('to_search', 'cancelled') AND waiting_since IS NULL AND tickets")
 
     def in_progress(self) -> int:
         """Counts the requests that have left Triton's queue for `admit`, or that never needed it."""
@@ -248,13 +252,22 @@ class TicketLedger(SharedDatabase):
         if self._is_native:
             # That backend takes all of a request's rows at once.
             return key, wanted if (wanted := min(rows, self.capacity)) <= free else 0
-        if rows > max(free, 1) and self._sum("rows_waiting", _HAS_TICKETS) >= _MAX_ROWS_WAITING:
-            return key, 0
         return key, min(rows, free)
 
-    def _first_with_rows_waiting(self) -> int | None:
-        query = "SELECT min(+key) FROM requests WHERE state = 'generating' AND expires > ? AND rows_waiting"
-        return self._db.execute(query, (time.monotonic(),)).fetchone()[0]
+    def _check_room_for_rows(self, key: int, tickets: int) -> None:
+        query = "SELECT rows_waiting, priority FROM requests WHERE key = ?"
+        rows, priority = self._db.execute(query, (key,)).fetchone()
+        ahead = self._sum("rows_waiting", f"{_HAS_TICKETS} AND priority <= ?", priority)
+        if rows > tickets and ahead >= _MAX_ROWS_WAITING:
+            raise Overloaded(f"{ahead} rows of other requests are waiting for the LLM; try again shortly")
+
+    def _next_with_rows_waiting(self) -> int | None:
+        """Requests of one priority take turns, so that a narrow one never waits for all of a wide one."""
+        query = (
+            "SELECT key FROM requests WHERE state = 'generating' AND expires > ? AND rows_waiting "
+            "ORDER BY priority, waiting_since LIMIT 1"
+        )
+        return next((key for (key,) in self._db.execute(query, (time.monotonic(),)).fetchall()), None)
 
     def _is_rows_turn(self) -> bool:
         return self._total("turns") % 2 == 1
@@ -272,9 +285,7 @@ class TicketLedger(SharedDatabase):
             query = f"SELECT EXISTS (SELECT 1 FROM requests WHERE {condition} AND expires > ?)"
             return bool(self._number(query, time.monotonic()))
 
-    def _insert(
-        self, request_id: str, state: str, expires: float, tickets: int = 0, priority: int | None = None
-    ) -> int:
+    def _insert(self, request_id: str, state: str, expires: float, tickets: int, priority: int) -> int:
         if self.draining:
             raise Unavailable("the server is shutting down or restarting")
         insert = "INSERT INTO requests (id, state, expires, tickets, priority) VALUES (?, ?, ?, ?, ?)"

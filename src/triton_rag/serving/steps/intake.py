@@ -41,10 +41,11 @@ class Intake(Step):
             except InvalidRequest as error:
                 raise naming_row(error, row, rows) from None
 
+        ledger, priority = self.context.ledger, call.parameters.get(PRIORITY_COPY, 2)
         if route in ("rag_search", "rag_embed"):
-            key = self.context.ledger.enter_search(request_id, rows, call.parameters.get(PRIORITY_COPY, 2))
+            key = ledger.enter_search(request_id, rows, priority)
         else:
-            key = self.context.ledger.enter_queue(request_id, min(request.deadline for request in requests))
+            key = ledger.enter_queue(request_id, min(request.deadline for request in requests), priority)
         for request in requests:
             request.key = key
             request.record("intake", received)
