@@ -32,12 +32,14 @@ def entry(request_id, question="Where?", doc_id="a.md", age=0, collection="defau
 def test_it_is_off_by_default_and_reading_creates_no_file(home):
     assert not load_pipeline("cpu").question_log.enabled
     log = QuestionLog()
-    assert (log.newest(), log.erase_documents("default", ["a.md"]), log.totals()) == (
-        [],
-        0,
-        {"up": 0, "down": 0},
-    )
+    assert (log.newest(), log.totals()) == ([], {"up": 0, "down": 0})
     assert not home.exists()
+
+
+def test_an_erasure_before_the_first_entry_keeps_out_a_later_rating():
+    answered = entry("one", age=5)
+    QuestionLog().erase_documents("default", [document.doc_id for document in answered.documents])
+    assert not QuestionLog().rate("one", "down", "It quotes the erased text", [answered])
 
 
 def test_a_rating_counts_when_it_changes_and_keeps_its_comment():

@@ -139,6 +139,8 @@ def test_people_sign_in_and_out_as_themselves(company_page):
     expect(page.get_by_role("dialog")).to_contain_text("signed in as ann")
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("dialog")).to_contain_text("Sign in to ask")
+    sign_in(page, "Cancel")
+    expect(page.get_by_role("dialog")).to_contain_text("cancelled")
     assert sign_in(page, "bob")["prompt"] == ["login"]
     ask(page, "When are salaries paid?")
     assert "25th" not in all_that_remains(page)

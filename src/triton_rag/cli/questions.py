@@ -88,8 +88,10 @@ def _export(entries: "list[Entry]", file: Path, as_json: bool) -> None:
         raise RagError(f"there is no question to export; {_TURN_ON}")
     if file.exists():
         raise RagError(f"{file} exists, and may hold answers that someone filled in; name a new file")
+    # Like the log, it quotes documents of every group.
+    file.touch(mode=0o600, exist_ok=False)
     # The byte order mark tells Excel that this is UTF-8.
-    with file.open("x", encoding="utf-8-sig", newline="") as stream:
+    with file.open("w", encoding="utf-8-sig", newline="") as stream:
         count = write_questions(entries, stream)
     if as_json:
         print_json({"file": str(file), "questions": count})

@@ -116,7 +116,8 @@ class QuestionLog:
         return self._erase([_digest(collection)])
 
     def _erase(self, digests: list[str]) -> int:
-        with self._transaction(create=False) as database:
+        # Even with no entry yet, a later rating of an earlier answer must be kept out.
+        with self._transaction() as database:
             now = time.time()
             database.executemany("REPLACE INTO erasures VALUES (?, ?)", [(each, now) for each in digests])
             return sum(database.execute(_ERASE, [each]).rowcount for each in digests)

@@ -1,12 +1,10 @@
 // The dialog in which the visitor signs in, gives a key, or signs out.
 
 import { makeDismissable } from "../dom.js";
-import { Stored } from "../storage.js";
 import { credential } from "./credential.js";
-import { beginSignIn, signInIsOffered } from "./sign-in.js";
+import { beginSignIn, signInIsOffered, signOut } from "./sign-in.js";
 
 const byId = (id) => document.getElementById(id);
-const signedOut = new Stored("signed-out");
 
 export class AccountDialog {
   #dialog = byId("account");
@@ -24,14 +22,11 @@ export class AccountDialog {
       onChange();
     });
     byId("sign-in").addEventListener("click", async () => {
-      const failure = await beginSignIn(signedOut.read());
+      const failure = await beginSignIn();
       if (failure) byId("account-hint").textContent = failure;
-      else signedOut.forget();
     });
     byId("sign-out").addEventListener("click", () => {
-      credential.forget();
-      // Otherwise the provider would let the next person at this screen in under the same name.
-      signedOut.write(true);
+      signOut();
       this.close();
       onChange();
     });

@@ -6,6 +6,7 @@ import { Stored } from "../storage.js";
 import { credential, redeem } from "./credential.js";
 
 const attempt = new Stored("sign-in");
+const signedOut = new Stored("signed-out");
 const thisPage = location.origin + location.pathname;
 
 const base64url = (bytes) =>
@@ -16,15 +17,21 @@ export async function signInIsOffered() {
   return (await (await send("page/sign-in")).json()).offered;
 }
 
-// Leaves for the provider, or returns why it cannot. With `afresh`, the provider asks who the visitor is again.
-export async function beginSignIn(afresh) {
+export function signOut() {
+  credential.forget();
+  // Otherwise the provider would let the next person at this screen in under the same name.
+  signedOut.write(true);
+}
+
+// Leaves for the provider, or returns why it cannot.
+export async function beginSignIn() {
   if (!isSecureContext) return "Signing in needs this page to be opened over HTTPS.";
   try {
     const { endpoint, parameters } = await (await send("page/sign-in/authorization")).json();
     const [state, verifier] = [randomText(), randomText()];
     const query = {
       ...parameters,
-      ...(afresh && { prompt: "login" }),
+      ...(signedOut.read() && { prompt: "login" }),
       response_type: "code",
       redirect_uri: thisPage,
       state,
@@ -53,6 +60,7 @@ export async function finishSignIn() {
   const grant = { code: reply.get("code"), code_verifier: begun.verifier, redirect_uri: thisPage };
   try {
     credential.write(await redeem({ grant_type: "authorization_code", ...grant }));
+    signedOut.forget();
   } catch (error) {
     return whyNot(error);
   }
