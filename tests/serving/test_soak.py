@@ -9,7 +9,7 @@ def test_a_short_soak_ends_every_request_with_its_own_answer_and_loses_no_write(
     assert report.problems == []
     assert report.endings["stop"] > 200 and report.endings["outage"] > 0
     assert (report.engine_kills, report.restarts, len(report.recoveries)) == (1, 1, 2)
-    assert report.writes > 0 and len(report.releases) > 1
+    assert report.writes > 0 and report.audit_lines > 0 and len(report.releases) > 1
 
 
 def test_the_soak_tells_growth_from_warming_up():

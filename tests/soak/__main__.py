@@ -22,6 +22,7 @@ def conclude(report, seconds):
     print(
         f"{len(report.releases)} releases served, {report.engine_kills} engine kills, {report.writes} writes"
     )
+    print(f"{report.audit_lines} whole lines in the audit log")
     print(f"Seconds from each fault to health: {report.recoveries}")
     findings = [*growth(report.usage)] if len(report.usage) >= 4 else []
     findings += leaks(*report.held, report.restarts) if report.restarts else []

@@ -11,7 +11,7 @@ from tests.harness import infer_body
 
 TEAMS = {"identity": "ERR-4012", "network": "ERR-4029", "storage": "ERR-5007"}
 MIX = {"ask": 20, "stream": 15, "grpc": 10, "chat": 10, "text": 15, "search": 15}
-MIX |= {"invalid": 3, "hurried": 3, "cancel": 3}
+MIX |= {"invalid": 3, "hurried": 3, "cancel": 3, "wide": 0.25, "embed": 0.25}
 MIX |= {"drop_infer": 1.5, "drop_stream": 1.5, "drop_grpc": 1.5, "drop_chat": 1.5}
 
 
@@ -28,16 +28,19 @@ class Client:
 
     def __init__(self, server, http, grpc, report):
         self.url, self.http, self.grpc = f"http://127.0.0.1:{server.http_port}/v2/models", http, grpc
-        self.chat_url = f"http://127.0.0.1:{server.gateway_port}/v1/chat/completions"
+        self.gateway_url = f"http://127.0.0.1:{server.gateway_port}/v1"
         self.report = report
 
     async def infer(self, model, number, **inputs):
+        return {name: rows[0] for name, rows in (await self.infer_rows(model, number, **inputs)).items()}
+
+    async def infer_rows(self, model, number, **inputs):
         body = infer_body(f"r{number}", {"priority": 1 + number % 3}, **inputs)
         async with self.http.post(f"{self.url}/{model}/infer", json=body) as response:
             reply = await response.json(content_type=None)
         if "error" in reply:
             raise Refused(reply["error"])
-        return {output["name"]: output["data"][0] for output in reply["outputs"]}
+        return {output["name"]: output["data"] for output in reply["outputs"]}
 
     def check(self, number, outputs, gateway_id=None):
         details = json.loads(outputs["details"])
@@ -59,6 +62,26 @@ class Client:
 
     async def text(self, number):
         return self.check(number, await self.infer("llm_text", number, text_input=question(number)["query"]))
+
+    async def wide(self, number):
+        """Sends twice as many rows as there are slots."""
+        rows = [script(say=f"{answer(number)} in row {row}") for row in range(32)]
+        outputs = await self.infer_rows("llm_text", number, text_input=rows)
+        ending = self.check(number, {"details": outputs["details"][0]})
+        assert outputs["text_output"] == [f"{answer(number)} in row {row}" for row in range(32)]
+        return ending
+
+    async def embed(self, number):
+        reply, _ = await self.at_gateway("embeddings", {"input": [answer(number)] * 40})
+        assert len(reply["data"]) == 40
+        return "stop"
+
+    async def at_gateway(self, route, body):
+        async with self.http.post(f"{self.gateway_url}/{route}", json=body) as response:
+            reply = await response.json()
+        if "error" in reply:
+            raise Refused(reply["error"]["message"])
+        return reply, response.headers["X-Request-Id"]
 
     async def search(self, number):
         if number % 2:
@@ -101,14 +124,11 @@ class Client:
 
     async def chat(self, number, seconds=0.0):
         messages = [{"role": "user", "content": question(number, seconds)["query"]}]
-        body = {"model": "default", "messages": messages, "filter": {"team": team(number)}}
-        async with self.http.post(self.chat_url, json=body) as response:
-            reply = await response.json()
-        if "error" in reply:
-            raise Refused(reply["error"]["message"])
+        body = {"model": "default", "messages": messages, "filter": {"team": team(number)}, "seed": 2**64}
+        reply, request_id = await self.at_gateway("chat/completions", body)
         outputs = {name: json.dumps(reply[name]) for name in ("sources", "details")}
         outputs["response"] = reply["choices"][0]["message"]["content"]
-        return self.check(number, outputs, response.headers["X-Request-Id"])
+        return self.check(number, outputs, request_id)
 
     async def cancel(self, number, delay):
         async def cancel_later():
@@ -130,6 +150,8 @@ class Client:
             "grpc": lambda: self.over_grpc(number),
             "chat": lambda: self.chat(number),
             "text": lambda: self.text(number),
+            "wide": lambda: self.wide(number),
+            "embed": lambda: self.embed(number),
             "search": lambda: self.search(number),
             "invalid": lambda: self.ask(number, collection="nowhere"),
             "hurried": lambda: self.ask(number, seconds=0.3, timeout_ms=1 + int(delay * 1000)),

@@ -12,6 +12,7 @@ class Report:
     problems: list = field(default_factory=list)
     engine_kills: int = 0
     writes: int = 0
+    audit_lines: int = 0
     # Samples of what the server uses, taken before the first fault.
     usage: list = field(default_factory=list)
     # Counts the beginnings and the ends of outages, so it is odd during one.

@@ -12,13 +12,14 @@ from tests import faults
 from tests.harness import SAMPLE, Deployment, scripted_llm, wait_for
 from tests.soak.load import Load
 from tests.soak.outages import FAULTS, inflict_in_turn, kill_and_serve_again
+from tests.soak.upsets import kill_engine, rotate_audit_log, send_oversized, swap_index
 from tests.soak.usage import measure_held, measure_usage
 
 SAMPLES = 100
 
 
 def soak(folder, report, requests, upsets, fault_names):
-    """Fills in the report. `upsets` is the number of index swaps, and of engine kills."""
+    """Fills in the report. `upsets` is how often each of those in `upsets.py` comes."""
     settings = {
         "llm": scripted_llm(folder, slots=16, options={"journal": ""}),
         "admission": {"claim_seconds": 3},
@@ -26,9 +27,10 @@ def soak(folder, report, requests, upsets, fault_names):
         "steps": {"reranker": {"batch_size": 16}},
         "context": {"refuse": False},
         "server": {"stable_seconds": 0},
-        "gateway": {"keyless_writes": True},
+        "gateway": {"keyless_writes": True, "audit_log": str(folder / "tmp/audit.jsonl")},
     }
     with faults.own_tmpdir(server := Deployment(folder, settings)):
+        (folder / "tmp").symlink_to(server.environment["TMPDIR"])
         server.run("index", shutil.copytree(SAMPLE, folder / "documents"))
         asyncio.run(drive(server.start(through_pipe=True), report, requests, upsets, fault_names))
         report.releases.add(server.ask("Still there?")["details"]["release"])
@@ -56,29 +58,26 @@ async def drive(server, report, requests, upsets, fault_names):
     await come_to_rest()
     report.held.append(measure_held(server, report.runtime_names))
     report.restarts = len(server.restarts())
+    rotate_audit_log(server, report)
 
     await under_load([("killed serve", kill_and_serve_again)])
     await come_to_rest()
 
 
 def numbers_with_upsets(server, report, requests, upsets, background):
-    """Yields each request's number. On the way it takes samples, swaps the index and kills the engine."""
+    """Yields each request's number. On the way it takes samples, and starts the upsets."""
     upset_every, began = requests // upsets, time.monotonic()
     for number in range(requests):
         if number % max(1, requests // SAMPLES) == 0:
             report.usage.append(measure_usage(server))
         if number % upset_every == upset_every // 10:
             background.create_task(asyncio.to_thread(swap_index, server, number))
+        if number % upset_every == upset_every // 3:
+            background.create_task(asyncio.to_thread(send_oversized, server, report))
+            background.create_task(asyncio.to_thread(rotate_audit_log, server, report))
         if number % upset_every == upset_every // 2:
-            for engine in server.processes("engines.host"):
-                engine.kill()
-                report.engine_kills += 1
+            kill_engine(server, report)
         if (number + 1) % upset_every == 0:
             seconds, problems = time.monotonic() - began, len(report.problems)
             print(f"{number + 1} requests after {seconds:.0f} s, with {problems} problems", flush=True)
         yield number
-
-
-def swap_index(server, number):
-    (server.folder / "documents/news.txt").write_text(f"This is edition {number} of the newsletter.")
-    server.run("index")
