@@ -14,6 +14,12 @@ from pathlib import Path
 
 from triton_rag import paths
 
+_MAX_RESTART_SECONDS = 30
+
+
+def restart_delay(failures: int) -> float:
+    return min(0.25 * 2.0 ** min(failures, 10), _MAX_RESTART_SECONDS)
+
 
 def own_python() -> str:
     """The interpreter of this environment. Inside Triton's stub, `sys.executable` may be unset."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import BACKUPS, CHAT, INFER, SEARCH, audit_entries, chat
 from tests.harness import infer_body
+from triton_rag.gateway.routes.chat_reply import ChatReply
 from triton_rag.gateway.routes.chat_request import read_chat_request
 from triton_rag.settings.server import Limits
 

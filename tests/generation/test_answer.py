@@ -8,6 +8,11 @@ from triton_rag.rag.generation.answer import AnswerDecoder
 WORDS = ["The", " end", " END", "\n", "\n\n", " ", "備份", "👩‍👩‍👧", "é", "ab", "aab", "a", ".", "\ufffd"]
 
 
+def answer_text(tokenizer, token_ids, stop_words=()):
+    answer = AnswerDecoder(tokenizer, stop_words)
+    return answer.add(token_ids) + answer.finish()
+
+
 def pieces(tokenizer, ids, stop_words, rng):
     answer, shown = AnswerDecoder(tokenizer, stop_words), []
     while ids:
@@ -27,8 +32,7 @@ def test_pieces_join_to_the_text_before_the_first_stop_word(chat, seed):
         cut = min((text.find(word) for word in stop_words if word in text), default=len(text))
 
         assert "".join(pieces(chat.tokenizer, ids, stop_words, rng)) == text[:cut].strip()
-        at_once = AnswerDecoder(chat.tokenizer, stop_words)
-        assert at_once.add(ids) + at_once.finish() == text[:cut].strip()
+        assert answer_text(chat.tokenizer, ids, stop_words) == text[:cut].strip()
 
 
 def test_text_is_shown_as_soon_as_it_is_safe(chat):

@@ -163,3 +163,18 @@ def test_a_log_that_nobody_reads_stops_nothing(server):
             assert server.ask("", id=os.urandom(128).hex()).status == 400
         assert gateway(server, "/health")[0] == chat(server, "Unread")[0] == 200
     wait_for(lambda: server.log.read_text().count("failed: invalid_request") >= 500)
+
+
+def test_an_engine_that_cannot_start_again_ends_the_server(tmp_path):
+    settings = {
+        "llm": scripted_llm(tmp_path, options={"fail_while_exists": str(broken := tmp_path / "broken")}),
+        "reranker": {"enabled": False},
+        "server": {"restart_limit": 1},
+    }
+    with Deployment(tmp_path, settings) as server:
+        server.start()
+        broken.touch()
+        server.processes("engines.host")[0].kill()
+
+        assert server.process.wait(300) == 1
+    assert "told not to start" in server.log.read_text().splitlines()[-1]

@@ -2,17 +2,19 @@
 
 import contextlib
 import sqlite3
+import sys
 import time
 from collections import Counter, defaultdict
 from unittest import mock
 
 import pytest
 
-from triton_rag.cli import foreground
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.launch import watchdog
+from triton_rag.launch import restarts, watchdog
+from triton_rag.models import onnx_session
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.runtime import Runtime, StepProcess
+from triton_rag.serving.steps import batching
 from triton_rag.settings.pipeline import load_pipeline
 
 
@@ -70,11 +72,26 @@ def test_restarts_that_fail_come_ever_later_until_serve_gives_up(monkeypatch):
     server, delays = mock.Mock(pipeline=load_pipeline("cpu")), []
     server.find_fault.return_value = watchdog.Fault("it died")
     server.restart.side_effect = OSError("No space left")
-    monkeypatch.setattr(foreground, "_sleep", lambda seconds, _: delays.append(seconds))
+    monkeypatch.setattr(restarts, "_sleep", lambda seconds, _: delays.append(seconds))
 
     with pytest.raises(RagError, match=r"gave up after 8 restarts .*: No space left"):
-        foreground._supervise(server, lambda: False)
+        restarts.keep_serving(server, lambda: False)
     assert delays == [0, 0.5, 1, 2, 4, 8, 16, 30]
+    assert [call.args[0].spoils_folder for call in server.halt.call_args_list[:3]] == [False, False, True]
+
+
+def test_a_step_ends_when_its_gpu_fails_every_call_but_not_for_one_large_batch(monkeypatch):
+    def run_step(*results):
+        session = mock.Mock(get_inputs=list, get_providers=lambda: ["CUDAExecutionProvider"])
+        session.run.side_effect = results
+        step = batching.BatchingStep(mock.Mock())
+        step.process = lambda _: onnx_session.run(session, {})
+        return step._process_groups({0: [mock.Mock()]})
+
+    monkeypatch.setattr(batching.os, "_exit", sys.exit)
+    assert str(run_step(RuntimeError("out of memory"), [[0.0]])[0]) == "out of memory"
+    with pytest.raises(SystemExit):
+        run_step(RuntimeError("illegal memory access"), RuntimeError("illegal memory access"))
 
 
 def test_a_write_that_the_ledger_loses_is_a_fault(watched):

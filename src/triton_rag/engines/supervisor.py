@@ -20,13 +20,12 @@ from triton_rag.engines.trtllm.build import loadable_folder
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.models.llm import describe_llm, download_weights
-from triton_rag.processes import KeptProcess
+from triton_rag.processes import KeptProcess, restart_delay
 from triton_rag.settings.llm import LlmSettings
 
 log = logging.getLogger(__name__)
 
 _STOP_GRACE_SECONDS = 3
-_MAX_BACKOFF_SECONDS = 30
 # An engine that ran for this long counts as healthy, so the delay between restarts is reset.
 _HEALTHY_SECONDS = 60
 
@@ -86,6 +85,8 @@ class Supervisor:
     def __init__(self, settings: LlmSettings, folder: Path, replica: int = 0) -> None:
         self.socket = engine_sockets(folder, settings)[replica]
         self.restarts = 0
+        # How many restarts in a row have not brought the engine up.
+        self.failed_starts = 0
         # None while the engine is down.
         self.status: wire.Status | None = None
         self._settings, self._replica = settings, replica
@@ -157,7 +158,7 @@ class Supervisor:
             self._end_process()
             failures = 0 if time.monotonic() - began > _HEALTHY_SECONDS else failures
             while not self._stopping.is_set():
-                delay = min(0.25 * 2 ** min(failures, 10), _MAX_BACKOFF_SECONDS)
+                delay = restart_delay(failures)
                 failures += 1
                 log.error("engine %d: %s; restarting in %g s", self._replica, cause, delay)
                 if self._stopping.wait(delay):
@@ -165,9 +166,10 @@ class Supervisor:
                 self.restarts += 1
                 try:
                     self._launch()
+                    self.failed_starts = 0
                     break
                 except (RagError, OSError) as error:
-                    cause = str(error)
+                    cause, self.failed_starts = str(error), self.failed_starts + 1
             if self._stopping.is_set():
                 return
 

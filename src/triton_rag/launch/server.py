@@ -122,6 +122,9 @@ class Server:
             return fault
         if self._engines.lost_a_socket():
             return Fault("an engine's socket was deleted", self.pipeline.server.drain_seconds, True)
+        # A new container may mend what we cannot, so this must lead to the exit on a crash loop.
+        if self._engines.none_starts(tries := max(1, self.pipeline.server.restart_limit)):
+            return Fault(f"the engine has failed to start {tries} times in a row", spoils_folder=True)
         return None
 
     def halt(self, fault: Fault, give_up: Callable[[], bool]) -> None:

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.errors import RagError
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.gpus import check_driver
 
 _ERRORS_ONLY = 3
 _CUDA = "CUDAExecutionProvider"
 # Every attention kernel but cuDNN's (8), which spends up to 50 ms planning for each new input shape.
 _ATTENTION_KERNELS = 1 | 2 | 4 | 16 | 32
+
+
+class GpuLost(Unavailable):
+    """After a fatal CUDA error every call fails, until the process is replaced."""
 
 
 def graph_file(folder: Path, precision: str) -> Path:
@@ -62,7 +66,20 @@ def run(session: Any, inputs: dict[str, NDArray[np.int64]]) -> Any:
         tensor.name: inputs[tensor.name].astype(np.int32 if tensor.type == "tensor(int32)" else np.int64)
         for tensor in session.get_inputs()
     }
-    return session.run(None, feed)[0]
+    try:
+        return session.run(None, feed)[0]
+    except Exception:
+        if _CUDA in session.get_providers():
+            _check_gpu(session, feed)
+        raise
+
+
+def _check_gpu(session: Any, feed: dict[str, NDArray[Any]]) -> None:
+    """Tells a broken GPU from a batch that was too large, by running two tokens."""
+    try:
+        session.run(None, {name: values[:1, :2].copy() for name, values in feed.items()})
+    except Exception as error:
+        raise GpuLost(f"the GPU fails every call: {error}") from None
 
 
 def _cpu_threads() -> int:

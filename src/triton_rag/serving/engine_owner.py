@@ -41,6 +41,10 @@ class OwnEngines:
         for start in self._starts:
             start.result()
 
+    def none_starts(self, tries: int) -> bool:
+        """Whether every engine has failed this many starts in a row."""
+        return bool(self._supervisors) and all(each.failed_starts >= tries for each in self._supervisors)
+
     def lost_a_socket(self) -> bool:
         return any(not each.socket.exists() and each.status for each in self._supervisors)
 

@@ -1,5 +1,7 @@
 """What the steps between `admit` and the answer share: deadlines, cancellation, timing and tickets."""
 
+import logging
+import os
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,8 +10,11 @@ from typing import ClassVar
 import msgspec
 
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.models.onnx_session import GpuLost
 from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
+
+log = logging.getLogger(__name__)
 
 _YOUNG_SHARE = 0.05
 
@@ -110,6 +115,10 @@ class BatchingStep(Step):
         batch = [item for items in groups.values() for item in items]
         try:
             rows = iter(self.process(batch) if batch else [])
+        except GpuLost as error:
+            # `health` and the watchdog see a dead step, but not one that fails every request.
+            log.error("%s", error)
+            os._exit(1)
         except Exception as error:
             # Find out which row it was, so that the other calls do not fail with it.
             return {
