@@ -185,6 +185,7 @@ def classify(kind, message):
         "engine stopped": "engine_down",
         "engine is restarting": "engine_down",
         "maximum queue size": "full",
+        "admission.search_size": "full",
     }
     allowed |= {
         "invalid": {"nowhere": "invalid"},
