@@ -8,6 +8,7 @@ text, which the real encoder embeds. The engine is scripted, and has no part in 
 
 import argparse
 import asyncio
+import json
 import random
 import shutil
 import time
@@ -61,10 +62,11 @@ class Client:
     async def put(self, check: bool = False) -> float:
         """After the first hundred, each put replaces an earlier one."""
         number, started = next(self._numbers), time.perf_counter()
-        name, text = f"page{number % IDS}.txt", f"Ticket zq{number}x. {some_text(self._chance, self._words)}"
-        async with self._session.put(f"/v1/collections/default/documents/{name}", data=text.encode()):
+        name, text = f"page{number % IDS}.txt", f"Ticket {number}. {some_text(self._chance, self._words)}"
+        url, label = f"/v1/collections/default/documents/{name}", {"ticket": number}
+        async with self._session.put(url, data=text.encode(), params={"metadata": json.dumps(label)}):
             seconds = time.perf_counter() - started
-        if check and name not in await self._search(f"Ticket zq{number}x"):
+        if check and name not in await self._search("Ticket", filter=label):
             raise SystemExit(f"{name} was not found after its put")
         return seconds
 
@@ -88,8 +90,8 @@ class Client:
             *(put_at(n / WRITES_A_SECOND) for n in range(int(seconds * WRITES_A_SECOND)))
         )
 
-    async def _search(self, query: str) -> list[str]:
-        async with self._session.post("/v1/search", json={"query": query}) as response:
+    async def _search(self, query: str, **options: object) -> list[str]:
+        async with self._session.post("/v1/search", json={"query": query, **options}) as response:
             return [source["doc_id"] for source in (await response.json())["sources"]]
 
 

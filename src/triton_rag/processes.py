@@ -46,7 +46,7 @@ class KeptProcess:
             stderr=subprocess.STDOUT,
             env=environment,
             # Ctrl-C must reach us alone, so that we can drain first.
-            start_new_session=True,
+            process_group=0,
         )
         self._relay = threading.Thread(target=self._relay_output, args=(noise,), daemon=True)
         self._relay.start()
