@@ -100,7 +100,7 @@ class ChatRequest(_Options):
 def _newest(turns: list[dict[str, str]], limits: Limits) -> list[dict[str, str]]:
     """Returns the system messages, and the newest turns that fit. Apps resend a chat however long it is."""
     system = [turn for turn in turns if turn["role"] == "system"]
-    chars, kept = len(json.dumps(system, ensure_ascii=False)), []
+    chars, kept = len(json.dumps(system, ensure_ascii=False)), list[dict[str, str]]()
     for turn in reversed([turn for turn in turns if turn["role"] != "system"]):
         chars += len(json.dumps([turn], ensure_ascii=False))
         if chars > limits.history_chars or len(system) + len(kept) >= limits.history_messages:
