@@ -96,7 +96,7 @@ def test_an_export_without_the_fused_graph_still_serves_a_gpu(tmp_path, monkeypa
     monkeypatch.setenv("TRITON_RAG_CACHE", str(tmp_path))
     folder = encoder_export(EncoderSettings()).folder
     shutil.copytree(cached, folder, ignore=shutil.ignore_patterns("*.fp16.*"), copy_function=os.symlink)
-    monkeypatch.setattr("triton_rag.models.encoder.open_session", lambda graph, _: open_session(graph, None))
+    monkeypatch.setattr("triton_rag.models.encoder.open_session", lambda graph, *_: open_session(graph, None))
 
     assert load_encoder(EncoderSettings(gpus=(0,))).encode_queries(TEXTS).shape == (len(TEXTS), 384)
     # Where released versions keep it.
