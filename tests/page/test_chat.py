@@ -82,7 +82,8 @@ def test_an_arrow_key_on_the_collection_box_loses_nothing(page):
 
 def test_a_long_answer_is_followed_until_the_reader_scrolls_up(page):
     turn = begin(page, script(say="".join(f"- step {n}\n" for n in range(60)), seconds=4, per_step=4))
-    expect(turn.locator("li", has_text="step 30")).to_be_in_viewport()
+    expect(turn.locator(".question")).not_to_be_in_viewport()
+    expect(turn.locator(".answer li").last).to_be_in_viewport()
     page.locator("main").evaluate("view => view.scrollTop = 0")
     expect(turn.locator("summary")).to_be_visible()
     expect(turn.locator(".question")).to_be_in_viewport()
