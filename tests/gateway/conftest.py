@@ -77,9 +77,10 @@ def own_gateway(server, home, monkeypatch):
     monkeypatch.setenv("TRITON_RAG_HOME", str(home))
     with contextlib.ExitStack() as stack:
 
-        def start(triton=None, llm=None, **settings):
+        def start(triton=None, llm=None, was_just_paused=lambda: False, **settings):
             overrides = {"gateway": {"port": (port := free_ports(1)[0]), **settings}, "server": triton or {}}
-            stack.enter_context(running(load_pipeline(str(server.pipeline), overrides | {"llm": llm or {}})))
+            pipeline = load_pipeline(str(server.pipeline), overrides | {"llm": llm or {}})
+            stack.enter_context(running(pipeline, was_just_paused))
             return Front(port)
 
         yield start

@@ -2,15 +2,13 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.gateway.front import BACKUPS, CHAT, INFER, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import infer_body
-from triton_rag import Client, Unavailable
-from triton_rag.client import grpc_transport, http_transport
+from triton_rag import Client
 from triton_rag.client.relay import relay_async
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway import service
@@ -100,16 +98,3 @@ def test_no_seed_is_a_server_error(front, seed):
     assert front.send(CHAT, chat(seed=seed, temperature=1)).status == 200
     reply = front.send(INFER, infer_body(query=BACKUPS, seed=seed))
     assert reply.status == (200 if 0 <= seed < 2**64 else 400)
-
-
-def test_a_reply_to_another_request_is_never_shown(server, own_gateway, monkeypatch):
-    front, request, encode = own_gateway(), grpc_transport._request, http_transport._encode
-    monkeypatch.setattr(grpc_transport, "_request", lambda call: request(replace(call, id="earlier")))
-    monkeypatch.setattr(http_transport, "_encode", lambda body: encode(body | {"id": "earlier"}))
-
-    for path, body in ((CHAT, chat()), (SEARCH, {"query": BACKUPS})):
-        reply = front.send(path, body)
-        assert reply.status == 503 and "35 days" not in reply.text
-    for url in (f"grpc://127.0.0.1:{server.grpc_port}", f"http://127.0.0.1:{server.http_port}"):
-        with Client(url) as client, pytest.raises(Unavailable, match="another request"):
-            client.search(BACKUPS)

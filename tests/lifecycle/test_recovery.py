@@ -111,7 +111,7 @@ def test_a_pause_under_load_gives_nobody_anothers_answer_and_keeps_the_engine(se
         while not done:
             status, reply = chat(server, script(say=f"Answer {client}", seconds=0.05))
             right = status != 200 or reply["choices"][0]["message"]["content"] == f"Answer {client}"
-            endings.append(status if right else "wrong")
+            endings.append(status if right and status in (200, 503) else f"{status} {reply}")
             if status != 200:
                 wait_for(lambda: done or gateway(server, "/health")[0] == 200, 300)
 

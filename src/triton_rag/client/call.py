@@ -13,6 +13,7 @@ from triton_rag.errors import InvalidRequest
 Outputs = dict[str, list[Any]]
 # A step cannot read Triton's `priority`. Searches and calls of several rows repeat it under this name.
 PRIORITY_COPY = "rag_priority"
+_WITHOUT_DETAILS = ("health", "rag_cancel")
 _RANGES = {"INT32": range(-(2**31), 2**31), "UINT64": range(2**64)}
 
 
@@ -54,7 +55,10 @@ class RouteCall:
 
     def own_reply(self, outputs: Outputs) -> Outputs:
         """Returns Triton's reply, unless it is an earlier request's, as it can be after a step was paused."""
-        if any(self.id not in details for details in outputs.get("details", ())):
+        if self.route in _WITHOUT_DETAILS:
+            return outputs
+        # Such a reply can also have lost its details, and kept the rest.
+        if any(self.id not in details for details in outputs.get("details") or [""]):
             raise Unreachable("Triton gave the reply to another request; try again shortly")
         return outputs
 

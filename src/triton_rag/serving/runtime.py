@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import stat
-import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +13,9 @@ import psutil
 
 from triton_rag import paths
 from triton_rag.errors import RagError
+from triton_rag.serving.pauses import DOUBT_SECONDS
 
 VARIABLE = "TRITON_RAG_RUNTIME"
-_TICK_SECONDS = 0.1
-# Triton gives up on a process that misses its heartbeat, which takes a pause of 0.7 s or more.
-_PAUSE_SECONDS = 0.6
 
 StepState = Literal["running", "stopped", "dead"]
 
@@ -60,7 +57,6 @@ class Runtime:
         fcntl.flock(mark, fcntl.LOCK_EX)
         os.utime(unlisted, (0, 0))
         unlisted.rename(unlisted.with_suffix(".step"))
-        threading.Thread(target=_note_pauses, args=(mark,), name="pauses", daemon=True).start()
         return mark
 
     def steps(self) -> list[StepProcess]:
@@ -73,6 +69,11 @@ class Runtime:
     def dead_steps(self) -> list[str]:
         """Returns the models of which a process has died or is stopped."""
         return [step.model for step in self.steps() if step.state != "running"]
+
+    def was_just_paused(self) -> bool:
+        """Whether Triton may have given up on a step, with the watchdog yet to see it."""
+        since = time.time() - DOUBT_SECONDS
+        return any(step.state == "stopped" or step.paused_at > since for step in self.steps())
 
     def report_failure(self, instance: str, cause: str) -> None:
         """Saves why a step did not load, so that the launcher can show it. Triton only logs it."""
@@ -88,16 +89,6 @@ class Runtime:
         for pattern in ("*.step", "*.failure", f"{self.ledger_file.stem}.*"):
             for file in self.folder.glob(pattern):
                 file.unlink()
-
-
-def _note_pauses(mark: IO[bytes]) -> None:
-    # Triton times its steps by the wall clock, so a jump of that clock counts as a pause.
-    before = time.time()
-    while True:
-        time.sleep(_TICK_SECONDS)
-        if (now := time.time()) - before > _PAUSE_SECONDS:
-            os.utime(mark.fileno())
-        before = now
 
 
 def _read_mark(mark: Path) -> StepProcess:

@@ -13,6 +13,7 @@ from triton_rag.client.errors import tagged
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.calls import Cancelled, StepCall, StepContext, Tensors
+from triton_rag.serving.pauses import Pauses
 from triton_rag.serving.runtime import Runtime
 from triton_rag.serving.telemetry.metrics import Family, Metrics
 from triton_rag.serving.telemetry.outcomes import Outcomes
@@ -46,9 +47,16 @@ class StepModel:
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
             raise
-        self._alive = runtime.announce_step(args["model_name"])
+        self._pauses = Pauses(runtime.announce_step(args["model_name"]))
+        self._pauses.watch()
 
     def execute(self, requests: list[Any]) -> list[Any] | None:
+        try:
+            return self._execute(requests)
+        finally:
+            self._pauses.wait_out()
+
+    def _execute(self, requests: list[Any]) -> list[Any] | None:
         began, calls = time.monotonic(), [_call(request) for request in requests]
         results = self.step.run(calls)
         self._outcomes.record_batch(time.monotonic() - began)
@@ -65,25 +73,26 @@ class StepModel:
 class DeferredStepModel(StepModel):
     """Runs a step that answers after `execute` returns, so that the engine can batch requests in flight."""
 
-    def execute(self, requests: list[Any]) -> None:
+    def _execute(self, requests: list[Any]) -> None:
         for request in requests:
-            call = _call(request)
-            self.step.submit(call, _SenderReply(request.get_response_sender(), call, self._outcomes))
+            call, sender = _call(request), request.get_response_sender()
+            self.step.submit(call, _SenderReply(sender, call, self._outcomes, self._pauses))
 
 
 class _SenderReply:
-    def __init__(self, sender: Any, call: StepCall, outcomes: Outcomes) -> None:
-        self._sender, self._call, self._outcomes = sender, call, outcomes
+    def __init__(self, sender: Any, call: StepCall, outcomes: Outcomes, pauses: Pauses) -> None:
+        self._sender, self._call, self._outcomes, self._pauses = sender, call, outcomes, pauses
 
     def send(self, outputs: Tensors, final: bool) -> None:
-        self._outcomes.record(self._call, outputs)
-        self._sender.send(
-            _response(outputs), flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL if final else 0
-        )
+        self._send(outputs, pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL if final else 0)
 
     def fail(self, error: Exception) -> None:
-        self._outcomes.record(self._call, error)
-        self._sender.send(_response(error), flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        self._send(error, pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+
+    def _send(self, result: Tensors | Exception, flags: int) -> None:
+        self._outcomes.record(self._call, result)
+        self._pauses.wait_out()
+        self._sender.send(_response(result), flags=flags)
 
 
 def _create_family(family: Family) -> Any:
