@@ -60,6 +60,14 @@ def test_a_request_that_the_backend_fails_is_a_fault_only_beside_a_pause(watched
     assert "intake was paused" in watched.look().cause
 
 
+def test_a_dead_step_gives_answers_time_to_finish_unless_another_was_paused(watched):
+    watched.steps[0] = StepProcess("admit", "dead", 0)
+    assert watched.look().drain_seconds > 0
+
+    watched.steps[1] = StepProcess("intake", "running", time.time())
+    assert watched.look().drain_seconds == 0
+
+
 def test_a_request_that_the_backend_fails_for_lack_of_shared_memory_is_a_fault(watched, monkeypatch):
     monkeypatch.setattr(watchdog.shutil, "disk_usage", lambda _: mock.Mock(free=2**20))
     assert watched.look() is None

@@ -83,7 +83,9 @@ class Watchdog:
         self._streak("silent", False)
         # Triton has outlived these. When it crashes, its steps end before its keeper reports its exit.
         if dead := [step.model for step in steps if step.state == "dead"]:
-            return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
+            # Triton may also have given up on a paused step, whose reply must not get out meanwhile.
+            was_paused = any(time.time() - step.paused_at < _NEAR_PAUSE_SECONDS for step in steps)
+            return Fault(f"these steps died: {', '.join(dead)}", 0 if was_paused else _FINISH_SECONDS)
         for model in {step.model for step in steps}:
             if cause := self._check(model, counts[model], [step for step in steps if step.model == model]):
                 return Fault(cause)
