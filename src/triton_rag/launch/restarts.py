@@ -13,7 +13,8 @@ _REPORT_SECONDS = 10
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    # One write, so that a line of the gateway's cannot come before the line break.
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)
 
 
 def keep_serving(server: Server, interrupted: Callable[[], bool]) -> bool:
