@@ -14,8 +14,6 @@ from tests.soak.load import Load
 from tests.soak.outages import FAULTS, inflict_in_turn, kill_and_serve_again
 from tests.soak.upsets import kill_engine, rotate_audit_log, send_oversized, swap_index
 from tests.soak.usage import measure_held, measure_usage
-from triton_rag.models.reranker import reranker_export
-from triton_rag.settings.pipeline import load_pipeline
 
 SAMPLES = 100
 
@@ -31,11 +29,10 @@ def soak(folder, report, requests, upsets, fault_names):
         "server": {"stable_seconds": 0},
         "gateway": {"keyless_writes": True, "audit_log": str(folder / "tmp/audit.jsonl")},
     }
-    server = Deployment(folder, settings)
-    # On a new machine `serve` would do this, and its TMPDIR is too small for it.
-    reranker_export(load_pipeline(str(server.pipeline)).reranker).ensure()
-    with faults.own_tmpdir(server):
+    with faults.own_tmpdir(server := Deployment(folder, settings)):
         (folder / "tmp").symlink_to(server.environment["TMPDIR"])
+        # On a new machine `serve` would export the models, and its TMPDIR is too small for that.
+        server.run("build")
         server.run("index", shutil.copytree(SAMPLE, folder / "documents"))
         asyncio.run(drive(server.start(through_pipe=True), report, requests, upsets, fault_names))
         report.releases.add(server.ask("Still there?")["details"]["release"])
