@@ -1,7 +1,7 @@
 """Gives `bench`'s questions to Haystack's hybrid pipeline, which has the same passages and models.
 
     python -m benchmarks.haystack_peer export PIPELINE export.json DATASET…
-    vllm serve MODEL --port 8100 …
+    vllm serve MODEL --served-model-name llm --port 8100 …
     python benchmarks/haystack_server.py export.json http://127.0.0.1:8100/v1 8200 8
     python -m benchmarks.haystack_peer measure http://127.0.0.1:8200 bench-results/report.json DATASET…
 
@@ -45,11 +45,7 @@ def export(pipeline_name: str, file: Path, datasets: list[Dataset]) -> None:
             }
             for each, vector in zip(release.passages(rows), release.vectors(rows).tolist(), strict=True)
         ]
-    models = {
-        "encoder": pipeline.encoder.model,
-        "reranker": pipeline.reranker.model,
-        "llm": pipeline.llm.model,
-    }
+    models = {"encoder": pipeline.encoder.model, "reranker": pipeline.reranker.model}
     system = load_templates(pipeline)[pipeline.prompt.template].system
     file.write_bytes(msgspec.json.encode({**models, "system": system, "collections": collections}))
 

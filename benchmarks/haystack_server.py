@@ -65,9 +65,7 @@ def hybrid_pipeline(export: dict, passages: list[dict], llm_url: str) -> Pipelin
             model=export["reranker"], batch_size=CANDIDATES, model_kwargs=half
         ),
         "prompt": ChatPromptBuilder(TEMPLATE, required_variables="*"),
-        "llm": OpenAIChatGenerator(
-            Secret.from_token("none"), export["llm"], api_base_url=llm_url, timeout=300
-        ),
+        "llm": OpenAIChatGenerator(Secret.from_token("none"), "llm", api_base_url=llm_url, timeout=300),
     }
     pipeline = Pipeline()
     for name, component in components.items():
