@@ -74,6 +74,17 @@ def test_a_filter_does_not_send_a_flat_search_to_the_cpu(monkeypatch):
     assert {hit.row for hit in hits} == set(np.argsort(-np.where(far_off, vectors @ vectors[0], -2))[:100])
 
 
+def test_a_narrow_filter_on_an_ivf_index_does_not_scan(monkeypatch):
+    vectors, _ = clustered(60_000, seed=1)
+    publish(vectors, "ivf")
+    release = on_gpu().get(None)
+    monkeypatch.delattr(faiss, "knn_inner_product")
+    allowed = np.arange(len(vectors)) % 10 == 0
+    [hits] = release.search_vectors(vectors[:1], 100, allowed)
+    best = np.argsort(-np.where(allowed, vectors @ vectors[0], -2))[:100]
+    assert len({hit.row for hit in hits} & set(best)) >= 90
+
+
 def test_one_passage_gives_one_result():
     vectors, _ = clustered(1, seed=1)
     publish(vectors, "flat")

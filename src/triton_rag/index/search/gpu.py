@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from triton_rag.errors import RagError
 from triton_rag.index.search.approximate import read_index
 from triton_rag.index.search.gpu_memory import HalfVectorsOnGpu
-from triton_rag.index.search.vectors import OVERSAMPLING, Rows, VectorSearch
+from triton_rag.index.search.vectors import OVERSAMPLING, CpuProposer, Rows, VectorSearch
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.index.storage.recipe import Tuning
 
@@ -51,19 +51,22 @@ def search_on_gpu(collection: str, folder: Path, tuning: Tuning, vectors: Vector
 
 
 class GpuProposer:
-    """Searches an IVF index."""
+    """Searches an IVF index. The host keeps a copy, for filters that need more rows than the card returns."""
 
     def __init__(self, folder: Path, tuning: Tuning, gpu: int) -> None:
         self._tuning, self._resources, self._lock = tuning, _resources(), threading.Lock()
         options = faiss.GpuClonerOptions()
         options.use_cuvs = False
-        self._index = faiss.index_cpu_to_gpu(self._resources, gpu, read_index(folder), options)
+        self._index = faiss.index_cpu_to_gpu(self._resources, gpu, on_host := read_index(folder), options)
+        self._on_host = CpuProposer(on_host, tuning)
 
     def propose(self, queries: Vectors, k: int, effort_factor: float) -> Rows:
+        if k > _MAX_SELECTED:
+            return self._on_host.propose(queries, k, effort_factor)
         with self._lock:
             probes = math.ceil(self._tuning.effort * effort_factor)
             self._index.nprobe = min(probes, self._index.nlist, _MAX_SELECTED)
-            return self._index.search(queries, min(k, _MAX_SELECTED))[1]
+            return self._index.search(queries, k)[1]
 
 
 class GpuScan(VectorSearch):
