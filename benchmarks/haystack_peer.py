@@ -31,16 +31,20 @@ from triton_rag.evaluation.speed.workload import Questions, collection_names
 from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import load_encoder
 from triton_rag.rag.generation.template import load_templates
-from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.settings.pipeline import Pipeline, load_pipeline
 from triton_rag.types import Passage, searchable_text
 
 QUESTIONS_A_SET, MAX_TOKENS = 200, 128
 
 
+def indexed(pipeline: Pipeline, datasets: list[Dataset]) -> Catalog:
+    home = index_datasets(pipeline, datasets)
+    return Catalog(pipeline.index, load_encoder(pipeline.encoder).identity, None, home=home)
+
+
 def export(pipeline_name: str, file: Path, datasets: list[Dataset]) -> None:
     pipeline = load_pipeline(pipeline_name)
-    home = index_datasets(pipeline, datasets)
-    catalog = Catalog(pipeline.index, load_encoder(pipeline.encoder).identity, None, home=home)
+    catalog = indexed(pipeline, datasets)
     collections = {}
     for name in collection_names(datasets):
         rows = range((release := catalog.get(name)).manifest.passages)
@@ -82,8 +86,7 @@ def measure(url: str, report: dict, datasets: list[Dataset]) -> None:
 
 def compare_prompts(url: str, pipeline_name: str, datasets: list[Dataset]) -> None:
     pipeline = for_benchmark(load_pipeline(pipeline_name)).changed(retrieval={"rewrite": False})
-    home = index_datasets(pipeline, datasets)
-    catalog = Catalog(pipeline.index, load_encoder(pipeline.encoder).identity, None, home=home)
+    catalog = indexed(pipeline, datasets)
     systems = Systems(pipeline, MAX_TOKENS, lambda _: [])
     asked = Questions(datasets, seed=0).take(QUESTIONS_A_SET * len(datasets))
     for name in collection_names(datasets):
