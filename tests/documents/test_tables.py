@@ -1,14 +1,13 @@
 """No value is put under a header that is not its own, and each passage of a table knows what it is about."""
 
-import csv
 import io
-import random
-import re
 
 import docx
 import pytest
 
 from tests.documents import samples
+from tests.documents.random_tables import Generator
+from tests.documents.table_files import WRITERS, as_csv, as_docx, as_html, as_markdown
 from triton_rag.documents.passages import split_passages
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.types import searchable_text
@@ -17,120 +16,6 @@ from triton_rag.types import searchable_text
 @pytest.fixture
 def rows(read):
     return lambda name, content: read(name, content)[0].text.split("\n\n")
-
-
-def as_csv(grid, span=""):
-    stream = io.StringIO()
-    width = max(map(len, grid))
-    padded = ([span if cell is None else cell for cell in row] + [""] * (width - len(row)) for row in grid)
-    csv.writer(stream).writerows(padded)
-    return stream.getvalue()
-
-
-def spans(row):
-    """Each cell's column, text and width. None continues the cell on its left."""
-    starts = [column for column, cell in enumerate(row) if cell is not None]
-    return [(a, row[a], b - a) for a, b in zip(starts, [*starts[1:], len(row)], strict=False)]
-
-
-def as_html(grid):
-    lines = ("".join(f"<td colspan={width}>{text}" for _, text, width in spans(row)) for row in grid)
-    return f"<table><tr>{'<tr>'.join(lines)}</table>"
-
-
-def as_markdown(grid):
-    lines = ["|" + "|".join(cell or " " for cell in row) + "|" for row in grid if row]
-    return "\n".join([lines[0], "|" + "-|" * len(grid[0]), *lines[1:]])
-
-
-def as_xlsx(grid):
-    def fill(book):
-        sheet = book.add_worksheet("Data")
-        for y, row in enumerate(grid):
-            for x, text, width in spans(row):
-                if width > 1:
-                    sheet.merge_range(y, x, y, x + width - 1, text)
-                else:
-                    sheet.write_string(y, x, text)
-
-    return samples.workbook(fill)
-
-
-def as_docx(grid):
-    source = docx.Document()
-    table = source.add_table(0, len(grid[0]))
-    for row in grid:
-        cells = table.add_row().cells
-        for x, text, width in spans(row):
-            (cells[x].merge(cells[x + width - 1]) if width > 1 else cells[x]).text = text
-    return samples.saved(source)
-
-
-WRITERS = {"csv": as_csv, "html": as_html, "md": as_markdown, "xlsx": as_xlsx, "docx": as_docx}
-
-
-class Generator:
-    """Makes tables in which every word and number is unique, and records which headers each value has."""
-
-    def __init__(self, seed):
-        self.chance = random.Random(seed)
-        self.numbers = iter(self.chance.sample(range(3000, 99999), 5000))
-        self.own = {}
-
-    def word(self):
-        return "".join(self.chance.choices("bcdfghjklmnpqrstvwxz", k=8)).title()
-
-    def table(self, *, plain=False):
-        pick = self.chance.random
-        groups, size = self.chance.randint(1, 3), self.chance.randint(2, 3)
-        grouped, signs, sectioned, units = (not plain and pick() < 0.4 for _ in range(4))
-        corner = self.word() if plain or pick() < 0.6 else ""
-        upper, lower, owners = [""], [corner], []
-        repeated = [self.word() for _ in range(size)] if grouped and pick() < 0.5 else None
-        for _ in range(groups):
-            group = self.word()
-            upper += [group] + [None] * (size * (1 + signs) - 1)
-            for name in repeated or [self.word() for _ in range(size)]:
-                lower += [name, None] if signs else [name]
-                owners.append({name, group, "kg"})
-        grid = [upper, lower] if grouped else [lower]
-        if units and not signs:
-            grid.append([""] + ["kg"] * len(owners))
-        if pick() < 0.4:
-            grid.insert(0, [self.word()] + [""] * (len(lower) - 1))
-        for _ in range(self.chance.randint(1, 3)):
-            section = self.word()
-            if sectioned:
-                grid.append([section + ":" * (pick() < 0.5)] + [""] * (len(lower) - 1))
-            for _ in range(self.chance.randint(2, 4)):
-                grid.append(self.row(corner, section, owners, signs))
-        return grid
-
-    def row(self, corner, section, owners, signs):
-        row = [name := self.word()]
-        self.own[name] = {corner, section}
-        for number, names in enumerate(owners):
-            value = str(next(self.numbers)) if number == 0 or self.chance.random() < 0.85 else ""
-            self.own[value] = names | {section, name}
-            row += ["$" * bool(value), value] if signs else [value]
-        return row
-
-    def check(self, lines):
-        """Returns how many values have a label."""
-        self.own.pop("", None)
-        assert set(self.own) <= set(re.findall(r"\w+", " ".join(lines)))
-        labelled = 0
-        for line in lines:
-            cells = line.split("\n")[-1].split(" | ")
-            sections = {cell for cell in cells[:1] if cell.isalpha() and cell not in self.own}
-            for cell in cells:
-                label, _, value = cell.rpartition(": ")
-                if own := self.own.get(value.lstrip("$")):
-                    assert set(re.findall(r"\w+", label)) | sections <= own, line
-                    labelled += bool(label)
-                else:
-                    assert not label, line
-        return labelled
 
 
 @pytest.mark.parametrize("seed", range(40))
