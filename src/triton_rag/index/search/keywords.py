@@ -137,7 +137,10 @@ class KeywordIndex:
         keys = [
             int(row - self._starts[n]) + self._parts[n].first_key for row, n in zip(rows, parts, strict=True)
         ]
-        only = Query.const_score_query(Query.term_set_query(self._schema, "row", keys), 0.0)
+        # For so few rows, a term set takes longer to build than the whole search.
+        only = Query.const_score_query(
+            _any_of([Query.term_query(self._schema, "row", key, "basic") for key in keys]), 0.0
+        )
         held: dict[int, list[str]] = {row: [] for row in rows}
         for start in range(0, len(terms), _BITS_IN_A_SCORE):
             # Each term scores one bit of its own.
