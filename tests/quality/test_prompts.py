@@ -43,6 +43,23 @@ def test_a_whole_document_is_sent_in_order(ask, text, fields):
     assert not prepared.ending and "warning" not in prepared.details
 
 
+@pytest.mark.parametrize(
+    ("text", "files"),
+    [
+        ("Summarize lisbon.md", {"office/lisbon.md"}),
+        ("Give me the gist of office/lisbon.md in three sentences", {"office/lisbon.md"}),
+        ("Summarize lisbon.md and leave.md", {"office/lisbon.md", "people/leave.md"}),
+    ],
+)
+def test_a_summary_of_named_files_gets_no_other(ask, text, files):
+    assert set(documents(ask(text))) == files
+
+
+def test_a_summary_of_a_file_and_a_subject_gets_both(ask):
+    prepared = ask("Summarize how lisbon.md differs from the Tallinn office")
+    assert {"office/lisbon.md", "office/tallinn.md"} <= set(documents(prepared))
+
+
 def test_a_document_over_the_budget_is_spread_and_said_to_be_partial(ask):
     prepared = ask("Summarize the security policy", settings={"context": {"max_tokens": 100}})
     assert 1 < len(sent(prepared)) < 6

@@ -1,9 +1,10 @@
 """Tells from a question's wording how much of the documents it needs. The patterns are English."""
 
 import re
+from collections.abc import Iterable
 
 from triton_rag.rag.model import Need
-from triton_rag.text.words import words
+from triton_rag.text.words import content_words, words
 
 _SUMMARY_NOUN = (
     r"(summary|overview|recap|rundown|synopsis|gist|outline|highlights|basics|short version|big picture"
@@ -27,6 +28,11 @@ _BEFORE_SUBJECT = frozenset(
     + words("what whats is are does of on for from in")
 )
 _AFTER_SUBJECT = frozenset(words("please for me all about cover say doc docs document page"))
+# These say what kind of thing is to be summarized, or in what form, and name no subject.
+_NOT_A_SUBJECT = frozenset(
+    words("file pdf text paper article report attachment attached uploaded whole entire full contents")
+    + words("briefly two three four five few couple sentence sentences paragraph bullet bullets points")
+)
 _SECTION = re.compile(
     r"\bhow (to|(do|can|should|would) (i|we|you|one))\b|\b(walk|take|talk) me through\b|\bshow me\b"
     r"|^\W*(list|explain)\b"
@@ -81,6 +87,14 @@ def subject_of_summary(text: str) -> str:
     while rest and "".join(words(rest[-1])) in {"", *_AFTER_SUBJECT}:
         del rest[-1]
     return " ".join(rest).strip(",.?!:") or text
+
+
+def asks_only_for_summary(text: str, file_names: Iterable[str] = ()) -> bool:
+    """Whether the text asks for a summary, and names no subject but these files."""
+    if not (request := _summary_request(text)):
+        return False
+    subject = set(content_words(request.sub(" ", text.strip()))) - set(words(" ".join(file_names)))
+    return subject <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _NOT_A_SUBJECT
 
 
 def _summary_request(text: str) -> re.Pattern[str] | None:
