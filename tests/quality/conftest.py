@@ -28,9 +28,15 @@ def pipeline():
 
 @pytest.fixture(scope="package")
 def catalog(tmp_path_factory, pipeline, encoder):
-    """`handbook` is the dataset's. `default` has a secret document too, and `reports` has dated ones."""
+    """`handbook` is the dataset's. `default` has a secret document too, and `reports` has dated ones.
+
+    `single` has one document beside the secret one.
+    """
     folder = tmp_path_factory.mktemp("quality")
     (shutil.copytree(HANDBOOK / "documents", folder / "default") / "zeppelin.md").write_text(SECRET)
+    (folder / "single").mkdir()
+    for name in ("people/leave.md", "zeppelin.md"):
+        shutil.copy(folder / "default" / name, folder / "single")
     (folder / "reports").mkdir()
     for month, count in [("2025-11", 31), ("2026-02", 47), ("2025-03", 12)]:
         (folder / f"reports/outages-{month}.txt").write_text(
@@ -44,7 +50,7 @@ def catalog(tmp_path_factory, pipeline, encoder):
     (folder / "reports/rules.jsonl").write_text(json.dumps(record))
     for name, source in [
         ("handbook", HANDBOOK / "documents"),
-        *((n, folder / n) for n in ("default", "reports")),
+        *((n, folder / n) for n in ("default", "reports", "single")),
     ]:
         build_index(pipeline, name, [source], home=folder / "home")
     return Catalog(pipeline.index, encoder.identity, None, home=folder / "home")

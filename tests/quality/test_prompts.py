@@ -60,6 +60,27 @@ def test_a_summary_of_a_file_and_a_subject_gets_both(ask):
     assert {"office/lisbon.md", "office/tallinn.md"} <= set(documents(prepared))
 
 
+@pytest.mark.parametrize("text", ["Sum up this PDF in 3 bullet points", "What are the key points?", "tl;dr"])
+def test_a_summary_with_no_subject_gets_the_only_document(ask, text):
+    prepared = ask(text, collection="single")
+    whole = (HANDBOOK / "documents/people/leave.md").read_text().strip()
+    assert "\n\n".join(passage.text for passage in sent(prepared)) == whole
+    assert prepared.details["confidence"] == "high"
+
+
+@pytest.mark.parametrize(
+    ("turns", "groups"),
+    [
+        (["Summarize the document"], ["board"]),
+        (["Summarize the history of Peru"], []),
+        (["Summarize that", "How long is a sabbatical?", "Three months."], []),
+    ],
+)
+def test_a_summary_that_may_mean_something_else_does_not(ask, turns, groups):
+    candidates = explained(ask(*turns, collection="single", groups=groups))["candidates"]
+    assert candidates and "the only document" not in {each.get("reason") for each in candidates}
+
+
 def test_a_document_over_the_budget_is_spread_and_said_to_be_partial(ask):
     prepared = ask("Summarize the security policy", settings={"context": {"max_tokens": 100}})
     assert 1 < len(sent(prepared)) < 6

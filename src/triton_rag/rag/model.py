@@ -7,7 +7,7 @@ import msgspec
 from triton_rag.types import Passage, searchable_text
 
 Need = Literal["fact", "section", "comparison", "summary"]
-ExcerptReason = Literal["summary", "named file", "filtered to one document", "newest"]
+ExcerptReason = Literal["summary", "named file", "filtered to one document", "the only document", "newest"]
 Confidence = Literal["high", "low"]
 
 

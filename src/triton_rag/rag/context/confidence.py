@@ -86,5 +86,6 @@ def _missing_name(query: Query, leaders: Sequence[Candidate]) -> str | None:
 
 
 def _was_pointed_to(found: Retrieved) -> bool:
-    """Whether the caller said which document to read."""
-    return any(part.reason in ("named file", "filtered to one document") for part in found.excerpts)
+    """Whether the caller said which document to read, or can mean no other."""
+    reasons = ("named file", "filtered to one document", "the only document")
+    return any(part.reason in reasons for part in found.excerpts)

@@ -28,10 +28,12 @@ _BEFORE_SUBJECT = frozenset(
     + words("what whats is are does of on for from in")
 )
 _AFTER_SUBJECT = frozenset(words("please for me all about cover say doc docs document page"))
-# These say what kind of thing is to be summarized, or in what form, and name no subject.
-_NOT_A_SUBJECT = frozenset(
+# These say what kind of thing is to be summarized, and at what length. They name no subject.
+_KIND_OF_DOCUMENT = frozenset(
     words("file pdf text paper article report attachment attached uploaded whole entire full contents")
-    + words("briefly two three four five few couple sentence sentences paragraph bullet bullets points")
+)
+_LENGTH = re.compile(
+    r"\b((in|as) (\w+ ){0,4}(sentences?|paragraphs?|bullets|points|words|lines)|briefly)\b", re.IGNORECASE
 )
 _SECTION = re.compile(
     r"\bhow (to|(do|can|should|would) (i|we|you|one))\b|\b(walk|take|talk) me through\b|\bshow me\b"
@@ -93,8 +95,9 @@ def asks_only_for_summary(text: str, file_names: Iterable[str] = ()) -> bool:
     """Whether the text asks for a summary, and names no subject but these files."""
     if not (request := _summary_request(text)):
         return False
-    subject = set(content_words(request.sub(" ", text.strip()))) - set(words(" ".join(file_names)))
-    return subject <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _NOT_A_SUBJECT
+    rest = content_words(_LENGTH.sub(" ", request.sub(" ", text.strip())))
+    subject = set(rest) - set(words(" ".join(file_names)))
+    return subject <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _KIND_OF_DOCUMENT
 
 
 def _summary_request(text: str) -> re.Pattern[str] | None:

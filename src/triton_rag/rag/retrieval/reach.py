@@ -45,7 +45,7 @@ class Reach:
         ]
         self.collections = [release.collection for release in releases]
         self.release_id, self.terms = releases[0].id, releases[0].terms
-        self._filtered = bool(question.filter)
+        self.is_filtered = bool(question.filter)
 
     def by_vectors(self, vectors: Vectors, count: int) -> list[list[Hit]]:
         found = [part.release.search_vectors(vectors, count, part.allowed) for part in self._parts]
@@ -92,10 +92,10 @@ class Reach:
         ]
         return [(name, rows) for name, rows in found if any(map(self.allows, rows))]
 
-    def filtered_document(self) -> range | None:
-        """Returns the rows of the only document within reach, if the request's filter leaves just one."""
+    def only_document(self) -> range | None:
+        """Returns the rows of the document within reach, if there is just one."""
         documents = set()
-        for release, allowed, offset in self._parts if self._filtered else ():
+        for release, allowed, offset in self._parts:
             rows = range(release.manifest.passages) if allowed is None else np.flatnonzero(allowed)
             documents |= {self.document_rows(int(row) + offset) for row in (*rows[:1], *rows[-1:])}
         return documents.pop() if len(documents) == 1 else None

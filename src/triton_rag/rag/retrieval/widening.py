@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from triton_rag.index.storage.arrays import Vectors
 from triton_rag.rag.model import Candidate, Excerpt, Retrieved
 from triton_rag.rag.question.followups import own_words
-from triton_rag.rag.question.needs import asks_for_latest
+from triton_rag.rag.question.needs import asks_for_latest, asks_only_for_summary
 from triton_rag.rag.retrieval.excerpts import excerpt, named_files, part_to_summarize
 from triton_rag.rag.retrieval.neighbours import rows_around
 from triton_rag.rag.retrieval.reach import Reach
@@ -64,10 +64,14 @@ def _excerpts(
         part, nearest = excerpt("newest", rows, reach, room), reach.within(rows, vector, _HITS_IN_AN_EXCERPT)
         part.rows = list(dict.fromkeys([*(row for row, _ in nearest), *part.rows]))
         yield part
+    # As in "Summarize that".
+    means_last_answer = found.query.follows_up and not own_words(asked)
     if files:
         yield from (excerpt("named file", rows, reach, room) for rows in files)
-    elif only := reach.filtered_document():
+    elif reach.is_filtered and (only := reach.only_document()):
         yield excerpt("filtered to one document", only, reach, room)
+    elif asks_only_for_summary(asked) and not means_last_answer and (only := reach.only_document()):
+        yield excerpt("the only document", only, reach, room)
     elif found.query.need == "summary" and not newest:
         whole = part_to_summarize(found.query.text, found.candidates, reach, room // 2)
         yield from [excerpt("summary", whole, reach, room)] if whole else []
