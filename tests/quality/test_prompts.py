@@ -66,6 +66,7 @@ def test_a_summary_with_no_subject_gets_the_only_document(ask, text):
     whole = (HANDBOOK / "documents/people/leave.md").read_text().strip()
     assert "\n\n".join(passage.text for passage in sent(prepared)) == whole
     assert prepared.details["confidence"] == "high"
+    assert "the only document" in {each["reason"] for each in explained(prepared)["candidates"]}
 
 
 @pytest.mark.parametrize(

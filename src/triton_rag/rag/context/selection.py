@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from triton_rag.rag.context.arranging import arrange
 from triton_rag.rag.context.claims import Claim, weigh_claims
-from triton_rag.rag.model import Candidate, Question, Retrieved
+from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
 from triton_rag.rag.question.needs import asks_only_for_summary
 from triton_rag.settings.retrieval import ContextSettings
 
@@ -44,7 +44,7 @@ def select_context(
     max_passages, by_row = question.max_passages or settings.max_passages, found.by_row()
     filling = _Filling(settings, max_passages or math.inf, math.inf if room is None else room, count_tokens)
     selection, claims = filling.selection, weigh_claims(found, settings, max_passages)
-    if files := _files_to_summarize(question, found):
+    if files := _files_to_summarize(question.text, found.excerpts, by_row):
         # The LLM would blend a similar document into the summary.
         others = [claim.candidate.row for claim in claims if claim.candidate.document not in files]
         selection.left_out = dict.fromkeys(others, "not in the file to summarize")
@@ -99,11 +99,12 @@ class _Filling:
         return candidate.row in self.selection.sent
 
 
-def _files_to_summarize(question: Question, found: Retrieved) -> set[tuple[str, str]]:
+def _files_to_summarize(
+    asked: str, excerpts: list[Excerpt], by_row: dict[int, Candidate]
+) -> set[tuple[str, str]]:
     """Returns the files that the question names, if it asks for their summary and for nothing else."""
-    rows = [row for part in found.excerpts if part.reason == "named file" for row in part.rows[:1]]
-    files = {found.by_row()[row].document for row in rows}
-    return files if files and asks_only_for_summary(question.text, (name for _, name in files)) else set()
+    files = {by_row[row].document for part in excerpts if part.reason == "named file" for row in part.rows}
+    return files if files and asks_only_for_summary(asked, (name for _, name in files)) else set()
 
 
 def _in_order(
