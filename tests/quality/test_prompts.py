@@ -55,9 +55,12 @@ def test_a_summary_of_named_files_gets_no_other(ask, text, files):
     assert set(documents(ask(text))) == files
 
 
-def test_a_summary_of_a_file_and_a_subject_gets_both(ask):
-    prepared = ask("Summarize how lisbon.md differs from the Tallinn office")
-    assert {"office/lisbon.md", "office/tallinn.md"} <= set(documents(prepared))
+@pytest.mark.parametrize(
+    "text",
+    ["Summarize how lisbon.md differs from the Tallinn office", "Summarize tallinn.md and the other office"],
+)
+def test_a_summary_of_a_file_and_a_subject_gets_both(ask, text):
+    assert {"office/lisbon.md", "office/tallinn.md"} <= set(documents(ask(text)))
 
 
 @pytest.mark.parametrize("text", ["Sum up this PDF in 3 bullet points", "What are the key points?", "tl;dr"])

@@ -95,9 +95,11 @@ def asks_only_for_summary(text: str, file_names: Iterable[str] = ()) -> bool:
     """Whether the text asks for a summary, and names no subject but these files."""
     if not (request := _summary_request(text)):
         return False
-    rest = content_words(_LENGTH.sub(" ", request.sub(" ", text.strip())))
-    subject = set(rest) - set(words(" ".join(file_names)))
-    return subject <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _KIND_OF_DOCUMENT
+    rest = _LENGTH.sub(" ", request.sub(" ", text.strip()))
+    # Only the path as typed goes, since a word of a file's name or folder may be a subject too.
+    if any_name := "|".join(re.escape(name.rpartition("/")[2]) for name in file_names):
+        rest = re.sub(rf"(\S{{0,200}}/)?({any_name})", " ", rest, flags=re.IGNORECASE)
+    return set(content_words(rest)) <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _KIND_OF_DOCUMENT
 
 
 def _summary_request(text: str) -> re.Pattern[str] | None:
