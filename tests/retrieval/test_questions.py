@@ -5,7 +5,13 @@ import pytest
 from triton_rag.rag.generation.history import declines
 from triton_rag.rag.model import Question
 from triton_rag.rag.question.followups import refers_back
-from triton_rag.rag.question.needs import asks_for_latest, is_small_talk, need_of, subject_of_summary
+from triton_rag.rag.question.needs import (
+    asks_for_latest,
+    asks_only_for_summary,
+    is_small_talk,
+    need_of,
+    subject_of_summary,
+)
 from triton_rag.rag.question.rewriting import read_rewrites
 from triton_rag.rag.retrieval.abbreviations import from_glossary
 from triton_rag.rag.retrieval.recency import newest_of
@@ -113,3 +119,17 @@ def test_declining():
 
 def test_rewrites_are_distinct_and_few():
     assert read_rewrites(Question(text="Why?"), "1. A?\n\n- A?\nwhy?\nB?\nC?") == ["A?", "B?"]
+
+
+@pytest.mark.parametrize(
+    ("text", "only_the_files"),
+    [
+        ("Summarize `it/vpn.md`, please", True),
+        ("Summarize Terms and Conditions.pdf", True),
+        ("Summarize vpn.md, and Terms and Conditions.pdf", True),
+        ("Summarize vpn.md and IT", False),
+        ("Summarize the report & vpn.md", False),
+    ],
+)
+def test_whatever_is_listed_beside_a_file_is_a_second_subject(text, only_the_files):
+    assert asks_only_for_summary(text, ["it/vpn.md", "Terms and Conditions.pdf"]) is only_the_files

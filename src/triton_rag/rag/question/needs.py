@@ -35,6 +35,9 @@ _KIND_OF_DOCUMENT = frozenset(
 _LENGTH = re.compile(
     r"\b((in|as) (\w+ ){0,4}(sentences?|paragraphs?|bullets|points|words|lines)|briefly)\b", re.IGNORECASE
 )
+_AND = re.compile(r"\b(?:and|plus)\b|&", re.IGNORECASE)
+# Stands for a file's name, and is no word.
+_A_FILE = "\N{OBJECT REPLACEMENT CHARACTER}"
 _SECTION = re.compile(
     r"\bhow (to|(do|can|should|would) (i|we|you|one))\b|\b(walk|take|talk) me through\b|\bshow me\b"
     r"|^\W*(list|explain)\b"
@@ -98,7 +101,10 @@ def asks_only_for_summary(text: str, file_names: Iterable[str] = ()) -> bool:
     rest = _LENGTH.sub(" ", request.sub(" ", text.strip()))
     # Only the path as typed goes, since a word of a file's name or folder may be a subject too.
     if any_name := "|".join(re.escape(name.rpartition("/")[2]) for name in file_names):
-        rest = re.sub(rf"(\S{{0,200}}/)?({any_name})", " ", rest, flags=re.IGNORECASE)
+        rest = re.sub(rf"(\S{{0,200}}/)?({any_name})", _A_FILE, rest, flags=re.IGNORECASE)
+        # "vpn.md and IT" has a second subject, however common its words are.
+        if not all(_A_FILE in part for part in _AND.split(rest)):
+            return False
     return set(content_words(rest)) <= _BEFORE_SUBJECT | _AFTER_SUBJECT | _KIND_OF_DOCUMENT
 
 
