@@ -9,6 +9,7 @@ from tests.retrieval.corpus import passage
 from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Load, Result, Run
 from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
+from triton_rag.evaluation.speed.rounds import Options, Plan, measure
 from triton_rag.evaluation.speed.workload import Case, Questions, smallest_equal_k, typical
 
 
@@ -84,6 +85,32 @@ def test_the_slow_rival_gets_prompts_from_short_to_long():
 
 def test_a_shared_prefix_counts_for_every_prompt_but_its_first():
     assert shared_prefix_rate([[1, 2, 3, 4], [9, 2, 3], [1, 2, 5], [1, 2, 3, 6, 7]]) == (3 + 2) / 15
+
+
+def test_each_rate_is_offered_for_the_time_given():
+    async def served(name, examples, stream, *, clients=0, rate=0):
+        return Run([Result(1) for _ in examples], 1).figures(), [[] for _ in examples]
+
+    options = Options(
+        rivals=[],
+        stream=False,
+        questions=None,
+        clients=None,
+        max_tokens=1,
+        repeat=1,
+        rates=[2, 5],
+        rate_seconds=20,
+        target_ms=None,
+        first_token_ms=250,
+        transformers=False,
+        seed=0,
+    )
+    contest = SimpleNamespace(served=served, prompts=lambda examples, sent: [[1] for _ in examples])
+    plan = Plan(options, [[Case(Example("q", "q"), True, [], [])]], SimpleNamespace(take=range), 1, 1)
+
+    report, _ = asyncio.run(measure(contest, plan))
+
+    assert [run["requests"] for run in report["at_rates"]] == [40, 100]
 
 
 def test_bench_measures_every_rival(tmp_path):

@@ -13,7 +13,6 @@ from triton_rag.evaluation.speed.workload import Case, Questions
 _RATE_SHARES = (0.2, 0.4, 0.6, 0.8, 0.95)
 # Below one request a second, each rate takes minutes.
 _SLOW_RATE_SHARES = (0.4, 0.8)
-_RATE_SECONDS = 8
 # With no target given, p95 may be this many times the median of one client.
 _DEFAULT_TARGET = 4
 
@@ -29,6 +28,7 @@ class Options:
     max_tokens: int
     repeat: int
     rates: list[float] | None
+    rate_seconds: float
     target_ms: float | None
     first_token_ms: float
     transformers: bool
@@ -62,7 +62,7 @@ async def measure(contest: Contest, plan: Plan) -> tuple[Figures, list[list[int]
     shares = _RATE_SHARES if peak >= 1 else _SLOW_RATE_SHARES
     at_rates: list[Figures] = [
         {"offered_per_s": rate}
-        | await alone(f"{rate:.3g} requests/s", max(10, int(rate * _RATE_SECONDS)), rate=rate)
+        | await alone(f"{rate:.3g} requests/s", max(10, int(rate * options.rate_seconds)), rate=rate)
         for rate in ([peak * share for share in shares] if options.rates is None else options.rates)
     ]
 
