@@ -85,6 +85,8 @@ def hybrid_pipeline(export: dict, passages: list[dict], llm_url: str) -> Pipelin
 
 def serve(export_file: str, llm_url: str, port: int) -> None:
     torch.set_num_threads(1)
+    # cuDNN plans anew for each input shape, which costs time and memory. Our own models avoid it too.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     export = json.loads(Path(export_file).read_bytes())
     pipelines = {name: hybrid_pipeline(export, each, llm_url) for name, each in export["collections"].items()}
 
