@@ -39,7 +39,14 @@ def register(subcommands: Subcommands) -> None:
         metavar="R",
         help="requests/s to offer (default: shares of the peak)",
     )
-    add("--rate-seconds", type=_positive, default=8, metavar="S", help="at each rate (default: 8)")
+    add(
+        "--duration",
+        dest="rate_seconds",
+        type=_positive,
+        default=8,
+        metavar="SECONDS",
+        help="at each rate, or less if a dataset runs out of questions (default: 8)",
+    )
     add("--target-ms", type=_positive, metavar="MS", help="for p95 (default: 4 times one client's median)")
     add("--first-token-ms", type=_positive, default=250, metavar="MS", help="a target for p95 (default: 250)")
     add("--no-transformers", dest="transformers", action="store_false", help="leave out the slowest rival")
