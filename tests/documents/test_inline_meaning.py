@@ -18,7 +18,7 @@ from xlfmt import format_value
 
 from tests.documents import samples
 from triton_rag.documents.inline import Run, join_runs
-from triton_rag.documents.readers.number_formats import formatted
+from triton_rag.documents.readers.office.number_formats import formatted
 
 NAMESPACES = nsdecls("w", "m", "r")
 needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from triton_rag.documents.blocks import find_blocks
 from triton_rag.documents.model import Document
 from triton_rag.documents.passages import split_passages
+from triton_rag.documents.passages.blocks import find_blocks
 from triton_rag.settings.documents import DocumentSettings
 
 PROSE = "The office opens at nine and closes at five on each working day."

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from triton_rag.documents.blocks import may_be_title, overlapping
 from triton_rag.documents.cleaning import compose, one_line
 from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
+from triton_rag.documents.passages.blocks import may_be_title, overlapping
 from triton_rag.settings.documents import DocumentSettings
 
 _PARAGRAPH_BREAK = "\n\n"

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from triton_rag.documents.cells import Prominent
+from triton_rag.documents.tables.cells import Prominent
 
 Shift = Literal["", "super", "sub"]
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from triton_rag.documents.cells import Cell, Prominent, Row, spread
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import subscript, superscript
 from triton_rag.documents.numbering import Counters, spell
 from triton_rag.documents.readers.front_matter import take_front_matter
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.tables.cells import Cell, Prominent, Row, spread
+from triton_rag.documents.tables.writing import add_table
 
 _HEADING = re.compile(r"(={1,6}|#{1,6}) +(\S.*)")
 _ATTRIBUTE = re.compile(r":(!?)([\w-]+)(!?):(?: +(.*))?")

@@ -10,7 +10,7 @@ from itertools import islice
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.sheets import add_sheet
+from triton_rag.documents.tables.sheets import add_sheet
 
 # Ties go to the first: values often hold commas, and seldom tabs.
 _SEPARATORS = "\t;,|"

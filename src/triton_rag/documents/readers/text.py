@@ -2,7 +2,7 @@
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.headings import find_headings
+from triton_rag.documents.passages.headings import find_headings
 from triton_rag.documents.readers.front_matter import take_front_matter
 
 

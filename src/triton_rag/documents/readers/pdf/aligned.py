@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from triton_rag.documents.cells import Prominent, Row, is_amount, names_fields
 from triton_rag.documents.readers.pdf.bands import Band
 from triton_rag.documents.readers.pdf.columns import (
     columns_under,
@@ -22,6 +21,7 @@ from triton_rag.documents.readers.pdf.columns import (
 )
 from triton_rag.documents.readers.pdf.geometry import Rule
 from triton_rag.documents.readers.pdf.tables import Column, PageTable
+from triton_rag.documents.tables.cells import Prominent, Row, is_amount, names_fields
 
 _WORD = re.compile(r"[^\W\d_]{2}|[A-Z]\d|(?:19|20)\d\d|^[#%]$")
 _MAX_ROWS_ABOVE = 6

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from triton_rag.documents.cells import is_amount
 from triton_rag.documents.readers.pdf.lines import Line, cell_text
+from triton_rag.documents.tables.cells import is_amount
 
 # A cell is seldom taller than this many lines. A column of prose is.
 _MAX_WRAPPED_LINES = 8

@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 
-from triton_rag.documents.cells import Row, is_amount, is_number, is_unit
 from triton_rag.documents.readers.pdf.bands import Band, Stack
 from triton_rag.documents.readers.pdf.geometry import Rule
 from triton_rag.documents.readers.pdf.tables import Column
+from triton_rag.documents.tables.cells import Row, is_amount, is_number, is_unit
 
 _WITH_UNIT = re.compile(r"[-+−$€£]?\d[\d.,]* ?[^\W\d]{1,3}")
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from triton_rag.documents.cells import Prominent, is_amount
 from triton_rag.documents.readers.pdf.bands import Band, Stack
 from triton_rag.documents.readers.pdf.columns import is_figure
+from triton_rag.documents.tables.cells import Prominent, is_amount
 
 _LIST_MARK = re.compile(r"\W{1,2}|[\[(]?(?:\d+(?:\.\d+)*[.)\]]|\d+(?:\.\d+)+|[a-zA-Z][.)]|[ivxIVX]+[.)])|o")
 _LEADER = re.compile(r"(?:\. ?){5}")

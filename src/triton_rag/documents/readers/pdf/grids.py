@@ -8,10 +8,10 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from triton_rag.documents.cells import Row, is_amount
 from triton_rag.documents.readers.pdf.drawings import TOLERANCE
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Rules
 from triton_rag.documents.readers.pdf.lines import Line, cell_text, lines_of
+from triton_rag.documents.tables.cells import Row, is_amount
 
 # The labels of a diagram are mostly single letters.
 _CONTENT = re.compile(r"[^\W\d_]{3}|\d\d|[\u3040-\ud7a3]")

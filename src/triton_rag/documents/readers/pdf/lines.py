@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from triton_rag.documents.cells import Prominent
 from triton_rag.documents.inline import Run, Shift, join_runs
 from triton_rag.documents.readers.pdf.geometry import PlacedWord
 from triton_rag.documents.readers.pdf.right_to_left import RIGHT_TO_LEFT, reading_order
 from triton_rag.documents.readers.pdf.words import BROKEN_WORD_MARK
+from triton_rag.documents.tables.cells import Prominent
 
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _CURRENCY = re.compile("[$€£¥₹₩]")

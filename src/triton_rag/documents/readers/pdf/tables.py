@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triton_rag.documents.cells import Row, filled, is_prominent, names_fields, numeric_columns, plain, tidy
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.pdf.right_to_left import is_right_to_left
-from triton_rag.documents.table_headers import Head, interrupts
-from triton_rag.documents.tables import Table, add_table, find_tables, possible_header, write_table
+from triton_rag.documents.tables.cells import (
+    Row,
+    filled,
+    is_prominent,
+    names_fields,
+    numeric_columns,
+    plain,
+    tidy,
+)
+from triton_rag.documents.tables.headers import Head, interrupts
+from triton_rag.documents.tables.writing import Table, add_table, find_tables, possible_header, write_table
 
 # Its left and right edge.
 Column = tuple[float, float]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from triton_rag.documents.inline import Run, Shift
 from triton_rag.documents.numbering import BULLET, Counters, spell
-from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
 
 BODY_LEVEL = 10
 _LIST_LEVELS = 9

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from triton_rag.documents.blocks import FENCE
 from triton_rag.documents.model import Section
+from triton_rag.documents.passages.blocks import FENCE
 
 _UNDERLINED = r"""
     (?P<over>(?P<sign>[-=~^"'`\#*+_.:])(?P=sign){2,}+[ \t]*+\n[ \t]*+)?

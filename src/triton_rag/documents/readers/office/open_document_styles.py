@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from triton_rag.documents.inline import Run
 from triton_rag.documents.numbering import BULLET, Counters, spell
-from triton_rag.documents.readers.office import Element, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.package import Element, attribute, name_of, whole_number
 
 
 class Styles:

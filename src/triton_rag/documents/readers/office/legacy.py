@@ -10,8 +10,11 @@ from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers import html, mail, rtf, slides, text, word
-from triton_rag.documents.readers.office import OLE_SIGNATURE, ZIP_SIGNATURE
+from triton_rag.documents.readers import text
+from triton_rag.documents.readers.mail import message as mail
+from triton_rag.documents.readers.office import rtf, slides, word
+from triton_rag.documents.readers.office.package import OLE_SIGNATURE, ZIP_SIGNATURE
+from triton_rag.documents.readers.web import html
 
 # No macro runs, and nothing that the file links to is loaded.
 _PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">

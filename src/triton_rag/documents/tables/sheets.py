@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
-from triton_rag.documents.blocks import may_be_title
-from triton_rag.documents.cells import (
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.passages.blocks import may_be_title
+from triton_rag.documents.tables.cells import (
     Row,
     cell_at,
     filled,
@@ -19,9 +20,8 @@ from triton_rag.documents.cells import (
     tidy,
     without_margin,
 )
-from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.table_headers import SAMPLE_ROWS, Head, count_title_rows, find_head, is_header
-from triton_rag.documents.tables import Table, find_tables, is_sum, possible_header, write_table
+from triton_rag.documents.tables.headers import SAMPLE_ROWS, Head, count_title_rows, find_head, is_header
+from triton_rag.documents.tables.writing import Table, find_tables, is_sum, possible_header, write_table
 
 # Below the sheet's name, and below the headings of an e-mail that the sheet is attached to.
 _TITLE_LEVEL = 8

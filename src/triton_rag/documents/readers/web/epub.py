@@ -6,8 +6,8 @@ from functools import partial
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers.html import add_book_page
-from triton_rag.documents.readers.office import Package, resolve
+from triton_rag.documents.readers.office.package import Package, resolve
+from triton_rag.documents.readers.web.html import add_book_page
 
 _ENCRYPTION = "meta-inf/encryption.xml"
 # The pages are XML. An HTML parser would take `<title/>` for a title that never ends.

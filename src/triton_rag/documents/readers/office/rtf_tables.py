@@ -3,10 +3,10 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from triton_rag.documents.cells import Row
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.rtf_tokens import Word
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.readers.office.rtf_tokens import Word
+from triton_rag.documents.tables.cells import Row
+from triton_rag.documents.tables.writing import add_table
 
 # The edges of cells in different rows count as one if they are this near, in twentieths of a point.
 _SAME_EDGE = 40

@@ -7,10 +7,10 @@ from itertools import accumulate
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
-from triton_rag.documents.blocks import find_blocks, overlapping
-from triton_rag.documents.headings import written_sections
 from triton_rag.documents.model import Block, Document, Section
-from triton_rag.documents.pieces import Piece, break_up, count_tokens, least_tokens, trim
+from triton_rag.documents.passages.blocks import find_blocks, overlapping
+from triton_rag.documents.passages.headings import written_sections
+from triton_rag.documents.passages.pieces import Piece, break_up, count_tokens, least_tokens, trim
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.types import Passage, searchable_text
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from triton_rag.documents.cells import (
+from triton_rag.documents.tables.cells import (
     Prominent,
     Row,
     cell_at,

@@ -3,7 +3,7 @@
 import re
 
 from triton_rag.documents.inline import Run
-from triton_rag.documents.readers.office import Element, attribute, name_of
+from triton_rag.documents.readers.office.package import Element, attribute, name_of
 
 _ONE_TERM = re.compile(r"[\d.,]+|[^\W\d_]+|\W|\([^()]*\)")
 _UNSEEN = {"annotation", "annotation-xml", "mphantom", "phant", "del"}

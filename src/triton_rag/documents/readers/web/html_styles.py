@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from triton_rag.documents.inline import Shift
-from triton_rag.documents.readers.office import Element
+from triton_rag.documents.readers.office.package import Element
 
 # Values by property name, in lower case.
 Declarations = dict[str, str]

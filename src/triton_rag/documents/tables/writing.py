@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from triton_rag.documents.cells import (
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.tables.cells import (
     Row,
     cell_at,
     filled,
@@ -29,8 +30,7 @@ from triton_rag.documents.cells import (
     tidy,
     without_margin,
 )
-from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.table_headers import (
+from triton_rag.documents.tables.headers import (
     SAMPLE_ROWS,
     Head,
     find_head,

@@ -5,8 +5,8 @@ from typing import Any
 
 from triton_rag.documents.cleaning import clean, decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.html import add_html
-from triton_rag.documents.readers.markdown import add_markdown
+from triton_rag.documents.readers.web.html import add_html
+from triton_rag.documents.readers.web.markdown import add_markdown
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:

@@ -9,9 +9,9 @@ from lxml import etree
 
 from triton_rag.documents.inline import Run, Shift
 from triton_rag.documents.numbering import BULLET, spell
-from triton_rag.documents.readers.equations import equation
-from triton_rag.documents.readers.html_styles import Declarations, StyleSheet, shift_of
-from triton_rag.documents.readers.office import Element
+from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.package import Element
+from triton_rag.documents.readers.web.html_styles import Declarations, StyleSheet, shift_of
 
 HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _CONTAINERS = (

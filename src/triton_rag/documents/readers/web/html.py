@@ -8,14 +8,14 @@ from itertools import groupby
 
 from lxml import etree
 
-from triton_rag.documents.cells import Cell, spread
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, join_runs
-from triton_rag.documents.readers.html_styles import StyleSheet
-from triton_rag.documents.readers.html_text import BLOCKS, HEADINGS, INDENT, LINE_BREAK, PageText
-from triton_rag.documents.readers.office import Element
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.readers.office.package import Element
+from triton_rag.documents.readers.web.html_styles import StyleSheet
+from triton_rag.documents.readers.web.html_text import BLOCKS, HEADINGS, INDENT, LINE_BREAK, PageText
+from triton_rag.documents.tables.cells import Cell, spread
+from triton_rag.documents.tables.writing import add_table
 
 _PARSER = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
 # Browsers show what follows these tags, and libxml2 does not.

@@ -12,11 +12,18 @@ from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
 from triton_rag.documents.inline import cell_text
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers import delimited, html
-from triton_rag.documents.readers.number_formats import formatted, general
-from triton_rag.documents.readers.office import LOCKED, OLE_SIGNATURE, ZIP_SIGNATURE, Package, refuse_locked
-from triton_rag.documents.readers.sheet_styles import CellStyle, XlsStyles, XlsxStyles
-from triton_rag.documents.sheets import add_sheet
+from triton_rag.documents.readers import delimited
+from triton_rag.documents.readers.office.number_formats import formatted, general
+from triton_rag.documents.readers.office.package import (
+    LOCKED,
+    OLE_SIGNATURE,
+    ZIP_SIGNATURE,
+    Package,
+    refuse_locked,
+)
+from triton_rag.documents.readers.office.sheet_styles import CellStyle, XlsStyles, XlsxStyles
+from triton_rag.documents.readers.web import html
+from triton_rag.documents.tables.sheets import add_sheet
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:

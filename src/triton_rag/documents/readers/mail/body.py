@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.quotations import QUOTED_HEADING, sentences
-from triton_rag.documents.readers.html import add_html
+from triton_rag.documents.readers.web.html import add_html
 
 _HEADING_LEVEL = 3
 _MAX_DEPTH = 100

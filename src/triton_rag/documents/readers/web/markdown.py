@@ -9,13 +9,13 @@ from markdown_it import MarkdownIt
 from markdown_it.common.utils import normalizeReference
 from markdown_it.token import Token
 
-from triton_rag.documents.cells import Prominent
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import subscript, superscript
 from triton_rag.documents.readers.front_matter import take_front_matter
-from triton_rag.documents.readers.html import add_html
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.readers.web.html import add_html
+from triton_rag.documents.tables.cells import Prominent
+from triton_rag.documents.tables.writing import add_table
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
 _PARSER_WITHOUT_INDENTED_CODE = (

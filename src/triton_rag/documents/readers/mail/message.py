@@ -17,7 +17,7 @@ from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.quotations import thread_name
-from triton_rag.documents.readers.mail_body import add_html_body, add_text_body
+from triton_rag.documents.readers.mail.body import add_html_body, add_text_body
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date")
 _MAILBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from triton_rag.documents.cells import Row
 from triton_rag.documents.cleaning import SYMBOL_SIGNS
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
 from triton_rag.documents.numbering import BULLET, list_item, spell
-from triton_rag.documents.readers.equations import equation
-from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
-from triton_rag.documents.readers.word_styles import (
+from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.word_styles import (
     BODY_LEVEL,
     Numbering,
     Properties,
@@ -23,7 +22,8 @@ from triton_rag.documents.readers.word_styles import (
     run_style,
     value_of,
 )
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.tables.cells import Row
+from triton_rag.documents.tables.writing import add_table
 
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN_TAGS = ["{*}del", "{*}moveFrom", "{*}pPrChange", "{*}rt"]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from triton_rag.documents.inline import Run
-from triton_rag.documents.readers.number_formats import BUILT_IN
-from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.number_formats import BUILT_IN
+from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
 
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
 _HYPERLINK_FORMULA = re.compile(r'HYPERLINK\("([^"]*)"\s*,', re.IGNORECASE)

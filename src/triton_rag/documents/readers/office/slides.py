@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 
-from triton_rag.documents.cells import Row
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, join_runs
 from triton_rag.documents.numbering import BULLET, Counters, spell
-from triton_rag.documents.readers.equations import equation
-from triton_rag.documents.readers.number_formats import formatted
-from triton_rag.documents.readers.office import Element, Package, attribute, name_of, whole_number
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.number_formats import formatted
+from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.tables.cells import Row
+from triton_rag.documents.tables.writing import add_table
 
 _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")

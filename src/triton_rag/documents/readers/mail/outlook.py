@@ -6,8 +6,13 @@ from oxmsg import Message
 
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.mail import add_attachment, add_headers, decode_header, refuse_encrypted
-from triton_rag.documents.readers.mail_body import add_html_body, add_text_body
+from triton_rag.documents.readers.mail.body import add_html_body, add_text_body
+from triton_rag.documents.readers.mail.message import (
+    add_attachment,
+    add_headers,
+    decode_header,
+    refuse_encrypted,
+)
 
 
 def read(data: bytes, draft: DocumentDraft) -> None:

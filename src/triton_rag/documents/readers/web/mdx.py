@@ -2,11 +2,11 @@
 
 import re
 
-from triton_rag.documents.blocks import FENCE
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.passages.blocks import FENCE
 from triton_rag.documents.readers.front_matter import take_front_matter
-from triton_rag.documents.readers.markdown import add_markdown
+from triton_rag.documents.readers.web.markdown import add_markdown
 
 _EXPRESSION = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"
 _SYNTAX = re.compile(

@@ -11,10 +11,10 @@ from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
 from triton_rag.documents.numbering import BULLET, list_item
-from triton_rag.documents.readers.equations import equation
-from triton_rag.documents.readers.rtf_tables import Table
-from triton_rag.documents.readers.rtf_tokens import Word, take_group, tokens
-from triton_rag.documents.readers.word import hyperlink_in
+from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.rtf_tables import Table
+from triton_rag.documents.readers.office.rtf_tokens import Word, take_group, tokens
+from triton_rag.documents.readers.office.word import hyperlink_in
 
 _UNSEEN = re.compile(
     r"fonttbl|colortbl|info|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"

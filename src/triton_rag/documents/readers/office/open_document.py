@@ -5,13 +5,13 @@ from contextlib import nullcontext
 
 from lxml import etree
 
-from triton_rag.documents.cells import Row
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.numbering import BULLET, Counters, list_item
-from triton_rag.documents.readers.equations import equation
-from triton_rag.documents.readers.office import (
+from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.open_document_styles import Styles
+from triton_rag.documents.readers.office.package import (
     LOCKED,
     Element,
     Package,
@@ -20,9 +20,9 @@ from triton_rag.documents.readers.office import (
     resolve,
     whole_number,
 )
-from triton_rag.documents.readers.open_document_styles import Styles
-from triton_rag.documents.sheets import add_sheet
-from triton_rag.documents.tables import add_table
+from triton_rag.documents.tables.cells import Row
+from triton_rag.documents.tables.sheets import add_sheet
+from triton_rag.documents.tables.writing import add_table
 
 _SVG = "{urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0}"
 _UNSEEN_TAGS = [

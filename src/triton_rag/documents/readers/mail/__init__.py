@@ -1,0 +1,1 @@
+"""E-mail, mailboxes and Outlook's messages."""

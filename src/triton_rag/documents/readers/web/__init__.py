@@ -1,0 +1,1 @@
+"""HTML, and the formats that hold it: EPUB, Markdown and notebooks."""
