@@ -1,9 +1,9 @@
 import pytest
 
 from triton_rag import InvalidRequest, Overloaded, RagError, Unavailable
-from triton_rag.client.errors import Unreachable, tagged, triton_error
 from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.errors import as_http_error
+from triton_rag.protocol.errors import Unreachable, tagged, triton_error
 from triton_rag.serving.admission.ledger import SearchFull
 from triton_rag.serving.calls import Cancelled, Expired, ExpiredInQueue, naming_row
 

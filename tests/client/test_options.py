@@ -1,7 +1,7 @@
 import pytest
 
-from triton_rag.client.call import one_row
 from triton_rag.errors import InvalidRequest
+from triton_rag.protocol.call import one_row
 
 
 @pytest.mark.parametrize(("name", "highest"), [("seed", 2**64 - 1), ("max_tokens", 2**31 - 1)])

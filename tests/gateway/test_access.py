@@ -14,10 +14,10 @@ from tests.gateway.front import BACKUPS, CHAT, INFER, SEARCH, Front, chat
 from tests.harness import free_ports, infer_body
 from triton_rag import Client, RagError
 from triton_rag.cli.main import main
-from triton_rag.client.errors import tagged
 from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.auth.keys import create_key, key_file, read_keys, revoke_key
 from triton_rag.gateway.preflight import check_gateway
+from triton_rag.protocol.errors import tagged
 from triton_rag.settings.pipeline import load_pipeline
 
 REQUESTS = {

@@ -8,7 +8,7 @@ from tests.gateway.front import BACKUPS, CHAT, INFER, SEARCH, chat
 from tests.harness import infer_body
 from triton_rag import Client, Unavailable
 from triton_rag.client import grpc_transport, http_transport
-from triton_rag.client.errors import triton_error
+from triton_rag.protocol.errors import triton_error
 
 
 def test_a_reply_to_another_request_is_never_shown(server, own_gateway, monkeypatch):

@@ -11,10 +11,10 @@ from tests.doubles.scripted_engine import script
 from tests.gateway.front import CHAT, Front, chat
 from tests.harness import free_ports, wait_for
 from tests.page.site import SALARIES, all_that_remains, ask, begin, give_key
-from triton_rag.client.call import RouteCall
 from triton_rag.gateway import service
 from triton_rag.gateway.auth.keys import revoke_key
 from triton_rag.ingest.build import build_index
+from triton_rag.protocol.call import RouteCall
 from triton_rag.settings.pipeline import load_pipeline
 
 

@@ -2,8 +2,9 @@ import time
 
 import pytest
 
-from triton_rag.serving import pauses, runtime
-from triton_rag.serving.pauses import DOUBT_SECONDS, Pauses
+from triton_rag.serving import runtime
+from triton_rag.serving.quirks import pauses
+from triton_rag.serving.quirks.pauses import DOUBT_SECONDS, Pauses
 
 
 class Clock:

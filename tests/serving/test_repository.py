@@ -2,9 +2,9 @@ import pytest
 from tritonclient.grpc import model_config_pb2
 
 from triton_rag import paths
-from triton_rag.client.options import OPTIONS, AskOptions, LlmOptions, SearchOptions
 from triton_rag.errors import RagError
 from triton_rag.launch.repository import read_configs, render
+from triton_rag.protocol.options import OPTIONS, AskOptions, LlmOptions, SearchOptions
 from triton_rag.settings.pipeline import load_pipeline
 
 COMMITTED = read_configs(paths.bundled("model_repository"))
@@ -51,7 +51,7 @@ def test_the_configs_have_exactly_the_declared_options(model):
 
     optional = {tensor.name for tensor in COMMITTED[model].input if tensor.optional}
     undeclared = {name for name in optional - OPTIONS_OF[model] if not name.endswith(("query", "text_input"))}
-    assert not undeclared, f"Declare {undeclared} in client/options.py, or remove them from {file}"
+    assert not undeclared, f"Declare {undeclared} in protocol/options.py, or remove them from {file}"
 
 
 def test_the_gpu_pipeline_shares_one_card_and_sets_the_queue(tmp_path):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from triton_rag.client.errors import unreachable
 from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.protocol.errors import unreachable
 
 Kind = Literal["grpc", "triton", "gateway"]
 

@@ -10,14 +10,14 @@ from collections.abc import AsyncGenerator, Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from triton_rag.client.address import Address, identify, parse_address
-from triton_rag.client.call import Outputs, RouteCall, check_priority, one_row
 from triton_rag.client.document_calls import DocumentCall
 from triton_rag.client.documents import AsyncDocumentMethods, DocumentMethods
 from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
-from triton_rag.client.options import AskOptions, SearchOptions
 from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async, run_blocking
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.protocol.call import Outputs, RouteCall, check_priority, one_row
+from triton_rag.protocol.options import AskOptions, SearchOptions
 
 if TYPE_CHECKING:
     from triton_rag.client.http_transport import GatewayTransport

@@ -6,10 +6,10 @@ from typing import Any
 import grpc
 from tritonclient.grpc import MAX_GRPC_MESSAGE_SIZE, InferResult, service_pb2, service_pb2_grpc
 
-from triton_rag.client.call import Outputs, RouteCall, Tensor, cancellation
-from triton_rag.client.errors import GRPC_CANNOT_CONNECT, triton_error, unreachable
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, RagError
+from triton_rag.protocol.call import Outputs, RouteCall, Tensor, cancellation
+from triton_rag.protocol.errors import GRPC_CANNOT_CONNECT, triton_error, unreachable
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_GRPC_MESSAGE_SIZE),

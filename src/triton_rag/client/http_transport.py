@@ -10,12 +10,12 @@ from typing import Any
 import httpx2
 
 from triton_rag.client.address import CONNECT_SECONDS, Address
-from triton_rag.client.call import Outputs, RouteCall, cancellation
 from triton_rag.client.document_calls import DocumentCall
-from triton_rag.client.errors import error_for, triton_error, unreachable
-from triton_rag.client.options import option_named
 from triton_rag.client.relay import CANCEL_SECONDS
 from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
+from triton_rag.protocol.call import Outputs, RouteCall, cancellation
+from triton_rag.protocol.errors import error_for, triton_error, unreachable
+from triton_rag.protocol.options import option_named
 
 # When Triton stops, it waits for open connections, and after 5 seconds it exits with an error.
 _IDLE_SECONDS = 2

@@ -10,7 +10,7 @@ import time
 import weakref
 from collections import defaultdict
 
-from triton_rag.client.call import RouteCall
+from triton_rag.protocol.call import RouteCall
 
 # For each transport and priority: the readers of the calls that were given up, oldest first.
 _Readers = dict[asyncio.Task[None], None]

@@ -14,9 +14,9 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from typing import Any, Protocol
 
-from triton_rag.client.call import Outputs, RouteCall
 from triton_rag.client.places import leave_place, wait_for_place
 from triton_rag.errors import Overloaded, RagError, Unavailable
+from triton_rag.protocol.call import Outputs, RouteCall
 
 CANCEL_SECONDS = 10
 _RETRY_SECONDS = 0.05

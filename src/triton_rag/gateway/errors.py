@@ -4,8 +4,8 @@ import logging
 import traceback
 from typing import TypedDict
 
-from triton_rag.client.errors import Unreachable
 from triton_rag.errors import Overloaded, RagError, Unavailable, UnknownCollection
+from triton_rag.protocol.errors import Unreachable
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _log = logging.getLogger(__name__)

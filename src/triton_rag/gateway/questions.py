@@ -5,9 +5,9 @@ Triton copies a request into shared memory before any step can refuse it, and ne
 
 from typing import Any
 
-from triton_rag.client.call import Tensor
-from triton_rag.client.options import option_named
 from triton_rag.errors import InvalidRequest
+from triton_rag.protocol.call import Tensor
+from triton_rag.protocol.options import option_named
 from triton_rag.rag.model import Question
 from triton_rag.serving.calls import naming_row
 from triton_rag.serving.request import LLM_ROUTES, Route

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from triton_rag.client.call import Outputs, RouteCall, Tensor, one_row, text_rows
 from triton_rag.client.relay import relay_async
 from triton_rag.errors import Unavailable
 from triton_rag.gateway.auth.audit import documents_shown
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.resources import AnsweredQuestion, Resources
+from triton_rag.protocol.call import Outputs, RouteCall, Tensor, one_row, text_rows
 from triton_rag.rag.model import Question
 from triton_rag.serving.request import Route
 

@@ -29,7 +29,7 @@ from triton_rag.rag.generation.template import load_templates
 from triton_rag.serving import runtime
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.engine_owner import OwnEngines
-from triton_rag.serving.triton_counts import read_triton_counts
+from triton_rag.serving.quirks.triton_counts import read_triton_counts
 from triton_rag.settings.pipeline import Pipeline
 
 _LOAD_SECONDS = 60

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from triton_rag.processes import KeptProcess
 from triton_rag.serving.admission.ledger import TicketLedger
+from triton_rag.serving.quirks.triton_counts import read_triton_counts
 from triton_rag.serving.runtime import Runtime, StepProcess
-from triton_rag.serving.triton_counts import read_triton_counts
 from triton_rag.settings.server import ServerSettings
 
 LOOK_SECONDS = 0.5

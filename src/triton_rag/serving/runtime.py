@@ -13,7 +13,7 @@ import psutil
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.serving.pauses import DOUBT_SECONDS
+from triton_rag.serving.quirks.pauses import DOUBT_SECONDS
 
 VARIABLE = "TRITON_RAG_RUNTIME"
 

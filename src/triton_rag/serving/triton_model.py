@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import triton_python_backend_utils as pb_utils
 
-from triton_rag.client.errors import tagged
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.protocol.errors import tagged
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.calls import Cancelled, StepCall, StepContext, Tensors
-from triton_rag.serving.pauses import Pauses
+from triton_rag.serving.quirks.pauses import Pauses
 from triton_rag.serving.runtime import Runtime
 from triton_rag.serving.telemetry.metrics import Family, Metrics
 from triton_rag.serving.telemetry.outcomes import Outcomes

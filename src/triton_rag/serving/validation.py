@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from triton_rag.client.options import OPTIONS, Option
 from triton_rag.errors import InvalidRequest
 from triton_rag.index.access.filters import parse_filter
+from triton_rag.protocol.options import OPTIONS, Option
 from triton_rag.rag.generation.model import NoLlm, Sampling
 from triton_rag.rag.model import Message, Question
 from triton_rag.serving.calls import Tensors

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Unpack
 
-from triton_rag.client.options import AskOptions
 from triton_rag.client.results import Details
 from triton_rag.errors import AccessDenied, InvalidRequest, Overloaded
 from triton_rag.evaluation.deployment.target import Failed, Inconclusive, Streamed, Target
+from triton_rag.protocol.options import AskOptions
 
 Figures = dict[str, Any]
 

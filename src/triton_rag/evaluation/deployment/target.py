@@ -9,9 +9,9 @@ from typing import Any, Unpack
 import httpx2
 
 from triton_rag.client.clients import AsyncClient
-from triton_rag.client.options import AskOptions
 from triton_rag.client.results import Details
 from triton_rag.errors import RagError
+from triton_rag.protocol.options import AskOptions
 
 # Long enough for an engine that compiles a kernel, so that the report shows how long that took.
 TIMEOUT_MS = 300_000

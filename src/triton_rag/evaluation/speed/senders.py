@@ -9,12 +9,12 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from triton_rag.client.call import one_row
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.interface import Job
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Result
+from triton_rag.protocol.call import one_row
 
 # A stream's first event holds all of the sources.
 _LONGEST_EVENT_BYTES = 1 << 22

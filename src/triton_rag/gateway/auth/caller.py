@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from triton_rag.client.call import check_priority
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY
 from triton_rag.gateway.errors import HttpError
 from triton_rag.index.storage.collection import DEFAULT, choose_collection, is_live, live_collections
+from triton_rag.protocol.call import check_priority
 
 _USER_CHARS = 256
 

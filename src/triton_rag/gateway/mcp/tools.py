@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from triton_rag.client.call import Outputs
-from triton_rag.client.options import Turn
 from triton_rag.gateway.documents import Documents
 from triton_rag.gateway.service import Service, only
+from triton_rag.protocol.call import Outputs
+from triton_rag.protocol.options import Turn
 
 
 class _Question(msgspec.Struct, forbid_unknown_fields=True):

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.options import LlmOptions
 from triton_rag.client.results import Source
 from triton_rag.errors import RagError
 from triton_rag.gateway.errors import as_http_error
@@ -19,6 +18,7 @@ from triton_rag.gateway.routes.chat_request import ChatRequest, read_chat_reques
 from triton_rag.gateway.routes.models import LLM_MODEL
 from triton_rag.gateway.routes.open_webui import source_events, wants_source_events
 from triton_rag.gateway.service import Messages, only
+from triton_rag.protocol.options import LlmOptions
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-Buffering": "no"}
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from triton_rag.client.call import Outputs
 from triton_rag.client.results import Details, Source
+from triton_rag.protocol.call import Outputs
 
 
 class AssistantMessage(TypedDict):

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from triton_rag.client.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 from triton_rag.gateway.exchange import convert
 from triton_rag.gateway.routes.unused_fields import check_unused_fields
+from triton_rag.protocol.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.settings.server import Limits
 
 # Each option is a field, except those that come from `model`, `messages` and `stop`.

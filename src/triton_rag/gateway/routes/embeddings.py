@@ -10,13 +10,13 @@ from typing import Any, Literal, TypedDict
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import text_rows
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError, unsupported
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.route import Route
 from triton_rag.gateway.service import MAX_ROWS
+from triton_rag.protocol.call import text_rows
 
 _MAX_TEXTS = 2048
 _BULK_PRIORITY = 3

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import Outputs, Tensor
-from triton_rag.client.options import Datatype
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.exchange import Exchange, decode, json_response
 from triton_rag.gateway.route import Route
 from triton_rag.gateway.service import MAX_ROWS, only
+from triton_rag.protocol.call import Outputs, Tensor
+from triton_rag.protocol.options import Datatype
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _BINARY = "application/octet-stream"

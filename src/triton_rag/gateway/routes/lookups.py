@@ -5,11 +5,11 @@ from typing import Any, Literal, TypedDict
 import msgspec
 from aiohttp import web
 
-from triton_rag.client.call import RouteCall, one_row
-from triton_rag.client.options import SearchOptions, optional_fields
 from triton_rag.client.results import SearchResult
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.route import Route
+from triton_rag.protocol.call import RouteCall, one_row
+from triton_rag.protocol.options import SearchOptions, optional_fields
 
 _HEALTH_SECONDS = 3
 SearchRequest: Any = msgspec.defstruct(

@@ -6,9 +6,9 @@ from typing import Any
 
 from rapidfuzz.distance import OSA
 
-from triton_rag.client.options import SearchOptions
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
+from triton_rag.protocol.options import SearchOptions
 
 _MAX_FIELDS = 256
 # These would change the answer in a way that we cannot, so they may only have a value that asks for nothing.

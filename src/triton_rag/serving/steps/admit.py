@@ -7,10 +7,10 @@ ordered, bounded and timed out before any retrieval has been spent on it.
 import time
 from collections.abc import Iterator
 
-from triton_rag.serving.admission.lost_tickets import LostTickets
-from triton_rag.serving.admission.queue_refusals import QueueRefusals
-from triton_rag.serving.admission.queue_waker import QueueWaker
 from triton_rag.serving.calls import ExpiredInQueue, Step, StepCall, StepContext, Tensors, stack
+from triton_rag.serving.quirks.lost_tickets import LostTickets
+from triton_rag.serving.quirks.queue_refusals import QueueRefusals
+from triton_rag.serving.quirks.queue_waker import QueueWaker
 from triton_rag.serving.steps.batching import check_still_wanted, read_items
 from triton_rag.serving.telemetry.metrics import Reading
 from triton_rag.serving.telemetry.readings import read_admission

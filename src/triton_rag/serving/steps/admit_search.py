@@ -7,9 +7,9 @@ its own queue, which Triton orders by priority.
 import time
 from collections.abc import Sequence
 
-from triton_rag.serving.admission.lost_tickets import LostTickets
-from triton_rag.serving.admission.queue_waker import QueueWaker
 from triton_rag.serving.calls import Row, StepCall, StepContext, Tensors
+from triton_rag.serving.quirks.lost_tickets import LostTickets
+from triton_rag.serving.quirks.queue_waker import QueueWaker
 from triton_rag.serving.steps.batching import BatchingStep, Item
 
 _POLL_SECONDS = 0.001

@@ -3,8 +3,8 @@
 import time
 import uuid
 
-from triton_rag.client.call import PRIORITY_COPY, check_priority
 from triton_rag.errors import InvalidRequest
+from triton_rag.protocol.call import PRIORITY_COPY, check_priority
 from triton_rag.serving.calls import Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Route
 from triton_rag.serving.validation import read_request

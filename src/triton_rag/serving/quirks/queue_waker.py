@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from triton_rag.client.errors import QUEUE_TIMEOUT
+from triton_rag.protocol.errors import QUEUE_TIMEOUT
 from triton_rag.serving.calls import StepContext
 
 _WAKE_UP = json.dumps(

@@ -9,8 +9,8 @@ import contextlib
 from collections.abc import Iterator
 
 from triton_rag.serving.calls import StepContext
+from triton_rag.serving.quirks.triton_counts import read_triton_counts
 from triton_rag.serving.telemetry.metrics import FAILURES, Reading
-from triton_rag.serving.triton_counts import read_triton_counts
 
 
 class QueueRefusals:

@@ -5,9 +5,9 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from triton_rag.client.errors import Unreachable
-from triton_rag.client.options import option_named
 from triton_rag.errors import InvalidRequest
+from triton_rag.protocol.errors import Unreachable
+from triton_rag.protocol.options import option_named
 
 # Maps an output's name to its values, one for each row.
 Outputs = dict[str, list[Any]]

@@ -8,7 +8,7 @@ import contextlib
 import time
 
 from triton_rag.serving.calls import StepContext
-from triton_rag.serving.triton_counts import read_triton_counts
+from triton_rag.serving.quirks.triton_counts import read_triton_counts
 
 _LOOK_SECONDS = 0.25
 

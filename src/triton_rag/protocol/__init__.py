@@ -1,0 +1,1 @@
+"""What travels between a caller and Triton: request options, tensors and error codes."""
