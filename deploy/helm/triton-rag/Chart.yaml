@@ -2,5 +2,5 @@ apiVersion: v2
 name: triton-rag
 description: Answer questions from your documents, on replicas of one NVIDIA Triton server
 type: application
-version: 0.2.0
-appVersion: 0.1.0
+version: 0.3.0
+appVersion: 0.3.0
