@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import AddedToken, Tokenizer
 
@@ -109,6 +111,16 @@ def _control_starts(tokenizer: Tokenizer) -> re.Pattern[str]:
     return re.compile(f"(?=[{firsts}])(?={'|'.join(map(re.escape, controls))}).", re.DOTALL)
 
 
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the assistant's words for training, and changes nothing in the text."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        next(parser.stream)
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+
 def _environment() -> ImmutableSandboxedEnvironment:
     def refuse(message: str) -> NoReturn:
         raise TemplateError(message)
@@ -117,7 +129,7 @@ def _environment() -> ImmutableSandboxedEnvironment:
         return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
     environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
     )
     environment.filters["tojson"] = to_json
     environment.globals["raise_exception"] = refuse
