@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.index_search import TOPICS, blocks_about, vectors_about
-from triton_rag.index.search.approximate import write_index
-from triton_rag.index.search.gpu import search_on_gpu
-from triton_rag.index.search.vectors import VectorSearch
+from triton_rag.search.approximate import write_index
+from triton_rag.search.gpu import search_on_gpu
+from triton_rag.search.vectors import VectorSearch
 
 DEPTH, QUERIES = 100, 50
 SHARES = (1, 0.5, 0.3, 0.2, 0.1, 0.05, 0.01, 0.001)

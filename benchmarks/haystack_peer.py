@@ -29,9 +29,9 @@ from triton_rag.evaluation.speed.load import Load, Run
 from triton_rag.evaluation.speed.run import for_benchmark, index_datasets
 from triton_rag.evaluation.speed.senders import StreamSender
 from triton_rag.evaluation.speed.workload import Questions, collection_names
-from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import load_encoder
 from triton_rag.rag.generation.template import load_templates
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
 from triton_rag.types import Passage, searchable_text
 

@@ -22,8 +22,8 @@ import numpy as np
 from index_corpus import TEAMS, sentences, write_mixed_files, write_records
 
 from triton_rag.documents.scan import scan
-from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import searchable_text
 

@@ -13,17 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tests.index.synthetic import passage, publish_synthetic
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.release import Release
-from triton_rag.index.search.approximate import choose_kind, recall
-from triton_rag.index.search.vectors import VectorSearch
-from triton_rag.index.storage.arrays import Vectors, map_vectors
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.manifest import Manifest
-from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import EncoderIdentity
+from triton_rag.search.approximate import choose_kind, recall
+from triton_rag.search.catalog import Catalog
+from triton_rag.search.release import Release
+from triton_rag.search.vectors import VectorSearch
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.arrays import Vectors, map_vectors
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.manifest import Manifest
+from triton_rag.store.recipe import BuildInputs
 
 ENCODER = EncoderIdentity("synthetic", "0", 384)
 FILTERS = {

@@ -22,13 +22,13 @@ from benchmarks.index_corpus import sentences
 from benchmarks.index_search import TOPICS, blocks_about
 from tests.harness import Deployment, scripted_llm
 from tests.index.synthetic import passage, publish_synthetic
-from triton_rag.index.search.approximate import choose_kind
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import link_or_copy, remove_tree
-from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.models.encoder import load_encoder
+from triton_rag.search.approximate import choose_kind
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.disk import link_or_copy, remove_tree
+from triton_rag.store.recipe import BuildInputs
 
 WRITES_A_SECOND, LONE_PUTS, IDS = 5, 40, 100
 # A search starts this long after the last one has ended.

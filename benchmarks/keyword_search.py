@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.index.search.keywords import KeywordIndex, write_keyword_index
+from triton_rag.search.keywords import KeywordIndex, write_keyword_index
 
 Mask = NDArray[np.bool_] | None
 Search = Callable[[str, Mask], object]

@@ -26,11 +26,11 @@ from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Load, Result
 from triton_rag.evaluation.speed.senders import RouteSender
 from triton_rag.evaluation.speed.workload import Questions
-from triton_rag.index.storage.arrays import Vectors
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.recipe import BuildInputs, Kind
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.store.arrays import Vectors
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.recipe import BuildInputs, Kind
 from triton_rag.types import Passage
 
 SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10

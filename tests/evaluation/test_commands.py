@@ -7,7 +7,7 @@ import pytest
 from tests.retrieval.corpus import DOCUMENTS, write_corpus
 from triton_rag import paths
 from triton_rag.cli.main import main
-from triton_rag.index.catalog import live_manifests
+from triton_rag.search.catalog import live_manifests
 
 QUESTIONS = [
     ("How many days of holiday do employees get?", "28 days", "leave"),

@@ -23,7 +23,7 @@ from triton_rag import AccessDenied, AsyncClient, Client, InvalidRequest
 from triton_rag.cli.main import main
 from triton_rag.gateway.auth.keys import create_key
 from triton_rag.gateway.documents import Documents
-from triton_rag.index.storage.collection import collection_folders
+from triton_rag.store.collection import collection_folders
 
 PARKING = pdf([(72, 700, "Scooters are parked on the roof.")])
 

@@ -6,19 +6,19 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.search.keywords import write_keyword_index
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import checksum, write_stored
-from triton_rag.index.storage.format1 import Format1Manifest
-from triton_rag.index.storage.manifest import read_manifest
-from triton_rag.index.storage.sealing import seal_of
-from triton_rag.index.storage.store import Store
 from triton_rag.ingest import build
 from triton_rag.ingest.uploads import parser
 from triton_rag.ingest.uploads.model import Upload
 from triton_rag.ingest.uploads.service import DocumentService
+from triton_rag.search.catalog import Catalog
+from triton_rag.search.keywords import write_keyword_index
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.disk import checksum, write_stored
+from triton_rag.store.format1 import Format1Manifest
+from triton_rag.store.manifest import read_manifest
+from triton_rag.store.sealing import seal_of
+from triton_rag.store.tables import Store
 from triton_rag.types import searchable_text
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from triton_rag.index.search.approximate import recall
+from triton_rag.search.approximate import recall
 from triton_rag.types import Hit
 
 

@@ -3,11 +3,11 @@
 import time
 from contextlib import closing
 
-from triton_rag.index.storage.manifest import Manifest
-from triton_rag.index.storage.segment import SOURCES
-from triton_rag.index.storage.store import FileRecord
 from triton_rag.ingest.assembly import SegmentPlan, assemble
-from triton_rag.ingest.draft import SegmentDraft
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.manifest import Manifest
+from triton_rag.store.segment import SOURCES
+from triton_rag.store.tables import FileRecord
 from triton_rag.types import Passage
 
 

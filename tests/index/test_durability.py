@@ -12,8 +12,8 @@ from itertools import count
 import pytest
 
 from tests.index.writer import records
-from triton_rag.index.storage.collection import collection_folders
 from triton_rag.ingest.uploads.model import CannotWrite
+from triton_rag.store.collection import collection_folders
 
 
 def expected(versions):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.access.filters import parse_filter
+from triton_rag.search.filters import parse_filter
 
 METADATA = {
     "a": {"year": 2023, "day": "2023-12-31", "tags": ["x", "y"], "draft": True, "it's": "O'Brien"},
@@ -81,6 +81,6 @@ def test_a_malformed_filter_is_refused(value):
 
 
 def test_checks_before_serving_load_no_faiss():
-    modules = "triton_rag.index.access.filters, triton_rag.index.catalog"
+    modules = "triton_rag.search.filters, triton_rag.search.catalog"
     code = f"import sys, {modules}; sys.exit('faiss' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

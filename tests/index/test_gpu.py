@@ -9,13 +9,13 @@ import pytest
 from tests.index.searching import check_search, clustered
 from tests.index.synthetic import passage, publish_synthetic
 from triton_rag.errors import RagError
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.search import vectors as search
-from triton_rag.index.search.gpu import GpuProposer, GpuScan
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.models.encoder import EncoderIdentity
+from triton_rag.search import vectors as search
+from triton_rag.search.catalog import Catalog
+from triton_rag.search.gpu import GpuProposer, GpuScan
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.recipe import BuildInputs
 
 pytestmark = pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="FAISS sees no GPU")
 

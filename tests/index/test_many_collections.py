@@ -8,8 +8,8 @@ COLLECTIONS = 300
 # The hard limit is low too, since a catalog raises the soft one to it.
 SERVE = """
 import resource
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.storage.collection import live_collections
+from triton_rag.search.catalog import Catalog
+from triton_rag.store.collection import live_collections
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from triton_rag.documents import parsing
-from triton_rag.index.storage.store import STORE_FILE
 from triton_rag.ingest.purge import purge_document
+from triton_rag.store.tables import STORE_FILE
 
 STEPS = "\n\n".join(f"- Carry out step number {n} with care." for n in range(80))
 

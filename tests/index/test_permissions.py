@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from triton_rag.errors import RagError
-from triton_rag.index.access.permissions import label_of
 from triton_rag.ingest.rollback import roll_back
+from triton_rag.store.permissions import label_of
 
 
 def hold(*_):

@@ -13,14 +13,14 @@ import pytest
 
 from triton_rag.cli.main import main
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.index.catalog import Catalog, check_servable, live_manifests
-from triton_rag.index.storage import collection
-from triton_rag.index.storage.history import list_releases
-from triton_rag.index.storage.manifest import verify
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
+from triton_rag.search.catalog import Catalog, check_servable, live_manifests
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store import collection
+from triton_rag.store.history import list_releases
+from triton_rag.store.manifest import verify
 
 
 def publish(drive, text):

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.index.searching import check_search, clustered
-from triton_rag.index.search import vectors as search
-from triton_rag.index.search.approximate import choose_kind, read_index, write_index
-from triton_rag.index.search.vectors import CpuProposer, VectorSearch
+from triton_rag.search import vectors as search
+from triton_rag.search.approximate import choose_kind, read_index, write_index
+from triton_rag.search.vectors import CpuProposer, VectorSearch
 from triton_rag.settings.index import IndexSettings
 
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from triton_rag.errors import AccessDenied, InvalidRequest, UnknownCollection
-from triton_rag.index.storage.collection import collection_folders
 from triton_rag.ingest.uploads import model
 from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
+from triton_rag.store.collection import collection_folders
 
 LONG = "# Steps\n\n" + "\n\n".join(f"Step {n} is to turn valve {n} slowly.  Then wait." for n in range(60))
 

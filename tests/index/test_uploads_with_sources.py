@@ -8,8 +8,6 @@ import pytest
 
 from tests.harness import wait_for
 from triton_rag.errors import AccessDenied, RagError
-from triton_rag.index import served
-from triton_rag.index.loader import ReleaseLoader
 from triton_rag.ingest import build, purge, rollback
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
@@ -17,6 +15,8 @@ from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads.model import CannotWrite
 from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.models.encoder import Encoder, encoder_export
+from triton_rag.search import served
+from triton_rag.search.loader import ReleaseLoader
 
 
 def index(drive, texts, **options):

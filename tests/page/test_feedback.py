@@ -15,11 +15,11 @@ from tests.page.site import ask
 from triton_rag.cli.main import main
 from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.index.access.permissions import NOBODY, PermissionLedger, document_key
-from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.permissions import NOBODY, PermissionLedger, document_key
 
 FEEDBACK = "/v1/feedback"
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from triton_rag.index.catalog import Catalog
 from triton_rag.ingest.build import build_index
 from triton_rag.rag.model import Message, Question
 from triton_rag.rag.pipeline import Rag
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import load_pipeline
 
 HANDBOOK = Path(__file__).with_name("handbook")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from triton_rag.errors import RagError
-from triton_rag.index.search.keywords import KeywordIndex, KeywordPart, write_keyword_index
+from triton_rag.search.keywords import KeywordIndex, KeywordPart, write_keyword_index
 
 TEXTS = [
     "The pumps were running all night.",

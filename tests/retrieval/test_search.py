@@ -7,7 +7,6 @@ import pytest
 from tests.retrieval.corpus import DOCUMENTS, GERMAN, write_corpus
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
-from triton_rag.index.catalog import Catalog
 from triton_rag.ingest.build import build_index
 from triton_rag.models.reranker import CrossEncoder, reranker_export
 from triton_rag.rag.context.confidence import is_refused
@@ -16,6 +15,7 @@ from triton_rag.rag.model import Candidate, Message, Query, Question, Retrieved
 from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker, combine_logits
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage
 

@@ -1,7 +1,7 @@
 import pytest
 
-from triton_rag.index.search import keywords
-from triton_rag.index.search.keywords import KeywordIndex, write_keyword_index
+from triton_rag.search import keywords
+from triton_rag.search.keywords import KeywordIndex, write_keyword_index
 
 TEXTS = [
     "Code written in C# is reviewed.",

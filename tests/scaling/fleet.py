@@ -1,10 +1,10 @@
 """Machines that share a store. Each home stands for one."""
 
-from triton_rag.index.catalog import check_servable
-from triton_rag.index.sharing.follower import Follower
-from triton_rag.index.sharing.store import SharedStore
-from triton_rag.index.sharing.writer import SharedCollection
+from triton_rag.search.catalog import check_servable
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.sharing.follower import Follower
+from triton_rag.store.sharing.store import SharedStore
+from triton_rag.store.sharing.writer import SharedCollection
 
 
 class Fleet:

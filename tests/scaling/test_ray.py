@@ -17,16 +17,16 @@ from tests.documents.samples import pdf
 from tests.harness import Deployment, free_ports, wait_for
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.storage.arrays import map_vectors
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.manifest import verify
-from triton_rag.index.storage.segment import read_segment
-from triton_rag.index.storage.store import read_only_uri
 from triton_rag.ingest.cluster import tasks
 from triton_rag.ingest.embedding import Embedder, StoredVectors
 from triton_rag.ingest.reading import Reader
 from triton_rag.settings.encoder import EncoderSettings
+from triton_rag.store.arrays import map_vectors
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.manifest import verify
+from triton_rag.store.segment import read_segment
+from triton_rag.store.tables import read_only_uri
 
 TWO_NODES = """
 import signal

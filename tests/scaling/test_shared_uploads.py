@@ -9,12 +9,12 @@ import pytest
 from tests.harness import wait_for
 from tests.scaling.fleet import holders
 from triton_rag.errors import AccessDenied, RagError
-from triton_rag.index.sharing import storage
-from triton_rag.index.sharing.copying import NameTaken
-from triton_rag.index.storage.collection import collection_folders
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads.model import CannotWrite, OwnedBySource
+from triton_rag.store.collection import collection_folders
+from triton_rag.store.sharing import storage
+from triton_rag.store.sharing.copying import NameTaken
 
 
 def replicas(fleet, make_uploader):
@@ -166,7 +166,7 @@ def test_a_failed_clean_up_fails_no_write_and_any_purge_makes_up_for_it(
         raise OSError(errno.EIO, "Input/output error")
 
     one, _ = replicas(fleet, make_uploader)
-    monkeypatch.setattr("triton_rag.index.sharing.store._STATES_KEPT", 2)
+    monkeypatch.setattr("triton_rag.store.sharing.store._STATES_KEPT", 2)
     one.put_records("k.jsonl", {"k": "Kept."})
     one.put_records("a.jsonl", {"a": "A quokka."})
     with monkeypatch.context() as patch:

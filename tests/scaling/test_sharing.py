@@ -10,14 +10,14 @@ import pytest
 from tests.scaling.fleet import holders
 from triton_rag.cli.main import main
 from triton_rag.errors import RagError
-from triton_rag.index.sharing.store import SharedStore
-from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest import build
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.sharing.store import SharedStore
 
 
 def test_index_rollback_and_purge_reach_a_replica_from_any_machine(any_fleet, tmp_path):
@@ -165,7 +165,7 @@ def test_other_locations_are_refused(location):
 
 
 def test_missing_extras_are_named(drive, monkeypatch):
-    monkeypatch.delitem(sys.modules, "triton_rag.index.sharing.bucket", raising=False)
+    monkeypatch.delitem(sys.modules, "triton_rag.store.sharing.bucket", raising=False)
     for module in ("obstore", "obstore.exceptions", "ray"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(RagError, match=r"triton-rag\[s3\]"):

@@ -6,9 +6,9 @@ import pytest
 
 from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.quality.systems import Systems
-from triton_rag.index.catalog import Catalog
 from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.model import Message
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import load_pipeline
 
 EARLIER = [("user", "How long does an on-call shift last?"), ("assistant", "One week.")]

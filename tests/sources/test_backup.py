@@ -15,8 +15,8 @@ from triton_rag import AccessDenied, Client
 from triton_rag.cli.main import main
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.keys import create_key, revoke_key
-from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest import backup
+from triton_rag.store.collection import CollectionFolder
 
 
 def follow(heading, **variables):

@@ -19,9 +19,9 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _backup(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.storage.collection import collection_folders
-    from triton_rag.index.storage.disk import Corrupt, sync
     from triton_rag.ingest.backup import verify_live
+    from triton_rag.store.collection import collection_folders
+    from triton_rag.store.disk import Corrupt, sync
 
     pipeline, target = load_pipeline(arguments.pipeline), arguments.folder.absolute()
     if target.exists():
@@ -53,10 +53,10 @@ def _backup(arguments: argparse.Namespace) -> None:
 
 def _copy_collections(pipeline: Pipeline, backup: Path) -> None:
     from triton_rag import paths
-    from triton_rag.index.sharing.writer import SharedCollection
-    from triton_rag.index.storage.collection import CollectionFolder, collections_root
-    from triton_rag.index.storage.disk import sync
     from triton_rag.ingest.backup import copy_collection
+    from triton_rag.store.collection import CollectionFolder, collections_root
+    from triton_rag.store.disk import sync
+    from triton_rag.store.sharing.writer import SharedCollection
 
     shared = shared_store(pipeline)
     if not (names := collection_names(shared)):
@@ -76,7 +76,7 @@ def _copy_keys_and_questions(backup: Path) -> list[str]:
     """Returns the names of the files that there were to copy."""
     from triton_rag.feedback.log import QuestionLog
     from triton_rag.gateway.auth.keys import key_file
-    from triton_rag.index.storage.disk import sync
+    from triton_rag.store.disk import sync
 
     if key_file().exists():
         sync(Path(shutil.copy(key_file(), backup)))

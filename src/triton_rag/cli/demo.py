@@ -9,10 +9,10 @@ from triton_rag.cli.foreground import serve
 from triton_rag.client.clients import Client
 from triton_rag.errors import RagError
 from triton_rag.gateway.preflight import check_gateway
-from triton_rag.index.catalog import live_manifests
 from triton_rag.ingest.build import build_index
 from triton_rag.launch.restarts import say
 from triton_rag.launch.server import check_machine
+from triton_rag.search.catalog import live_manifests
 from triton_rag.settings.pipeline import Pipeline
 
 SAMPLE_COLLECTION = "triton-rag-sample"

@@ -50,8 +50,8 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _index(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.storage.collection import DEFAULT, choose_collection
     from triton_rag.ingest.build import build_index
+    from triton_rag.store.collection import DEFAULT, choose_collection
 
     pipeline = load_pipeline(arguments.pipeline)
     collection, gate, shared = arguments.collection, None, shared_store(pipeline)

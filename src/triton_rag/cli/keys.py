@@ -49,7 +49,7 @@ def _revoke(arguments: argparse.Namespace) -> None:
 
 def _create(arguments: argparse.Namespace) -> None:
     from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY, create_key
-    from triton_rag.index.storage.collection import CollectionFolder
+    from triton_rag.store.collection import CollectionFolder
 
     folders = [CollectionFolder(name) for name in arguments.collection or ()]
     secret, key = create_key(

@@ -8,9 +8,9 @@ from triton_rag.cli.common import Subcommands, add_command, print_json, print_ta
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 if TYPE_CHECKING:
-    from triton_rag.index.sharing.store import SharedStore
-    from triton_rag.index.storage.collection import CollectionFolder
-    from triton_rag.index.storage.history import ListedRelease
+    from triton_rag.store.collection import CollectionFolder
+    from triton_rag.store.history import ListedRelease
+    from triton_rag.store.sharing.store import SharedStore
 
 _ONLY_ONE = "default: `default`, or the only one there is"
 
@@ -26,9 +26,9 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _releases(arguments: argparse.Namespace) -> None:
-    from triton_rag.index.sharing.writer import list_shared_releases
-    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
-    from triton_rag.index.storage.history import list_releases
+    from triton_rag.store.collection import CollectionFolder, choose_collection
+    from triton_rag.store.history import list_releases
+    from triton_rag.store.sharing.writer import list_shared_releases
 
     shared = shared_store(load_pipeline(arguments.pipeline))
     names, rows = collection_names(shared), []
@@ -95,20 +95,20 @@ def _purge(arguments: argparse.Namespace) -> None:
 
 
 def shared_store(pipeline: Pipeline) -> "SharedStore | None":
-    from triton_rag.index.sharing.store import SharedStore
+    from triton_rag.store.sharing.store import SharedStore
 
     return SharedStore(pipeline.index.shared) if pipeline.index.shared else None
 
 
 def collection_names(shared: "SharedStore | None") -> list[str]:
-    from triton_rag.index.storage.collection import collection_folders
+    from triton_rag.store.collection import collection_folders
 
     return sorted({*collection_folders(), *(shared.collections() if shared else ())})
 
 
 def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
-    from triton_rag.index.sharing.writer import SharedCollection
-    from triton_rag.index.storage.collection import CollectionFolder, choose_collection
+    from triton_rag.store.collection import CollectionFolder, choose_collection
+    from triton_rag.store.sharing.writer import SharedCollection
 
     shared = shared_store(load_pipeline(arguments.pipeline))
     name = choose_collection(arguments.collection, collection_names(shared))

@@ -15,8 +15,8 @@ from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.auth.audit import Action
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.service import Service
-from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest.uploads.model import DocumentInfo, DocumentPage, Original, PutResult, Upload
+from triton_rag.store.collection import CollectionFolder
 
 T = TypeVar("T")
 

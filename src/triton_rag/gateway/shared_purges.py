@@ -1,8 +1,8 @@
 """Applies to this server's question log the purges that were run on other machines of a shared store."""
 
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.index.access.permissions import NOBODY, document_key, read_ledger
-from triton_rag.index.storage.collection import collection_folders
+from triton_rag.store.collection import collection_folders
+from triton_rag.store.permissions import NOBODY, document_key, read_ledger
 
 
 class SharedPurges:

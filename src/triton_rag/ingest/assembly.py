@@ -4,14 +4,14 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from triton_rag.index.access.fields import write_fields
-from triton_rag.index.search.approximate import write_index
-from triton_rag.index.search.keywords import KEYWORDS_FOLDER, write_keyword_index
-from triton_rag.index.storage.arrays import Vectors, map_vectors, write_vectors
-from triton_rag.index.storage.recipe import Kind
-from triton_rag.index.storage.segment import Segment, seal_segment
-from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.progress import ProgressBars
+from triton_rag.search.approximate import write_index
+from triton_rag.search.fields import write_fields
+from triton_rag.search.keywords import KEYWORDS_FOLDER, write_keyword_index
+from triton_rag.store.arrays import Vectors, map_vectors, write_vectors
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.recipe import Kind
+from triton_rag.store.segment import Segment, seal_segment
 
 
 class SegmentPlan(NamedTuple):

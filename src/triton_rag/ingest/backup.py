@@ -5,12 +5,12 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import file_stamp, files_below, sync
-from triton_rag.index.storage.manifest import verify
-from triton_rag.index.storage.segment import verify_segment
 from triton_rag.ingest.uploads.originals import verify_original
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import file_stamp, files_below, sync
+from triton_rag.store.manifest import verify
+from triton_rag.store.segment import verify_segment
 
 # Caches and work in progress. Without `shared.json`, a restored collection belongs to no shared store.
 _LEFT_OUT = {"fetched", "embeddings", "scratch", "creating", "shared.json"}

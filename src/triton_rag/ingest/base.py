@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
-from triton_rag.index.storage.recipe import BuildInputs
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.manifest import Manifest, read_manifest, verify
+from triton_rag.store.recipe import BuildInputs
 
 
 def find_base(folder: CollectionFolder) -> tuple[Manifest | None, bool]:

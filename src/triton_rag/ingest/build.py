@@ -8,22 +8,9 @@ from pathlib import Path
 
 from triton_rag.documents.model import Problem
 from triton_rag.errors import RagError
-from triton_rag.index.access.permissions import PermissionLedger, read_ledger
-from triton_rag.index.loader import ReleaseLoader
-from triton_rag.index.release import Release
-from triton_rag.index.search.approximate import choose_kind
-from triton_rag.index.sharing.store import SharedStore
-from triton_rag.index.sharing.writer import SharedCollection
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.layout import release_number
-from triton_rag.index.storage.manifest import Manifest
-from triton_rag.index.storage.recipe import BuildInputs, Tuning
-from triton_rag.index.storage.segment import Segment
 from triton_rag.ingest.base import find_base, recorded_inputs
 from triton_rag.ingest.cluster.joining import joined
 from triton_rag.ingest.comparing import Changes, count_changes
-from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.embedding import Embedder, EncodeBlocks, StoredVectors
 from triton_rag.ingest.guard import guard
 from triton_rag.ingest.merging import is_fragmented
@@ -37,7 +24,20 @@ from triton_rag.ingest.sources.selection import Selection, select_sources
 from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.models.encoder import load_encoder
+from triton_rag.search.approximate import choose_kind
+from triton_rag.search.loader import ReleaseLoader
+from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.layout import release_number
+from triton_rag.store.manifest import Manifest
+from triton_rag.store.permissions import PermissionLedger, read_ledger
+from triton_rag.store.recipe import BuildInputs, Tuning
+from triton_rag.store.segment import Segment
+from triton_rag.store.sharing.store import SharedStore
+from triton_rag.store.sharing.writer import SharedCollection
 
 QualityGate = Callable[[Release, Release | None], None]
 

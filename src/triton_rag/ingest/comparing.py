@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from triton_rag.index.storage.segment import Segment
-from triton_rag.index.storage.store import read_only_uri
+from triton_rag.store.segment import Segment
+from triton_rag.store.tables import read_only_uri
 
 _TABLE = """
 CREATE TABLE {} (key TEXT UNIQUE, digest, access, own_metadata, metadata, path, file_id, checksum)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triton_rag.index.storage.arrays import Vectors, blocks, map_vectors
-from triton_rag.index.storage.contents import Contents
 from triton_rag.models.encoder import Encoder
+from triton_rag.store.arrays import Vectors, blocks, map_vectors
+from triton_rag.store.contents import Contents
 
 # Turns blocks of texts into blocks of vectors, in order. It may read several blocks ahead.
 EncodeBlocks = Callable[[Iterable[list[str]]], Iterator[Vectors]]

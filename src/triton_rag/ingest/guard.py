@@ -3,9 +3,9 @@
 from triton_rag.documents.model import Problem
 from triton_rag.documents.scan import Scan
 from triton_rag.errors import RagError
-from triton_rag.index.storage.manifest import Manifest
 from triton_rag.ingest.comparing import Changes
 from triton_rag.ingest.sources.selection import Selection
+from triton_rag.store.manifest import Manifest
 
 _GUARDED_ABOVE = 10
 _GUARDED_PERCENT = 20

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from triton_rag.index.storage.arrays import blocks
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.segment import Segment
 from triton_rag.ingest.assembly import SegmentPlan, assemble
-from triton_rag.ingest.draft import SegmentDraft, encode
 from triton_rag.ingest.embedding import StoredVectors
 from triton_rag.ingest.uploads.originals import carry_original
+from triton_rag.store.arrays import blocks
+from triton_rag.store.contents import Contents
+from triton_rag.store.draft import SegmentDraft, encode
+from triton_rag.store.segment import Segment
 
 # Each segment adds a little to every search.
 _MOST_SEGMENTS = 4

@@ -11,7 +11,13 @@ import msgspec
 from triton_rag.documents.metadata import GROUPS, merge_metadata
 from triton_rag.documents.model import LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
 from triton_rag.documents.scan import Scan
-from triton_rag.index.access.permissions import (
+from triton_rag.ingest.modified import restore_modified
+from triton_rag.ingest.progress import ProgressBars
+from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import checksum
+from triton_rag.store.draft import SegmentDraft, encode, with_metadata
+from triton_rag.store.permissions import (
     Label,
     PermissionLedger,
     document_key,
@@ -20,14 +26,8 @@ from triton_rag.index.access.permissions import (
     version_key,
     with_label,
 )
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import checksum
-from triton_rag.index.storage.segment import Segment
-from triton_rag.index.storage.store import DocumentRecord, FileRecord
-from triton_rag.ingest.draft import SegmentDraft, encode, with_metadata
-from triton_rag.ingest.modified import restore_modified
-from triton_rag.ingest.progress import ProgressBars
-from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.store.segment import Segment
+from triton_rag.store.tables import DocumentRecord, FileRecord
 
 _KEPT = "; its earlier text stays in the index"
 

@@ -3,8 +3,8 @@
 import msgspec
 
 from triton_rag.documents.metadata import MODIFIED
-from triton_rag.index.storage.contents import Contents
-from triton_rag.ingest.draft import SegmentDraft, encode
+from triton_rag.store.contents import Contents
+from triton_rag.store.draft import SegmentDraft, encode
 
 _DRAFTED = """
 SELECT d.number, key, digest, own_metadata, d.metadata, f.metadata

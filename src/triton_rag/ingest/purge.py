@@ -9,14 +9,6 @@ from msgspec.structs import replace
 
 from triton_rag.errors import RagError
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.index.access.permissions import NOBODY, PermissionLedger, document_key, read_ledger
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import Corrupt, digest
-from triton_rag.index.storage.layout import release_number
-from triton_rag.index.storage.manifest import Manifest, read_manifest, verify
-from triton_rag.index.storage.pointer import Pointer
-from triton_rag.index.storage.segment import SOURCES, Segment
 from triton_rag.ingest.assembly import SegmentPlan
 from triton_rag.ingest.comparing import marked
 from triton_rag.ingest.merging import merge
@@ -24,6 +16,14 @@ from triton_rag.ingest.sources.copies import forget_fetched
 from triton_rag.ingest.uploads.compaction import compaction_paused, merge_uploads
 from triton_rag.ingest.uploads.workspace import remove_abandoned
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import Corrupt, digest
+from triton_rag.store.layout import release_number
+from triton_rag.store.manifest import Manifest, read_manifest, verify
+from triton_rag.store.permissions import NOBODY, PermissionLedger, document_key, read_ledger
+from triton_rag.store.pointer import Pointer
+from triton_rag.store.segment import SOURCES, Segment
 
 _COPIES_IN_A_WARNING = 10
 _DOCUMENTS = """(

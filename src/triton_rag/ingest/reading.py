@@ -8,10 +8,10 @@ import msgspec
 from triton_rag.documents import parsing
 from triton_rag.documents.model import Document, Problem, SourceFile
 from triton_rag.documents.passages import split_passages
-from triton_rag.index.search.terms import ANALYZER
-from triton_rag.index.storage.disk import digest
 from triton_rag.models.encoder import Encoder
+from triton_rag.search.terms import ANALYZER
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.store.disk import digest
 from triton_rag.types import Passage
 
 

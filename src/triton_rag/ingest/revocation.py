@@ -10,7 +10,12 @@ from typing import Any
 
 import msgspec
 
-from triton_rag.index.access.permissions import (
+from triton_rag.ingest.comparing import compared, marked
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.manifest import read_manifest, verify
+from triton_rag.store.permissions import (
     Access,
     Label,
     PermissionLedger,
@@ -18,11 +23,6 @@ from triton_rag.index.access.permissions import (
     split_key,
     version_key,
 )
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.manifest import read_manifest, verify
-from triton_rag.ingest.comparing import compared, marked
 
 _RELABELLED = "SELECT key, new.access FROM new JOIN old USING (key) WHERE new.access != old.access"
 # Moving a file to a closed folder takes access away too, but changes the document's id.

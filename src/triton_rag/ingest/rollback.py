@@ -3,15 +3,15 @@
 from contextlib import closing, suppress
 
 from triton_rag.errors import RagError
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.manifest import Manifest, verify
-from triton_rag.index.storage.pointer import Uploads
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.manifest import Manifest, verify
+from triton_rag.store.pointer import Uploads
 
 
 def roll_back(folder: CollectionFolder, pipeline: Pipeline | None = None) -> Manifest:

@@ -6,18 +6,18 @@ from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
-from triton_rag.index.search.approximate import choose_added_kind
-from triton_rag.index.storage.arrays import Vectors
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import link_or_copy, sync
-from triton_rag.index.storage.recipe import BuildInputs
-from triton_rag.index.storage.segment import SMALL_ROWS, SOURCES, Segment
 from triton_rag.ingest.assembly import SegmentPlan, assemble, new_segment_path
-from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.merging import copy_contents, worth_merging
 from triton_rag.ingest.progress import ProgressBars
+from triton_rag.search.approximate import choose_added_kind
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.arrays import Vectors
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import link_or_copy, sync
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.segment import SMALL_ROWS, SOURCES, Segment
 
 
 def choose_merged(kept: Sequence[Segment], draft: SegmentDraft) -> list[Segment]:

@@ -15,8 +15,6 @@ from triton_rag.engines.trtllm.build import engine_folder
 from triton_rag.engines.trtllm.record import check_engine
 from triton_rag.errors import RagError
 from triton_rag.gpus import GIB, MIB, Gpu, visible_gpus
-from triton_rag.index.catalog import check_servable, live_manifests
-from triton_rag.index.storage.collection import collection_folders
 from triton_rag.launch import preflight
 from triton_rag.launch.planning.instances import with_instances
 from triton_rag.launch.planning.model import CardPlan, gib
@@ -26,7 +24,9 @@ from triton_rag.launch.triton_binary import find_triton, stub_environment
 from triton_rag.models.encoder import encoder_export, load_encoder
 from triton_rag.rag.generation.hosted.check import check_llm
 from triton_rag.rag.generation.template import load_templates
+from triton_rag.search.catalog import check_servable, live_manifests
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import collection_folders
 
 _WHEEL_GLIBC = (2, 35)
 _TRTLLM_VERSION = "1.2.1"

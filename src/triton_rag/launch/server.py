@@ -14,7 +14,6 @@ import psutil
 from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
-from triton_rag.index.catalog import check_servable
 from triton_rag.launch import preflight
 from triton_rag.launch.planning.instances import with_instances
 from triton_rag.launch.preparation import preparations
@@ -26,6 +25,7 @@ from triton_rag.launch.watchdog import Fault, Watchdog, exit_message
 from triton_rag.models.encoder import load_encoder
 from triton_rag.processes import KeptProcess
 from triton_rag.rag.generation.template import load_templates
+from triton_rag.search.catalog import check_servable
 from triton_rag.serving import runtime
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.engine_owner import OwnEngines

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.rag.context.confidence import doubt_about, is_refused
 from triton_rag.rag.context.selection import Selection, select_context
@@ -29,6 +28,7 @@ from triton_rag.rag.retrieval.retriever import Releases, Retriever
 from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.retrieval import ContextSettings
+from triton_rag.store.arrays import Vectors
 
 # Returns the LLM's greedy answer to each prompt.
 Generate = Callable[[list[Prompt]], list[str]]

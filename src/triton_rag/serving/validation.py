@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from triton_rag.errors import InvalidRequest
-from triton_rag.index.access.filters import parse_filter
 from triton_rag.protocol.options import OPTIONS, Option
 from triton_rag.rag.generation.model import NoLlm, Sampling
 from triton_rag.rag.model import Message, Question
+from triton_rag.search.filters import parse_filter
 from triton_rag.serving.calls import Tensors
 from triton_rag.serving.json_schema import checked_schema
 from triton_rag.serving.request import LLM_ROUTES, Request, Route

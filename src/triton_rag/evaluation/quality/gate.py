@@ -9,7 +9,7 @@ from triton_rag.evaluation.matching import is_right
 from triton_rag.evaluation.model import Outcome
 from triton_rag.evaluation.offline import generating
 from triton_rag.evaluation.quality.systems import Systems, batches
-from triton_rag.index.release import Release
+from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
 
 _NAMED_QUESTIONS = 50

@@ -16,11 +16,11 @@ from triton_rag.evaluation.model import Dataset, Example, Outcome
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure, measure_by_kind
 from triton_rag.evaluation.quality.systems import Systems, batches
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.release import Release
 from triton_rag.ingest.build import build_index
 from triton_rag.models.encoder import load_encoder
 from triton_rag.rag.pipeline import Generate
+from triton_rag.search.catalog import Catalog
+from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
 
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
-from triton_rag.index.release import Release
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.model import Retrieved
 from triton_rag.rag.pipeline import Generate, Rag
 from triton_rag.rag.retrieval.retriever import PROMPT_CANDIDATES
+from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
 
 _BATCH = 32

@@ -28,11 +28,11 @@ from triton_rag.evaluation.speed.workload import (
     typical,
 )
 from triton_rag.gpus import visible_gpus
-from triton_rag.index.catalog import Catalog
 from triton_rag.models.encoder import load_encoder
 from triton_rag.rag.generation.chat import chat_format
 from triton_rag.rag.generation.choice import greedy_answers, open_generator
 from triton_rag.rag.generation.model import Prompt
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import Pipeline
 
 _TRANSFORMERS_REQUESTS = 6

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from triton_rag.evaluation.matching import is_complete
 from triton_rag.evaluation.model import Dataset, Example
 from triton_rag.evaluation.quality.systems import Systems, batches
-from triton_rag.index.release import Release
+from triton_rag.search.release import Release
 from triton_rag.types import Passage
 
 

@@ -11,9 +11,9 @@ from triton_rag.gateway.auth.keys import Key, hash_of, key_file, read_keys
 from triton_rag.gateway.auth.provider import Provider
 from triton_rag.gateway.auth.tokens import token_holder
 from triton_rag.gateway.errors import HttpError
-from triton_rag.index.storage.disk import file_stamp
 from triton_rag.launch.preflight import is_loopback
 from triton_rag.settings.gateway import GatewaySettings
+from triton_rag.store.disk import file_stamp
 
 _log = logging.getLogger(__name__)
 

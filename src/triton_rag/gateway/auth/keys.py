@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.index.storage.disk import Corrupt, Stored, file_stamp, read_stored, sync, write_stored
+from triton_rag.store.disk import Corrupt, Stored, file_stamp, read_stored, sync, write_stored
 
 DEFAULT_PRIORITY = 2
 

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.route import Route
-from triton_rag.index.catalog import live_manifests
+from triton_rag.search.catalog import live_manifests
 
 # A collection's name cannot have a slash.
 LLM_MODEL = "triton-rag/llm"

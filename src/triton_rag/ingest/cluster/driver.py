@@ -17,11 +17,11 @@ import ray
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.errors import RagError
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.ingest.cluster import tasks
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import Encoder
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.arrays import Vectors
 
 _TASKS_AHEAD_FOR_A_CORE = 8
 _BYTES_AHEAD = 1 << 30

@@ -8,11 +8,11 @@ from pathlib import Path
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.worker import Worker
 from triton_rag.errors import RagError
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
+from triton_rag.store.arrays import Vectors
 
 Split = list[SplitDocument | Problem] | UnreadableFile
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from obstore.exceptions import PermissionDeniedError
 
 from triton_rag.documents.formats import extension
-from triton_rag.index.sharing.bucket import Bucket, as_os_errors
 from triton_rag.ingest.sources.addresses import BucketSource
 from triton_rag.ingest.sources.remote import Refused, RemoteFile
+from triton_rag.store.sharing.bucket import Bucket, as_os_errors
 
 _log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ import msgspec
 
 from triton_rag.documents.formats import STREAMED, extension
 from triton_rag.documents.scan import is_sidecar, unicode_name
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.disk import Corrupt, Stored, digest, file_stamp, read_stored, write_stored
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.sources.addresses import Source
 from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.disk import Corrupt, Stored, digest, file_stamp, read_stored, write_stored
 
 _DOWNLOADS_AT_ONCE = 8
 

@@ -9,7 +9,6 @@ from triton_rag.documents.formats import STREAMED, extension, readable_extension
 from triton_rag.documents.model import Problem
 from triton_rag.documents.scan import Scan, is_hidden, is_sidecar, scan, unicode_name
 from triton_rag.errors import RagError
-from triton_rag.index.storage.collection import CollectionFolder
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RemoteSource
 from triton_rag.ingest.sources.copies import LocalCopy, local_copy, remove_other_copies
@@ -17,6 +16,7 @@ from triton_rag.ingest.sources.git import GitRemote
 from triton_rag.ingest.sources.remote import Remote, RemoteFile
 from triton_rag.ingest.sources.selection import Selection
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.store.collection import CollectionFolder
 
 _LONGEST_NAME = 255
 _log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.index.storage.recipe import BuildInputs
 from triton_rag.ingest.sources.addresses import LocalSource, Source, parse_source, recorded_source
+from triton_rag.store.recipe import BuildInputs
 
 _log = logging.getLogger(__name__)
 

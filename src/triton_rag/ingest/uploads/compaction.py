@@ -9,16 +9,16 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from triton_rag.errors import RagError
-from triton_rag.index.search.approximate import choose_added_kind
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.pointer import Pointer
-from triton_rag.index.storage.segment import SMALL_ROWS, UPLOADS, Segment, verify_segment
 from triton_rag.ingest.assembly import SegmentPlan
 from triton_rag.ingest.merging import is_fragmented, merge, worth_merging
 from triton_rag.ingest.uploads.rewriting import Rewrite
 from triton_rag.ingest.uploads.workspace import workspace
+from triton_rag.search.approximate import choose_added_kind
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.pointer import Pointer
+from triton_rag.store.segment import SMALL_ROWS, UPLOADS, Segment, verify_segment
 
 # Small and large segments are merged apart, so that small ones do not pile up during a long merge.
 _TIERS = ("small", "large")

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import IO
 
 from triton_rag.documents.readers.json_lines import record_lines
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import checksum, link_or_copy
-from triton_rag.index.storage.segment import ORIGINALS, verify_file
-from triton_rag.index.storage.store import FileRecord
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import checksum, link_or_copy
+from triton_rag.store.segment import ORIGINALS, verify_file
+from triton_rag.store.tables import FileRecord
 
 
 def store_original(source: Path, segment: Path) -> Path:

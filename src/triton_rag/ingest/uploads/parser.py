@@ -10,11 +10,11 @@ import numpy as np
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.reading import is_streamed, read_file
-from triton_rag.index.storage.arrays import Vectors, blocks
 from triton_rag.ingest.embedding import StoredVectors
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.arrays import Vectors, blocks
 
 # Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
 _BLOCK = 32

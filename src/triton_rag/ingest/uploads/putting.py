@@ -11,16 +11,16 @@ from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
 from triton_rag.documents.reading import is_streamed
 from triton_rag.documents.scan import path_metadata
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.index.access.permissions import Label, document_key, label_of, with_label
-from triton_rag.index.storage.arrays import blocks
-from triton_rag.index.storage.store import DocumentRecord, FileRecord
-from triton_rag.ingest.draft import SegmentDraft, encode
 from triton_rag.ingest.reading import SplitDocument
 from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import PutResult, UnreadableUpload, Upload
 from triton_rag.ingest.uploads.originals import store_original
 from triton_rag.ingest.uploads.parser import UploadParser
 from triton_rag.ingest.uploads.snapshot import Snapshot
+from triton_rag.store.arrays import blocks
+from triton_rag.store.draft import SegmentDraft, encode
+from triton_rag.store.permissions import Label, document_key, label_of, with_label
+from triton_rag.store.tables import DocumentRecord, FileRecord
 
 _FILES_AHEAD = 16
 

@@ -8,22 +8,22 @@ from msgspec.structs import replace
 
 from triton_rag.documents.model import Problem, SourceFile, UnreadableFile
 from triton_rag.errors import RagError
-from triton_rag.index.search.approximate import choose_added_kind
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import Corrupt, checksum
-from triton_rag.index.storage.pointer import Uploads
-from triton_rag.index.storage.segment import UPLOADS, Segment, read_segment, verify_file, verify_segment
-from triton_rag.index.storage.store import STORE_FILE, FileRecord
 from triton_rag.ingest.assembly import SegmentPlan, assemble
-from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.embedding import Embedder, EncodeBlocks, StoredVectors
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.ingest.uploads.originals import carry_original
 from triton_rag.ingest.uploads.rewriting import Rewrite
 from triton_rag.models.encoder import Encoder
+from triton_rag.search.approximate import choose_added_kind
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import Corrupt, checksum
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.pointer import Uploads
+from triton_rag.store.segment import UPLOADS, Segment, read_segment, verify_file, verify_segment
+from triton_rag.store.tables import STORE_FILE, FileRecord
 
 # Each round takes the uploads that came during the last one. What is left is done under the commit lock.
 _ROUNDS = 3

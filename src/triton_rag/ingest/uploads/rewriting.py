@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.pointer import Uploads
-from triton_rag.index.storage.segment import Segment
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.pointer import Uploads
+from triton_rag.store.segment import Segment
 
 
 class Rewrite(NamedTuple):

@@ -9,7 +9,6 @@ import msgspec
 from triton_rag.documents.formats import extension, readable_extensions
 from triton_rag.documents.metadata import BadMetadata, checked
 from triton_rag.errors import AccessDenied, InvalidRequest
-from triton_rag.index.access.permissions import Label, label_of
 from triton_rag.ingest.uploads.model import (
     MAX_ID_BYTES,
     MAX_METADATA_BYTES,
@@ -21,6 +20,7 @@ from triton_rag.ingest.uploads.model import (
 )
 from triton_rag.ingest.uploads.snapshot import Found, Snapshot, Viewer
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.store.permissions import Label, label_of
 
 # Control codes, and the halves of surrogate pairs.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")

@@ -12,11 +12,6 @@ from typing import TypeVar
 
 from triton_rag.errors import AccessDenied, InvalidRequest, RagError, Unavailable
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.index.sharing.store import Overtaken, SharedStore, StoreUnavailable
-from triton_rag.index.sharing.writer import SharedCollection
-from triton_rag.index.storage.collection import CollectionFolder, finish_deletions
-from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.layout import collections_root
 from triton_rag.ingest.uploads import lookup, rules
 from triton_rag.ingest.uploads.compaction import Compactor
 from triton_rag.ingest.uploads.model import (
@@ -33,6 +28,11 @@ from triton_rag.ingest.uploads.snapshot import Snapshot, Viewer
 from triton_rag.ingest.uploads.workspace import workspace
 from triton_rag.ingest.uploads.writing import BeforeCommit, Writer, existing
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import CollectionFolder, finish_deletions
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.layout import collections_root
+from triton_rag.store.sharing.store import Overtaken, SharedStore, StoreUnavailable
+from triton_rag.store.sharing.writer import SharedCollection
 
 # The caller's groups. None skips every rule about documents.
 Groups = Collection[str] | None

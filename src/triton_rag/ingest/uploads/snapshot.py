@@ -9,7 +9,11 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from triton_rag.index.access.permissions import (
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.contents import Contents
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.manifest import read_manifest, verify
+from triton_rag.store.permissions import (
     Access,
     Label,
     PermissionLedger,
@@ -18,13 +22,9 @@ from triton_rag.index.access.permissions import (
     read_ledger,
     version_key,
 )
-from triton_rag.index.storage.collection import CollectionFolder
-from triton_rag.index.storage.contents import Contents
-from triton_rag.index.storage.disk import Corrupt
-from triton_rag.index.storage.manifest import read_manifest, verify
-from triton_rag.index.storage.pointer import Uploads
-from triton_rag.index.storage.segment import Segment
-from triton_rag.index.storage.store import DocumentRecord
+from triton_rag.store.pointer import Uploads
+from triton_rag.store.segment import Segment
+from triton_rag.store.tables import DocumentRecord
 
 
 class Viewer(NamedTuple):

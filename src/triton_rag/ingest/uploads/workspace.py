@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from triton_rag.index.storage.disk import remove_tree
+from triton_rag.store.disk import remove_tree
 
 _FOLDER = ".incoming"
 

@@ -9,16 +9,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from triton_rag.errors import AccessDenied, UnknownCollection
-from triton_rag.index.access.permissions import document_key
-from triton_rag.index.search.approximate import choose_added_kind, choose_kind
-from triton_rag.index.storage.collection import Busy, CollectionFolder
-from triton_rag.index.storage.manifest import Manifest
-from triton_rag.index.storage.pointer import Pointer, Uploads
-from triton_rag.index.storage.recipe import BuildInputs
-from triton_rag.index.storage.segment import UPLOADS
-from triton_rag.index.storage.store import DocumentRecord
 from triton_rag.ingest.assembly import SegmentPlan, assemble
-from triton_rag.ingest.draft import SegmentDraft
 from triton_rag.ingest.embedding import StoredVectors
 from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import CannotWrite, CollectionBusy, PutResult, Upload
@@ -26,7 +17,16 @@ from triton_rag.ingest.uploads.parser import UploadParser
 from triton_rag.ingest.uploads.putting import Put
 from triton_rag.ingest.uploads.snapshot import Found, Snapshot, Viewer
 from triton_rag.ingest.uploads.workspace import workspace
+from triton_rag.search.approximate import choose_added_kind, choose_kind
 from triton_rag.settings.index import IndexSettings
+from triton_rag.store.collection import Busy, CollectionFolder
+from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.manifest import Manifest
+from triton_rag.store.permissions import document_key
+from triton_rag.store.pointer import Pointer, Uploads
+from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.segment import UPLOADS
+from triton_rag.store.tables import DocumentRecord
 
 # Takes the ids of the documents that a write is about to add, replace or remove. It may raise to stop it.
 BeforeCommit = Callable[[list[str]], None]

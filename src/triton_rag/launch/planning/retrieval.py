@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_rag.gpus import GIB, MIB
-from triton_rag.index.catalog import live_manifests
-from triton_rag.index.storage.manifest import Manifest
 from triton_rag.launch.planning.model import Use, cuda_process
 from triton_rag.models.encoder import encoder_export
 from triton_rag.models.onnx_session import graph_file
 from triton_rag.models.reranker import reranker_export
+from triton_rag.search.catalog import live_manifests
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
+from triton_rag.store.manifest import Manifest
 
 # The scratch memory that `index.search.gpu` lets FAISS keep for each release.
 _FAISS_SCRATCH = 128 * MIB

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.index.outline import Entry
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.rag.model import Candidate, Question
+from triton_rag.search.outline import Entry
+from triton_rag.store.arrays import Vectors
 from triton_rag.types import Hit
 
 # Importing it loads FAISS, which only one of Triton's steps needs.
 if TYPE_CHECKING:
-    from triton_rag.index.release import Release
+    from triton_rag.search.release import Release
 
 _ROWS_BETWEEN_RELEASES = 1 << 40
 # Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.

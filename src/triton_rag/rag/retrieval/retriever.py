@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 import numpy as np
 
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.rag.model import Query, Question, Retrieved
 from triton_rag.rag.question.understanding import understand
@@ -18,9 +17,10 @@ from triton_rag.rag.retrieval.fusion import best_hits, fuse, rescale
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.widening import widen
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.arrays import Vectors
 
 if TYPE_CHECKING:
-    from triton_rag.index.release import Release
+    from triton_rag.search.release import Release
 
 # From a collection's name to its release.
 Releases = Callable[[str | None], "Release"]

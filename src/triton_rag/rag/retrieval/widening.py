@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from triton_rag.index.storage.arrays import Vectors
 from triton_rag.rag.model import Candidate, Excerpt, Retrieved
 from triton_rag.rag.question.followups import own_words
 from triton_rag.rag.question.needs import asks_for_latest, asks_only_for_summary
@@ -12,6 +11,7 @@ from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.recency import newest_parts
 from triton_rag.rag.retrieval.second_search import second_search
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.arrays import Vectors
 from triton_rag.types import Hit
 
 # Few texts have longer tokens, so an excerpt of this size fills the prompt's budget.

@@ -1,7 +1,7 @@
 """Finds candidate passages in the live release, by vector and by keyword."""
 
-from triton_rag.index.catalog import Catalog
 from triton_rag.rag.pipeline import Rag
+from triton_rag.search.catalog import Catalog
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import BatchingStep, Item

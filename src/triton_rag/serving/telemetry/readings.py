@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from triton_rag.errors import Unavailable
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.index.catalog import Catalog
-from triton_rag.index.storage.collection import collection_folders
+from triton_rag.search.catalog import Catalog
 from triton_rag.serving.calls import StepContext
 from triton_rag.serving.engine_owner import EngineReport
 from triton_rag.serving.quirks.queue_refusals import QueueRefusals
 from triton_rag.serving.telemetry import metrics
 from triton_rag.serving.telemetry.metrics import Reading
+from triton_rag.store.collection import collection_folders
 
 _ENGINE_STATS = {
     "kv_cache_used": metrics.KV_CACHE,

@@ -1,1 +1,0 @@
-"""Which documents a request may see, by its filter and by its caller's groups."""

@@ -1,1 +1,0 @@
-"""Vector search with FAISS, and keyword search with tantivy."""

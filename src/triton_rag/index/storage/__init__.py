@@ -1,1 +1,0 @@
-"""Defines how collections and releases are stored on disk."""

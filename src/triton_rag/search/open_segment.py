@@ -1,0 +1,48 @@
+"""A segment that is checked and ready to search. Every release that lists it shares this one copy."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from triton_rag.search.approximate import read_index
+from triton_rag.search.fields import Fields
+from triton_rag.search.gpu import search_on_gpu
+from triton_rag.search.vectors import CpuProposer, VectorSearch
+from triton_rag.search.visibility import Visibility
+from triton_rag.store.arrays import map_vectors
+from triton_rag.store.permissions import Label, PermissionLedger
+from triton_rag.store.segment import Segment, verify_segment
+from triton_rag.store.tables import Store
+
+_WARM_UP_DEPTH = 100
+
+
+class OpenSegment:
+    def __init__(self, collection: Path, segment: Segment, gpu: int | None) -> None:
+        folder = collection / segment.path
+        self.first_key = verify_segment(folder).first_key
+        self.store = Store(folder)
+        self.fields = Fields(self.store, segment.documents + len(segment.deleted))
+        self.vectors = map_vectors(folder, segment.rows)
+        if gpu is None:
+            proposer = (
+                None if segment.index.kind == "flat" else CpuProposer(read_index(folder), segment.index)
+            )
+            self.search = VectorSearch(self.vectors, proposer)
+            return
+        self.search = search_on_gpu(collection.name, folder, segment.index, self.vectors, gpu)
+        # CUDA loads each kernel on first use, which must not fall to the first request.
+        for allowed in (None, np.ones(segment.rows, np.bool_)):
+            self.search.search(self.vectors[:1], _WARM_UP_DEPTH, allowed)
+
+    def view(self, deleted: frozenset[int], ledger: PermissionLedger, unlabelled: Label) -> "SegmentView":
+        return SegmentView(self, deleted, Visibility(self.store, self.fields, deleted, ledger, unlabelled))
+
+
+class SegmentView(NamedTuple):
+    """A segment under one set of deletions and permissions."""
+
+    segment: OpenSegment
+    deleted: frozenset[int]
+    visibility: Visibility

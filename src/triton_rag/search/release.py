@@ -1,0 +1,94 @@
+"""An open release, with the uploads. It holds its files, so it keeps working after their folders are gone."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate, chain, groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triton_rag.search.filters import Filter, parse_filter
+from triton_rag.search.keywords import KeywordIndex
+from triton_rag.search.open_segment import SegmentView
+from triton_rag.search.outline import Outline
+from triton_rag.store.arrays import Vectors
+from triton_rag.store.manifest import Manifest
+from triton_rag.types import Hit, Passage
+
+
+class Release:
+    """Safe to use from several threads. Rows run through all segments, and a deleted one is never found."""
+
+    def __init__(self, manifest: Manifest, views: Sequence[SegmentView], keywords: KeywordIndex) -> None:
+        self.manifest, self.id, self.collection = manifest, manifest.id, manifest.collection
+        self._views, self._keywords = views, keywords
+        self._starts = [0, *accumulate(len(view.segment.vectors) for view in views)]
+        stores, deleted = [view.segment.store for view in views], [view.deleted for view in views]
+        self.outline = Outline(stores, self._starts, deleted)
+        self._any_deleted = any(deleted)
+
+    def allowed_rows(
+        self, filter: dict[str, Any], groups: Collection[str] | None
+    ) -> NDArray[np.bool_] | None:
+        """None is every row. `groups=None` skips permissions, and is only for evaluation."""
+        return self._allowed_rows(parse_filter(filter), groups)
+
+    def search_vectors(self, vectors: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
+        """For each query, best first: k allowed rows, or all of them if there are fewer."""
+        allowed = self._or_undeleted(allowed)
+        found = []
+        for view, start, stop in zip(self._views, self._starts, self._starts[1:], strict=False):
+            mask = None if allowed is None or allowed[start:stop].all() else allowed[start:stop]
+            results = view.segment.search.search(vectors, k, mask)
+            found.append(
+                [[Hit(start + row, score) for row, score in hits] for hits in results] if start else results
+            )
+        if len(found) == 1:
+            return found[0]
+        merged = (chain.from_iterable(results[query] for results in found) for query in range(len(vectors)))
+        return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in merged]
+
+    def search_keywords(
+        self, text: str, k: int, allowed: NDArray[np.bool_] | None, max_matches: int | None = None
+    ) -> list[Hit]:
+        return self._keywords.search(text, k, self._or_undeleted(allowed), max_matches)
+
+    def search_similar_words(
+        self, word: str, edits: int, k: int, allowed: NDArray[np.bool_] | None
+    ) -> list[Hit]:
+        return self._keywords.search_similar(word, edits, k, self._or_undeleted(allowed))
+
+    def terms(self, text: str) -> list[str]:
+        """Returns the stems by which the keyword index knows this text."""
+        return self._keywords.terms(text)
+
+    def terms_held(self, rows: Sequence[int], terms: Sequence[str]) -> list[list[str]]:
+        return self._keywords.terms_held(rows, terms)
+
+    def vectors(self, rows: Sequence[int]) -> Vectors:
+        wanted = np.asarray(rows, np.int64)
+        positions = np.searchsorted(self._starts, wanted, "right") - 1
+        vectors = np.empty((len(wanted), self.manifest.encoder.dimensions), np.float32)
+        for position in set(positions.tolist()):
+            here = positions == position
+            vectors[here] = self._views[position].segment.vectors[wanted[here] - self._starts[position]]
+        return vectors
+
+    def passages(self, rows: Iterable[int]) -> list[Passage]:
+        runs = groupby(map(int, rows), self.outline.locate)
+        return [each for (store, start), run in runs for each in store.passages([row - start for row in run])]
+
+    def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
+        masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]
+        if all(mask is None for mask in masks):
+            return None
+        if len(masks) == 1:
+            return masks[0]
+        rows = np.ones(self._starts[-1], np.bool_)
+        for mask, start in zip(masks, self._starts, strict=False):
+            if mask is not None:
+                rows[start : start + len(mask)] = mask
+        return rows
+
+    def _or_undeleted(self, allowed: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+        return self._allowed_rows((), None) if allowed is None and self._any_deleted else allowed

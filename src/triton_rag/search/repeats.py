@@ -1,0 +1,78 @@
+"""Keeps a quoted e-mail out of a search whenever the caller can see an earlier copy of it.
+
+The quotation itself stays in its document. So it is found again as soon as permissions, a filter or a
+removal put the earlier copies out of reach.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triton_rag.documents.formats import extension
+from triton_rag.documents.quotations import MAIL_TYPES, is_quoted, sentences, thread_of
+from triton_rag.store.arrays import map_array
+
+# Pairs of a quoted passage's row and a document with an earlier copy. A segment with none has no file.
+_REPEATS_FILE = "repeats.i32"
+# A caller who can see none of these gets the quotation, which at worst is a duplicate.
+_MAX_COPIES = 8
+
+
+class _Passage(NamedTuple):
+    row: int
+    document: int
+    is_quoted: bool
+
+
+def write_repeats(folder: Path, db: sqlite3.Connection) -> None:
+    threads = (thread for thread in _threads(db) if any(passage.is_quoted for passage in thread))
+    if pairs := [pair for thread in threads for pair in _repeats(thread, db)]:
+        np.array(pairs, "<i4").tofile(folder / _REPEATS_FILE)
+
+
+class Repeats:
+    def __init__(self, folder: Path) -> None:
+        file = folder / _REPEATS_FILE
+        self._pairs = (map_array(file, "<i4") if file.exists() else np.empty(0, "<i4")).reshape(-1, 2)
+
+    def rows(self, allowed_documents: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """The quoted passages whose text one of these documents already gives."""
+        return self._pairs[allowed_documents[self._pairs[:, 1]], 0]
+
+
+def _threads(db: sqlite3.Connection) -> list[list[_Passage]]:
+    threads = defaultdict(list)
+    sql = "SELECT row, heading FROM main.passages WHERE row >= ? AND row < ? ORDER BY row"
+    documents = db.execute(
+        "SELECT number, id, title, first_row, row_count FROM main.documents ORDER BY number"
+    )
+    for number, doc_id, title, first, count in documents:
+        if extension(doc_id) in MAIL_TYPES:
+            for row, heading in db.execute(sql, [first, first + count]):
+                threads[thread_of(doc_id, title, heading)].append(_Passage(row, number, is_quoted(heading)))
+    return list(threads.values())
+
+
+def _repeats(thread: list[_Passage], db: sqlite3.Connection) -> Iterator[tuple[int, int]]:
+    """Originals count as earlier than any quotation, so that the first copy of a text is never hidden."""
+    held: defaultdict[int, set[str]] = defaultdict(set)
+    holders: defaultdict[str, list[int]] = defaultdict(list)
+    for passage in sorted(thread, key=lambda passage: passage.is_quoted):
+        [(text,)] = db.execute("SELECT text FROM main.passages WHERE row = ?", [passage.row])
+        found = sentences(text)
+        if passage.is_quoted and found:
+            candidates = min((holders[sentence] for sentence in found), key=len)
+            # The first is most often the original. The latest are hidden in turn by those before them.
+            first_and_latest = chain(candidates[:1], reversed(candidates))
+            for document in dict.fromkeys(islice(first_and_latest, _MAX_COPIES)):
+                if found <= held[document]:
+                    yield passage.row, document
+        for sentence in found - held[passage.document]:
+            holders[sentence].append(passage.document)
+        held[passage.document] |= found

@@ -1,0 +1,1 @@
+"""Keeps each collection's state and segments, in a folder or a shared store."""

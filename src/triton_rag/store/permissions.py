@@ -1,0 +1,85 @@
+"""Who may see a document, and the ledger that carries its newest permissions back to older releases."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from triton_rag.store.disk import Corrupt, Stored, digest, read_stored
+
+# A label lists the groups that may see a document. None means unlabelled, and an empty one means nobody.
+Label = tuple[str, ...] | None
+
+
+class Access(msgspec.Struct, frozen=True, array_like=True):
+    label: Label
+    # The label in the document itself, without its sidecars. It is used once the file cannot be read.
+    own_label: Label
+
+
+class PermissionLedger(Stored):
+    """Records the most access that any release may give to each document whose access has ever changed.
+
+    An entry under a `document_key` limits every text that the document has had. An entry under a
+    `version_key` limits only one of those texts.
+    """
+
+    documents: dict[str, Access] = msgspec.field(default_factory=dict)
+
+
+NOBODY = Access((), ())
+
+
+def label_of(metadata: dict[str, Any]) -> Label:
+    if "groups" not in metadata:
+        return None
+    groups = [metadata["groups"]] if isinstance(metadata["groups"], str) else metadata["groups"]
+    well_formed = isinstance(groups, list | tuple) and all(isinstance(group, str) for group in groups)
+    return tuple(sorted(set(groups))) if well_formed else ()
+
+
+def with_label(metadata: dict[str, Any], label: Label) -> dict[str, Any]:
+    if label_of(metadata) == label:
+        return metadata
+    others = {key: value for key, value in metadata.items() if key != "groups"}
+    return others if label is None else {**others, "groups": list(label)}
+
+
+def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> bool:
+    admitted = unlabelled_groups if label is None else label
+    return admitted is None or any(group in groups for group in admitted)
+
+
+def intersect(labels: Iterable[Label], unlabelled_groups: Label) -> Label:
+    """Returns a label with only the groups that every one of these labels admits."""
+    given = set(labels)
+    if given == {None}:
+        return None
+    limits = (unlabelled_groups if label is None else label for label in given)
+    return tuple(sorted(set.intersection(*(set(limit) for limit in limits if limit is not None))))
+
+
+def version_key(key: str, content: bytes) -> str:
+    return f"{key}:{content.hex()}"
+
+
+def split_key(entry: str) -> tuple[str, bytes | None]:
+    """Returns the document's key, and the digest of its text if the entry is a `version_key`."""
+    key, _, content = entry.partition(":")
+    return key, bytes.fromhex(content) or None
+
+
+def document_key(doc_id: str) -> str:
+    """Hashes the id, so that the ledger can hide a purged document without keeping its name."""
+    return digest(doc_id.encode(errors="surrogatepass")).hex()
+
+
+def read_ledger(file: Path) -> PermissionLedger:
+    try:
+        return read_stored(file, PermissionLedger) if file.exists() else PermissionLedger()
+    except Corrupt as error:
+        raise Corrupt(
+            f"{error}; restore it, or delete it and run `triton-rag index`, "
+            "after which a rollback may bring back access that was taken away"
+        ) from None

@@ -1,0 +1,127 @@
+"""A segment's SQLite file: the files that were read, their documents, and the passages."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from triton_rag.store.disk import is_tiny
+from triton_rag.types import Passage
+
+STORE_FILE = "passages.sqlite"
+
+# Kept as SQLite's `user_version`. Version 1 left that at 0, and lacks `gap` and `continues`.
+STORE_VERSION = 2
+
+SCHEMA = f"""
+PRAGMA user_version = {STORE_VERSION};
+CREATE TABLE files (
+    number INTEGER PRIMARY KEY, path BLOB, id TEXT, stamp TEXT, checksum TEXT, metadata BLOB, problems BLOB
+);
+CREATE TABLE documents (
+    number INTEGER PRIMARY KEY, file INTEGER, key TEXT UNIQUE, id TEXT, title TEXT,
+    own_metadata BLOB, metadata BLOB, access BLOB, digest BLOB, first_row INTEGER, row_count INTEGER
+);
+CREATE TABLE passages (
+    row INTEGER PRIMARY KEY, document INTEGER, heading TEXT, text TEXT,
+    start INTEGER, stop INTEGER, page INTEGER, digest BLOB, gap TEXT, continues INTEGER
+);
+CREATE TABLE terms (
+    key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
+) WITHOUT ROWID;
+CREATE INDEX files_by_id ON files (id);
+CREATE INDEX documents_by_id ON documents (id);
+CREATE INDEX documents_by_file ON documents (file);
+"""
+
+
+class FileRecord(NamedTuple):
+    number: int
+    # Empty for an upload.
+    path: bytes
+    id: str
+    # Size and times. While it stays the same, the file is not opened.
+    stamp: str | None
+    # Of the file's bytes, or the stamp of a huge file. None makes the next build read the file again.
+    checksum: str | None
+    # JSON: what the path and the sidecars say.
+    metadata: bytes
+    # JSON: the records that were left out.
+    problems: bytes
+    # Not stored: the position of its segment among those that are open together.
+    segment: int = 0
+
+
+class DocumentRecord(NamedTuple):
+    number: int
+    file: int
+    key: str
+    id: str
+    title: str
+    # These three are JSON.
+    own_metadata: bytes
+    metadata: bytes
+    access: bytes
+    # Of the title and the passages.
+    digest: bytes
+    first_row: int
+    row_count: int
+    segment: int = 0
+
+
+def read_only_uri(folder: Path) -> str:
+    return f"{(folder / STORE_FILE).absolute().as_uri()}?mode=ro&immutable=1"
+
+
+class Store:
+    """Holds the file open, so it outlives its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        tiny = is_tiny(folder / STORE_FILE)
+        uri = ":memory:" if tiny else read_only_uri(folder)
+        self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        if tiny:
+            self._db.deserialize((folder / STORE_FILE).read_bytes())
+        self._lock = threading.Lock()
+        [(version,)] = self.query("PRAGMA user_version")
+        # The SQL that selects a passage's `gap` and `continues`.
+        self.structure_columns = "gap, continues" if version >= 2 else "NULL, 0"
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Safe from any thread."""
+        with self._lock:
+            return self._db.execute(sql, parameters).fetchall()
+
+    def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Any]:
+        """For a store that only one thread uses."""
+        return self._db.execute(sql, parameters)
+
+    def passages(self, rows: Sequence[int]) -> list[Passage]:
+        found = self.query(
+            f"SELECT id, title, heading, text, start, stop, page, metadata, {self.structure_columns} "
+            "FROM (SELECT key AS place, value AS wanted FROM json_each(?)) "
+            "CROSS JOIN passages ON row = wanted JOIN documents ON number = document ORDER BY place",
+            [msgspec.json.encode(rows).decode()],
+        )
+        return [
+            Passage(
+                doc_id=doc_id,
+                title=title,
+                heading=heading,
+                text=text,
+                start=start,
+                end=end,
+                page=page,
+                metadata=msgspec.json.decode(metadata),
+                gap=gap,
+                continues=bool(continues),
+            )
+            for doc_id, title, heading, text, start, end, page, metadata, gap, continues in found
+        ]
+
+    def close(self) -> None:
+        self._db.close()
