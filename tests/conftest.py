@@ -9,7 +9,6 @@ from triton_rag.settings.encoder import EncoderSettings
 pytest.register_assert_rewrite("tests.engines.conformance", "tests.harness")
 
 ROOT = Path(__file__).resolve().parents[1]
-SHARED = ROOT.parent / "shared"
 
 
 @pytest.fixture(autouse=True)
@@ -22,14 +21,6 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def encoder():
     return load_encoder(EncoderSettings())
-
-
-@pytest.fixture(scope="session")
-def shared():
-    """Public data sets and sample files, kept beside the checkout."""
-    if not (SHARED / "data").is_dir():
-        pytest.skip("the public data sets are not beside this checkout")
-    return SHARED
 
 
 @pytest.fixture(scope="session", autouse=True)

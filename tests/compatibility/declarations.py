@@ -14,7 +14,6 @@ import pydantic
 import triton_rag
 from triton_rag import paths
 from triton_rag.cli.main import build_parser
-from triton_rag.engines import interface as engine_interface
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.recipe import Recipe
 
@@ -113,7 +112,6 @@ def function_facts(name, function):
 
 
 def main():
-    adapter_names = ["Engine", "EngineConfig", "EngineDied", "EngineStats", "Job"]
     offers = {
         "commands": command_facts(build_parser()),
         "settings": [*schema_facts(Pipeline, "pipeline"), *schema_facts(Recipe, "recipe")],
@@ -124,9 +122,6 @@ def main():
         ],
         "python": [
             fact for name in triton_rag.__all__ for fact in class_facts(name, getattr(triton_rag, name))
-        ],
-        "adapters": [
-            fact for name in adapter_names for fact in class_facts(name, getattr(engine_interface, name))
         ],
     }
     offers = {part: sorted(set(facts)) for part, facts in offers.items()}

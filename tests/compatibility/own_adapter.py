@@ -1,6 +1,6 @@
 """An engine adapter as a user wrote it for the release. A change that needs an edit here breaks users.
 
-It gives one fixed answer, unless the prompt holds one of the capitalised words below.
+It gives one fixed answer, unless the prompt holds the capitalised word below.
 """
 
 import asyncio
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from triton_rag.engines.interface import Engine, EngineConfig, EngineDied, EngineStats, Job
+from triton_rag.engines.interface import Engine, EngineConfig, EngineStats, Job
 
 ANSWER = "Nightly backups are kept for 35 days [1]."
-REPEAT_PROMPT, HOLD_SLOT, FAIL_JOB, KILL_ENGINE = "REPEATPROMPT", "HOLDSLOT", "FAILJOB", "KILLENGINE"
+REPEAT_PROMPT = "REPEATPROMPT"
 
 
 class OwnEngine(Engine):
@@ -26,16 +26,7 @@ class OwnEngine(Engine):
 
     async def generate(self, job: Job):
         prompt = self._tokenizer.decode(job.prompt_ids)
-        if FAIL_JOB in prompt:
-            raise ValueError("asked to fail")
-        if KILL_ENGINE in prompt:
-            raise EngineDied("asked to die")
         answer = self._tokenizer.encode(ANSWER, add_special_tokens=False).ids
-        if HOLD_SLOT in prompt:
-            for _ in range(job.max_tokens):
-                yield answer[:1]
-                await asyncio.sleep(1)
-            return
         if REPEAT_PROMPT in prompt:
             answer = self._tokenizer.encode(prompt, add_special_tokens=False).ids
         for token in [*answer, self._config.end_ids[0]][: job.max_tokens]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from tests.harness import SMALL_LLM, Deployment
 from triton_rag.settings.pipeline import merge_tables
 
-COMMIT = "e2a0196"
 STORED = Path(__file__).with_name("stored.tar.xz")
 INTERFACE = Path(__file__).with_name("interface.json")
 # Indexes and rendered repositories record absolute paths. This one holds wherever the files are unpacked.

@@ -53,11 +53,8 @@ def test_keys_are_created_listed_and_revoked_with_no_restart(server, capsys):
     assert (listed["groups"], bool(listed["revoked"]), "sha256" in listed) == (["hr"], True, False)
 
 
-def test_only_a_key_made_to_write_gains_that_right_and_changes_the_format(capsys):
+def test_only_a_key_made_to_write_gains_that_right(capsys):
     main(["keys", "create", "reader"])
-    stored = json.loads(key_file().read_text())
-    assert stored["format"] == 1 and "write" not in stored["keys"][0]
-
     main(["keys", "create", "writer", "--write"])
     assert json.loads(key_file().read_text())["format"] == 2
     assert [key.write for key in read_keys()] == [False, True]

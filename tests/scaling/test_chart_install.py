@@ -1,15 +1,12 @@
 """Installs and upgrades the chart in a real API server, under the `restricted` pod security level."""
 
-import io
 import json
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
-from tests.compatibility.release import COMMIT
-from tests.harness import ROOT, wait_for
+from tests.harness import wait_for
 from tests.scaling.control_plane import PROGRAMS, control_plane
 from tests.scaling.test_chart import CHART, EVERYTHING, HOSTED
 
@@ -93,22 +90,3 @@ def test_its_pods_are_admitted_and_it_upgrades(namespace, name, values):
         f"{cluster.core}/pods", json={"metadata": {"name": "lax"}, "spec": pod["spec"]}
     )
     assert refused.status_code == 403 and "restricted" in refused.text
-
-
-def test_the_released_chart_upgrades_to_this_one_and_back(namespace, tmp_path):
-    folder = CHART.relative_to(ROOT)
-    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT, folder], capture_output=True)
-    if archive.returncode:
-        pytest.skip("this clone lacks the released commit")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path, filter="data")
-    cluster = namespace("released")
-    cluster.helm("install", "rag", tmp_path / folder, "--set", "image.tag=released")
-    assert "exec" in cluster.server("released")["livenessProbe"]
-    # This leaves out the defaults of every value that is new.
-    cluster.helm("upgrade", "rag", CHART, "--reuse-values", "--set", "image.tag=today")
-    assert "httpGet" in cluster.server("today")["livenessProbe"]
-    cluster.run_indexing_job()
-    cluster.helm("rollback", "rag")
-    deployment = cluster.api.get("/apis/apps/v1/namespaces/released/deployments/rag").json()
-    assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == "triton-rag:released"

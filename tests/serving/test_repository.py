@@ -5,7 +5,7 @@ from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.launch.repository import read_configs, render
 from triton_rag.protocol.options import OPTIONS, AskOptions, LlmOptions, SearchOptions
-from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.settings.pipeline import VERSION_FILE, load_pipeline, rendered_pipeline
 
 COMMITTED = read_configs(paths.bundled("model_repository"))
 
@@ -79,3 +79,12 @@ def test_render_replaces_its_own_work_and_nothing_else(tmp_path):
 
     with pytest.raises(RagError, match="holds other files"):
         render(load_pipeline("cpu"), tmp_path)
+
+
+def test_the_steps_refuse_a_repository_that_another_version_wrote(tmp_path):
+    render(pipeline := load_pipeline("cpu"), tmp_path)
+    assert rendered_pipeline(tmp_path) == pipeline
+    for spoil in (lambda file: file.write_text("0.0.1"), lambda file: file.unlink()):
+        spoil(tmp_path / VERSION_FILE)
+        with pytest.raises(RagError, match="run `triton-rag render` again"):
+            rendered_pipeline(tmp_path)

@@ -1,6 +1,7 @@
 import pytest
 
 from triton_rag import paths
+from triton_rag.cli.main import main
 from triton_rag.errors import RagError
 from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
@@ -44,3 +45,10 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, cause):
     with pytest.raises(RagError, match=cause):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize("command", [["releases", "--coll", "a"], ["keys", "create", "a", "--wr"]])
+def test_an_abbreviated_flag_is_refused(command, capsys):
+    with pytest.raises(SystemExit):
+        main(command)
+    assert "unrecognized arguments" in capsys.readouterr().err

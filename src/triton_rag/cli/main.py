@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import io
 import sys
+from typing import Any
 
 from triton_rag.errors import RagError
 
@@ -25,7 +26,7 @@ _COMMAND_MODULES = [
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="triton-rag", description="Answer questions from your documents on one Triton server."
     )
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
@@ -33,6 +34,13 @@ def build_parser() -> argparse.ArgumentParser:
     for name in _COMMAND_MODULES:
         importlib.import_module(f"triton_rag.cli.{name}").register(subcommands)
     return parser
+
+
+class _Parser(argparse.ArgumentParser):
+    """Refuses abbreviated flags, whose meaning a new flag would change. Subcommands get this class too."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
 
 
 class _PrintVersion(argparse.Action):

@@ -1,5 +1,6 @@
 """Writes a working copy of model_repository/ with a pipeline's settings applied."""
 
+import importlib.metadata
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from triton_rag.launch.native_configs import use_native_backend
 from triton_rag.launch.planning.plan import step_gpus
 from triton_rag.launch.user_models import CONFIG, UserModel, find_user_models
 from triton_rag.serving.admission.ledger import search_slots
-from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline
+from triton_rag.settings.pipeline import RENDERED_FILE, VERSION_FILE, Pipeline
 from triton_rag.settings.server import StepSettings
 
 _LINKED_MARK = ".linked"
@@ -57,6 +58,7 @@ def render(pipeline: Pipeline, target: Path) -> None:
     for name, model in theirs.items():
         _link(model, target / name)
     (target / RENDERED_FILE).write_text(pipeline.model_dump_json(indent=2), "utf-8")
+    (target / VERSION_FILE).write_text(importlib.metadata.version("triton-rag"), "utf-8")
 
 
 def user_models(pipeline: Pipeline) -> dict[str, UserModel]:

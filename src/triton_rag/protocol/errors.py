@@ -2,7 +2,6 @@
 
 An error inside a stream is only text: the `triton_grpc_error` header would add a status, but it aborts
 Triton 2.51 after a few thousand errors. So our messages end in a tag, such as `[400 invalid_request row=1]`.
-The tag must come last, because version 0.1.0 of the client tells errors apart by their first words.
 """
 
 import re

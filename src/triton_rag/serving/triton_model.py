@@ -17,7 +17,7 @@ from triton_rag.serving.quirks.pauses import Pauses
 from triton_rag.serving.runtime import Runtime
 from triton_rag.serving.telemetry.metrics import Family, Metrics
 from triton_rag.serving.telemetry.outcomes import Outcomes
-from triton_rag.settings.pipeline import RENDERED_FILE, Pipeline, load_pipeline
+from triton_rag.settings.pipeline import rendered_pipeline
 
 # These are names, because the stub fills in `pb_utils` only after it has imported the model.
 _CODES: dict[type, str] = {InvalidRequest: "INVALID_ARG", Unavailable: "UNAVAILABLE", Cancelled: "CANCELLED"}
@@ -34,7 +34,7 @@ class StepModel:
         logging.getLogger("triton_rag").setLevel(logging.INFO)
         runtime = Runtime.of_this_server()
         try:
-            pipeline = _pipeline_beside(Path(args["model_repository"]))
+            pipeline = rendered_pipeline(Path(args["model_repository"]).parent)
             gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
             # Instances on different cards may share a name.
             self._metrics = Metrics(_create_family, instance if gpu is None else f"{instance}_gpu{gpu}")
@@ -98,11 +98,6 @@ class _SenderReply:
 def _create_family(family: Family) -> Any:
     kind = getattr(pb_utils.MetricFamily, family.kind)
     return pb_utils.MetricFamily(name=family.name, description=family.help, kind=kind)
-
-
-def _pipeline_beside(model_folder: Path) -> Pipeline:
-    rendered = model_folder.parent / RENDERED_FILE
-    return Pipeline.model_validate_json(rendered.read_bytes()) if rendered.exists() else load_pipeline("cpu")
 
 
 def _call(request: Any) -> StepCall:

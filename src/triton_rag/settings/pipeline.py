@@ -1,6 +1,7 @@
 """Finds, reads and validates a pipeline file."""
 
 import difflib
+import importlib.metadata
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -22,8 +23,8 @@ from triton_rag.settings.retrieval import ContextSettings, RerankerSettings, Ret
 from triton_rag.settings.server import AdmissionSettings, BatchedStep, Limits, ServerSettings, StepSettings
 from triton_rag.settings.table import SettingsTable, anchor_paths
 
-# In a rendered model repository: the validated settings, for the steps to read.
-RENDERED_FILE = "pipeline.json"
+# In a rendered model repository: the validated settings for the steps to read, and who wrote them.
+RENDERED_FILE, VERSION_FILE = "pipeline.json", "triton-rag.version"
 
 
 class Pipeline(SettingsTable):
@@ -67,6 +68,17 @@ class Pipeline(SettingsTable):
     def changed(self, **tables: dict[str, Any]) -> "Pipeline":
         """Returns a copy with some settings of these tables replaced."""
         return Pipeline.model_validate(merge_tables(self.model_dump(exclude_unset=True), tables))
+
+
+def rendered_pipeline(repository: Path) -> Pipeline:
+    """Returns the settings that `render` left in a model repository. The bundled one runs as `cpu`."""
+    if not (repository / RENDERED_FILE).exists():
+        return load_pipeline("cpu")
+    # Another version's ensembles may lack a step, such as a check, and would skip it silently.
+    version = repository / VERSION_FILE
+    if not version.exists() or version.read_text("utf-8") != importlib.metadata.version("triton-rag"):
+        raise RagError(f"another version of triton-rag wrote {repository}; run `triton-rag render` again")
+    return Pipeline.model_validate_json((repository / RENDERED_FILE).read_bytes())
 
 
 def load_pipeline(name_or_file: str, overrides: dict[str, Any] | None = None) -> Pipeline:

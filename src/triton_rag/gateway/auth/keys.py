@@ -128,16 +128,11 @@ def _locked() -> Iterator[list[Key]]:
 def _replace_file(keys: list[Key]) -> None:
     # `write_stored` fills this file and renames it, so creating it here keeps the keys private.
     key_file().with_suffix(".tmp").touch(mode=0o600)
-    write_stored(key_file(), _as_stored(keys))
+    write_stored(key_file(), _KeyFile(keys=keys))
 
 
 def _overwrite_file(keys: list[Key]) -> None:
     """Writes over the file, which needs no free space, since the JSON is shorter without its indentation."""
     with key_file().open("r+b") as stream:
-        stream.write(msgspec.json.encode(_as_stored(keys)).ljust(key_file().stat().st_size))
+        stream.write(msgspec.json.encode(_KeyFile(keys=keys)).ljust(key_file().stat().st_size))
     sync(key_file())
-
-
-def _as_stored(keys: list[Key]) -> _KeyFile:
-    """Keeps to format 1 until a key may write, so that older servers can share the file."""
-    return _KeyFile(format=2 if any(key.write for key in keys) else 1, keys=keys)

@@ -1,7 +1,6 @@
-"""A repository that the released `render` wrote runs on a stock tritonserver, and follows shared store 1."""
+"""A rendered repository runs on a stock tritonserver, and follows a shared store of version 1."""
 
 import contextlib
-import json
 import subprocess
 
 import pytest
@@ -21,10 +20,7 @@ def replica(tmp_path_factory):
     server, triton = release.deployment(folder, release.SHARED_STORE), find_triton()
     server.environment["TRITON_RAG_HOME"] = str(folder / "writer-home")
     ports = {name: getattr(server, f"{name}_port") for name in ("http", "grpc", "metrics")}
-    # The ports are the only edit, since the recorded ones may be taken.
-    settings = json.loads((folder / "repository/pipeline.json").read_text())
-    settings["server"] |= {f"{name}_port": port for name, port in ports.items()}
-    (folder / "repository/pipeline.json").write_text(json.dumps(settings))
+    server.run("render", folder / "repository")
     command = [
         triton.binary,
         f"--model-repository={folder / 'repository'}",
