@@ -79,3 +79,11 @@ class UnreadableFile(RagError):
         super().__init__(cause)
         # What the file did say of itself, such as front matter with no text after it.
         self.metadata = metadata or {}
+
+
+class EmptyFile(UnreadableFile):
+    """It was read, and holds no text. Unlike a corrupt file, it loses its earlier text in the index."""
+
+
+class LockedFile(UnreadableFile):
+    """It needs a password or a key, so its earlier text is hidden from everyone."""

@@ -11,10 +11,12 @@ from typing import IO, Any
 
 import msgspec
 
-from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
+from triton_rag.documents.model import Document, EmptyFile, LockedFile, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.reading import read_file
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
+
+_REFUSALS = {kind.__name__: kind for kind in (EmptyFile, LockedFile)}
 
 
 class _Request(msgspec.Struct, array_like=True):
@@ -28,6 +30,7 @@ class _Reply(msgspec.Struct, array_like=True):
     documents: list[Document] = []
     refusal: str | None = None
     refused_metadata: dict[str, Any] = {}
+    refusal_kind: str = ""
 
 
 class Worker:
@@ -55,7 +58,7 @@ class Worker:
             raise self._cause_of_death()
         reply = msgspec.msgpack.decode(message, type=_Reply)
         if reply.refusal is not None:
-            raise UnreadableFile(reply.refusal, reply.refused_metadata)
+            raise _REFUSALS.get(reply.refusal_kind, UnreadableFile)(reply.refusal, reply.refused_metadata)
         return [*reply.problems, *reply.documents]
 
     def kill(self) -> None:
@@ -94,7 +97,8 @@ def _answer(request: _Request, settings: DocumentSettings) -> _Reply:
     try:
         items = list(read_file(file, settings))
     except UnreadableFile as error:
-        return _Reply(refusal=str(error).encode(errors="replace").decode(), refused_metadata=error.metadata)
+        cause = str(error).encode(errors="replace").decode()
+        return _Reply(refusal=cause, refused_metadata=error.metadata, refusal_kind=type(error).__name__)
     except MemoryError:
         return _Reply(refusal="too large: the parser ran out of memory")
     return _Reply(

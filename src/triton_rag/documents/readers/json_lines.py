@@ -9,7 +9,14 @@ import chardet
 
 from triton_rag.documents.cleaning import clean, one_line
 from triton_rag.documents.metadata import GROUPS, BadMetadata, checked, may_hold_groups
-from triton_rag.documents.model import Document, LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
+from triton_rag.documents.model import (
+    Document,
+    EmptyFile,
+    LostLine,
+    Problem,
+    SourceFile,
+    TextlessRecord,
+)
 from triton_rag.settings.documents import DocumentSettings
 
 _SAMPLE_BYTES = 1 << 20
@@ -40,7 +47,7 @@ def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Docum
                 except _BadRecord as error:
                     yield Problem(place, str(error))
     if not usable:
-        raise UnreadableFile('no text: no line is a record such as {"_id": "a", "text": "..."}')
+        raise EmptyFile('no text: no line is a record such as {"_id": "a", "text": "..."}')
 
 
 def record_lines(path: Path) -> Iterator[tuple[str, str]]:
