@@ -52,10 +52,12 @@ def test_a_table_is_asked_of_the_live_collection(tmp_path, table, capsys):
         main(["eval", table])
     main(["index", str(write_corpus(tmp_path / "docs.jsonl", DOCUMENTS))])
     capsys.readouterr()
-    main(["eval", table, "--generate", "0"])
+    main(["eval", table, "--generate", "0", "--rows", str(tmp_path / "rows.jsonl")])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "Answer in context, as configured 1.000 1.000 1.000" in lines
     assert "Unanswerable questions refused 1.000 0.000 0.000" in lines
+    rows = [json.loads(line) for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
+    assert sorted((row["complete"], row["failure"]) for row in rows) == [(False, None), *[(True, None)] * 3]
 
 
 def test_the_gate_holds_back_a_worse_release_and_names_what_broke(tmp_path, table):

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,7 @@ from triton_rag.evaluation.matching import contains_answer, is_complete
 from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure
+from triton_rag.evaluation.quality.rows import failure
 from triton_rag.rag.generation.model import Prompt
 
 
@@ -72,6 +74,15 @@ def test_figures_against_a_worked_example():
             "citation_accuracy": 2 / 3,
         }
     )
+
+
+def test_a_failure_names_the_stage_that_lost_the_evidence():
+    example, right = Example("1", "?", evidence=("Ada won.",)), passage("Ada won in May")
+    assert failure(outcome(example, context=[right])) is None
+    assert failure(outcome(example, context=[right], refused=True)) == "refused"
+    assert failure(replace(outcome(example), found=[right])) == "found, but not sent"
+    assert failure(outcome(example)) == "not found"
+    assert failure(outcome(Example("2", "?"))) == "answered with high confidence"
 
 
 def test_calibration_gives_both_error_rates():

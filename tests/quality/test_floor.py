@@ -13,7 +13,8 @@ def test_the_handbook_is_answered_completely(pipeline, catalog):
     ours, missed = report["pipeline"], [o.example.text for o in outcomes["pipeline"] if not is_right(o)]
 
     assert ours["complete"] >= 0.9, missed
-    assert all(row["pipeline"]["complete"] >= 0.5 for row in report["by_kind"].values()), missed
+    by_kind = [row["pipeline"]["complete"] for row in report["by_kind"].values()]
+    assert min(share for share in by_kind if share is not None) >= 0.5, missed
     assert ours["complete"] > max(report[rival]["complete"] for rival in ("dense_top_5", "reranked_top_k"))
     assert ours["words"] <= 400
     assert ours["answerable_refused"] <= 0.04

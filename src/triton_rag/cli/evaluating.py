@@ -1,6 +1,7 @@
 """`eval`: answer quality on questions with known answers."""
 
 import argparse
+import os
 from pathlib import Path
 
 from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
@@ -28,6 +29,13 @@ def register(subcommands: Subcommands) -> None:
         metavar="K",
         help="passages of the reranked rival (default: 10)",
     )
+    add(
+        "--rows",
+        type=Path,
+        default=os.devnull,
+        metavar="FILE",
+        help="write a line of JSON for each question, which says whether it failed and why",
+    )
     add("--leave-out-half", action="store_true", help="index half of the articles, to measure refusals")
 
 
@@ -36,6 +44,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.dataset import leave_out_half, load_dataset
     from triton_rag.evaluation.offline import generating
     from triton_rag.evaluation.quality.display import format_report
+    from triton_rag.evaluation.quality.rows import write_rows
     from triton_rag.evaluation.quality.run import Options, open_release, report_on, run_systems
     from triton_rag.settings.pipeline import load_pipeline
 
@@ -48,8 +57,10 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     examples = dataset.sample(arguments.questions, arguments.seed)
     answered = 0 if pipeline.llm.engine == "none" else arguments.generate
     options = Options(answered, arguments.max_tokens, arguments.top_k)
-    with generating(pipeline) as generate:
+    # The file is opened first, so that a bad path does not cost a whole run.
+    with arguments.rows.open("w", encoding="utf-8") as rows, generating(pipeline) as generate:
         outcomes = run_systems(pipeline, release, examples, options, generate)
+        write_rows(outcomes["pipeline"], rows)
     report = {"dataset": dataset.name, "seed": arguments.seed, "top_k": options.top_k}
     report |= report_on(pipeline, release, outcomes)
     if arguments.json:

@@ -47,12 +47,18 @@ def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
 
 def is_complete(passages: Sequence[Passage], example: Example) -> bool:
     """Whether the passages hold every sentence and line of the evidence or, without any, the answer."""
-    shown = "\n".join(searchable_text(p.title, p.heading, p.text) for p in passages)
     if example.evidence:
-        found = f" {' '.join(words(shown))} "
-        parts = (" ".join(words(part)) for item in example.evidence for part in sentences(item))
-        return all(f" {part} " in found for part in parts if part)
-    return contains_answer(shown, example.answers) if example.answers else holds_answer(passages, example)
+        return not missing_evidence(passages, example)
+    if example.answers:
+        return contains_answer(_shown(passages), example.answers)
+    return holds_answer(passages, example)
+
+
+def missing_evidence(passages: Sequence[Passage], example: Example) -> list[str]:
+    """Returns the sentences and lines of the evidence that no passage holds."""
+    found = f" {' '.join(words(_shown(passages)))} "
+    parts = (part for item in example.evidence for part in sentences(item))
+    return [part for part in parts if words(part) and f" {' '.join(words(part))} " not in found]
 
 
 def is_right(outcome: Outcome) -> bool:
@@ -60,6 +66,10 @@ def is_right(outcome: Outcome) -> bool:
     if not outcome.example.answerable:
         return outcome.low_confidence
     return not outcome.refused and is_complete(outcome.context, outcome.example)
+
+
+def _shown(passages: Sequence[Passage]) -> str:
+    return "\n".join(searchable_text(p.title, p.heading, p.text) for p in passages)
 
 
 def _tokens(text: str) -> list[str]:

@@ -66,3 +66,5 @@ class Outcome:
     warning: str | None
     prompt: Prompt | None
     answer: str | None = None
+    # Every passage from which the context was chosen.
+    found: list[Passage] = field(default_factory=list)

@@ -41,9 +41,9 @@ def format_report(report: dict[str, Any]) -> str:
         if report["pipeline"][name] is not None:
             lines.append(_row(label, [_number(report[system][name], name in _COUNTS) for system in _SYSTEMS]))
     if report["by_kind"]:
-        lines += ["", "Complete prompts and words, by kind"]
+        lines += ["", _row("By kind", [*["Complete; words"] * len(_SYSTEMS), "Low confidence"])]
     for kind, row in report["by_kind"].items():
-        cells = [f"{row[system]['complete']:.2f} {row[system]['words']:5.0f}" for system in _SYSTEMS]
+        cells = [*(_completeness(row[system]) for system in _SYSTEMS), _number(row["low_confidence"])]
         lines.append(_row(f"{' '.join(kind.split())[:26]} ({row['questions']})", cells))
     if report["thresholds"]:
         lines += ["", "context.min_relevance  Answerable refused  Unanswerable answered"]
@@ -55,6 +55,10 @@ def format_report(report: dict[str, Any]) -> str:
 
 def _row(label: str, cells: list[str]) -> str:
     return f"{label:34}" + "".join(f"{cell:>17}" for cell in cells)
+
+
+def _completeness(figures: dict[str, float | None]) -> str:
+    return "-" if figures["complete"] is None else f"{figures['complete']:.2f} {figures['words']:5.0f}"
 
 
 def _threshold_row(row: dict[str, Any]) -> str:

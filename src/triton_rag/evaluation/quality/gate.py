@@ -8,6 +8,7 @@ from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.evaluation.matching import is_right
 from triton_rag.evaluation.model import Outcome
 from triton_rag.evaluation.offline import generating
+from triton_rag.evaluation.quality.rows import failure
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
@@ -45,13 +46,7 @@ def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Rele
 
 
 def _describe(broken: list[Outcome]) -> str:
-    lines = [f"  {o.example.text} ({o.example.id}: {_cause(o)})" for o in broken[:_NAMED_QUESTIONS]]
+    lines = [f"  {o.example.text} ({o.example.id}: {failure(o)})" for o in broken[:_NAMED_QUESTIONS]]
     if len(broken) > len(lines):
         lines.append(f"  and {len(broken) - len(lines)} more")
     return "\n".join(lines)
-
-
-def _cause(outcome: Outcome) -> str:
-    if not outcome.example.answerable:
-        return "now answered with high confidence"
-    return "now refused" if outcome.refused else "the answer is not in the context"

@@ -54,16 +54,20 @@ def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
 
 
 def measure_by_kind(outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str, dict[str, Any]]:
-    """Returns each system's completeness and words on each kind of answerable question."""
-    kinds = Counter(o.example.kind for o in outcomes["pipeline"] if o.example.answerable and o.example.kind)
-    return {
-        kind: {"questions": count}
-        | {
-            system: _completeness([o for o in each if o.example.answerable and o.example.kind == kind])
-            for system, each in outcomes.items()
+    """Returns, for each kind of question, the pipeline's confidence and each system's completeness."""
+    kinds = Counter(o.example.kind for o in outcomes["pipeline"] if o.example.kind)
+    report: dict[str, dict[str, Any]] = {}
+    for kind, count in kinds.most_common():
+        of_kind = {name: [o for o in each if o.example.kind == kind] for name, each in outcomes.items()}
+        report[kind] = {
+            "questions": count,
+            "low_confidence": _mean(o.low_confidence for o in of_kind["pipeline"]),
+            **{
+                name: _completeness([o for o in each if o.example.answerable])
+                for name, each in of_kind.items()
+            },
         }
-        for kind, count in kinds.most_common()
-    }
+    return report
 
 
 def _completeness(answerable: Sequence[Outcome]) -> Figures:

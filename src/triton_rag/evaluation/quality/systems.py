@@ -77,6 +77,7 @@ def _outcome(
         low_confidence=low_confidence,
         warning=found.warning,
         prompt=prompt,
+        found=[candidate.passage for _, candidate in sorted(found.by_row().items())],
     )
 
 
