@@ -2,12 +2,14 @@
 
 Beside `say` and `seconds`, a script may have:
 errors: a [status, body] for each try that fails, in order. retry_after: their header.
+odds: the probabilities of the first token's choices, for a request with `logprobs`.
 deltas: what to send before the words. finish: the finish reason.
 fault: `cut` (drops the connection), `end` (ends it cleanly), `stall`, or an error chunk, after `after` words.
 """
 
 import asyncio
 import json
+import math
 import re
 import threading
 
@@ -80,6 +82,9 @@ class ScriptedLlmServer:
         await response.write(b": a comment\n\n")
         for delta in [{"role": "assistant", "content": ""}, *script.get("deltas", [])]:
             await send(choices=[{"delta": delta, "finish_reason": None}])
+        if "odds" in script and (await request.json()).get("logprobs"):
+            top = [{"token": token, "logprob": math.log(odds)} for token, odds in script["odds"].items()]
+            await send(choices=[{"delta": {}, "logprobs": {"content": [top[0] | {"top_logprobs": top}]}}])
         words = re.findall(r"\s*\S+", script.get("say", "OK."))
         for word in words[: script.get("after")]:
             await send(choices=[{"delta": {"content": word}}])

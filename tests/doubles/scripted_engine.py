@@ -5,6 +5,7 @@ It repeats the question, unless the question holds a script such as `<<{"say": "
 
 import asyncio
 import json
+import math
 import os
 import re
 import time
@@ -17,6 +18,7 @@ from triton_rag.engines.interface import EngineStats
 
 def script(question="How long are nightly backups kept?", **directions):
     """say: the answer. seconds: spread over its steps. per_step: tokens a step. end: the end token to use.
+    odds: the probabilities of the next token's choices, such as {"Yes": 0.9, "No": 0.1}.
     fault: `raise`, `exit`, `freeze` (blocks the process) or `stall` (never yields)."""
     return f"{question} <<{json.dumps(directions, ensure_ascii=False)}>>"
 
@@ -55,6 +57,11 @@ class ScriptedEngine:
         for number, step in enumerate(steps, 1):
             await asyncio.sleep(began + directions.get("seconds", 0) * number / len(steps) - time.monotonic())
             yield step
+
+    async def next_tokens(self, job):
+        found = re.findall(r'"odds": (\{[^{}]*\})', self._tokenizer.decode(job.prompt_ids))
+        odds = json.loads(found[-1]) if found else {}
+        return {self._tokenizer.encode(word).ids[0]: math.log(each) for word, each in odds.items()}
 
     async def abort(self, job_id):
         if job_id in self._active:

@@ -5,13 +5,15 @@ Subclass `Conformance` and give it a `settings` fixture. Real engines subclass `
 
 import asyncio
 import json
+import math
+from dataclasses import replace
 
 import jsonschema
 import pytest
 
 from tests.harness import wait_for
 from triton_rag.engines.client import EngineClient, generate_tokens
-from triton_rag.engines.interface import Job
+from triton_rag.engines.interface import LIKELIEST_TOKENS, Job
 from triton_rag.errors import InvalidRequest
 from triton_rag.evaluation.offline import running_engine
 from triton_rag.rag.generation.chat import ChatFormat
@@ -117,6 +119,28 @@ class Conformance:
         assert len(with_client(engine, run)) == 12
         assert engine.restarts == 0
 
+    def test_it_gives_the_odds_of_the_next_token_beside_an_answer(self, engine, job):
+        async def run(client):
+            steps = aiter(await client.submit(job(STORY, "beside", max_tokens=12)))
+            first = await anext(steps)
+            logprobs = await client.next_tokens(job(SHORT, max_tokens=1))
+            return logprobs, [*first, *[token async for step in steps for token in step]]
+
+        logprobs, beside = with_client(engine, run)
+        assert (len(logprobs), len(beside)) == (LIKELIEST_TOKENS, 12)
+        assert 0.5 < sum(map(math.exp, logprobs.values())) < 1.001
+        assert [max(logprobs, key=logprobs.get)] == answer(engine, job(SHORT, max_tokens=1))
+
+    def test_giving_up_on_the_odds_frees_the_slot(self, engine, job):
+        async def run(client):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.next_tokens(job(f"Slowly. {STORY}", max_tokens=1)), 0.003)
+            await asyncio.sleep(0.6)
+            await asyncio.to_thread(wait_for, lambda: engine.status.running == 0)
+            return await client.next_tokens(job(SHORT, "next", max_tokens=1))
+
+        assert with_client(engine, run) and engine.restarts == 0
+
     def test_it_reports_its_cache(self, engine):
         assert 0 <= wait_for(lambda: engine.status).stats["kv_cache_used"] <= 1
 
@@ -174,6 +198,9 @@ class ModelConformance(Conformance):
                 ]
             gaps += (logits.max(dim=1).values - logits[range(len(tokens)), tokens]).tolist()
 
+        logprobs = with_client(engine, lambda client: client.next_tokens(replace(jobs[-1], max_tokens=1)))
+        expected = logits[0].softmax(0)[list(logprobs)].tolist()
+        assert list(map(math.exp, logprobs.values())) == pytest.approx(expected, abs=0.1)
         assert len(gaps) > 20
         assert max(gaps) < 0.5
         assert sum(gap == 0 for gap in gaps) >= 0.9 * len(gaps)

@@ -7,6 +7,20 @@ from triton_rag.rag.generation.model import Sampling
 from triton_rag.settings.llm import LlmSettings
 
 
+def odds(table, text, words=("Yes", "No"), seconds=None):
+    settings = LlmSettings(**table)
+
+    async def run():
+        generator = HostedGenerator(settings)
+        try:
+            prompt = MessageFormat(settings).prompt([("user", text)], False)
+            return await asyncio.wait_for(generator.odds(prompt, words), seconds)
+        finally:
+            await generator.close()
+
+    return asyncio.run(run())
+
+
 def ask(table, chat, pieces=None, max_tokens=24, **sampling):
     """Returns the hosted LLM's answer, and adds each piece of it to `pieces`."""
     settings = LlmSettings(**table)

@@ -7,7 +7,7 @@ import pytest
 from tests.doubles.llm_server import KEY, ScriptedLlmServer
 from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, SMALL_LLM, wait_for
-from tests.hosted.asking import ask
+from tests.hosted.asking import ask, odds
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.evaluation.offline import generating
 from triton_rag.launch.preparation import preparations
@@ -16,6 +16,7 @@ from triton_rag.rag.generation.hosted import generator
 from triton_rag.rag.generation.hosted.check import HostedProbe, check_llm
 from triton_rag.rag.generation.hosted.messages import MessageFormat
 from triton_rag.rag.generation.hosted.protocol import server_error
+from triton_rag.rag.generation.model import NoOdds
 from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import load_pipeline
@@ -227,3 +228,16 @@ def test_the_estimate_is_near_a_real_tokenizers_count():
     real, estimate = ChatFormat(LlmSettings(model=SMALL_LLM)), MessageFormat(LlmSettings())
     for text in (*(file.read_text() for file in SAMPLE.iterdir()), json.dumps(list(range(999)))):
         assert 0.75 < estimate.count_tokens(text) / real.count_tokens(text) < 1.35
+
+
+def test_the_odds_of_a_word_come_from_logprobs(llm):
+    assert odds(llm.settings(), script(odds={"Yes": 0.5, " yes": 0.1, "No": 0.2})) == pytest.approx(
+        [0.6, 0.2]
+    )
+    assert (llm.requests[0]["max_tokens"], llm.requests[0]["top_logprobs"]) == (1, 20)
+
+
+@pytest.mark.parametrize("errors", [[], [[400, {"error": {"message": "logprobs are not supported"}}]]])
+def test_a_server_that_ignores_or_refuses_logprobs_has_no_odds(llm, errors):
+    with pytest.raises(NoOdds, match="logprobs"):
+        odds(llm.settings(), script(errors=errors))

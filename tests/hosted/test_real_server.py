@@ -14,7 +14,7 @@ import pytest
 from tests.doubles.llm_server import KEY
 from tests.engines.conformance import LOW_PENALTIES, SCHEMA, SHORT, STORY, WORDY
 from tests.harness import SAMPLE, SMALL_LLM, Deployment
-from tests.hosted.asking import ask
+from tests.hosted.asking import ask, odds
 from tests.hosted.llama_cpp import llama_server
 from triton_rag.errors import RagError
 from triton_rag.rag.generation.hosted.check import HostedProbe, check_llm
@@ -53,6 +53,12 @@ def test_an_answer_streams_and_ends_for_its_own_reason(table):
 
     assert ("Paris" in short.text, short.finish_reason) == (True, "stop")
     assert (long.finish_reason, long.completion_tokens, len(pieces) > 1) == ("length", 8, True)
+
+
+def test_the_odds_of_the_first_token_favour_the_greedy_answer(table):
+    first = re.match(r"\w+", ask(table, SHORT).text)[0]
+    likely, unlikely = odds(table, SHORT, [first, "Banana"])
+    assert 0 == unlikely < 0.2 < likely <= 1
 
 
 def test_sampling_options_take_effect(table):

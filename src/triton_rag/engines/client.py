@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import json
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from triton_rag.engines import wire
 from triton_rag.engines.interface import Job
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
+
+_JOBS_REMEMBERED = 64
 
 
 class Generation:
@@ -19,6 +22,7 @@ class Generation:
         self.finish_reason: str | None = None
         # The time is from `time.monotonic()`.
         self.first_token_time: float | None = None
+        self.logprobs: Sequence[tuple[int, float]] = ()
         self._job, self._connection = job, connection
         self._pending: list[int] = []
         self._error: RagError | None = None
@@ -82,8 +86,9 @@ class _Connection:
     def _dispatch(self, message: dict) -> None:
         if status := message.get("status"):
             self._others_jobs = max(0, status["running"] + status["waiting"] - len(self.jobs))
-        for job_id, tokens, finish_reason, error in message.get("events", ()):
+        for job_id, tokens, finish_reason, error, logprobs in message.get("events", ()):
             if generation := self.jobs.get(job_id):
+                generation.logprobs = logprobs
                 generation.receive(tokens, finish_reason, _job_error(error, finish_reason) if error else None)
                 if finish_reason or error:
                     del self.jobs[job_id]
@@ -95,6 +100,11 @@ def _job_error(cause: str, finish_reason: str | None) -> RagError:
     return RagError(f"the engine failed: {cause}")
 
 
+def _begin_alike(one: list[int], other: list[int]) -> bool:
+    shared = min(len(one), len(other)) * 3 // 4
+    return one[:shared] == other[:shared]
+
+
 class EngineClient:
     """Sends jobs to the engines. It connects on demand, so it keeps working after an engine restarts."""
 
@@ -102,17 +112,45 @@ class EngineClient:
         self._sockets = sockets
         self._connections: dict[Path, _Connection] = {}
         self._connecting = asyncio.Lock()
+        # The latest jobs that have no twin yet: each one's kind, prompt and replica.
+        self._unpaired: deque[tuple[str, list[int], Path]] = deque(maxlen=_JOBS_REMEMBERED)
 
     async def submit(self, job: Job) -> Generation:
-        """Starts the job on the replica with the least work."""
+        return await self._start("generate", job)
+
+    async def next_tokens(self, job: Job) -> dict[int, float]:
+        """Returns the log probabilities of the likeliest next tokens, or none if the engine cannot tell."""
+        generation = await self._start("next_tokens", job)
+        try:
+            async for _ in generation:
+                pass
+        finally:
+            generation.abort("cancelled")
+        return dict(generation.logprobs)
+
+    async def _start(self, kind: str, job: Job) -> Generation:
         if len(self._live()) < len(self._sockets):
             await self._reconnect()
         if not (live := self._live()):
             raise Unavailable("the engine is restarting; try again shortly")
-        connection = min(live.values(), key=lambda each: each.load)
+        connection = live[self._replica(kind, job.prompt_ids, live)]
         connection.jobs[job.id] = generation = Generation(job, connection)
-        connection.send({"generate": vars(job)})
+        connection.send({kind: vars(job)})
         return generation
+
+    def _replica(self, kind: str, prompt: list[int], live: dict[Path, _Connection]) -> Path:
+        """Chooses the one with the least work, unless another has most of the prompt in its cache.
+
+        A question about a prompt and the answer to it are twins, which differ only in their last lines.
+        """
+        for index, (other_kind, other, path) in enumerate(self._unpaired):
+            if other_kind != kind and path in live and _begin_alike(prompt, other):
+                del self._unpaired[index]
+                return path
+        path = min(live, key=lambda each: live[each].load)
+        if len(live) > 1:
+            self._unpaired.appendleft((kind, prompt, path))
+        return path
 
     async def close(self) -> None:
         readers = [connection.reading for connection in self._connections.values()]

@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 import traceback
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -98,18 +99,18 @@ class Host:
             writer.close()
 
     def _obey(self, message: dict, caller: _Caller) -> None:
-        if "generate" in message:
-            job = Job(**message["generate"])
-            caller.jobs[job.id] = asyncio.create_task(self._run(job, caller))
+        if fields := message.get("generate") or message.get("next_tokens"):
+            job, work = Job(**fields), self._stream if "generate" in message else self._next_tokens
+            caller.jobs[job.id] = asyncio.create_task(self._run(work, job, caller))
             caller.jobs[job.id].add_done_callback(lambda _: caller.jobs.pop(job.id))
         elif task := caller.jobs.get(message["abort"]):
             task.cancel()
 
-    async def _run(self, job: Job, caller: _Caller) -> None:
+    async def _run(self, work: Callable[[Job, _Caller], Awaitable[None]], job: Job, caller: _Caller) -> None:
         async with self._slots:
             self._running += 1
             try:
-                caller.emit(wire.Event(job.id, [], await self._stream(job, caller)))
+                await work(job, caller)
             except EngineDied as error:
                 self._died = error
             except SchemaRejected as error:
@@ -121,11 +122,18 @@ class Host:
                 self._running -= 1
                 await self._engine.abort(job.id)
 
-    async def _stream(self, job: Job, caller: _Caller) -> str:
-        """Sends the job's tokens, without its end token, and returns why it finished."""
+    async def _next_tokens(self, job: Job, caller: _Caller) -> None:
+        logprobs = {}
+        if next_tokens := getattr(self._engine, "next_tokens", None):
+            logprobs = await next_tokens(job)
+            self._stalled_seconds = 0.0
+        caller.emit(wire.Event(job.id, [], "length", logprobs=list(logprobs.items())))
+
+    async def _stream(self, job: Job, caller: _Caller) -> None:
+        """Sends the job's tokens, without its end token, and then why it finished."""
         if job.json_schema and not follows_schemas(self._engine):
             raise SchemaRejected("its adapter has no guided decoding")
-        left = job.max_tokens
+        left, end = job.max_tokens, None
         async for step in self._engine.generate(job):
             self._stalled_seconds = 0.0
             tokens = step[:left]
@@ -133,9 +141,9 @@ class Host:
             if tokens[:end]:
                 caller.emit(wire.Event(job.id, tokens[:end]))
             if end is not None:
-                return "stop"
+                break
             left -= len(tokens)
-        return "stop" if left else "length"
+        caller.emit(wire.Event(job.id, [], "stop" if left or end is not None else "length"))
 
 
 async def _main(config: EngineConfig, socket: str) -> None:

@@ -16,6 +16,8 @@ ADAPTERS = {
 # The largest share of a card's free memory that TensorRT-LLM's cache may take, when its size is also given in
 # tokens.
 FREE_MEMORY_FRACTION = 0.95
+# How many of the likeliest next tokens have their odds reported. OpenAI and vLLM allow no more.
+LIKELIEST_TOKENS = 20
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,11 @@ class EngineStats:
 
 
 class Engine(Protocol):
-    """The interface of an engine adapter. Every method is called on the same event loop."""
+    """The interface of an engine adapter. Every method is called on the same event loop.
+
+    An adapter may also have `async def next_tokens(self, job) -> dict[int, float]`, which maps each of the
+    `LIKELIEST_TOKENS` tokens that may follow the prompt to its log probability. It is aborted like any job.
+    """
 
     def __init__(self, config: EngineConfig) -> None: ...
 

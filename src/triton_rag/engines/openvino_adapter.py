@@ -12,7 +12,14 @@ import numpy as np
 import openvino
 import openvino_genai as genai
 
-from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job, SchemaRejected
+from triton_rag.engines.interface import (
+    LIKELIEST_TOKENS,
+    EngineConfig,
+    EngineDied,
+    EngineStats,
+    Job,
+    SchemaRejected,
+)
 
 _KV_BLOCK_TOKENS = 32
 _SCHEMAS_REMEMBERED = 256
@@ -21,8 +28,8 @@ _SCHEMAS_REMEMBERED = 256
 @dataclass
 class _Sequence:
     handle: Any
-    # Holds lists of tokens, and finally None or an exception.
-    steps: asyncio.Queue[list[int] | Exception | None] = field(default_factory=asyncio.Queue)
+    # Holds OpenVINO's outputs, and finally None or an exception.
+    steps: asyncio.Queue[Any] = field(default_factory=asyncio.Queue)
 
 
 class OpenVinoEngine:
@@ -52,10 +59,23 @@ class OpenVinoEngine:
         self._stepping = asyncio.create_task(self._step_forever())
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
+        async for output in self._outputs(job, self._sampling(job)):
+            yield output.generated_ids
+
+    async def next_tokens(self, job: Job) -> dict[int, float]:
+        # OpenVINO reports only the chosen token's odds, but one step of a beam search chooses many.
+        beams = genai.GenerationConfig(
+            max_new_tokens=1, num_beams=LIKELIEST_TOKENS, num_return_sequences=LIKELIEST_TOKENS
+        )
+        return {
+            beam.generated_ids[0]: beam.generated_log_probs[0] async for beam in self._outputs(job, beams)
+        }
+
+    async def _outputs(self, job: Job, sampling: Any) -> AsyncIterator[Any]:
         async with self._adding:
             if job.json_schema and job.json_schema not in self._good_schemas:
                 await self._try_schema(job.json_schema)
-            self._sequences[job.id] = sequence = _Sequence(self._add(job))
+            self._sequences[job.id] = sequence = _Sequence(self._add(job.prompt_ids, sampling))
         self._has_work.set()
         while (step := await sequence.steps.get()) is not None:
             if isinstance(step, Exception):
@@ -77,9 +97,9 @@ class OpenVinoEngine:
         if self._stepping:
             self._stepping.cancel()
 
-    def _add(self, job: Job) -> Any:
-        prompt = openvino.Tensor(np.array([job.prompt_ids], np.int64))
-        return self._pipeline.add_request(next(self._numbers), prompt, self._sampling(job))
+    def _add(self, prompt_ids: list[int], sampling: Any) -> Any:
+        prompt = openvino.Tensor(np.array([prompt_ids], np.int64))
+        return self._pipeline.add_request(next(self._numbers), prompt, sampling)
 
     async def _try_schema(self, schema: str) -> None:
         """Compiles a new schema while nothing else runs.
@@ -88,7 +108,7 @@ class OpenVinoEngine:
         """
         while self._pipeline.has_non_finished_requests():
             await asyncio.sleep(0.01)
-        trial = self._add(Job("trial", [1], max_tokens=1, json_schema=schema))
+        trial = self._add([1], self._sampling(Job("trial", [1], max_tokens=1, json_schema=schema)))
         try:
             self._pipeline.step()
         except RuntimeError as error:
@@ -129,7 +149,7 @@ class OpenVinoEngine:
         for job_id, sequence in list(self._sequences.items()):
             while sequence.handle.can_read():
                 for output in sequence.handle.read().values():
-                    sequence.steps.put_nowait(output.generated_ids)
+                    sequence.steps.put_nowait(output)
             status = sequence.handle.get_status()
             if status != genai.GenerationStatus.RUNNING:
                 del self._sequences[job_id]

@@ -13,7 +13,14 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.metrics.loggers import StatLoggerBase
 
-from triton_rag.engines.interface import EngineConfig, EngineDied, EngineStats, Job, SchemaRejected
+from triton_rag.engines.interface import (
+    LIKELIEST_TOKENS,
+    EngineConfig,
+    EngineDied,
+    EngineStats,
+    Job,
+    SchemaRejected,
+)
 
 # vLLM keeps seeds in signed 64-bit tensors.
 _SEED_RANGE = 2**63
@@ -55,7 +62,16 @@ class VllmEngine:
         self._config.report_stage("generating its first tokens")
 
     async def generate(self, job: Job) -> AsyncIterator[list[int]]:
+        async for step in self._steps(job):
+            yield list(step.token_ids)
+
+    async def next_tokens(self, job: Job) -> dict[int, float]:
+        places = [place async for step in self._steps(job, LIKELIEST_TOKENS) for place in step.logprobs or ()]
+        return {token: odds.logprob for place in places[:1] for token, odds in place.items()}
+
+    async def _steps(self, job: Job, logprobs: int | None = None) -> AsyncIterator[Any]:
         sampling = SamplingParams(
+            logprobs=logprobs,
             max_tokens=job.max_tokens,
             temperature=job.temperature,
             top_p=job.top_p,
@@ -74,7 +90,7 @@ class VllmEngine:
             async for output in self._llm.generate(tokens_input(job.prompt_ids), sampling, job.id):
                 if (step := output.outputs[0]).finish_reason == "error":
                     raise RuntimeError("vLLM ended the request with an error, which its log explains")
-                yield list(step.token_ids)
+                yield step
         except EngineDeadError as error:
             raise EngineDied(str(error)) from error
         except ValueError as error:

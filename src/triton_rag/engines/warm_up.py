@@ -39,18 +39,28 @@ async def warm_up(engine: Engine, config: EngineConfig) -> None:
     for sampling in (*_SAMPLINGS, _GUIDED) if follows_schemas(engine) else _SAMPLINGS:
         for count in sorted({1, min(_BATCH, config.settings["slots"])}):
             await _try(engine, count, _SHORT, **sampling)
+    if next_tokens := getattr(engine, "next_tokens", None):
+        await _report([next_tokens(_job(_SHORT, max_tokens=1))], "for the odds of a token")
 
 
 async def _try(engine: Engine, count: int, length: int, **sampling: Any) -> None:
-    jobs = (_run(engine, length, seed=n, **sampling) for n in range(count))
+    jobs = [_run(engine, length, seed=n, **sampling) for n in range(count)]
+    await _report(jobs, f"of {length} tokens with {sampling}")
+
+
+async def _report(jobs: list[Any], kind: str) -> None:
     for error in filter(None, await asyncio.gather(*jobs, return_exceptions=True)):
         if isinstance(error, EngineDied):
             raise error
         # `llm.options` or a compiled engine can set a limit that we do not know of.
-        print(f"A warm-up job of {length} tokens with {sampling} failed: {error}", file=sys.stderr)
+        print(f"A warm-up job {kind} failed: {error}", file=sys.stderr)
 
 
 async def _run(engine: Engine, length: int, **sampling: Any) -> None:
-    prompt = [1 + (length + position) % 97 for position in range(length)]
-    async for _ in engine.generate(Job(f"warm-up-{uuid.uuid4().hex}", prompt, max_tokens=4, **sampling)):
+    async for _ in engine.generate(_job(length, max_tokens=4, **sampling)):
         pass
+
+
+def _job(length: int, **sampling: Any) -> Job:
+    prompt = [1 + (length + position) % 97 for position in range(length)]
+    return Job(f"warm-up-{uuid.uuid4().hex}", prompt, **sampling)

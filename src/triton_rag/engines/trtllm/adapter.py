@@ -13,6 +13,7 @@ import xgrammar
 from tensorrt_llm import llmapi
 
 from triton_rag.engines.interface import (
+    LIKELIEST_TOKENS,
     EngineConfig,
     EngineDied,
     EngineStats,
@@ -49,16 +50,24 @@ class TrtLlmEngine:
         if job.json_schema:
             await asyncio.to_thread(_check_schema, job.json_schema)
         sent = 0
+        async for output in self._outputs(job):
+            if tokens := list(output.token_ids[sent:]):
+                sent += len(tokens)
+                yield tokens
+
+    async def next_tokens(self, job: Job) -> dict[int, float]:
+        places = [place async for out in self._outputs(job, LIKELIEST_TOKENS) for place in out.logprobs or ()]
+        return {token: odds.logprob for place in places[:1] for token, odds in place.items()}
+
+    async def _outputs(self, job: Job, logprobs: int | None = None) -> AsyncIterator[Any]:
+        """Yields one output after each step. It is updated in place, and holds every token so far."""
         try:
             # This must be called on the event loop's thread, or the result could not be awaited.
-            result = self._llm.generate_async(job.prompt_ids, self._sampling(job), streaming=True)
+            sampling = self._sampling(job, logprobs)
+            result = self._llm.generate_async(job.prompt_ids, sampling, streaming=not logprobs)
             self._results[job.id] = result
             async for step in result:
-                # One output is updated in place, and holds every token so far.
-                output = step.outputs[0]
-                if tokens := list(output.token_ids[sent:]):
-                    sent += len(tokens)
-                    yield tokens
+                yield (output := step.outputs[0])
                 if output.finish_reason in ("timeout", "cancelled"):
                     raise llmapi.RequestError(f"TensorRT-LLM ended the request: {output.finish_reason}")
         except llmapi.RequestError:
@@ -101,7 +110,7 @@ class TrtLlmEngine:
         except RuntimeError as error:
             raise EngineDied(f"TensorRT-LLM fails even the simplest request: {error}") from error
 
-    def _sampling(self, job: Job) -> Any:
+    def _sampling(self, job: Job, logprobs: int | None = None) -> Any:
         # Given an end id, TensorRT-LLM adds none of the model's others.
         end_id, *other_end_ids = self._config.end_ids or [0]
         chance = {
@@ -112,6 +121,7 @@ class TrtLlmEngine:
         }
         return llmapi.SamplingParams(
             max_tokens=job.max_tokens,
+            logprobs=logprobs,
             end_id=end_id,
             stop_token_ids=other_end_ids or None,
             ignore_eos=not self._config.end_ids,

@@ -44,12 +44,14 @@ def _common_arguments(config: EngineConfig) -> dict[str, Any]:
 
 
 def _engine_arguments(config: EngineConfig) -> dict[str, Any]:
-    if not config.settings["cuda_graphs"]:
-        return {}
     graphs = llmapi.ExtendedRuntimePerfKnobConfig(
         cuda_graph_mode=True, cuda_graph_cache_size=config.settings["slots"]
     )
-    return {"extended_runtime_perf_knob_config": graphs}
+    return {
+        "extended_runtime_perf_knob_config": graphs if config.settings["cuda_graphs"] else None,
+        # An engine works out a token's odds from these.
+        "gather_generation_logits": True,
+    }
 
 
 def _pytorch_arguments(config: EngineConfig) -> dict[str, Any]:

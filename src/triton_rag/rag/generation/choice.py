@@ -19,6 +19,9 @@ class _NoGenerator:
     async def submit(self, prompt: Prompt, sampling: Sampling) -> Completion:
         raise NoLlm
 
+    async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
+        raise NoLlm
+
     async def close(self) -> None:
         pass
 

@@ -3,7 +3,8 @@
 `LocalGenerator` has an engine's token ids beneath it, and `HostedGenerator` calls another server.
 """
 
-from collections.abc import AsyncIterator
+import math
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -48,5 +49,19 @@ class Generator(Protocol):
     async def submit(self, prompt: Prompt, sampling: Sampling) -> Completion:
         """Starts an answer, without waiting for the LLM."""
 
+    async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
+        """Returns the probability that the answer's first token is each word, or raises `NoOdds`.
+
+        A word that is not among the likeliest tokens gets 0. Cancelling this frees the LLM's slot.
+        """
+
     async def close(self) -> None:
         """Fails the answers that are still being written."""
+
+
+def word_odds(logprobs: Sequence[tuple[str, float]], words: Sequence[str]) -> list[float]:
+    """Adds up the tokens that spell each word, in any case and with any space around it."""
+    return [
+        math.fsum(math.exp(logprob) for text, logprob in logprobs if text.strip().lower() == word.lower())
+        for word in words
+    ]

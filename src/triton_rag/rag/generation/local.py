@@ -8,8 +8,8 @@ from triton_rag.engines.client import EngineClient, Generation
 from triton_rag.engines.interface import Job
 from triton_rag.rag.generation.answer import AnswerDecoder
 from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.generation.generator import Written
-from triton_rag.rag.generation.model import Prompt, Sampling
+from triton_rag.rag.generation.generator import Written, word_odds
+from triton_rag.rag.generation.model import NoOdds, Prompt, Sampling
 
 
 class LocalCompletion:
@@ -69,6 +69,11 @@ class LocalGenerator:
         )
         answer = self._chat.decoder(sampling.stop_words, prompt.thinking)
         return LocalCompletion(await self._engines.submit(job), answer, prompt.tokens)
+
+    async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
+        if not (logprobs := await self._engines.next_tokens(Job(uuid.uuid4().hex, prompt.ids, max_tokens=1))):
+            raise NoOdds("this engine does not report the odds of a token")
+        return word_odds([(self._chat.tokenizer.decode([id]), odds) for id, odds in logprobs.items()], words)
 
     async def close(self) -> None:
         await self._engines.close()

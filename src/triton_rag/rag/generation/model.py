@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import msgspec
 
-from triton_rag.errors import InvalidRequest
+from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.rag.model import Candidate
 
 # Pairs of a role and its text.
@@ -27,6 +27,10 @@ class NoLlm(InvalidRequest):
 
     def __init__(self) -> None:
         super().__init__('this pipeline only searches, since llm.engine is "none"; nothing can write answers')
+
+
+class NoOdds(RagError):
+    """The engine or the LLM server cannot report the odds of a token."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -113,6 +113,7 @@ class TorchLlmArgs(BaseLlmArgs):
 
 
 class TrtLlmArgs(BaseLlmArgs):
+    gather_generation_logits: bool = False
     extended_runtime_perf_knob_config: ExtendedRuntimePerfKnobConfig | None = None
 
     @model_validator(mode="after")

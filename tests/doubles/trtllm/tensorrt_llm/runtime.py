@@ -36,6 +36,7 @@ class SamplingParams:
     repetition_penalty: float | None = None
     prompt_ignore_length: int | None = None
     guided_decoding: GuidedDecodingParams | None = None
+    logprobs: int | None = None
     n: int = 1
     end_id: int | None = None
     stop: list[str] | None = None
@@ -62,7 +63,7 @@ class RequestOutput:
     def __init__(self, llm, prompt, sampling, streaming):
         self._llm = llm
         self.sampling, self.finished, self._aborted = sampling, False, False
-        self.outputs = [SimpleNamespace(token_ids=[], finish_reason=None)]
+        self.outputs = [SimpleNamespace(token_ids=[], logprobs=[], finish_reason=None)]
         self._prompt, self._streaming, self._sizes = prompt, streaming, itertools.cycle([1, 0, 3])
         try:
             self._loop = asyncio.get_running_loop()
@@ -107,6 +108,9 @@ class RequestOutput:
         else:
             output.token_ids.append(100 + len(output.token_ids))
             output.finish_reason = "length" if len(output.token_ids) == sampling.max_tokens else None
+        if sampling.logprobs:
+            ranks = range(1, sampling.logprobs + 1)
+            output.logprobs.append({99 + n: SimpleNamespace(logprob=-0.7 * n, rank=n) for n in ranks})
         self.finished = output.finish_reason is not None
 
 
@@ -142,6 +146,8 @@ class BaseLLM:
         if isinstance(self.args, TorchLlmArgs):
             if not self.args.enable_chunked_prefill and len(inputs) > self.args.max_num_tokens:
                 raise RequestError("the prompt should not exceed max_num_tokens")
+        elif sampling.logprobs and not self.args.gather_generation_logits:
+            raise ValueError("logprobs requires gather_generation_logits=True")
         elif not self.args.enable_chunked_prefill:
             limit = self.args.stored_config["build_config"]["max_seq_len"]
             require(len(inputs) + sampling.max_tokens <= limit, "the request should not exceed max_seq_len")

@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from triton_rag.errors import Overloaded, RagError, Unavailable
+from triton_rag.engines.interface import LIKELIEST_TOKENS
+from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
 from triton_rag.rag.generation.answer import AnswerText
-from triton_rag.rag.generation.generator import Written
+from triton_rag.rag.generation.generator import Written, word_odds
 from triton_rag.rag.generation.hosted.protocol import Choice, Usage, request_body
 from triton_rag.rag.generation.hosted.server import LlmServer, Stalled
-from triton_rag.rag.generation.model import Prompt, Sampling
+from triton_rag.rag.generation.model import ContextTooLong, NoOdds, Prompt, Sampling
 from triton_rag.settings.llm import LlmSettings
 
 # The waits before the second and the third try, in seconds.
@@ -32,6 +34,8 @@ class HostedCompletion:
         self._reasoning, self._refuses, self._usage, self._deltas = "", False, Usage(), 0
         self._finish_reason: str | None = None
         self._first_token_time: float | None = None
+        # The likeliest first tokens, if the request asked for them.
+        self.logprobs: list[tuple[str, float]] = []
         # Holds pieces of text, and finally None.
         self._pieces: asyncio.Queue[str | None] = asyncio.Queue()
         self._begun = asyncio.Event()
@@ -101,6 +105,9 @@ class HostedCompletion:
         delta, reason = choice.delta, choice.finish_reason
         text, thought = delta.content or delta.refusal, delta.reasoning_content or delta.reasoning
         self._refuses |= bool(delta.refusal) or (reason == "content_filter" and not self._deltas)
+        if choice.logprobs and choice.logprobs.content and not self.logprobs:
+            likeliest = choice.logprobs.content[0].top_logprobs or []
+            self.logprobs = [(each.token, each.logprob) for each in likeliest if each.logprob is not None]
         if text or thought:
             self._deltas += 1
             self._first_token_time = self._first_token_time or time.monotonic()
@@ -137,7 +144,26 @@ class HostedGenerator:
         self._readers: set[asyncio.Task[None]] = set()
 
     async def submit(self, prompt: Prompt, sampling: Sampling) -> HostedCompletion:
-        body = request_body(self._settings, prompt, sampling)
+        return self._start(request_body(self._settings, prompt, sampling), prompt, sampling)
+
+    async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
+        prompt, asking = replace(prompt, max_tokens=1), {"logprobs": True, "top_logprobs": LIKELIEST_TOKENS}
+        completion = self._start(
+            asking | request_body(self._settings, prompt, Sampling()), prompt, Sampling()
+        )
+        try:
+            await completion.wait()
+        except ContextTooLong:
+            raise
+        except InvalidRequest as error:
+            raise NoOdds(f"asked for logprobs, {error}") from None
+        finally:
+            completion.abort("cancelled")
+        if not completion.logprobs:
+            raise NoOdds("the LLM server does not report logprobs")
+        return word_odds(completion.logprobs, words)
+
+    def _start(self, body: dict[str, Any], prompt: Prompt, sampling: Sampling) -> HostedCompletion:
         completion = HostedCompletion(self._server, body, prompt, sampling)
         self._readers.add(completion.reading)
         completion.reading.add_done_callback(self._readers.discard)

@@ -23,8 +23,20 @@ class Delta(msgspec.Struct, frozen=True):
     reasoning: str | None = None
 
 
+class TokenOdds(msgspec.Struct):
+    token: str
+    # JSON has no infinity, so some servers give null for a token that cannot be.
+    logprob: float | None = None
+    top_logprobs: "list[TokenOdds] | None" = None
+
+
+class Logprobs(msgspec.Struct):
+    content: list[TokenOdds] | None = None
+
+
 class Choice(msgspec.Struct):
     delta: Delta = Delta()
+    logprobs: Logprobs | None = None
     finish_reason: str | None = None
 
 
