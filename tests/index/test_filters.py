@@ -33,6 +33,10 @@ MATCHES = [
     ({"it's": "O'Brien"}, "a"),
     ({"tags": "' OR 1=1 --"}, ""),
     ({"unknown": "x"}, ""),
+    ({"tags": {"not": "x"}}, "bcd"),
+    ({"year": {"not": [2023, "2024"]}, "tags": "y"}, "b"),
+    ({"day": {"not": "2024-06-30"}}, "abd"),
+    ({"year": {"not": []}}, "abcd"),
     ({"": ""}, ""),
 ]
 
@@ -65,6 +69,8 @@ def test_one_weak_match_is_found_behind_500_close_ones(drive):
         {"a": [[1]]},
         {"a": {}},
         {"a": {"$gt": 1}},
+        {"a": {"not": {"gt": 1}}},
+        {"a": {"not": 1, "gt": 0}},
         {"a": {"gt": 1, "lt": "z"}},
         {"a": {"gt": True}},
         {"a": float("nan")},

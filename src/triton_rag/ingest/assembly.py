@@ -28,7 +28,7 @@ def assemble(
     """Finishes a draft that has documents. The caller moves its folder to the segment's path."""
     folder, total, stages = draft.folder, draft.passages, stages or ProgressBars()
     write_vectors(folder, _counted(vectors, stages, total))
-    texts = stages.counting("Indexing words", (text for _, text in draft.texts()), total)
+    texts = stages.counting("Indexing words", draft.keyword_texts(), total)
     keywords = write_keyword_index(folder / KEYWORDS_FOLDER, texts)
     write_fields(folder, draft.db)
     draft.finish()

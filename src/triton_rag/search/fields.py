@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.search.dates import parse_moment
-from triton_rag.search.filters import OPERATORS, OneOf, Range, Term, as_term
+from triton_rag.search.filters import OPERATORS, NoneOf, OneOf, Range, Term, as_term
 from triton_rag.search.repeats import Repeats, write_repeats
 from triton_rag.store.arrays import blocks, map_array
 from triton_rag.store.permissions import label_of
@@ -54,7 +54,9 @@ class Fields:
     def everything(self) -> NDArray[np.bool_]:
         return np.ones(self._documents, np.bool_)
 
-    def matching(self, condition: OneOf | Range) -> NDArray[np.bool_]:
+    def matching(self, condition: OneOf | NoneOf | Range) -> NDArray[np.bool_]:
+        if isinstance(condition, NoneOf):
+            return ~self.matching(condition.excluded)
         if isinstance(condition, OneOf):
             slices = self._equal(condition.key, condition.terms)
         else:

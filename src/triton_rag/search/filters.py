@@ -67,7 +67,14 @@ class Range:
         return True
 
 
-Filter = tuple[OneOf | Range, ...]
+@dataclass(frozen=True)
+class NoneOf:
+    """A document that lacks the key meets it too."""
+
+    excluded: OneOf
+
+
+Filter = tuple[OneOf | NoneOf | Range, ...]
 
 
 def parse_filter(value: dict[str, Any]) -> Filter:
@@ -93,9 +100,13 @@ def as_term(value: Any) -> Term | None:
     return None
 
 
-def _condition(key: str, wanted: Any) -> OneOf | Range:
-    if isinstance(wanted, dict):
-        return _range(key, wanted)
+def _condition(key: str, wanted: Any) -> OneOf | NoneOf | Range:
+    if not isinstance(wanted, dict):
+        return _one_of(key, wanted)
+    return NoneOf(_one_of(key, wanted["not"])) if wanted.keys() == {"not"} else _range(key, wanted)
+
+
+def _one_of(key: str, wanted: Any) -> OneOf:
     values = wanted if isinstance(wanted, list) else [wanted]
     if len(values) > MAX_VALUES:
         raise InvalidRequest(f"filter on {key[:80]!r} lists {len(values)} values; the limit is {MAX_VALUES}")
@@ -104,7 +115,9 @@ def _condition(key: str, wanted: Any) -> OneOf | Range:
 
 def _range(key: str, bounds: dict[str, Any]) -> Range:
     if not bounds or not bounds.keys() <= OPERATORS.keys():
-        raise InvalidRequest(f"filter on {key[:80]!r}: a range takes one or more of {', '.join(OPERATORS)}")
+        raise InvalidRequest(
+            f"filter on {key[:80]!r}: a range takes one or more of {', '.join(OPERATORS)}; not stands alone"
+        )
     terms = {operator: _term(key, bounds[operator]) for operator in sorted(bounds)}
     kinds = {term.kind for term in terms.values()}
     if kinds not in ({"number"}, {"string"}):

@@ -1,5 +1,6 @@
 """An open release, with the uploads. It holds its files, so it keeps working after their folders are gone."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate, chain, groupby
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from triton_rag.search.cards import Card
 from triton_rag.search.filters import Filter, parse_filter
 from triton_rag.search.keywords import KeywordIndex
 from triton_rag.search.open_segment import SegmentView
 from triton_rag.search.outline import Outline
+from triton_rag.search.shelf import Member
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.manifest import Manifest
 from triton_rag.types import Hit, Passage
@@ -77,6 +80,22 @@ class Release:
     def passages(self, rows: Iterable[int]) -> list[Passage]:
         runs = groupby(map(int, rows), self.outline.locate)
         return [each for (store, start), run in runs for each in store.passages([row - start for row in run])]
+
+    def card(self, rows: range) -> Card:
+        """Returns the card of the document that has these rows."""
+        position = bisect_right(self._starts, rows.start) - 1
+        start = self._starts[position]
+        return self._views[position].segment.shelf.card(range(rows.start - start, rows.stop - start))
+
+    def series(self, key: str, allowed: NDArray[np.bool_] | None) -> list[Member]:
+        """Returns the allowed documents of a series."""
+        allowed = self._or_undeleted(allowed)
+        members = (
+            member._replace(row=start + member.row)
+            for view, start in zip(self._views, self._starts, strict=False)
+            for member in view.segment.shelf.members(key)
+        )
+        return [member for member in members if allowed is None or allowed[member.row]]
 
     def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
         masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]

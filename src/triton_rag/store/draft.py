@@ -13,6 +13,7 @@ from triton_rag.store.permissions import Access, document_key, label_of
 from triton_rag.store.recipe import Tuning
 from triton_rag.store.segment import Segment
 from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord
+from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
 
 encode = msgspec.json.Encoder(order="sorted").encode
@@ -100,6 +101,14 @@ class SegmentDraft:
             "FROM passages p CROSS JOIN documents ON number = document ORDER BY row"
         ):
             yield passage_digest, searchable_text(title, heading, text)
+
+    def keyword_texts(self) -> Iterator[str]:
+        """These have the path's words too. The vectors do not, so that a file that moves keeps them."""
+        for doc_id, title, heading, text in self.db.execute(
+            "SELECT id, title, heading, text "
+            "FROM passages CROSS JOIN documents ON number = document ORDER BY row"
+        ):
+            yield f"{path_words(doc_id)}\n{searchable_text(title, heading, text)}"
 
     def finish(self) -> None:
         self.db.execute("CREATE INDEX passages_by_digest ON passages (digest)")

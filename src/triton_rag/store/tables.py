@@ -123,5 +123,10 @@ class Store:
             for doc_id, title, heading, text, start, end, page, metadata, gap, continues in found
         ]
 
+    def names(self) -> list[tuple[int, str, str, Any]]:
+        """Each document's first row, id and title, and the `date` in its metadata."""
+        date = "json_extract(CAST(metadata AS TEXT), '$.date')"
+        return self.query(f"SELECT first_row, id, title, {date} FROM documents WHERE row_count")
+
     def close(self) -> None:
         self._db.close()

@@ -1,0 +1,117 @@
+"""What a document says of itself as a whole: when it is from, and whether it is current.
+
+A card rests on one document alone, so it can reveal nothing about another.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from triton_rag.text.paths import is_path, path_words
+from triton_rag.text.periods import Period, period_in, take_periods, take_version
+from triton_rag.text.words import words
+from triton_rag.types import Passage
+
+OPENING_ROWS = 4
+
+_WRITTEN_DATES = ("date", "updated", "last_updated", "lastmod", "last_reviewed_at", "published")
+_STATUSES: dict[str, Literal["current", "archived"]] = {"current": "current"} | dict.fromkeys(
+    ("archived", "superseded", "deprecated", "obsolete"), "archived"
+)
+_RETIRED = frozenset(words("archived deprecated obsolete outdated retired superseded"))
+# These mark a folder if they are all of its name, and a file if it has a twin without them.
+_OLDER = _RETIRED | frozenset(words("archive archives attic old older former previous legacy backup bak"))
+_FOLDER_OF_KIND = frozenset(words("versions docs documents files pages policies content stuff"))
+_SAME_DOCUMENT = _OLDER | frozenset(words("current latest new final draft copy updated revised"))
+_RETIRED_TITLE = re.compile(rf"(^|[(\[])({'|'.join(_RETIRED)})[)\]:]", re.IGNORECASE)
+# A date on the first page counts if it is labelled as the document's own.
+_DATE_LABEL = re.compile(
+    r"\b(?:(?:period|quarter|year) end(?:ed|ing)|(?:updated|revised|reviewed|published|issued)(?: on)?"
+    r"|effective(?: date| from| as of)?|valid from|dated|date(?=\W{0,3}:))\W{1,6}(?P<rest>\w[^\n|]{3,24})",
+    re.IGNORECASE,
+)
+_DIGIT = re.compile(r"\d")
+
+
+class Card(NamedTuple):
+    doc_id: str
+    title: str
+    # The time that the document is about, if it says so.
+    period: Period | None
+    # ISO 8601. The file's own dates stand in where the document gives none.
+    date: str | None
+    version: tuple[int, ...]
+    status: Literal["current", "archived"] | None
+    # Whether its name calls it old, as `prices_old.xlsx` does.
+    called_old: bool
+    # The start of its first page.
+    opening: str
+    series: list[str]
+
+
+def read_card(passages: Sequence[Passage]) -> Card:
+    """Reads a document's first passages."""
+    first = passages[0]
+    doc_id, title, metadata = first.doc_id, first.title, first.metadata
+    opening = "\n".join(passage.text for passage in passages if passage.page == first.page)
+    named, version = stamps_in_name(doc_id, title)
+    written = next(filter(None, (period_in(str(metadata.get(key, ""))) for key in _WRITTEN_DATES)), None)
+    own = written
+    if is_path(doc_id) and not written:
+        shown = next(filter(None, (period_in(m["rest"]) for m in _DATE_LABEL.finditer(opening))), None)
+        of_file = (period_in(str(metadata.get(key, ""))) for key in ("created", "modified"))
+        written = shown if shown and (not named or _agree(shown, named)) else None
+        own = written or named or next(filter(None, of_file), None)
+    return Card(
+        doc_id=doc_id,
+        title=title,
+        period=named or written,
+        date=own.iso if own else None,
+        version=version,
+        status=_STATUSES.get(str(metadata.get("status", "")).lower()) or _status_by_name(doc_id, title),
+        called_old=not _OLDER.isdisjoint(words(path_words(doc_id))),
+        opening=opening,
+        series=series_keys(doc_id, title, metadata.get("date") is not None),
+    )
+
+
+def stamps_in_name(doc_id: str, title: str) -> tuple[Period | None, tuple[int, ...]]:
+    # The file's name says more than its folders do.
+    labels = [*reversed(doc_id.split("/")), title] if is_path(doc_id) else [title]
+    versions = (take_version(take_periods(label)[1])[0] for label in [path_words(doc_id), title])
+    return next(filter(None, map(period_in, labels)), None), next(filter(None, versions), ())
+
+
+def series_keys(doc_id: str, title: str, is_dated: bool) -> list[str]:
+    """Documents are of one series if they share a key: a name that is the same but for dates and versions."""
+    # Most records of a large collection end here, which keeps it quick to open.
+    if not (is_dated or is_path(doc_id) or _DIGIT.search(title)):
+        return []
+    path, path_is_stamped = _without_stamps(path_words(doc_id))
+    keys = [f"/{path}"] if re.search(r"[^\W\d]", path) else []
+    # Leeds_2024.md and Porto_2024.md may have one title, and are still two series.
+    if not (keys and path_is_stamped):
+        name, title_is_stamped = _without_stamps(title)
+        keys += [name] if name and (title_is_stamped or is_dated or path_is_stamped) else []
+    return keys
+
+
+def _without_stamps(label: str) -> tuple[str, bool]:
+    periods, rest = take_periods(label)
+    version, rest = take_version(rest)
+    return " ".join(word for word in words(rest) if word not in _SAME_DOCUMENT), bool(periods or version)
+
+
+def _status_by_name(doc_id: str, title: str) -> Literal["archived"] | None:
+    folders = [set(words(take_periods(folder)[1])) for folder in doc_id.split("/")[:-1]]
+    in_archive = any(
+        names & {"archive", "archived"} or (names & _OLDER and names <= _OLDER | _FOLDER_OF_KIND)
+        for names in folders
+    )
+    return "archived" if in_archive or _RETIRED_TITLE.search(title) else None
+
+
+def _agree(shown: Period, named: Period) -> bool:
+    """A fiscal quarter may lie in the calendar year before its own."""
+    is_quarter = 31 < (named.last - named.first).days < 360
+    return shown.overlaps(named) or (is_quarter and abs((shown.last - named.last).days) < 366)
