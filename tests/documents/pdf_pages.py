@@ -43,7 +43,7 @@ def table(y, rows, widths, aligns=None, *, header_align="<", ruled=False, bold=F
     return drawn
 
 
-def pdf(*pages):
+def pdf(*pages, info=""):
     """A page is a list of what the functions above return."""
     fonts = " ".join(
         f"/{key} << /Type /Font /Subtype /Type1 /BaseFont /{name} >>"
@@ -59,9 +59,11 @@ def pdf(*pages):
             f"/Annots [{annotations}] /Contents {len(objects) + 2} 0 R >>",
             f"<< /Length {len(content)} >>\nstream\n{content}\nendstream",
         ]
+    objects.append(f"<< {info} >>")
     body, index = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, item in enumerate(objects, 1):
         index += f"{len(body):010} 00000 n \n"
         body += f"{number} 0 obj\n{item}\nendobj\n"
-    trailer = f"trailer\n<< /Root 1 0 R /Size {len(objects) + 1} >>\nstartxref\n{len(body)}\n%%EOF"
+    roots = f"/Root 1 0 R /Info {len(objects)} 0 R /Size {len(objects) + 1}"
+    trailer = f"trailer\n<< {roots} >>\nstartxref\n{len(body)}\n%%EOF"
     return (body + index + trailer).encode()

@@ -31,7 +31,7 @@ def test_a_sentence_that_crosses_a_page_is_whole_on_the_first(read):
     first, second, _ = (body for _, _, body in sections(document))
     assert first.endswith("a maximum of\n4,800 euros, payable with the first salary after the move.")
     assert second.startswith("Bicycles")
-    assert "Page" not in document.text and "Acme" not in document.text
+    assert "Page" not in document.text and document.text.count("Acme") == 1
 
 
 def test_a_word_is_joined_across_a_page_and_past_a_footnote(read):
@@ -47,13 +47,15 @@ def test_a_word_is_joined_across_a_page_and_past_a_footnote(read):
 @pytest.mark.parametrize(
     "footer", ["{}", "- {} -", "Page {} of 3", "Acme report {}", "{} | Acme", "Internal"]
 )
-def test_running_lines_go_and_text_that_only_looks_alike_stays(read, footer):
+def test_running_lines_stay_once_and_text_that_only_looks_alike_stays(read, footer):
     bodies = [[f"Question {n}", f"Total: {n * 450}"] for n in (1, 2, 3)]
     pages = [
         [text(72, 30, "Handbook"), text(72, 80, top), text(72, 720, bottom), text(280, 760, footer.format(n))]
         for n, (top, bottom) in enumerate(bodies, 1)
     ]
-    assert read("a.pdf", pdf(*pages))[0].text.split("\n\n") == [line for body in bodies for line in body]
+    words = [footer.format(1)] if "Acme" in footer or footer == "Internal" else []
+    expected = ["Handbook", *bodies[0], *words, *bodies[1], *bodies[2]]
+    assert read("a.pdf", pdf(*pages))[0].text.split("\n\n") == expected
 
 
 def test_the_letterhead_of_a_single_page_stays(read):

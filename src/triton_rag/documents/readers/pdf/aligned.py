@@ -12,16 +12,18 @@ from triton_rag.documents.readers.pdf.bands import Band
 from triton_rag.documents.readers.pdf.columns import (
     columns_under,
     find_columns,
+    has_figures,
     is_figure,
     join_wrapped,
     pair_headers,
-    place_group_row,
     place_row,
     rules_between,
 )
 from triton_rag.documents.readers.pdf.geometry import Rule
+from triton_rag.documents.readers.pdf.headers import flatten, header_length, scales_table
 from triton_rag.documents.readers.pdf.tables import Column, PageTable
 from triton_rag.documents.tables.cells import Prominent, Row, is_amount, names_fields
+from triton_rag.documents.tables.headers import rises
 
 _WORD = re.compile(r"[^\W\d_]{2}|[A-Z]\d|(?:19|20)\d\d|^[#%]$")
 _MAX_ROWS_ABOVE = 6
@@ -30,7 +32,7 @@ _MAX_ROWS_ABOVE = 6
 def find_table(bands: Sequence[Band], rules: Sequence[Rule]) -> tuple[int, PageTable] | None:
     """The table that these bands make, and how many bands stand above it."""
     rows = [number for number, band in enumerate(bands) if len(band.cells) > 1]
-    for start in rows[:_MAX_ROWS_ABOVE]:
+    for start in dict.fromkeys([0, *rows[:_MAX_ROWS_ABOVE]] if rows else []):
         # A row below one as full is in mid-table, and no header.
         fullest_above = max((len(band.cells) for band in bands[:start] if not _is_form(band)), default=0)
         if len(bands[start].cells) > fullest_above and (table := _lined_up(bands[start:], rules)):
@@ -78,36 +80,59 @@ def _is_form(band: Band) -> bool:
 
 def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
     """None if the bands do not line up, or are more likely a list, a form or an equation."""
-    rows = [band for band in bands if len(band.cells) > 1]
-    if len(rows) < 2:
-        return None
-    # Rows above the first well-filled one may name groups of columns.
-    most = max(len(band.cells) for band in rows)
-    groups = list(takewhile(lambda band: len(band.cells) <= 0.6 * most, rows[:2]))
-    if len(groups) > len(rows) - 2 or any(is_amount(cell.text) for band in groups for cell in band.cells):
-        groups = []
-    header, *body = rows[len(groups) :]
-    columns = find_columns([cell for band in body for cell in band.cells], header.cells)
-    columns, misaligned = pair_headers(columns, header, body)
+    length = header_length(bands)
+    head, rest = bands[:length], bands[length:]
+    body = [band for band in rest if len(band.cells) > 1]
     cells = [cell for band in body for cell in band.cells]
+    if not (head and body):
+        return None
+    columns = find_columns(body, [])
+    scales = [band for band in head if scales_table(band, columns)]
+    # A lone name in the first column, below the header's last row, opens a section.
+    last = max((n for n, band in enumerate(head) if len(band.cells) > 1), default=0)
+    sections = [
+        band for band in head[last + 1 :] if band.cells[0].left < columns[0][1] and band not in scales
+    ]
+    head, rest = [band for band in head if band not in scales + sections], sections + rest
+    if not head:
+        return None
+    is_data = any(is_amount(cell.text) for cell in head[0].cells) and len(head[0].cells) > 1
+    flat = head[0] if is_data else flatten(head, columns, rules)
+    header = flat or max(reversed(head), key=lambda band: len(band.cells))
+    columns, misaligned = pair_headers(find_columns(body, header.cells), header, body)
     spanning = sum(len(columns_under(cell, columns)) > 1 for cell in cells)
-    is_marked = _is_marked_header(header, bands, rules)
-    if len(columns) < 2 or spanning * 4 > len(cells) or not _is_table(header, body, columns, is_marked):
+    is_marked = _is_marked_header(header, rest, rules)
+    is_list_of_figures = len(body) > 1 and all(map(has_figures, [header, *body]))
+    is_table = is_list_of_figures or _is_table(header, body, columns, is_marked)
+    if len(columns) < 2 or spanning * 4 > len(cells) or not is_table:
         return None
     header_spans = any(len(columns_under(cell, columns)) > 1 for cell in header.cells)
-    misaligned |= bool(spanning) or (header_spans and not _is_group(header, body)) or _cells_touch(header)
+    misaligned |= not flat or bool(spanning) or header_spans or _cells_touch(header)
     is_header = is_marked or _heads_numbers(header, body, columns) or len(header.cells) < len(columns)
-    merged = join_wrapped(bands, columns, rules)
-    placed = [
-        place_group_row(band, columns, rules) if band in groups else place_row(band, columns)
-        for band in merged
-    ]
-    misaligned |= None in placed
+    if length == 1:
+        header, *rest = join_wrapped([header, *rest], columns, rules)
+        head = [header]
+    else:
+        rest = join_wrapped(rest, columns, rules)
+    names = place_row(header, columns) if len(header.cells) > 1 else _over_last(header, columns)
+    placed = [*_as_they_stand(scales), names, *(place_row(band, columns) for band in rest)]
     # Empty cells show which column a value is in only if the columns are right.
-    table = _as_they_stand(merged) if misaligned else [row for row in placed if row]
-    doubtful = misaligned or not is_header or any(is_amount(cell.text) for cell in header.cells[1:])
-    merged_headers = next(n for n, band in enumerate(merged, 1) if header.lines[0] in band.lines)
-    return PageTable(columns, table, bands[-1].bottom, unlabelled=doubtful, header_rows=merged_headers)
+    if misaligned or None in placed:
+        table, header_rows, is_header = _as_they_stand([*scales, *head, *rest]), len(scales + head), False
+    else:
+        table, header_rows = [row for row in placed if row], len(scales) + 1
+    if is_data:
+        is_bare = all(cell.text.replace(".", "").isdecimal() for cell in header.cells[1:])
+        is_header, header_rows = (
+            False,
+            header_rows * (rises(table[0]) or (is_bare and _is_bold(header, rest))),
+        )
+    return PageTable(columns, table, bands[-1].bottom, unlabelled=not is_header, header_rows=header_rows)
+
+
+def _over_last(header: Band, columns: list[Column]) -> Row | None:
+    """A lone name is a header only if the table has one column of values."""
+    return ["", header.cells[0].text] if len(columns) == 2 else None
 
 
 def continue_table(bands: Sequence[Band], earlier: PageTable, rules: Sequence[Rule]) -> PageTable | None:
@@ -119,16 +144,17 @@ def continue_table(bands: Sequence[Band], earlier: PageTable, rules: Sequence[Ru
     return None if None in rows else PageTable(earlier.columns, list(filter(None, rows)), bands[-1].bottom)
 
 
-def _is_marked_header(header: Band, bands: Sequence[Band], rules: Sequence[Rule]) -> bool:
+def _is_marked_header(header: Band, below: Sequence[Band], rules: Sequence[Rule]) -> bool:
     """Whether a row is bold, has a rule below it, or is made of words such as "Status"."""
     texts = [cell.text for cell in header.cells]
-    below = bands[bands.index(header) + 1]
-    is_bold = all(isinstance(text, Prominent) for text in texts) and not all(
-        line.bold for line in bands[-1].lines
-    )
-    underlined = sum(rule.end - rule.start for rule in rules_between(header, below, rules))
+    underlined = sum(rule.end - rule.start for rule in rules_between(header, below[0], rules))
     is_ruled = underlined > 0.6 * (header.cells[-1].right - header.cells[0].left)
-    return is_bold or is_ruled or names_fields(texts)
+    return _is_bold(header, below) or is_ruled or names_fields(texts)
+
+
+def _is_bold(header: Band, below: Sequence[Band]) -> bool:
+    is_bold = all(isinstance(cell.text, Prominent) for cell in header.cells)
+    return is_bold and not all(line.bold for band in below for line in band.lines)
 
 
 def _heads_numbers(header: Band, body: list[Band], columns: list[Column]) -> bool:
@@ -152,9 +178,3 @@ def _is_table(header: Band, body: list[Band], columns: list[Column], is_marked: 
     is_dense = len(cells) * 3 > len(body) * len(columns)
     signs = [len(body) > 1, len(columns) > 2, _heads_numbers(header, body, columns)]
     return is_terse and is_dense and sum(signs) > 1
-
-
-def _is_group(header: Band, body: list[Band]) -> bool:
-    """Whether narrower headers follow."""
-    has_figures = [any(is_figure(cell.text) for cell in band.cells[1:]) for band in body[:2]]
-    return has_figures == [False, True] and len(body[0].cells) > len(header.cells)

@@ -1,10 +1,11 @@
 """Groups lines into bands, each of which may be one row of a table that has no rules."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 
-from triton_rag.documents.readers.pdf.lines import Line, cell_text
-from triton_rag.documents.tables.cells import is_amount
+from triton_rag.documents.readers.pdf.lines import Line, by_baseline, cell_text
+from triton_rag.documents.tables.cells import gives_scale, is_amount
 
 # A cell is seldom taller than this many lines. A column of prose is.
 _MAX_WRAPPED_LINES = 8
@@ -50,6 +51,14 @@ class Band:
                 reach = part.right
         return [Stack(stack) for stack in stacks]
 
+    @property
+    def is_scale(self) -> bool:
+        return (
+            len(self.cells) == 1
+            and self.cells[0].lines[0].words[0].text[0] in "(["
+            and gives_scale([self.cells[0].text])
+        )
+
 
 def bands_of(lines: Iterable[Line]) -> list[Band]:
     """Most programs draw a table cell by cell, so after a wrapped cell the text goes back up."""
@@ -65,7 +74,10 @@ def bands_of(lines: Iterable[Line]) -> list[Band]:
             bands[first:] = [Band([*beside, line])]
         else:
             bands.append(Band([line]))
-    return [part for band in bands for part in _by_baseline(band)]
+    # Where nothing stands side by side, the page reads from top to bottom, in whatever order it is drawn.
+    top_down = sorted(bands, key=lambda band: band.top)
+    is_one_column = all(b.top > a.bottom - 0.25 * b.size for a, b in pairwise(top_down))
+    return [part for band in (top_down if is_one_column else bands) for part in _split(band)]
 
 
 def _is_one_row(beside: list[Line], line: Line) -> bool:
@@ -81,16 +93,11 @@ def _is_short(line: Line) -> bool:
     return line.right - line.left < 0.5 * _MAX_VALUE_CHARS * line.size or len(line.cells) > 1
 
 
-def _by_baseline(band: Band) -> Iterator[Band]:
-    """Splits a band that is a whole table, drawn column by column."""
+def _split(band: Band) -> list[Band]:
+    """Splits a band that is a whole table, drawn column by column, or a section's name beside the scale."""
+    if len(band.cells) == 2 and (scale := Band(band.cells[1].lines)).is_scale:
+        return [scale, Band(band.cells[0].lines)]
     tall = [cell for cell in band.cells if len(cell.lines) > 1] if len(band.lines) > 3 else []
     if len(tall) < 2 or not any(sum(is_amount(line.text) for line in cell.lines) > 1 for cell in tall):
-        yield band
-        return
-    row: list[Line] = []
-    for line in sorted(band.lines, key=lambda line: line.baseline):
-        if row and line.baseline - row[0].baseline > 0.4 * line.size:
-            yield Band(sorted(row, key=lambda line: line.left))
-            row = []
-        row.append(line)
-    yield Band(sorted(row, key=lambda line: line.left))
+        return [band]
+    return list(map(Band, by_baseline(band.lines)))

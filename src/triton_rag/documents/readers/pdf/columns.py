@@ -7,10 +7,13 @@ from itertools import pairwise
 
 from triton_rag.documents.readers.pdf.bands import Band, Stack
 from triton_rag.documents.readers.pdf.geometry import Rule
+from triton_rag.documents.readers.pdf.lines import Line
 from triton_rag.documents.readers.pdf.tables import Column
 from triton_rag.documents.tables.cells import Row, is_amount, is_number, is_unit
 
 _WITH_UNIT = re.compile(r"[-+−$€£]?\d[\d.,]* ?[^\W\d]{1,3}")
+_COUNTED = re.compile(r"[\d.,]+ [a-z]+")
+_NO_VALUE = re.compile(r"[$€£]? ?[-–—]|n/?a", re.IGNORECASE)
 
 
 def is_figure(text: str) -> bool:
@@ -18,9 +21,18 @@ def is_figure(text: str) -> bool:
     return is_amount(text) or bool(_WITH_UNIT.fullmatch(text))
 
 
-def find_columns(cells: list[Stack], headers: list[Stack]) -> list[Column]:
+def has_figures(band: Band) -> bool:
+    """Whether a row has amounts, or dashes in their place, after its first cell."""
+    return any(is_figure(cell.text) or _NO_VALUE.fullmatch(cell.text) for cell in band.cells[1:])
+
+
+def find_columns(body: list[Band], headers: list[Stack]) -> list[Column]:
     """Narrow cells go first, so that a cell which spans columns does not make them one."""
-    columns: list[Column] = []
+    # The rows' names are one column, however they are indented.
+    second = min(band.cells[1].left for band in body)
+    names = [name for band in body if (name := band.cells[0]).right < second and has_figures(band)]
+    columns = [(min(name.left for name in names), max(name.right for name in names))] if names else []
+    cells = [cell for band in body for cell in band.cells]
     for cell in [*sorted(cells, key=lambda cell: cell.right - cell.left), *headers]:
         match columns_under(cell, columns):
             case []:
@@ -64,6 +76,15 @@ def rules_between(above: Band, below: Band, rules: Sequence[Rule]) -> list[Rule]
     return [rule for rule in level if rule.start < right and left < rule.end]
 
 
+def rules_under(line: Line, rules: Sequence[Rule]) -> list[Rule]:
+    """All those at the height of the first one below a line. None if it is only underlined."""
+    high, low = (line.baseline,), (line.bottom + 0.7 * line.size,)
+    level = rules[bisect_left(rules, high) : bisect_left(rules, low)]
+    own = [rule for rule in level if rule.start < line.right and line.left < rule.end]
+    wider = [rule for rule in own if rule.start < line.left - 2 or rule.end > line.right + 2]
+    return [rule for rule in level if wider and abs(rule.at - wider[0].at) < 1]
+
+
 def join_wrapped(bands: Sequence[Band], columns: list[Column], rules: Sequence[Rule]) -> list[Band]:
     """Adds each line that only continues wrapped cells to its row."""
     steps = [(a, b) for a, b in pairwise(bands) if len(b.cells) > 1 and b.cells[0].overlaps(*columns[0])]
@@ -71,10 +92,12 @@ def join_wrapped(bands: Sequence[Band], columns: list[Column], rules: Sequence[R
     row_gap = gaps[len(gaps) * 2 // 3] if gaps else 0
     all_ruled = len(steps) > 1 and all(rules_between(above, below, rules) for above, below in steps)
     rows = [bands[0]]
-    for band in bands[1:]:
+    for band, below in zip(bands[1:], [*bands[2:], None], strict=False):
         above = rows[-1]
         is_tight = band.top - above.bottom < min(row_gap - 0.15 * band.size, 0.5 * band.size)
         goes_on = len(band.cells) < len(above.cells) and all(cell.text[:1].islower() for cell in band.cells)
+        # A row's name may wrap, with its values beside the last line.
+        goes_on |= len(above.cells) == 1 and band.cells[0].text[:1].islower()
         fits = all(len(columns_under(cell, columns)) == 1 for cell in [*above.cells, *band.cells])
         stacks_values = any(
             is_number(cell.text) and other.overlaps(*columns[column])
@@ -84,8 +107,16 @@ def join_wrapped(bands: Sequence[Band], columns: list[Column], rules: Sequence[R
             if len(rows) > 1 or is_amount(cell.text)
         )
         # Wrapped text may stand beside a row's amounts, but those are all on one line.
-        both_have_amounts = all(any(is_amount(c.text) for c in each.cells[1:]) for each in (above, band))
+        both_have_amounts = all(
+            any(is_amount(c.text) or _COUNTED.fullmatch(c.text) for c in each.cells[1:])
+            for each in (above, band)
+        )
         is_apart = stacks_values or both_have_amounts or rules_between(above, band, rules)
+        opens_next = below and len(band.cells) == 1 < len(below.cells) and below.cells[0].text[:1].islower()
+        is_section = len(above.cells) == 1 and (
+            above.cells[0].text.endswith(":") or above.lines[0].bold > band.lines[0].bold
+        )
+        is_apart = is_apart or is_section or (opens_next and band.cells[0].text[:1].isupper())
         if fits and (is_tight or goes_on or all_ruled) and not is_apart:
             rows[-1] = Band([*above.lines, *band.lines])
         else:
@@ -103,30 +134,4 @@ def place_row(band: Band, columns: Sequence[Column]) -> Row | None:
         if not under or any(row[number] != "" for number in under):
             return None
         row[under[0] : under[-1] + 1] = [cell.text, *[None] * (len(under) - 1)]
-    return row
-
-
-def place_group_row(band: Band, columns: Sequence[Column], rules: Sequence[Rule]) -> Row | None:
-    """A name covers the columns that the rule below it does, or those over which it is centred."""
-    row: list[str | None] = [""] * len(columns)
-    names = list(band.cells)
-    if columns_under(names[0], columns) == [0]:
-        row[0] = names.pop(0).text
-    level = rules[bisect_left(rules, (band.bottom - 2,)) : bisect_left(rules, (band.bottom + band.size,))]
-    middles = [(left + right) / 2 for left, right in columns]
-    for cell in names:
-        middle = (cell.left + cell.right) / 2
-        own = [
-            rule for rule in level if [c for c in band.cells if c.overlaps(rule.start, rule.end)] == [cell]
-        ]
-        if own:
-            span = [number for number, x in enumerate(middles) if own[0].start < x < own[0].end]
-        else:
-            nearest = [min(names, key=lambda name: abs(name.left + name.right - 2 * x)) for x in middles]
-            span = [number for number in range(1, len(columns)) if nearest[number] is cell]
-            if span and abs(columns[span[0]][0] + columns[span[-1]][1] - 2 * middle) > 3 * band.size:
-                return None
-        if not span or any(row[number] != "" for number in span):
-            return None
-        row[span[0] : span[-1] + 1] = [cell.text, *[None] * (len(span) - 1)]
     return row

@@ -11,10 +11,18 @@ import pypdfium2.raw as raw
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers.ocr import recognize
-from triton_rag.documents.readers.pdf.headings import PageHeading, from_outline, from_type, read_outline
-from triton_rag.documents.readers.pdf.margins import PrintedPage
-from triton_rag.documents.readers.pdf.page import PagePart, last_table, page_blocks, read_page
+from triton_rag.documents.readers.pdf.headings import (
+    PageHeading,
+    from_outline,
+    from_type,
+    read_outline,
+    shown_title,
+)
+from triton_rag.documents.readers.pdf.margins import PrintedPage, first_copies
+from triton_rag.documents.readers.pdf.page import Page, PagePart, last_table, lay_out, read_page
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph
+from triton_rag.documents.readers.pdf.properties import read_properties
+from triton_rag.documents.readers.pdf.scales import note_scales
 from triton_rag.documents.readers.pdf.sentences import join_across_break, word_mender
 from triton_rag.documents.readers.pdf.tables import add_page_table
 
@@ -33,12 +41,18 @@ def read(data: bytes, draft: DocumentDraft) -> None:
         scanned: list[str] = []
         pages = _read_pages(pdf, draft, scanned)
         outline = read_outline(pdf)
-        draft.suggest_title(pdf.get_metadata_value("Title"))
-    _mend(pages)
-    headings = [from_outline(b, outline[n]) for n, b in enumerate(pages)] if outline else from_type(pages)
-    for number, blocks in enumerate(pages):
+        read_properties(pdf, draft)
+    bodies = [page.blocks for page in pages]
+    _mend(bodies)
+    draft.suggest_title(shown_title(bodies))
+    note_scales(pages)
+    headings = [from_outline(b, outline[n]) for n, b in enumerate(bodies)] if outline else from_type(bodies)
+    seen: set[tuple[str, int, str]] = set()
+    for number, page in enumerate(pages):
         draft.turn_to_page(number + 1)
-        _add_page(draft, blocks, headings[number])
+        draft.add("\n".join(first_copies(page.header, number, seen)))
+        _add_page(draft, page.blocks, headings[number])
+        draft.add("\n".join(first_copies(page.footer, number, seen)))
     if scanned:
         if draft.blank:
             raise UnreadableFile(f"no text: the pages are scanned pictures; {_OCR_CURE}")
@@ -55,19 +69,19 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         raise
 
 
-def _read_pages(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -> list[list[PagePart]]:
+def _read_pages(pdf: pdfium.PdfDocument, draft: DocumentDraft, scanned: list[str]) -> list[Page]:
     """Holds only a few pages' words at once. Adds the numbers of unread scans to `scanned`."""
-    pages: list[list[PagePart]] = []
+    pages: list[Page] = []
     window: deque[PrintedPage | str] = deque([""] * _NEARBY_PAGES, 2 * _NEARBY_PAGES + 1)
     for ahead in chain(_printed_pages(pdf, draft, scanned), [""] * _NEARBY_PAGES):
         window.append(ahead)
         if len(window) < 2 * _NEARBY_PAGES + 1:
             continue
         if isinstance(printed := window[_NEARBY_PAGES], str):
-            pages.append([Paragraph(printed, size=0, bold=False)])
+            pages.append(Page([Paragraph(printed, size=0, bold=False)]))
             continue
         neighbours = [other for other in window if isinstance(other, PrintedPage) and other is not printed]
-        pages.append(page_blocks(printed, neighbours, last_table(pages[-1]) if pages else None))
+        pages.append(lay_out(printed, neighbours, last_table(pages[-1].blocks) if pages else None))
     return pages
 
 
@@ -127,8 +141,6 @@ def _add_page(draft: DocumentDraft, blocks: list[PagePart], headings: list[PageH
         _add_blocks(draft, blocks[position : heading.position])
         position = heading.position
         if heading.is_written and isinstance(block := blocks[position], Paragraph):
-            if heading.level == 1:  # A logo or a date may stand above the title.
-                draft.suggest_title(heading.name)
             draft.add_heading(heading.name, heading.level, written=block.text)
             position += 1
         else:

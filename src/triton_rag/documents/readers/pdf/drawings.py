@@ -19,14 +19,19 @@ _MAX_THICKNESS = 3.5
 _MAX_PATHS = 6000
 _MAX_FORM_DEPTH = 4
 
+_Colour = tuple[int, ...]
+
 
 def find_rules(page: pdfium.PdfPage, upright: Upright) -> Rules:
     horizontal, vertical, shade_edges = [], [], []
     paths = _paths(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, pdfium.PdfMatrix(), 0)
     strokes = (stroke for path, matrix in islice(paths, _MAX_PATHS) for stroke in _strokes(path, matrix))
-    for stroke in islice(strokes, 4 * _MAX_PATHS):
-        left, top, right, bottom = upright.box(*stroke)
-        if min(right - left, bottom - top) > _MAX_THICKNESS:
+    boxes = [(upright.box(*stroke), tint) for stroke, tint in islice(strokes, 4 * _MAX_PATHS)]
+    # A narrow cell of a shaded row is no rule.
+    shades = {tint for box, tint in boxes if tint and _is_area(box)}
+    for box, tint in boxes:
+        left, top, right, bottom = box
+        if _is_area(box) or (tint in shades and bottom - top > right - left):
             shade_edges += [Rule(top, left, right), Rule(bottom, left, right)]
         elif right - left > max(bottom - top, TOLERANCE):
             horizontal.append(Rule((top + bottom) / 2, left, right))
@@ -35,6 +40,10 @@ def find_rules(page: pdfium.PdfPage, upright: Upright) -> Rules:
     for left, top, right, bottom in (upright.box(*corners) for corners in _struck_by_comments(page)):
         horizontal.append(Rule((top + bottom) / 2, left, right))
     return Rules(_joined(horizontal), _joined(vertical), _joined(shade_edges))
+
+
+def _is_area(box: Box) -> bool:
+    return min(box.right - box.left, box.bottom - box.top) > _MAX_THICKNESS
 
 
 def strikes_part(rules: Sequence[Rule], word: PlacedWord) -> bool:
@@ -101,8 +110,8 @@ def _matrix(item: Any) -> pdfium.PdfMatrix:
     return pdfium.PdfMatrix.from_raw(matrix)
 
 
-def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[Box]:
-    """The straight parts of a path: its stroked edges, and its filled rectangles."""
+def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[tuple[Box, _Colour | None]]:
+    """The straight parts of a path: its stroked edges, and its filled rectangles, with their tint if pale."""
     fill, stroked = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(path, fill, stroked)
     matrix = None
@@ -112,11 +121,18 @@ def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[Box]:
         xs, ys = zip(*points, strict=True)
         is_rectangle = len(set(xs)) == len(set(ys)) == 2 and len(points) > 3 and not stroked
         if is_rectangle or min(max(xs) - min(xs), max(ys) - min(ys)) <= _MAX_THICKNESS:
-            yield Box(min(xs), min(ys), max(xs), max(ys))
+            yield Box(min(xs), min(ys), max(xs), max(ys)), _tint(path) if is_rectangle else None
         elif stroked:
             for (x0, y0), (x1, y1) in pairwise(points):
                 if abs(x0 - x1) < 1 or abs(y0 - y1) < 1:
-                    yield Box(x0, y0, x1, y1)
+                    yield Box(x0, y0, x1, y1), None
+
+
+def _tint(path: Any) -> _Colour | None:
+    channels = [ctypes.c_uint() for _ in "rgba"]
+    raw.FPDFPageObj_GetFillColor(path, *channels)
+    colour = tuple(channel.value for channel in channels[:3])
+    return colour if 160 < min(colour) < 255 else None
 
 
 def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:

@@ -42,10 +42,26 @@ def take_grids(words: list[PlacedWord], rules: Rules) -> tuple[list[Grid], list[
             continue
         box = Box(xs[0], ys[0], xs[-1], ys[-1])
         inside = [word for word in words if box.holds(*word.centre)]
-        if inside and (rows := _Cells(frame, xs, ys, inside).rows()):
+        if (
+            inside
+            and (rows := _Cells(frame, xs, ys, inside).rows())
+            and not _heads_open_rows(rows, box, words)
+        ):
             grids.append(Grid(box, list(pairwise(xs)), rows, median(word.size for word in inside)))
             words = [word for word in words if not box.holds(*word.centre)]
     return grids, words
+
+
+def _heads_open_rows(rows: list[Row], box: Box, words: list[PlacedWord]) -> bool:
+    """Whether only a table's header is boxed, and its figures follow without rules."""
+    if len(rows) > 3 or any(cell and is_amount(cell) for row in rows for cell in row):
+        return False
+    below = [
+        word
+        for word in words
+        if box.left < word.left < box.right and 0 < word.baseline - box.bottom < 3.5 * word.size
+    ]
+    return any(sum(is_amount(cell.text) for cell in line.cells[1:]) for line in lines_of(below))
 
 
 def _frames(rules: Rules) -> Iterator[Rules]:

@@ -15,6 +15,9 @@ from triton_rag.documents.tables.cells import Prominent
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _CURRENCY = re.compile("[$€£¥₹₩]")
 _AMOUNT = re.compile(r"[-−(]?\d|[-–—]$")
+_STRAY = re.compile(r"(?:\(?\d{1,2}\)?,?|\([a-z]\)|[*†‡®™]){1,4}")
+# Bounds the work on a map with thousands of labels.
+_MAX_HOSTS = 300
 # These three are in units of the font size.
 _SPACE = 0.14
 _COLUMN_GAP = 0.8
@@ -65,7 +68,8 @@ class Line:
         sign = words[number - 1]
         if len(sign.text) > 1 or not (_CURRENCY.match(sign.text) and _AMOUNT.match(words[number].text)):
             return False
-        return cell_start == number - 1 or _CURRENCY.fullmatch(words[cell_start].text) is not None
+        ends_before = cell_start == number - 1 or words[number - 2].text.endswith(("%", ")"))
+        return ends_before or _CURRENCY.fullmatch(words[cell_start].text) is not None
 
 
 def lines_of(words: Iterable[PlacedWord]) -> list[Line]:
@@ -79,7 +83,40 @@ def lines_of(words: Iterable[PlacedWord]) -> list[Line]:
         else:
             groups.append([word])
             anchor = word
-    return _top_first([Line(group) for group in groups])
+    return _top_first(_rejoined([Line(group) for group in groups]))
+
+
+def _rejoined(lines: list[Line]) -> list[Line]:
+    """Puts a footnote mark that was drawn late into the line where it stands."""
+    kept: list[Line] = []
+    for line in lines:
+        is_stray = len(kept) < _MAX_HOSTS and all(_STRAY.fullmatch(word.text) for word in line.words)
+        hosts = (n for n, host in enumerate(kept) if _belongs(line, host)) if is_stray else iter(())
+        if (number := next(hosts, None)) is None:
+            kept.append(line)
+        else:
+            kept[number] = Line(sorted([*kept[number].words, *line.words], key=lambda word: word.left))
+    return kept
+
+
+def _belongs(stray: Line, host: Line) -> bool:
+    rise = (host.baseline - stray.baseline) / host.size
+    if not 0.1 < rise < _SAME_LINE or stray.left < host.left or stray.askew or host.askew:
+        return False
+    if any(a.left + 1 < b.right and b.left + 1 < a.right for a in stray.words for b in host.words):
+        return False
+    return stray.size < 0.85 * host.size and stray.left < host.right + 0.6 * host.size
+
+
+def by_baseline(lines: Iterable[Line]) -> list[list[Line]]:
+    """From top to bottom, with those at one height together, from left to right."""
+    rows: list[list[Line]] = []
+    for line in sorted(lines, key=lambda line: line.baseline):
+        if rows and line.baseline - rows[-1][0].baseline < 0.4 * line.size:
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return [sorted(row, key=lambda line: line.left) for row in rows]
 
 
 def _top_first(lines: list[Line]) -> list[Line]:
@@ -142,6 +179,7 @@ def _runs(line: Line) -> Iterator[Run]:
         own = (_shift(word, previous, cell_of[id(word)]), word.struck, word.link)
         gap = max(word.left - previous.right, previous.left - word.right) / line.size
         spaced = gap > _SPACE if word.spaced is None or own[0] else word.spaced or gap > _COLUMN_GAP
+        spaced &= word.text != ")" or not previous.text[-1].isdigit()  # Accounts give it a cell of its own.
         # Two numbers in different columns must not read as one, such as 754 600.
         space = " | " if gap > _COLUMN_GAP and previous.text[-1].isdigit() and word.text[0].isdigit() else " "
         if own == style:

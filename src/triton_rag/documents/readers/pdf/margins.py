@@ -1,4 +1,4 @@
-"""Removes running headers, footers, page numbers and watermarks."""
+"""Tells running headers, footers, page numbers and watermarks from a page's body."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from statistics import median_high
 
 from triton_rag.documents.readers.pdf.geometry import Box, Rules
 from triton_rag.documents.readers.pdf.grids import Grid
-from triton_rag.documents.readers.pdf.lines import Line
+from triton_rag.documents.readers.pdf.lines import Line, by_baseline
 
 # As parts of the page's height and width.
 _MARGIN = 0.14
@@ -41,14 +41,7 @@ class PrintedPage:
 
     @cached_property
     def rows(self) -> list[list[Line]]:
-        """The lines from top to bottom, those at one height together."""
-        rows: list[list[Line]] = []
-        for line in sorted((line for line in self.lines if not line.askew), key=lambda line: line.baseline):
-            if rows and line.baseline - rows[-1][0].baseline < 0.5 * line.size:
-                rows[-1].append(line)
-            else:
-                rows.append([line])
-        return rows
+        return by_baseline(line for line in self.lines if not line.askew)
 
     @cached_property
     def usual_size(self) -> float:
@@ -60,12 +53,33 @@ class PrintedPage:
         return [line for row in self.rows[:_MAX_ROWS] + self.rows[-_MAX_ROWS:] for line in row]
 
 
-def body_lines(page: PrintedPage, neighbours: Sequence[PrintedPage]) -> list[Line]:
-    """A line is running text if a page nearby repeats it in the same place. Otherwise it is kept."""
-    dropped = {*_running(page, page.rows, neighbours), *_running(page, page.rows[::-1], neighbours)}
+def split_margins(
+    page: PrintedPage, neighbours: Sequence[PrintedPage]
+) -> tuple[list[Line], list[Line], list[Line]]:
+    """The running header, the body and the running footer, without page numbers and stamps.
+
+    A line is running text if a page nearby repeats it in the same place.
+    """
+    top = list(_running(page, page.rows, neighbours))
+    bottom = [line for line in _running(page, page.rows[::-1], neighbours) if line not in top][::-1]
+    dropped = {*top, *bottom}
     if len(dropped) == len(page.lines) and not page.grids:
-        dropped = {line for line in dropped if _PAGE_NUMBER.fullmatch(line.text)}
-    return [line for line in page.lines if line not in dropped and not _is_stamp(line, page, neighbours)]
+        dropped, top, bottom = {line for line in dropped if _PAGE_NUMBER.fullmatch(line.text)}, [], []
+    body = [line for line in page.lines if line not in dropped and not _is_stamp(line, page, neighbours)]
+    top, bottom = (
+        [line for line in lines if not _PAGE_NUMBER.fullmatch(line.text)] for lines in (top, bottom)
+    )
+    return top, body, bottom
+
+
+def first_copies(texts: list[str], page: int, seen: set[tuple[str, int, str]]) -> Iterator[str]:
+    """The running lines that no earlier page had, as they are or with its own page number."""
+    for text in texts:
+        forms = {(text, 0, "")}
+        forms |= {(text[: m.start()], int(m[0]) - page, text[m.end() :]) for m in _NUMBER.finditer(text)}
+        if seen.isdisjoint(forms):
+            yield text
+        seen |= forms
 
 
 def _running(page: PrintedPage, rows: list[list[Line]], neighbours: Sequence[PrintedPage]) -> Iterator[Line]:
@@ -97,6 +111,8 @@ def _is_running(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage]
     number = _PAGE_NUMBER.fullmatch(line.text)
     if number and (number[1] or (in_margin and gap > 2 and len(line.text.strip("-–— ")) != 4)):
         return True
+    if line in page.rows[-1] and gap > 2 and any(_counts_on(line, page, other) for other in neighbours):
+        return True  # A page that was printed from a browser has its footer wherever the text ends.
     if not (in_margin or (number and gap > 2)):
         return False
     for other in neighbours:
@@ -107,6 +123,17 @@ def _is_running(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage]
             if same_place and _repeats(line, twin, other.number - page.number, from_bottom < from_top):
                 return True
     return False
+
+
+def _counts_on(line: Line, page: PrintedPage, other: PrintedPage) -> bool:
+    """Whether another page ends with the same words and its own number."""
+    twins = (
+        twin
+        for row in other.rows[-1:]
+        for twin in row
+        if _NUMBER.split(twin.text) == _NUMBER.split(line.text)
+    )
+    return any(_numbers_apart(line, other.number - page.number) & _numbers_apart(twin, 0) for twin in twins)
 
 
 def _repeats(line: Line, twin: Line, pages_on: int, is_footer: bool) -> bool:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import pypdfium2 as pdfium
 
 from triton_rag.documents.readers.pdf.aligned import continue_table, find_table, lone_header
-from triton_rag.documents.readers.pdf.bands import bands_of
+from triton_rag.documents.readers.pdf.bands import Band, bands_of
 from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, mark_struck
-from triton_rag.documents.readers.pdf.extent import table_length
+from triton_rag.documents.readers.pdf.extent import table_length, tops_header
 from triton_rag.documents.readers.pdf.fractions import join_fractions
 from triton_rag.documents.readers.pdf.grids import Grid, take_grids
 from triton_rag.documents.readers.pdf.lines import Line, lines_of
-from triton_rag.documents.readers.pdf.margins import PrintedPage, body_lines
+from triton_rag.documents.readers.pdf.margins import PrintedPage, split_margins
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph, is_finished, paragraphs_of, usual_step
 from triton_rag.documents.readers.pdf.tables import PageTable
 from triton_rag.documents.readers.pdf.words import PageWords
@@ -23,6 +24,14 @@ PagePart = Paragraph | PageTable
 _PAGE_END = 0.75
 _TABLE_NOTE = re.compile(r"[*†‡^]|.{0,60}\bcont(?:inued|'d)", re.IGNORECASE)
 _MAX_NOTE_CHARS = 80
+
+
+@dataclass
+class Page:
+    blocks: list[PagePart]
+    # The running lines above and below them.
+    header: list[str] = field(default_factory=list)
+    footer: list[str] = field(default_factory=list)
 
 
 def read_page(page: pdfium.PdfPage, number: int) -> PrintedPage:
@@ -36,11 +45,9 @@ def read_page(page: pdfium.PdfPage, number: int) -> PrintedPage:
     return PrintedPage(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
 
 
-def page_blocks(
-    printed: PrintedPage, neighbours: Sequence[PrintedPage], open_table: PageTable | None
-) -> list[PagePart]:
+def lay_out(printed: PrintedPage, neighbours: Sequence[PrintedPage], open_table: PageTable | None) -> Page:
     """`open_table` is the table with which the page before ended."""
-    lines = body_lines(printed, neighbours)
+    header, lines, footer = split_margins(printed, neighbours)
     step = usual_step(lines)
     blocks: list[PagePart] = []
     for part in _with_grids(lines, printed.grids):
@@ -50,7 +57,7 @@ def page_blocks(
             blocks += _text_blocks(part, printed, step, None if blocks else open_table)
     if open_table:
         _link(blocks, open_table, _page_end(printed))
-    return blocks
+    return Page(blocks, [line.text for line in header], [line.text for line in footer])
 
 
 def last_table(blocks: list[PagePart]) -> PageTable | None:
@@ -102,25 +109,31 @@ def _with_grids(lines: list[Line], grids: list[Grid]) -> Iterator[list[Line] | G
 def _text_blocks(
     lines: list[Line], printed: PrintedPage, step: float, open_table: PageTable | None
 ) -> list[PagePart]:
-    rules, page_end = printed.rules, _page_end(printed)
+    rules, page_end = printed.rules.horizontal, _page_end(printed)
     bands = bands_of(lines)
     blocks: list[PagePart] = []
-    prose: list[Line] = []
+    prose: list[Band] = []
     position = 0
     while position < len(bands):
         run = bands[position : position + max(1, table_length(bands, position))]
         table = None
         if open_table and not open_table.ruled and not position:
-            table = continue_table(run, open_table, rules.horizontal)
+            table = continue_table(run, open_table, rules)
         if not table and position == len(bands) - 1 and run[0].bottom > page_end:
             table = lone_header(run[0])
-        above, table = (0, table) if table else find_table(run, rules.horizontal) or (len(run), None)
-        prose += [line for band in run[:above] for line in band.lines]
-        if table:
-            blocks += [*paragraphs_of(prose, step), table]
-            prose = []
         position += len(run)
-    return [*blocks, *paragraphs_of(prose, step)]
+        while prose and tops_header(prose[-1], run, rules):
+            run.insert(0, prose.pop())
+        above, table = (0, table) if table else find_table(run, rules) or (len(run), None)
+        prose += run[:above]
+        if table:
+            blocks += [*_paragraphs(prose, step), table]
+            prose = []
+    return [*blocks, *_paragraphs(prose, step)]
+
+
+def _paragraphs(bands: list[Band], step: float) -> list[Paragraph]:
+    return paragraphs_of([line for band in bands for line in band.lines], step)
 
 
 def _lines_up(table: PageTable, earlier: PageTable) -> bool:

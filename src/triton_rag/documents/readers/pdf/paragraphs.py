@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from triton_rag.documents.readers.pdf.extent import LABEL
 from triton_rag.documents.readers.pdf.lines import Line, is_initial, text_of
 
 _FINISHED = re.compile(r"""[.!?:…؟。！？]["'”’»)\]]*(?:\^\S+|\[\d+\])?$""")
 _MID_SENTENCE = re.compile(r"(?!\d{1,2}[.)]\s)[\w$€£(]")
+_ASIDE = re.compile(r"\(.*\)")
+LABELLED = re.compile(LABEL)
 
 
 @dataclass
@@ -18,6 +21,7 @@ class Paragraph:
     bold: bool
     # Whether its last line is as long as a full one, so that the text did not end there by choice.
     fills_last_line: bool = False
+    bottom: float = 0
 
 
 def is_finished(text: str) -> bool:
@@ -45,7 +49,7 @@ def _paragraph(lines: list[Line]) -> Paragraph:
     is_full = last.right - last.left > max(
         20 * last.size, 0.85 * max(line.right - line.left for line in lines)
     )
-    return Paragraph(text_of(lines), last.size, all(line.bold for line in lines), is_full)
+    return Paragraph(text_of(lines), last.size, all(line.bold for line in lines), is_full, last.bottom)
 
 
 def _starts_paragraph(before: list[Line], line: Line, usual: float) -> bool:
@@ -55,6 +59,10 @@ def _starts_paragraph(before: list[Line], line: Line, usual: float) -> bool:
     if is_initial(above, line):
         return False
     if not 0.89 < line.size / above.size < 1.12:
+        return True
+    if above.bold and (_ASIDE.fullmatch(line.text) or LABELLED.match(line.text)):
+        return True  # Neither is part of the heading above.
+    if LABELLED.match(above.text) and above.text.isupper() and not line.text.isupper():
         return True
     step = line.baseline - above.baseline
     ends_early = above.right < line.right - 1.2 * line.size

@@ -36,6 +36,8 @@ class PageTable:
     earlier: "PageTable | None" = None
     # False if the earlier part has other columns, or left room for more rows. This may then be another table.
     surely_continues: bool = True
+    # Such as `(in millions)`, from the text above it.
+    scale: str = ""
     # Filled in when the table is written, for the next part.
     title: str = ""
     headers: Sequence[Row] = ()
@@ -57,6 +59,8 @@ def add_page_table(draft: DocumentDraft, table: PageTable) -> None:
     elif None in rows[0] and len(filled(rows[0])) > 1 and not numeric_columns(rows[:1]):
         headed = True if numeric_columns(rows[2:]) else None
     table.title = caption or draft.title_above()
+    if table.scale and table.scale.strip("()") not in " ".join([table.title, *map(plain, rows[:3])]):
+        table.title = caption = ", ".join(filter(None, [caption, table.scale]))
     if table.unlabelled:
         table.headers, body = rows[: table.header_rows], rows[table.header_rows :]
         with draft.block(table.title, with_title_above=not caption):
