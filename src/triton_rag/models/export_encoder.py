@@ -47,7 +47,8 @@ class _EmbedderConfig(TextEncoderOnnxConfig):
     def generate_dummy_inputs(self, framework: str = "pt", **shapes: Any) -> dict[str, Any]:
         # A padded row keeps the tracer from dropping the mask as all ones.
         mask = torch.tensor([[1] * 8, [1] * 5 + [0] * 3])
-        return {"input_ids": mask * 5, "attention_mask": mask, "pooling_mask": mask.clone()}
+        inputs = {"input_ids": mask * 5, "attention_mask": mask, "pooling_mask": mask.clone()}
+        return inputs if framework == "pt" else {name: values.numpy() for name, values in inputs.items()}
 
 
 def _weights_digest(model: SentenceTransformer) -> str:

@@ -14,7 +14,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from optimum.exporters.onnx import onnx_export_from_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from triton_rag.models.fusing import has_weights_file, write_fused_graph
+from triton_rag.models.fusing import FUSABLE, has_weights_file, write_fused_graph
 from triton_rag.models.onnx_session import graph_file
 from triton_rag.models.reranker import CrossEncoder, RerankerSpec
 
@@ -28,7 +28,7 @@ _PROBES = [
 _TOLERANCES = {"fp32": 0.01, "fp16": 0.25, "int8": 1.5}
 
 
-def _write_smaller_graphs(folder: Path) -> None:
+def _write_int8_graph(folder: Path) -> None:
     plain = graph_file(folder, "fp32")
     # Without `reduce_range`, sums of 8-bit products overflow on CPUs that lack VNNI.
     quantize_dynamic(
@@ -40,7 +40,6 @@ def _write_smaller_graphs(folder: Path) -> None:
         use_external_data_format=has_weights_file(plain),
         extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
     )
-    write_fused_graph(folder)
 
 
 def _remove_padding(graph: Path) -> None:
@@ -56,7 +55,7 @@ def _remove_padding(graph: Path) -> None:
 
 def _original_logits(model: Any, tokenizer: Any) -> NDArray[np.float32]:
     with torch.no_grad():
-        return model(**tokenizer(_PROBES, padding=True, return_tensors="pt")).logits[:, 0].numpy()
+        return model(**tokenizer(_PROBES, padding=True, return_tensors="pt")).logits.numpy()
 
 
 def _check_graphs(folder: Path, expected: NDArray[np.float32]) -> None:
@@ -65,7 +64,9 @@ def _check_graphs(folder: Path, expected: NDArray[np.float32]) -> None:
     A smaller graph that disagrees is removed, so that asking for it is an error.
     """
     for precision, tolerance in _TOLERANCES.items():
-        error = np.abs(CrossEncoder(folder, precision).score(_PROBES) - expected).max()
+        if not graph_file(folder, precision).exists():
+            continue
+        error = np.abs(CrossEncoder(folder, precision).logits(_PROBES) - expected).max()
         if not error <= tolerance:
             if precision == "fp32":
                 sys.exit(f"the ONNX graph disagrees with transformers (by {error:.3f} logits)")
@@ -76,14 +77,19 @@ def main(source: str, target: Path) -> None:
     model, loading = AutoModelForSequenceClassification.from_pretrained(
         source, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
     )
-    if loading["missing_keys"] or model.config.num_labels != 1:
-        sys.exit("it is not a cross-encoder that gives one relevance score; name another reranker.model")
+    if loading["missing_keys"]:
+        sys.exit("it is not a cross-encoder, for it has no trained head that scores a pair of texts")
     tokenizer = AutoTokenizer.from_pretrained(source)
     expected = _original_logits(model.eval(), tokenizer)
     onnx_export_from_model(model, target, task="text-classification", do_validation=False)
     tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
-    RerankerSpec(min(tokenizer.model_max_length, _MAX_TOKENS), tokenizer.pad_token_id or 0).save(target)
-    _write_smaller_graphs(target)
+    labels = [model.config.id2label[column] for column in range(expected.shape[1])]
+    RerankerSpec(min(tokenizer.model_max_length, _MAX_TOKENS), tokenizer.pad_token_id or 0, labels).save(
+        target
+    )
+    _write_int8_graph(target)
+    if model.config.model_type in FUSABLE:
+        write_fused_graph(target)
     _check_graphs(target, expected)
     if graph_file(target, "fp16").exists():
         _remove_padding(graph_file(target, "fp16"))

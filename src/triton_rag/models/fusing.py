@@ -6,6 +6,9 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 from triton_rag.models.onnx_session import graph_file
 
+# The families whose layers ONNX Runtime can fuse. On DeBERTa's, its shape inference runs for many minutes.
+FUSABLE = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
+
 
 def write_fused_graph(folder: Path) -> None:
     plain = graph_file(folder, "fp32")

@@ -25,6 +25,8 @@ _TOKEN_STEP = 128
 class RerankerSpec:
     max_tokens: int
     pad_id: int
+    # The name of each column of the logits, such as "entailment". A reranker has one.
+    labels: Sequence[str] = ("relevance",)
 
     def save(self, folder: Path) -> None:
         (folder / "reranker.json").write_text(json.dumps(asdict(self), indent=2))
@@ -40,13 +42,18 @@ class CrossEncoder:
         graph = graph_file(folder, precision)
         if not graph.is_file():
             raise RagError(f'{graph} is missing or was not accurate enough; set reranker.precision = "fp32"')
+        self.labels = list(self._spec.labels)
         self._session = open_session(graph, gpu)
         self._tokenizer = PairTokenizer(folder, self._spec.max_tokens)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
         """Returns one logit for each pair. Higher is more relevant."""
+        return self.logits(pairs)[:, 0]
+
+    def logits(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
+        """Returns a row for each pair, with a column for each of `labels`."""
         encodings = self._tokenizer.encode(pairs)
-        logits = np.empty(len(pairs), np.float32)
+        logits = np.empty((len(pairs), len(self.labels)), np.float32)
         for batch in self._batches([len(encoding.ids) for encoding in encodings]):
             rows = self._filled([encodings[i] for i in batch])
             inputs = {
@@ -54,7 +61,7 @@ class CrossEncoder:
                 "attention_mask": mask_for([len(row.ids) for row in rows]),
                 "token_type_ids": pad([row.type_ids for row in rows], 0),
             }
-            logits[batch] = run(self._session, inputs)[: len(batch), 0]
+            logits[batch] = run(self._session, inputs)[: len(batch)]
         return logits
 
     def _filled(self, rows: list[PairTokens]) -> list[PairTokens]:
@@ -71,11 +78,30 @@ class CrossEncoder:
         return batches_by_length(lengths, self._gpu)
 
 
+def cross_encoder_export(model: str, revision: str | None) -> Export:
+    return Export("triton_rag.models.export_reranker", 2, model, revision)
+
+
 def reranker_export(settings: RerankerSettings) -> Export:
-    return Export("triton_rag.models.export_reranker", 2, settings.model, settings.revision)
+    return cross_encoder_export(settings.model, settings.revision)
+
+
+def open_cross_encoder(export: Export, gpu: int | None) -> CrossEncoder:
+    """Loads the fastest graph that was accurate enough for the device, after any export."""
+    folder, smaller = export.ensure(), "int8" if gpu is None else "fp16"
+    return CrossEncoder(folder, smaller if graph_file(folder, smaller).is_file() else "fp32", gpu)
 
 
 def load_cross_encoder(settings: RerankerSettings, gpu: int | None) -> CrossEncoder:
     """Loads the reranker, and exports it first if need be."""
-    precision = settings.precision or ("int8" if gpu is None else "fp16")
-    return CrossEncoder(reranker_export(settings).ensure(), precision, gpu)
+    export = reranker_export(settings)
+    if settings.precision:
+        model = CrossEncoder(export.ensure(), settings.precision, gpu)
+    else:
+        model = open_cross_encoder(export, gpu)
+    if len(model.labels) != 1:
+        raise RagError(
+            f"{settings.model} gives {len(model.labels)} scores ({', '.join(model.labels)}), "
+            "not one of relevance; name another reranker.model"
+        )
+    return model
