@@ -129,3 +129,78 @@ def test_misplaced_groups_still_count(write, read, keys, expected):
     assert groups(look(write("a.txt", "x"))) == {"a.txt": expected}
     assert read("b.md", f"---\n{{{keys}}}\n---\nx")[-1].metadata["groups"] == expected
     assert read("c.jsonl", f'{{"id": 1, "text": "x", {keys}}}')[-1].metadata["groups"] == expected
+
+
+def test_sidecars_above_a_source_apply(write, root, monkeypatch):
+    write("hr/_meta.yaml", "groups: [hr]")
+    write("hr/pay.meta.json", '{"team": "pay"}')
+    file = write("hr/pay/2026/march.txt", "x")
+    (root / "shortcut").symlink_to("hr/pay/2026")
+    monkeypatch.chdir(file.parent)
+    for source in (file.parent, file, root / "shortcut", Path(), Path("../2026")):
+        assert groups(look(source)) == {"march.txt": ["hr"]}
+    assert look(file).files[0].metadata["team"] == "pay"
+    write("open/a.txt", "x")
+    assert groups(look(root / "hr/../open")) == {"a.txt": None}
+
+    write("_meta.yaml", "groups: [")
+    assert groups(found := look(file.parent)) == {"march.txt": []}
+    assert [problem.id for problem in found.problems] == [str(root / "_meta.yaml")]
+
+
+def test_a_sidecar_applies_from_a_folder_that_may_not_be_listed(write, root, monkeypatch):
+    write("_meta.yml", "team: people")
+    write("HR.meta.json", '{"groups": ["hr"]}')
+    source, listdir = write("HR/pay/a.txt", "x").parent, os.listdir
+
+    def refuse(folder):
+        if folder != source:
+            raise PermissionError(13, "Permission denied")
+        return listdir(folder)
+
+    monkeypatch.setattr(os, "listdir", refuse)
+    [file] = (found := look(source)).files
+    assert (file.metadata["team"], file.metadata["groups"], found.problems) == ("people", ["hr"], [])
+
+
+def test_a_linked_file_keeps_the_groups_of_its_own_place(write, root):
+    write("hr/_meta.yaml", "groups: [hr]")
+    write("hr/pay/all.txt", "x")
+    write("hr/pay/board.txt", "x")
+    write("hr/pay/board.meta.yaml", "groups: [board]")
+    write("public/open.txt", "x")
+    write("it/_meta.yaml", "groups: [it]")
+    links = {
+        "public/a.txt": "../hr/pay/all.txt",
+        "public/b.txt": "a.txt",
+        "public/c.txt": "../hr/pay/board.txt",
+        "public/folder": "../hr/pay",
+        "it/a.txt": "../hr/pay/all.txt",
+        "it/open.txt": "../public/open.txt",
+    }
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    assert groups(look(root)) == {
+        **{
+            name: ["hr"]
+            for name in ["hr/pay/all.txt", "public/a.txt", "public/b.txt", "public/folder/all.txt"]
+        },
+        **{name: ["board"] for name in ["hr/pay/board.txt", "public/c.txt", "public/folder/board.txt"]},
+        **{"public/open.txt": None, "it/open.txt": ["it"], "it/a.txt": ["hr ∧ it"]},
+    }
+
+
+def test_a_link_out_of_the_source_is_followed_only_by_a_setting(write, root):
+    write("hr/_meta.yaml", "groups: [hr]")
+    write("hr/pay.txt", "x")
+    write("public/in/a.txt", "x")
+    links = {"pay.txt": "../hr/pay.txt", "hr": "../hr", "in/_meta.yaml": "../../hr/_meta.yaml"}
+    for name, target in links.items():
+        (root / "public" / name).symlink_to(target)
+    found = look(root / "public")
+    assert groups(found) == {"in/a.txt": []}
+    assert [problem.id for problem in found.problems] == ["hr/", "in/_meta.yaml", "pay.txt"]
+    assert all("documents.follow_links" in problem.cause for problem in found.problems)
+
+    followed = scan([root / "public"], DocumentSettings(follow_links=True))
+    assert groups(followed) == {name: ["hr"] for name in ["hr/pay.txt", "in/a.txt", "pay.txt"]}

@@ -122,6 +122,7 @@ def test_a_file_that_fails_halfway_gives_none_of_its_new_records(drive, monkeypa
 def test_documents_behind_a_link_that_leads_nowhere_stay(drive, tmp_path):
     drive.write_records("mounted/a.jsonl", about(["piano"]))
     (drive.path / "mounted").rename(tmp_path / "volume")
+    drive.settings = {"documents": {"follow_links": True}}
     (drive.path / "mounted").symlink_to(tmp_path / "volume")
     drive.index()
     shutil.rmtree(tmp_path / "volume")

@@ -108,10 +108,14 @@ class Office:
             assert str(error) == "held"
         self.last_read |= {name: self.own[name] for name in self.readable}
         for name in self.own.keys() & self.last_read.keys():
-            self.newest[name] = self.last_read[name] or self.sidecar.get(name)
+            self.newest[name] = [self.last_read[name], self.sidecar.get(name)]
 
     def entitled(self, groups):
-        return {name for name, label in self.newest.items() if label is None or set(label) & set(groups)}
+        return {
+            name
+            for name, labels in self.newest.items()
+            if all(label is None or set(label) & set(groups) for label in labels)
+        }
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -135,7 +139,7 @@ def test_access_that_was_taken_away_stays_away(drive, seed):
         running.refresh()
         for release in (running.get(None), drive.live()):
             held = set(drive.texts(release=release))
-            for groups in ([], ["x"], ["y"]):
+            for groups in ([], ["x"], ["y"], ["x", "y"]):
                 seen = set(drive.texts({}, groups, release)) - {"open"}
                 assert seen <= office.entitled(groups)
                 if step == "index":
@@ -149,6 +153,7 @@ def test_access_that_was_taken_away_stays_away(drive, seed):
 
 def test_a_new_sidecar_above_an_unreachable_folder_takes_access_away(drive, tmp_path):
     drive.write("open.md", "---\ngroups: [all]\n---\nOpen.")
+    drive.settings = {"documents": {"follow_links": True}}
     (tmp_path / "volume").mkdir()
     (tmp_path / "volume/plan.txt").write_text("The plan.")
     (drive.path / "mounted").symlink_to(tmp_path / "volume")
@@ -160,3 +165,43 @@ def test_a_new_sidecar_above_an_unreachable_folder_takes_access_away(drive, tmp_
     drive.index()
     assert "mounted/plan.txt" not in drive.texts(groups=["all"])
     assert drive.texts(groups=["hr"])["mounted/plan.txt"] == "The plan."
+
+
+def test_a_document_narrows_its_folders_groups_and_never_widens_them(drive):
+    drive.write("hr/_meta.yaml", "groups: [hr, board]")
+    drive.write("hr/wider.md", "---\ngroups: [staff]\n---\nPay.")
+    drive.write("hr/narrower.md", "---\ngroups: [board]\n---\nBonuses.")
+    drive.index()
+    assert (
+        drive.texts(groups=["staff"])
+        == drive.texts(groups=["hr"])
+        == drive.texts(groups=["hr ∧ staff"])
+        == {}
+    )
+    assert set(drive.texts(groups=["hr", "staff"])) == {"hr/wider.md"}
+    assert set(drive.texts(groups=["board"])) == {"hr/narrower.md"}
+
+
+def test_an_index_whose_front_matter_widened_narrows_at_the_next_run(drive, monkeypatch):
+    drive.write("hr/_meta.yaml", "groups: [hr]")
+    drive.write("hr/pay.md", "---\ngroups: [staff]\n---\nPay.")
+    with monkeypatch.context() as released:
+        released.setattr("triton_rag.documents.metadata.narrow", lambda _, own: own)
+        released.setattr("triton_rag.documents.parsing.READER_VERSION", 3)
+        drive.index()
+    assert set(drive.texts(groups=["staff"])) == {"hr/pay.md"}
+    drive.index()
+    roll_back(drive.folder)
+    assert (drive.texts(groups=["staff"]), set(drive.texts(groups=["staff", "hr"]))) == ({}, {"hr/pay.md"})
+
+
+def test_what_came_through_a_link_out_of_the_source_is_withdrawn(drive, tmp_path):
+    drive.write("open.txt", "Open.")
+    (tmp_path / "secret.txt").write_text("Secret.")
+    (drive.path / "link.txt").symlink_to(tmp_path / "secret.txt")
+    drive.settings = {"documents": {"follow_links": True}}
+    drive.index()
+    assert set(drive.texts()) == {"open.txt", "link.txt"}
+    drive.settings = {}
+    assert [problem.id for problem in drive.index().skipped] == ["link.txt"]
+    assert set(drive.texts()) == {"open.txt"}

@@ -62,7 +62,10 @@ def test_sidecars_exclusions_and_limits_work_as_in_a_folder(bucket, index, drive
     assert "too large" in problem.cause and "a.md" not in fetched(home)
     assert drive.texts(groups=["staff"]) == {"a.md": "Apples."}
 
-    index("s3://rag/docs/hr/c.md")
+    put(bucket, {"docs/far/down/d.md": "Dates."})
+    index("s3://rag/docs/far/down", "--force")
+    assert (drive.texts(groups=[]), drive.texts(groups=["staff"])) == ({}, {"d.md": "Dates."})
+    index("s3://rag/docs/hr/c.md", "--force")
     assert drive.texts(groups=["hr"]) == {"c.md": "Pay."}
     index()
     assert not files_holding("Apples.", home / "collections/default/fetched")

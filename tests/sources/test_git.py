@@ -173,3 +173,13 @@ def test_a_password_is_used_but_neither_recorded_nor_printed(
     store.write_text(f"http://robot:{ENCODED}@{private_host}\n")
     repository.commit({"b.md": "Bananas."})
     assert counts(index()) == (1, 0, 0)
+
+
+def test_sidecars_above_a_folder_of_the_repository_apply_and_those_above_its_copy_do_not(
+    repository, index, drive, home
+):
+    repository.commit({"hr/_meta.yaml": "groups: [hr]", "hr/pay/2026/a.md": "Pay.", "hrx/b.md": "Open."})
+    home.mkdir(exist_ok=True)
+    (home / "_meta.yaml").write_text("groups: [nobody]")
+    index(f"{repository.url}#:hr/pay/2026", f"{repository.url}#:hrx")
+    assert (drive.texts(groups=[]), len(drive.texts(groups=["hr"]))) == ({"b.md": "Open."}, 2)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from triton_rag.documents.cleaning import clean
+from triton_rag.documents.groups import narrow
 from triton_rag.documents.model import SourceFile
 
 GROUPS = "groups"
@@ -27,11 +28,10 @@ class BadMetadata(ValueError):
 
 
 def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
-    """Returns the final metadata. A document's own keys win, but cannot undo a sidecar's `groups: []`."""
+    """Returns the final metadata. A document's own keys win, but its groups only narrow the file's."""
     merged = _modified(file) | file.metadata | document_metadata
-    if GROUPS in merged:
-        hidden = file.metadata.get(GROUPS) == []
-        merged[GROUPS] = [] if hidden else _well_formed_groups(merged[GROUPS]) or []
+    if GROUPS in document_metadata:
+        merged[GROUPS] = narrow(file.metadata.get(GROUPS), _well_formed_groups(merged[GROUPS]) or [])
     return merged
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from triton_rag.documents.groups import narrow
 from triton_rag.documents.metadata import GROUPS, merge_metadata
 from triton_rag.documents.model import LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
-from triton_rag.documents.scan import Scan
+from triton_rag.documents.scan import NotFollowed, Scan
 from triton_rag.ingest.modified import restore_modified
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
@@ -190,7 +191,7 @@ class Mirror:
         """Keeps the earlier documents of a folder that cannot be listed, or that is behind a broken link."""
         if not found.problems:
             return
-        names = {problem.id for problem in found.problems}
+        names = {problem.id for problem in found.problems if not isinstance(problem, NotFollowed)}
         folders = tuple(name for name in names if name.endswith("/"))
         below = (each for each in self._base_files if each.id in names or each.id.startswith(folders))
         for earlier in [each for each in below if not (self._stays(each) or self._draft.has_file(each))]:
@@ -198,7 +199,7 @@ class Mirror:
             # A nearer sidecar may be out of reach too, so those above can only take access away.
             for name, groups in found.groups_above.items():
                 if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
-                    metadata[GROUPS] = [group for group in metadata.get(GROUPS, groups) if group in groups]
+                    metadata[GROUPS] = narrow(metadata.get(GROUPS), groups)
             file = SourceFile(_path(earlier), earlier.id, 0, 0, metadata)
             for document in self._base.documents(earlier):
                 self._keep(document, file, {})

@@ -4,13 +4,14 @@ Document numbers are stored in the order of their terms, so a value or a range i
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from triton_rag.documents.groups import AND, entries_held
 from triton_rag.search.dates import parse_moment
 from triton_rag.search.filters import OPERATORS, NoneOf, OneOf, Range, Term, as_term
 from triton_rag.search.repeats import Repeats, write_repeats
@@ -50,6 +51,8 @@ class Fields:
         self._postings = map_array(store.folder / _POSTINGS_FILE, "<i4")
         self._owners = map_array(store.folder / _OWNERS_FILE, "<i4")
         self._repeats = Repeats(store.folder)
+        joint = "SELECT value FROM terms WHERE key = '' AND kind = ? AND instr(value, ?)"
+        self._joint = [entry for (entry,) in store.query(joint, [_GROUP, AND])]
 
     def everything(self) -> NDArray[np.bool_]:
         return np.ones(self._documents, np.bool_)
@@ -78,8 +81,8 @@ class Fields:
         mask[self._postings[chosen]] = True
         return mask
 
-    def labelled(self, groups: Iterable[str], *, or_unlabelled: bool) -> NDArray[np.bool_]:
-        terms = [Term(_GROUP, group) for group in groups if as_term(group)]
+    def labelled(self, groups: Collection[str], *, or_unlabelled: bool) -> NDArray[np.bool_]:
+        terms = [Term(_GROUP, group) for group in entries_held(groups, self._joint) if as_term(group)]
         return self._mask(self._equal("", [*terms, _UNLABELLED] if or_unlabelled else terms))
 
     def to_rows(self, documents: NDArray[np.bool_]) -> NDArray[np.bool_] | None:

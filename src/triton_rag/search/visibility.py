@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from triton_rag.documents.groups import AND, entries_held
 from triton_rag.search.fields import Fields
 from triton_rag.search.filters import Filter
 from triton_rag.store.permissions import Label, PermissionLedger, admits, split_key
@@ -58,10 +59,12 @@ class _Relabelled:
                     self._entries[group].append(len(documents))
                 documents.append(document)
         self._documents = np.array(documents, np.int64)
+        self._joint = [entry for entry in self._entries if AND in entry]
 
     def hidden_from(self, groups: Collection[str]) -> NDArray[np.int64]:
         hidden = np.ones(len(self._documents), np.bool_)
-        hidden[[entry for group in groups for entry in self._entries.get(group, ())]] = False
+        held = entries_held(groups, self._joint)
+        hidden[[entry for group in held for entry in self._entries.get(group, ())]] = False
         return self._documents[hidden]
 
 

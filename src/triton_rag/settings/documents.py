@@ -21,6 +21,8 @@ class DocumentSettings(SettingsTable):
     # Of the XML inside an Office file, and of the text extracted from any file.
     max_unpacked_mb: PositiveInt = 1024
     parse_seconds: PositiveFloat = Field(600, le=86_400)
+    # Whether a symbolic link that leads out of the sources is followed.
+    follow_links: bool = False
     ocr: bool = False
     # More types to read as they are written, such as source code, JSON and XML. Those may hold secrets.
     source_extensions: tuple[Extension, ...] = ()

@@ -1,11 +1,13 @@
 """Who may see a document, and the ledger that carries its newest permissions back to older releases."""
 
 from collections.abc import Collection, Iterable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from triton_rag.documents.groups import holds, narrow
 from triton_rag.store.disk import Corrupt, Stored, digest, read_stored
 
 # A label lists the groups that may see a document. None means unlabelled, and an empty one means nobody.
@@ -48,16 +50,17 @@ def with_label(metadata: dict[str, Any], label: Label) -> dict[str, Any]:
 
 def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> bool:
     admitted = unlabelled_groups if label is None else label
-    return admitted is None or any(group in groups for group in admitted)
+    return admitted is None or any(holds(groups, entry) for entry in admitted)
 
 
 def intersect(labels: Iterable[Label], unlabelled_groups: Label) -> Label:
-    """Returns a label with only the groups that every one of these labels admits."""
+    """Returns a label that admits only the callers whom every one of these labels admits."""
     given = set(labels)
     if given == {None}:
         return None
     limits = (unlabelled_groups if label is None else label for label in given)
-    return tuple(sorted(set.intersection(*(set(limit) for limit in limits if limit is not None))))
+    first, *others = sorted(limit for limit in limits if limit is not None)
+    return tuple(sorted(reduce(narrow, others, list(first))))
 
 
 def version_key(key: str, content: bytes) -> str:

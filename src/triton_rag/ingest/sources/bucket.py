@@ -1,6 +1,7 @@
 """Lists and downloads a prefix of an S3-compatible bucket."""
 
 import logging
+import re
 from pathlib import Path
 
 from obstore.exceptions import PermissionDeniedError
@@ -22,11 +23,12 @@ class BucketRemote:
         part = self._source.part
         with as_os_errors():
             objects = list(self._store.list(part or None).collect())
-            try:
-                if part:
-                    objects += self._store.list_with_delimiter(part.rpartition("/")[0] or None)["objects"]
-            except PermissionDeniedError:
-                _log.warning("What is beside %s may not be listed, so no sidecar there applies", self._source)
+            for folder in [part[: slash.start()] for slash in re.finditer("^|/", part)] if part else ():
+                try:
+                    objects += self._store.list_with_delimiter(folder or None)["objects"]
+                except PermissionDeniedError:
+                    above = BucketSource(self._source.bucket, folder)
+                    _log.warning("Warning: %s may not be listed, so no sidecar there applies", above)
         return {
             each["path"]: RemoteFile(
                 f"{each['e_tag']} {each['last_modified']}", each["size"], each["last_modified"].timestamp()

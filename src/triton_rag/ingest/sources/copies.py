@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from triton_rag.documents.formats import STREAMED, extension
-from triton_rag.documents.scan import is_sidecar, unicode_name
+from triton_rag.documents.scan import unicode_name
+from triton_rag.documents.sidecars import is_sidecar
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.sources.addresses import Source
 from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile
@@ -114,4 +115,4 @@ def forget_fetched(folder: CollectionFolder, doc_id: str) -> None:
 
 
 def _root(folder: CollectionFolder) -> Path:
-    return folder.path / "fetched"
+    return folder.path.absolute() / "fetched"

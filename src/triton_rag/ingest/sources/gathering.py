@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from triton_rag.documents.exclusions import Exclusions
 from triton_rag.documents.formats import STREAMED, extension, readable_extensions
 from triton_rag.documents.model import Problem
-from triton_rag.documents.scan import Scan, is_hidden, is_sidecar, scan, unicode_name
+from triton_rag.documents.scan import Fetched, Scan, is_hidden, scan, unicode_name
+from triton_rag.documents.sidecars import is_sidecar
 from triton_rag.errors import RagError
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RemoteSource
@@ -36,7 +37,7 @@ def gather(
         source.path if isinstance(source, LocalSource) else fetcher.fetch(source, local_copy(folder, source))
         for source in selection.sources
     ]
-    found = scan(paths, settings, fetcher.exclusions, fetcher.refused)
+    found = scan(paths, settings, fetcher.exclusions, fetcher.fetched)
     found.problems += fetcher.problems
     for pattern in sorted(set(selection.new_patterns).intersection(fetcher.exclusions.unused)):
         _log.warning("Warning: --exclude %r matches nothing. Paths start below each source's top", pattern)
@@ -46,8 +47,7 @@ def gather(
 class _Fetcher:
     def __init__(self, settings: DocumentSettings, exclusions: Exclusions, stages: ProgressBars) -> None:
         self.exclusions = exclusions
-        # Why each of these files is empty in its copy.
-        self.refused: dict[Path, str] = {}
+        self.fetched = Fetched()
         # The files that no copy can hold.
         self.problems: list[Problem] = []
         self._settings, self._stages = settings, stages
@@ -56,6 +56,7 @@ class _Fetcher:
     def fetch(self, source: RemoteSource, copy: LocalCopy) -> Path:
         """Updates the source's copy, and returns the path to scan."""
         copy.path.mkdir(parents=True, exist_ok=True)
+        self.fetched.tops.add(copy.files)
         try:
             remote = _open_remote(source, copy)
             listed = remote.files()
@@ -65,7 +66,7 @@ class _Fetcher:
             refused = copy.update(remote, wanted, unread, self._stages)
         except OSError as error:
             raise RagError(f"cannot fetch {source}: {error}") from None
-        self.refused |= {copy.files / name: cause for name, cause in refused.items()}
+        self.fetched.refused |= {copy.files / name: cause for name, cause in refused.items()}
         # Everything in the source may be hidden or excluded.
         if source.part not in wanted.keys() | unread:
             (copy.files / source.part).mkdir(parents=True, exist_ok=True)
@@ -79,8 +80,8 @@ class _Fetcher:
         folders = {str(parent) for name in listed for parent in PurePosixPath(name).parents}
         for name, file in listed.items():
             sidecar = is_sidecar(name.rpartition("/")[2])
-            beside = name.rpartition("/")[0] == source.part.rpartition("/")[0]
-            file_id = _id_within(source.part, name) or (name.rpartition("/")[2] if sidecar and beside else "")
+            above = source.part.startswith(name[: name.rfind("/") + 1])
+            file_id = _id_within(source.part, name) or (name.rpartition("/")[2] if sidecar and above else "")
             # No name may lead out of the copy.
             if not file_id or {"", ".", ".."} & set(name.split("/")) or self._is_passed_over(file_id):
                 continue
@@ -92,13 +93,13 @@ class _Fetcher:
                     self.problems.append(Problem(file_id, cause))
             elif cause := file.refusal:
                 unread.add(name)
-                self.refused[copy.files / name] = cause
+                self.fetched.refused[copy.files / name] = cause
             elif not sidecar and (extension(name) not in self._readable or self.exclusions.match(file_id)):
                 unread.add(name)
             elif file.size > self._settings.max_file_mb << 20 and extension(name) not in STREAMED:
                 unread.add(name)
                 cause = f"too large: over the limit of {self._settings.max_file_mb} MB"
-                self.refused[copy.files / name] = f"{cause}; split it or raise documents.max_file_mb"
+                self.fetched.refused[copy.files / name] = f"{cause}; split it or raise documents.max_file_mb"
             else:
                 wanted[name] = file
         return wanted, unread

@@ -20,7 +20,7 @@ class Refused(Exception):
 
 class Remote(Protocol):
     def files(self) -> dict[str, RemoteFile]:
-        """Lists at least the source's files and those beside it, by their paths from the remote's top."""
+        """Lists at least the source's files and the sidecars above it, by their paths from the top."""
 
     def download(self, name: str, target: Path) -> None:
         """Writes a listed file, or raises Refused. Several threads call this at once."""
