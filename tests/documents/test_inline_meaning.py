@@ -227,7 +227,7 @@ def test_a_sheet_gives_what_it_shows(kind, text_of, saved_as):
     assert rows == [f"Item: x | Value: {value}" for value in expected]
 
 
-@pytest.mark.parametrize(("value", "code"), [(-5, "0;[Red]0"), (5, ";;;"), (2**100, "#,##0")])
+@pytest.mark.parametrize(("value", "code"), [(-5, "0;[Red]0"), (2**100, "#,##0")])
 def test_a_format_that_would_lose_a_number_or_its_sign_is_passed_over(value, code, text_of):
     content = samples.workbook(
         lambda b: b.add_worksheet().write(0, 0, value, b.add_format({"num_format": code}))

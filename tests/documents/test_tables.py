@@ -15,7 +15,7 @@ from triton_rag.types import searchable_text
 
 @pytest.fixture
 def rows(read):
-    return lambda name, content: read(name, content)[0].text.split("\n\n")
+    return lambda name, content: read(name, content)[-1].text.split("\n\n")
 
 
 @pytest.mark.parametrize("seed", range(40))

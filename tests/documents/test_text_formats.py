@@ -116,7 +116,7 @@ def test_a_second_table_on_a_sheet_has_its_own_header(read):
 
 
 def test_html_keeps_content_and_drops_the_rest(read):
-    [document] = read(
+    _, document = read(
         "a.html",
         """<title>Shop</title><style>p{}</style><body class=has-sidebar><nav>Home</nav>
         <div id=top-menu><a href=x>About</a></div><header><p>Open daily</p></header>

@@ -7,15 +7,12 @@ import unicodedata
 from bs4.dammit import UnicodeDammit
 
 from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.symbols import signs_near_digits
 
 _LINE_ENDS = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
 # Controls, soft hyphens, zero-width spaces, byte order marks and broken Unicode: all split words unseen.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ud800-\udfff\ufeff\ufffe\uffff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-# The signs of the Symbol font that change what a number means, by their code in it.
-SYMBOL_SIGNS = dict(zip("a3 b3 b1 b4 b8 b9 bb b0 6d 2d ae".split(), "≤≥±×÷≠≈°µ−→", strict=True))  # noqa: SIM905
-# Files hold them as private characters. Other fonts use those for bullets, so they count only near a digit.
-_PRIVATE_SIGN = re.compile("[\uf020-\uf0ff](?:(?<=\\d.)|(?<=\\d .)|(?=\\d)|(?<=\\S .)(?= \\d))")
 # On a short Western note these win by chance. Where one is the guess, the library takes Windows-1252.
 _UNLIKELY_ENCODINGS = [
     *(
@@ -44,8 +41,7 @@ def clean(text: str) -> str:
 
 def compose(text: str) -> str:
     """Cleans, spells out the Symbol font's signs, and joins letters to accents that were saved apart."""
-    text = _PRIVATE_SIGN.sub(lambda sign: SYMBOL_SIGNS.get(f"{ord(sign[0]):x}"[2:], sign[0]), clean(text))
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", signs_near_digits(clean(text)))
 
 
 def one_line(text: str) -> str:

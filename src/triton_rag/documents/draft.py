@@ -3,23 +3,22 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from triton_rag.documents.cleaning import compose, one_line
 from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
-from triton_rag.documents.passages.blocks import may_be_title, overlapping
+from triton_rag.documents.passages.blocks import may_be_title
+from triton_rag.documents.properties import CREATED, creation_date, is_own_title, is_placeholder
 from triton_rag.settings.documents import DocumentSettings
 
 _PARAGRAPH_BREAK = "\n\n"
 _MAX_HEADING_CHARS = 300
 _MAX_TITLE_LINES = 3
 _PERIOD_OR_UNIT = re.compile(r"(?:19|20)\d\d|\bFY ?\d|^\W*\(.*\)\W*$|\b(?:thousands|millions)\b")
-# What programs put in the title property when the author does not.
-_PLACEHOLDER_TITLE = re.compile(
-    r"\W*(untitled.*|anonymous|unknown|(word )?document ?\d*|(powerpoint )?presentation ?\d*|slide 1)\W*"
-    r"|microsoft (word|powerpoint|excel) - .*|.*\.(docx?|pptx?|xlsx?|pdf|dvi|tex|indd|qxd|rtf)",
-    re.IGNORECASE,
-)
+_MAX_NAMED_HIDDEN = 10
+# A title that stands further in than this is not on the first page.
+_FIRST_PAGE_CHARS = 500
 
 
 class DocumentDraft:
@@ -27,7 +26,9 @@ class DocumentDraft:
 
     def __init__(self, file_id: str, settings: DocumentSettings) -> None:
         self.id, self.settings = file_id, settings
-        self.title = ""
+        # The best first: the title that the text states or opens with, its property, and its first page's.
+        self.title = self._title_property = self.shown_title = ""
+        self._hidden: dict[str, None] = {}
         self.metadata: dict[str, Any] = {}
         self.problems: list[Problem] = []
         self._paragraphs: list[str] = []
@@ -39,6 +40,7 @@ class DocumentDraft:
         self._section_has_body = False
         # Where the text after the last heading begins.
         self._body_start = 0
+        self._aside_length = 0
 
     @property
     def blank(self) -> bool:
@@ -46,6 +48,13 @@ class DocumentDraft:
 
     def add(self, text: str) -> None:
         self._section_has_body |= self._append(text)
+
+    def add_aside(self, text: str) -> None:
+        """Adds what is no part of the text around it: it opens the next section, and is no title."""
+        start = self._length
+        if self._append(text):
+            self._aside_length += self._length - start
+            self._body_start = self._length
 
     @contextmanager
     def block(
@@ -66,23 +75,13 @@ class DocumentDraft:
     def add_heading(self, text: str, level: int, written: str | None = None) -> None:
         """`written` is the heading as it stands in the text, where that differs."""
         if name := one_line(text):
-            if self.blank and level <= 1:
+            if level <= 1 and self._length == self._aside_length:
                 self.title = self.title or name
+            elif level == 0 and self._length < _FIRST_PAGE_CHARS:
+                self.shown_title = self.shown_title or name
             self.enter(name, level)
         self._append(name if written is None else written)
         self._body_start = self._length
-
-    def add_document(self, document: Document, level: int) -> None:
-        """Adds another file's text, such as an attachment's, with its sections at `level`."""
-        for section in document.sections:
-            self.enter(section.heading, level)
-            start = section.start
-            for block in overlapping(document.blocks, section.start, section.end):
-                self.add(document.text[start : block.start])
-                first, start = max(block.start, section.start), min(block.end, section.end)
-                with self.block(block.title, by_line=block.by_line):
-                    self.add(document.text[first:start])
-            self.add(document.text[start : section.end])
 
     def enter(self, heading: str, level: int) -> None:
         """Starts a section without adding to the text."""
@@ -97,10 +96,32 @@ class DocumentDraft:
         self._start_section()
 
     def suggest_title(self, title: str) -> None:
-        """For a file's title property, which counts only if no title has been found."""
-        title = one_line(title)[:_MAX_HEADING_CHARS]
-        if not self.title and not _PLACEHOLDER_TITLE.fullmatch(title):
+        """For a title that people see, as a web page's or a book's."""
+        if not self.title and not is_placeholder(title := one_line(title)[:_MAX_HEADING_CHARS]):
             self.title = title
+
+    def set_properties(self, title: str = "", created: datetime | str | None = None) -> None:
+        self._title_property = one_line(title)[:_MAX_HEADING_CHARS]
+        if date := creation_date(created):
+            self.metadata[CREATED] = date
+
+    def hides(self, what: str) -> bool:
+        """Whether to leave out something that the file does not show. If so, `what` is reported."""
+        if what and not self.settings.include_hidden:
+            self._hidden[what] = None
+        return not self.settings.include_hidden
+
+    def inner(self, name: str) -> "DocumentDraft":
+        """For a file inside this one, which has its own title and metadata."""
+        inner = DocumentDraft(name, self.settings)
+        inner._hidden = self._hidden
+        return inner
+
+    def hidden_report(self) -> list[Problem]:
+        names, more = list(self._hidden)[:_MAX_NAMED_HIDDEN], len(self._hidden) - _MAX_NAMED_HIDDEN
+        listed = compose(", ".join(names)) + (f" and {more} more" if more > 0 else "")
+        cause = f"left out as hidden: {listed}; documents.include_hidden = true takes it in"
+        return [Problem(self.id, cause)] if names else []
 
     def warn(self, cause: str) -> None:
         self.problems.append(Problem(self.id, compose(cause)))
@@ -116,7 +137,9 @@ class DocumentDraft:
         if self.blank:
             raise UnreadableFile("no text in the file")
         name = self.id.rpartition("/")[2].rpartition(".")[0]
-        title = one_line(self.title)[:_MAX_HEADING_CHARS] or one_line(name)
+        text = _PARAGRAPH_BREAK.join(self._paragraphs)
+        stated = self._title_property if is_own_title(self._title_property, name, text) else ""
+        title = one_line(self.title or stated or self.shown_title)[:_MAX_HEADING_CHARS] or one_line(name)
         ends = [start for start, _, _ in self._starts[1:]] + [self._length]
         sections = tuple(
             Section(
@@ -125,7 +148,6 @@ class DocumentDraft:
             for (start, trail, page), end in zip(self._starts, ends, strict=True)
             if start < end
         )
-        text = _PARAGRAPH_BREAK.join(self._paragraphs)
         return Document(self.id, title, text, self.metadata, sections, tuple(self._blocks))
 
     def _append(self, text: str) -> bool:

@@ -1,9 +1,13 @@
 """The file types that can be read, and the reader for each."""
 
 import importlib
+from collections.abc import Iterator
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.metadata import GROUPS
+from triton_rag.documents.model import Problem, UnreadableFile
+from triton_rag.documents.tree import Node, Paragraph
+from triton_rag.documents.writing import write
 from triton_rag.settings.documents import DocumentSettings
 
 _EXTENSIONS = {
@@ -43,14 +47,33 @@ def readable_extensions(settings: DocumentSettings) -> set[str]:
 
 
 def read_into(draft: DocumentDraft, data: bytes) -> None:
+    write(draft, read_blocks(data, draft))
+
+
+def read_inner(draft: DocumentDraft, name: str, data: bytes, label: str = "part") -> list[Node] | None:
+    """The blocks of a file inside the draft's. None, with a warning, if it cannot be read."""
+    inner, blocks = draft.inner(name), None
+    try:
+        found = list(read_blocks(data, inner))
+        if GROUPS in inner.metadata:
+            raise UnreadableFile("left out, because it has permissions of its own")
+        blocks = found if inner.blank else [Paragraph(inner.finish().text)]
+    except UnreadableFile as error:
+        inner.problems = [Problem(name, str(error))]
+    for problem in inner.problems:
+        draft.warn(f"{label} {name}: {problem.cause}")
+    return blocks
+
+
+def read_blocks(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     """Readers are imported on first use, since most runs need few of them."""
     if not data:
         raise UnreadableFile("no text: the file is empty")
     kind = extension(draft.id)
     reader = importlib.import_module(f"triton_rag.documents.readers.{READERS.get(kind, 'source')}")
     try:
-        reader.read(data, draft)
-    except (UnreadableFile, ImportError, MemoryError, KeyboardInterrupt):
+        yield from reader.read(data, draft) or ()
+    except (UnreadableFile, ImportError, MemoryError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # No list covers how parsers fail, and a Rust panic is no Exception.
         detail = " ".join(str(error).split())[:200] or type(error).__name__

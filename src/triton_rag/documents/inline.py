@@ -3,13 +3,25 @@
 import re
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
+from triton_rag.documents.symbols import translate
 from triton_rag.documents.tables.cells import Prominent
+
+if TYPE_CHECKING:
+    from triton_rag.documents.tree import Node
 
 Shift = Literal["", "super", "sub"]
 
+# Stands for the field that numbers a page or a slide. Unicode never assigns it.
+PAGE_NUMBER = "\ufdd2"
+
+_NUMBERED_PAGE = re.compile(
+    r"(?:[-–—|•] ?)?(?:\b(?:page|pg?\.|slide|seite|folie|p[áa]gina|strona|sid[ae]|стр\.?|第) ?:? ?)?"
+    r"\ufdd2(?: ?(?:/|of|von|sur|de|di|van|av|из) ?(?:\ufdd2|\d{1,4}\b))?(?: ?[-–—页](?!\S))?",
+    re.IGNORECASE,
+)
 _ORDINAL_ENDINGS = {"st", "nd", "rd", "th", "er", "re", "ère", "ème", "º", "ª"}
 _SIGNS = re.compile(r"[*†‡§¶®™©℠°′″]+|\[.*\]|(?:\(\w{1,2}\))+|TM|SM")
 _SIMPLE = re.compile(r"[-+−]?\w+|[-+−]|\([^()]*\)")
@@ -31,6 +43,10 @@ class Run(NamedTuple):
     link: str = ""
     # True for an equation, which must not run into the letter or digit beside it.
     apart: bool = False
+    # Its name matters only if it is a font of symbols.
+    font: str = ""
+    # The notes, text boxes and figures that belong here, and are written after the paragraph.
+    anchored: tuple["Node", ...] = ()
 
 
 def superscript(text: str) -> str:
@@ -59,7 +75,9 @@ def join_runs(runs: Iterable[Run], *, links: bool = True) -> str:
     for link, linked in groupby(_without_struck(runs), lambda run: run.link if links else ""):
         start = len(text)
         for (shift, apart), alike in groupby(linked, lambda run: (run.shift, run.apart)):
-            part = (" " if apart else "").join(run.text for run in alike)
+            part = (" " if apart else "").join(
+                translate(run.text, run.font) if run.font else run.text for run in alike
+            )
             part = superscript(part) if shift == "super" else subscript(part) if shift else part
             if (keep_apart or apart) and text[-1:].isalnum() and part[:1].isalnum():
                 text += " "
@@ -72,7 +90,7 @@ def join_runs(runs: Iterable[Run], *, links: bool = True) -> str:
         text = _BUILT_FRACTION.sub(
             lambda m: f"{' ' * bool(m.start())}{m[1]}/{m[2].translate(_FROM_LOWERED)}", text
         )
-    return text
+    return _NUMBERED_PAGE.sub("", text) if PAGE_NUMBER in text else text
 
 
 def cell_text(runs: Iterable[Run], *, header: bool = False) -> str:

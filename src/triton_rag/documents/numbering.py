@@ -39,4 +39,4 @@ def spell(number: int, style: str) -> str:
 
 def list_item(marker: str, text: str, level: int = 0) -> str:
     """An item as Markdown indents it. One with no text is left out."""
-    return f"{'  ' * level}{marker} {text}" if marker and text else text
+    return "  " * level + (f"{marker} {text}" if marker else text) if text else ""

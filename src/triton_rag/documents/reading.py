@@ -29,7 +29,9 @@ def _read_whole(file: SourceFile, settings: DocumentSettings) -> list[Document |
     draft = DocumentDraft(file.id, settings)
     try:
         read_into(draft, file.path.read_bytes())
-        return [*draft.problems, draft.finish()]
+        hidden = draft.hidden_report()
+        # An error would keep the file's earlier text in the index, and that is what is hidden now.
+        return [*draft.problems, *hidden, *([] if hidden and draft.blank else [draft.finish()])]
     except UnreadableFile as error:
         error.metadata = draft.metadata
         raise

@@ -24,6 +24,8 @@ class DocumentSettings(SettingsTable):
     # Whether a symbolic link that leads out of the sources is followed.
     follow_links: bool = False
     ocr: bool = False
+    # Index what a file holds but does not show, such as hidden rows, sheets, slides and text.
+    include_hidden: bool = False
     # More types to read as they are written, such as source code, JSON and XML. Those may hold secrets.
     source_extensions: tuple[Extension, ...] = ()
     # The size to aim for. The encoder's own limit applies where it is lower.

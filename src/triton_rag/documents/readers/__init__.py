@@ -1,1 +1,1 @@
-"""One module a format. Each has `read(data, draft)`, except JSON Lines, which streams."""
+"""One module a format. Its `read(data, draft)` yields the blocks of `tree`. JSON Lines streams instead."""

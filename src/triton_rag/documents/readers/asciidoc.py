@@ -11,7 +11,7 @@ from triton_rag.documents.inline import subscript, superscript
 from triton_rag.documents.numbering import Counters, spell
 from triton_rag.documents.readers.front_matter import take_front_matter
 from triton_rag.documents.tables.cells import Cell, Prominent, Row, spread
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.tree import Heading, Node, Paragraph, Table, verbatim
 
 _HEADING = re.compile(r"(={1,6}|#{1,6}) +(\S.*)")
 _ATTRIBUTE = re.compile(r":(!?)([\w-]+)(!?):(?: +(.*))?")
@@ -31,9 +31,9 @@ _CELL_START = re.compile(
 _NUMBER_STYLES = {"arabic": "1", "loweralpha": "a", "lowerroman": "i", "upperalpha": "A", "upperroman": "I"}
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     lines = (line.rstrip() for line in take_front_matter(decode(data), draft).split("\n"))
-    _AsciiDoc(draft).add_all(lines)
+    return _AsciiDoc(draft).blocks(lines)
 
 
 class _AsciiDoc:
@@ -46,11 +46,11 @@ class _AsciiDoc:
         # The `[…]` and `.Title` lines that apply to the next block.
         self._options = self._title = ""
 
-    def add_all(self, lines: Iterator[str]) -> None:
+    def blocks(self, lines: Iterator[str]) -> Iterator[Node]:
         for line in lines:
             if _VERBATIM.fullmatch(line):
                 end = "```" if line.startswith("```") else line
-                self._add_delimited(line, list(takewhile(end.__ne__, lines)))
+                yield from self._delimited(line, list(takewhile(end.__ne__, lines)))
             elif setting := _ATTRIBUTE.fullmatch(line):
                 self._attributes[setting[2]] = self._inline(setting[4] or "")
                 if setting[1] or setting[3]:
@@ -63,17 +63,17 @@ class _AsciiDoc:
             elif not self._paragraph and (title := _BLOCK_TITLE.fullmatch(line)):
                 self._title = self._inline(title[1])
             elif not self._paragraph and (heading := _HEADING.fullmatch(line)):
-                self._add_heading(self._inline(heading[2]), len(heading[1]))
+                yield self._heading(self._inline(heading[2]), len(heading[1]))
             elif line:
                 self._add_line(line)
             else:
-                self._end_paragraph()
-        self._end_paragraph()
+                yield self._end_paragraph()
+        yield self._end_paragraph()
 
     def _paragraph_is_prose(self) -> bool:
         return bool(self._paragraph and self._paragraph[-1]) and not self._items.values
 
-    def _add_heading(self, name: str, level: int) -> None:
+    def _heading(self, name: str, level: int) -> Heading:
         numbered = {"sectnums", "numbered"} & self._attributes.keys()
         special = re.search(
             r"\b(discrete|float|appendix|preface|glossary|bibliography|abstract)\b", self._options
@@ -81,8 +81,8 @@ class _AsciiDoc:
         depth = self._attributes.get("sectnumlevels", "3")
         if numbered and not special and 1 < level <= 1 + (int(depth) if depth.isdecimal() else 3):
             name = "".join(f"{number}." for number in self._sections.advance(level - 2)) + f" {name}"
-        self._draft.add_heading(name, level)
         self._items, self._options = Counters(), ""
+        return Heading(name, level)
 
     def _add_line(self, line: str) -> None:
         if item := _ITEM.fullmatch(line):
@@ -107,26 +107,24 @@ class _AsciiDoc:
         number = self._items.advance(depth)[-1]
         return f"{'  ' * depth}{spell(number, self._item_styles.get(depth, '1aiAI'[depth]))}. {text}"
 
-    def _end_paragraph(self) -> None:
-        self._draft.add("\n".join(self._paragraph))
-        self._paragraph = []
+    def _end_paragraph(self) -> Paragraph:
+        lines, self._paragraph = self._paragraph, []
+        return Paragraph("\n".join(lines))
 
-    def _add_delimited(self, delimiter: str, lines: list[str]) -> None:
+    def _delimited(self, delimiter: str, lines: list[str]) -> Iterator[Node]:
         attached = self._paragraph[-1:] == [""]
-        self._end_paragraph()
+        yield self._end_paragraph()
         text = "\n".join(line for line in lines if not line.startswith("include::"))
         if delimiter[1] == "=":
-            self._add_table(text, is_csv=delimiter[0] == "," or "csv" in self._options)
+            yield self._table(text, is_csv=delimiter[0] == "," or "csv" in self._options)
         elif delimiter[0] != "/" and text.strip():
-            with self._draft.block(by_line=True):
-                self._draft.add(self._title)
-                self._draft.add(text)
+            yield verbatim(f"{self._title}\n\n{text}")
         self._options = self._title = ""
         # What follows directly still belongs to the list item.
         self._paragraph = [""] * attached
         self._items = self._items if attached else Counters()
 
-    def _add_table(self, text: str, *, is_csv: bool) -> None:
+    def _table(self, text: str, *, is_csv: bool) -> Table:
         text = re.sub(r"(?m)^//.*\n?", "", text).strip("\n")
         rows: list[Row]
         if is_csv:
@@ -138,7 +136,7 @@ class _AsciiDoc:
             rows = list(spread(_in_rows(list(self._cells(text)), max(1, width))))
         declared = "header" in self._options or text.partition("\n")[2].startswith("\n")
         headed = False if "noheader" in self._options else declared or None
-        add_table(self._draft, rows, headed, caption=self._title)
+        return Table(rows, headed, caption=self._title)
 
     def _cells(self, text: str) -> Iterator[Cell]:
         starts = list(_CELL_START.finditer(text))

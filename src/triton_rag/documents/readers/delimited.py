@@ -10,7 +10,7 @@ from itertools import islice
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.tables.sheets import add_sheet
+from triton_rag.documents.tree import Node, Sheet
 
 # Ties go to the first: values often hold commas, and seldom tabs.
 _SEPARATORS = "\t;,|"
@@ -20,13 +20,13 @@ _SAMPLE_CHARS = 1 << 16
 csv.field_size_limit(sys.maxsize)
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     text = decode(data)
     if declared := _DECLARED_SEPARATOR.match(text):
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:_SAMPLE_CHARS], candidate))
-    add_sheet(draft, _rows(text, separator))
+    yield Sheet(_rows(text, separator))
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:

@@ -1,6 +1,7 @@
 """reStructuredText. It stays as written, so no directive runs and no include is followed."""
 
 import re
+from collections.abc import Iterator
 from itertools import count
 
 from triton_rag.documents.cleaning import decode
@@ -8,6 +9,7 @@ from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import subscript, superscript
 from triton_rag.documents.passages.headings import find_headings
 from triton_rag.documents.readers.front_matter import take_front_matter
+from triton_rag.documents.tree import Heading, Node, Paragraph, verbatim
 
 _INDENTED = r"(?:\n(?:[ \t]*+\n)*+(?P=indent)[ \t]++\S.*+)++"
 _RULE = r"[ ]*+=++(?:[ ]++=++)++[ ]*+"
@@ -26,25 +28,24 @@ _COUNTED_LIST = re.compile(
 )
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     text, done = take_front_matter(decode(data), draft), 0
     targets = {name.lower(): target for name, target in _TARGET.findall(text)}
     for heading in find_headings(text, hashes=False):
-        _add_body(draft, text[done : heading.start], targets)
+        yield from _body(text[done : heading.start], targets)
         name = re.sub(r":[\w:]+:(?=`)|`|\*\*", "", _ROLE.sub(_role, heading.name))
-        draft.add_heading(name, heading.level, text[heading.start : heading.end])
+        yield Heading(name, heading.level, written=text[heading.start : heading.end])
         done = heading.end
-    _add_body(draft, text[done:], targets)
+    yield from _body(text[done:], targets)
 
 
-def _add_body(draft: DocumentDraft, text: str, targets: dict[str, str]) -> None:
+def _body(text: str, targets: dict[str, str]) -> Iterator[Node]:
     text, done = _COUNTED_LIST.sub(_numbered, text), 0
     for block in _BLOCK.finditer(text):
-        draft.add(_inline(text[done : block.start()], targets))
-        with draft.block(by_line=True, with_title_above=block["indent"] is None):
-            draft.add(block[0])
+        yield Paragraph(_inline(text[done : block.start()], targets))
+        yield verbatim(block[0], titled=block["indent"] is None)
         done = block.end()
-    draft.add(_inline(text[done:], targets))
+    yield Paragraph(_inline(text[done:], targets))
 
 
 def _inline(text: str, targets: dict[str, str]) -> str:

@@ -15,7 +15,9 @@ _NUMBER = re.compile(
     rf"(?:[eE][-+]?\d+)?\)? ?(?:%|[kKMBx]|bn|{_CURRENCY})?\)?{_FOOTNOTE}"
 )
 _DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{_FOOTNOTE}")
-_PLACEHOLDER = re.compile(rf"{_CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]", re.I)
+_PLACEHOLDER = re.compile(
+    rf"{_CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]|=.*", re.I
+)
 _UNIT = re.compile(
     rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{_CURRENCY}|[%‰]|['’]?000s?|"
     r"(?:thousand|million|billion)s?|[km]|mn|bn|[mk]?g|t|lbs?|[ckm]m|m[²³]|m\^[23]|m?l|m?s|"
@@ -51,25 +53,31 @@ class Prominent(str):
 
 class Cell(NamedTuple):
     text: str
+    # 0 for an empty cell that continues the one on its left.
     columns: int = 1
+    # 0 for an empty cell that continues the one above.
     rows: int = 1
 
 
 def spread(rows: Iterable[Iterable[Cell]]) -> Iterator[Row]:
-    """Lays out cells that span, for a format that leaves out the cells which they cover."""
+    """Lays out cells that span. A format either leaves out the cells which they cover, or marks those."""
     hanging: dict[int, tuple[str | None, int]] = {}
+    above: Row = []
     for number, cells in enumerate(rows):
         row = {column: text for column, (text, until) in hanging.items() if number < until}
         column = 0
         for cell in cells:
             while column in row:
                 column += 1
-            for text in [cell.text] + [None] * (min(cell.columns, _MAX_SPAN) - 1):
+            first: str | None = cell.text
+            if not (cell.columns and cell.rows) and not cell.text.strip():
+                first = cell_at(above, column) if cell.columns else None
+            for text in [first] + [None] * (min(cell.columns, _MAX_SPAN) - 1):
                 row[column] = text
                 if cell.rows > 1:
                     hanging[column] = (text, number + cell.rows)
                 column += 1
-        yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]
+        yield (above := [row.get(column, "") for column in range(max(row, default=-1) + 1)])
 
 
 def tidy(row: Row) -> Row:

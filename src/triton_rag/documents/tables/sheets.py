@@ -1,7 +1,7 @@
 """Finds the tables on a sheet, where they may stand above or beside each other."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
 from triton_rag.documents.draft import DocumentDraft
@@ -17,6 +17,7 @@ from triton_rag.documents.tables.cells import (
     names_fields,
     numeric_columns,
     plain,
+    span_end,
     tidy,
     without_margin,
 )
@@ -47,6 +48,24 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
                 write_table(draft, table)
         else:
             draft.add_heading(table.title, _TITLE_LEVEL)
+
+
+def visible_cells(
+    draft: DocumentDraft, name: str, rows: Sequence[Row], hidden_rows: Container[int], columns: Container[int]
+) -> Sequence[Row]:
+    """A sheet without its hidden rows and columns. A merged cell shows if any of its columns does."""
+    if not (hidden_rows or columns) or not draft.hides(""):
+        return rows
+    shown: list[Row] = []
+    for y, row in enumerate(rows):
+        cells: list[str | None] = []
+        for x in (x for x, cell in enumerate(row) if cell is not None):
+            width = sum(column not in columns for column in range(x, span_end(row, x)))
+            cells += [row[x], *[None] * (width - 1)][:width]
+            if row[x] and (y in hidden_rows or not width):
+                draft.hides(f"{'rows' if y in hidden_rows else 'columns'} of sheet {name!r}")
+        shown += [] if y in hidden_rows else [cells]
+    return shown
 
 
 def _with_periods_as_titles(sheet: Sequence[Row]) -> list[Row]:

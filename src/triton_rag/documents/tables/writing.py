@@ -69,9 +69,9 @@ class Table(NamedTuple):
 
 def add_table(
     draft: DocumentDraft, rows: Iterable[Row], headed: bool | None = None, caption: str = ""
-) -> None:
-    """The entry point for every format. `headed` says whether there is a header, for formats that tell."""
-    above = caption
+) -> str:
+    """Returns the title under which further rows, on another page, would stand."""
+    above = title = caption
     for number, table in enumerate(find_tables([tidy(row) for row in rows], headed)):
         # A later table with a title of its own is not under the first one's.
         first = number == 0
@@ -82,6 +82,7 @@ def add_table(
         with draft.block(title, with_title_above=first and not caption):
             draft.add(caption if first else "")
             write_table(draft, table)
+    return title
 
 
 def find_tables(rows: Sequence[Row], headed: bool | None, *, usually_headed: bool = False) -> Iterator[Table]:

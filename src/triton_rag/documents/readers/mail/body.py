@@ -1,4 +1,4 @@
-"""Adds the body of an e-mail, with each earlier message that it quotes as a section of its own."""
+"""The body of an e-mail, with each earlier message that it quotes as a section of its own."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.quotations import QUOTED_HEADING, sentences
-from triton_rag.documents.readers.web.html import add_html
+from triton_rag.documents.readers.web.html import html_blocks
+from triton_rag.documents.tree import Heading, Node, Paragraph
+from triton_rag.documents.writing import write
 
 _HEADING_LEVEL = 3
 _MAX_DEPTH = 100
@@ -32,7 +34,7 @@ class _Part(NamedTuple):
     attribution: str | None
 
 
-def add_text_body(draft: DocumentDraft, text: str, said: set[str]) -> None:
+def text_body(text: str, said: set[str]) -> Iterator[Node]:
     """`said` holds the thread's sentences so far in this file. A quotation of only those is left out."""
     in_quotation = False
     for part in _parts(text, None, depth=0):
@@ -40,20 +42,22 @@ def add_text_body(draft: DocumentDraft, text: str, said: set[str]) -> None:
         if part.attribution is not None:
             if found <= said:
                 continue
-            draft.enter(", ".join(filter(None, [QUOTED_HEADING, part.attribution])), _HEADING_LEVEL)
+            yield Heading(
+                ", ".join(filter(None, [QUOTED_HEADING, part.attribution])), _HEADING_LEVEL, written=""
+            )
         elif in_quotation and found:
-            draft.enter("", _HEADING_LEVEL)
+            yield Heading("", _HEADING_LEVEL, written="")
         in_quotation = part.attribution is not None
-        draft.add(part.text)
+        yield Paragraph(part.text)
         said |= found
 
 
-def add_html_body(draft: DocumentDraft, markup: str, said: set[str]) -> None:
+def html_body(draft: DocumentDraft, markup: str, said: set[str]) -> Iterator[Node]:
     text = _as_quoted_text(draft, markup)
     if any(part.attribution is not None for part in _parts(text, None, depth=0)):
-        add_text_body(draft, text, said)
+        yield from text_body(text, said)
     else:
-        add_html(draft, markup)
+        yield from html_blocks(draft, markup)
         said |= sentences(text)
 
 
@@ -101,8 +105,8 @@ def _as_quoted_text(draft: DocumentDraft, markup: str) -> str:
         are_messages.append("cite" in tag[2] or "quote" in tag[2])  # Other blockquotes only indent.
         return f"<p>{_OPEN}</p>{tag[0]}" if are_messages[-1] else tag[0]
 
-    scratch = DocumentDraft(draft.id, draft.settings)
-    add_html(scratch, _BLOCKQUOTE.sub(mark, markup))
+    scratch = draft.inner(draft.id)
+    write(scratch, html_blocks(scratch, _BLOCKQUOTE.sub(mark, markup)))
     lines, depth = [], 0
     for line in [] if scratch.blank else scratch.finish().text.split("\n"):
         depth += line.count(_OPEN) - line.count(_CLOSE)

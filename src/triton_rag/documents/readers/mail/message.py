@@ -13,11 +13,11 @@ import webencodings
 
 from triton_rag.documents.cleaning import clean, decode, one_line
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.formats import READERS, STREAMED, extension, read_into
-from triton_rag.documents.metadata import GROUPS
+from triton_rag.documents.formats import READERS, STREAMED, extension, read_inner
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.quotations import thread_name
-from triton_rag.documents.readers.mail.body import add_html_body, add_text_body
+from triton_rag.documents.readers.mail.body import html_body, text_body
+from triton_rag.documents.tree import Attachment, Heading, Node, Paragraph
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date")
 _MAILBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
@@ -29,7 +29,7 @@ _ENCRYPTED = {
 }
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     # An editor may have saved it again with a byte order mark. Without one, every byte stays as it is.
     data = webencodings.decode(data, "utf-8", "surrogateescape")[0].encode("utf-8", "surrogateescape")
     if b"\n" not in data:  # Quoted-printable text with old Mac line ends would be cut at its first.
@@ -41,8 +41,8 @@ def read(data: bytes, draft: DocumentDraft) -> None:
         if len(messages) == 1:
             refuse_encrypted([message.get_content_type()])
         headers = _headers(message)
-        add_headers(draft, headers, alone=len(messages) == 1)
-        _add_part(draft, message, said_in_thread[thread_name(headers.get("Subject", ""))])
+        yield from header_blocks(draft, headers, alone=len(messages) == 1)
+        yield from _blocks(draft, message, said_in_thread[thread_name(headers.get("Subject", ""))])
 
 
 def refuse_encrypted(content_types: Iterable[str | None]) -> None:
@@ -50,10 +50,10 @@ def refuse_encrypted(content_types: Iterable[str | None]) -> None:
         raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
 
 
-def add_headers(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -> None:
+def header_blocks(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -> Iterator[Node]:
     """A message that is `alone` in its file gives the document its title and metadata."""
-    draft.add_heading(headers.get("Subject", ""), 1 if alone else 2)
-    draft.add("\n".join(f"{name}: {headers[name]}" for name in _SHOWN_HEADERS if headers.get(name)))
+    yield Heading(headers.get("Subject", ""), 1 if alone else 2)
+    yield Paragraph("\n".join(f"{name}: {headers[name]}" for name in _SHOWN_HEADERS if headers.get(name)))
     if not alone:
         return
     if sender := email.utils.parseaddr(headers.get("From", ""))[1]:
@@ -62,23 +62,11 @@ def add_headers(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -
         draft.metadata["date"] = email.utils.parsedate_to_datetime(headers.get("Date", "")).date().isoformat()
 
 
-def add_attachment(draft: DocumentDraft, name: str, data: bytes) -> None:
-    """Adds its text under its name, or warns if it cannot be read. Unsupported types are passed over."""
-    if extension(name) not in READERS or extension(name) in STREAMED:
-        return
-    inner = DocumentDraft(name, draft.settings)
-    try:
-        read_into(inner, data)
-        if GROUPS in inner.metadata:
-            raise UnreadableFile("left out, because it has permissions of its own")
-        attachment = inner.finish()
-    except UnreadableFile as error:
-        draft.warn(f"attachment {name}: {error}")
-        return
-    for problem in inner.problems:
-        draft.warn(f"attachment {name}: {problem.cause}")
-    draft.add_heading(name, 3)
-    draft.add_document(attachment, 4)
+def attachment_blocks(draft: DocumentDraft, name: str, data: bytes) -> Iterator[Node]:
+    """Its text under its name. Unsupported types are passed over."""
+    is_readable = extension(name) in READERS and extension(name) not in STREAMED
+    if is_readable and (blocks := read_inner(draft, name, data, "attachment")):
+        yield from [Heading(name, 3), Attachment(blocks, 3)]
 
 
 def _headers(message: Message) -> dict[str, str]:
@@ -92,24 +80,24 @@ def decode_header(header: str) -> str:
     return one_line(str(email.policy.default.header_factory("subject", text))) if "=?" in text else text
 
 
-def _add_part(draft: DocumentDraft, part: Message, said: set[str]) -> None:
+def _blocks(draft: DocumentDraft, part: Message, said: set[str]) -> Iterator[Node]:
     kind = part.get_content_type()
     if kind == "multipart/alternative" and part.is_multipart():
         # The last is the fullest. The plain one is often only a note to open the other.
         usable = [each for each in _parts(part) if _has_body(each)]
         for best in usable[-1:]:
-            _add_part(draft, best, said)
+            yield from _blocks(draft, best, said)
     elif part.is_multipart():
         for each in _parts(part):
             if kind == "message/rfc822":
-                add_headers(draft, _headers(each), alone=False)
-            _add_part(draft, each, said)
+                yield from header_blocks(draft, _headers(each), alone=False)
+            yield from _blocks(draft, each, said)
     elif name := part.get_filename():
-        add_attachment(draft, decode_header(name), _bytes(part))
+        yield from attachment_blocks(draft, decode_header(name), _bytes(part))
     elif kind == "text/html":
-        add_html_body(draft, _text(part), said)
+        yield from html_body(draft, _text(part), said)
     elif kind == "text/plain" or kind.startswith("multipart/"):  # The latter has lost its boundary.
-        add_text_body(draft, _text(part), said)
+        yield from text_body(_text(part), said)
 
 
 def _parts(part: Message) -> Iterator[Message]:

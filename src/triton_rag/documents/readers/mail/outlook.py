@@ -1,21 +1,23 @@
 """Outlook's .msg files."""
 
 import email.utils
+from collections.abc import Iterator
 
 from oxmsg import Message
 
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.readers.mail.body import add_html_body, add_text_body
+from triton_rag.documents.readers.mail.body import html_body, text_body
 from triton_rag.documents.readers.mail.message import (
-    add_attachment,
-    add_headers,
+    attachment_blocks,
     decode_header,
+    header_blocks,
     refuse_encrypted,
 )
+from triton_rag.documents.tree import Node
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     message = Message.load(data)
     refuse_encrypted(attachment.mime_type for attachment in message.attachments)
     headers = {
@@ -24,13 +26,13 @@ def read(data: bytes, draft: DocumentDraft) -> None:
         "To": ", ".join(recipient.email_address or recipient.name for recipient in message.recipients),
         "Date": email.utils.format_datetime(message.sent_date) if message.sent_date else "",
     }
-    add_headers(draft, headers, alone=True)
+    yield from header_blocks(draft, headers, alone=True)
     if message.html_body:
-        add_html_body(draft, clean(message.html_body), set())
+        yield from html_body(draft, clean(message.html_body), set())
     elif message.body:
-        add_text_body(draft, clean(message.body), set())
+        yield from text_body(clean(message.body), set())
     else:
         draft.warn("no text in the body, or only rich text; save the message as .eml")
     for attachment in message.attachments:
         if attachment.attached_by_value and attachment.file_name:
-            add_attachment(draft, attachment.file_name, attachment.file_bytes or b"")
+            yield from attachment_blocks(draft, attachment.file_name, attachment.file_bytes or b"")

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from triton_rag.documents.cleaning import decode
@@ -15,6 +16,7 @@ from triton_rag.documents.readers.mail import message as mail
 from triton_rag.documents.readers.office import rtf, slides, word
 from triton_rag.documents.readers.office.package import OLE_SIGNATURE, ZIP_SIGNATURE
 from triton_rag.documents.readers.web import html
+from triton_rag.documents.tree import Node
 
 # No macro runs, and nothing that the file links to is loaded.
 _PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
@@ -28,23 +30,21 @@ _SHARE_OF_TIME = 0.9
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     is_text = extension(draft.id) == "doc"
-    reader = word if is_text else slides
     if data.startswith(OLE_SIGNATURE):
         kind, importer = ("docx", "MS Word 97") if is_text else ("pptx", "MS PowerPoint 97")
-        reader.read(_convert(data, importer, kind, draft.settings.parse_seconds * _SHARE_OF_TIME), draft)
-    elif data.startswith(ZIP_SIGNATURE):
-        reader.read(data, draft)
-    elif not is_text:
+        data = _convert(data, importer, kind, draft.settings.parse_seconds * _SHARE_OF_TIME)
+    if data.startswith(ZIP_SIGNATURE):
+        return (word if is_text else slides).read(data, draft)
+    if not is_text:
         raise ValueError("it does not begin as one")
-    elif data.lstrip().startswith(b"{\\rtf"):
-        # Many programs export rich text or a web page under this name, and Word opens it.
-        rtf.read(data, draft)
-    elif b"MIME-Version:" in data[:1000]:
-        mail.read(data, draft)
-    else:
-        (html if decode(data).lstrip().startswith("<") else text).read(data, draft)
+    # Many programs export rich text or a web page under this name, and Word opens it.
+    if data.lstrip().startswith(b"{\\rtf"):
+        return rtf.read(data, draft)
+    if b"MIME-Version:" in data[:1000]:
+        return mail.read(data, draft)
+    return (html if decode(data).lstrip().startswith("<") else text).read(data, draft)
 
 
 def _convert(data: bytes, importer: str, kind: str, seconds: float) -> bytes:

@@ -1,14 +1,14 @@
 """OpenDocument texts, presentations and spreadsheets, with tracked changes accepted."""
 
+import re
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
+from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.numbering import BULLET, Counters, list_item
+from triton_rag.documents.numbering import BULLET, Counters
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.open_document_styles import Styles
 from triton_rag.documents.readers.office.package import (
@@ -20,32 +20,43 @@ from triton_rag.documents.readers.office.package import (
     resolve,
     whole_number,
 )
-from triton_rag.documents.tables.cells import Row
-from triton_rag.documents.tables.sheets import add_sheet
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.readers.office.slide_order import Shape, slide_page
+from triton_rag.documents.symbols import box
+from triton_rag.documents.tables.cells import Cell, spread
+from triton_rag.documents.tables.sheets import visible_cells
+from triton_rag.documents.tree import (
+    Heading,
+    Lines,
+    Margin,
+    Node,
+    Note,
+    Paragraph,
+    Sheet,
+    TableCell,
+    runs_of,
+    table_of,
+)
 
 _SVG = "{urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0}"
 _UNSEEN_TAGS = [
-    *(
-        f"{{*}}{name}"
-        for name in ("tracked-changes", "annotation", "binary-data", "ruby-text", "number", "forms")
-    ),
+    *(f"{{*}}{name}" for name in ("tracked-changes", "annotation", "binary-data", "ruby-text", "number")),
     *(f"{{*}}{name}-source" for name in ("table-of-content", "alphabetical-index", "illustration-index")),
     *(_SVG + name for name in ("title", "desc")),
 ]
-_SLIDE_FURNITURE = ("page-number", "date-time", "footer", "header")
+_SLIDE_FURNITURE = ("page-number", "date-time", "header")
+_POINTS = {"cm": 28.35, "mm": 2.835, "in": 72, "pt": 1}
 _MAX_COLUMNS = 16_384
+_MAX_REPEATS = {"columns": _MAX_COLUMNS, "rows": 1 << 24}
 _MAX_LEVEL = 10
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = Package(data, draft)
     manifest = "meta-inf/manifest.xml"
     if manifest in package.parts and package.xml(manifest).find(".//{*}encryption-data") is not None:
         raise UnreadableFile(LOCKED)
-    _OpenDocument(package, draft).add_all()
-    if not draft.title and "meta.xml" in package.parts:
-        draft.suggest_title(package.xml("meta.xml").findtext(".//{*}title", ""))
+    draft.set_properties(*package.properties())
+    return _OpenDocument(package, draft).blocks()
 
 
 class _OpenDocument:
@@ -54,34 +65,30 @@ class _OpenDocument:
         self._content = package.xml("content.xml")
         self._shared = package.xml("styles.xml") if "styles.xml" in package.parts else etree.Element("none")
         self._styles = Styles([self._shared, *self._content.iterfind("{*}automatic-styles")])
-        # By paragraph, the number or bullet before it, with its indent.
-        self._markers: dict[Element, str] = {}
-        # What follows the current paragraph or table: the notes that it cites, and its frames.
-        self._notes: list[str] = []
-        self._frames: list[Element] = []
+        self._controls = {attribute(each, "id"): each for each in self._content.iterfind(".//{*}form/*")}
+        # By paragraph, the number or bullet before it, and its depth.
+        self._markers: dict[Element, tuple[str, int]] = {}
 
-    def add_all(self) -> None:
+    def blocks(self) -> Iterator[Node]:
         body = self._content.find("{*}body")[0]
         etree.strip_elements(body, *_UNSEEN_TAGS, with_tail=False)
         self._number_lists(body)
         if name_of(body) == "spreadsheet":
             for sheet in body.iterfind("{*}table"):
-                if any(map(any, rows := self._rows(sheet))):
-                    self._draft.add_heading(attribute(sheet, "name"), 2)
-                    add_sheet(self._draft, rows)
+                yield from self._sheet(sheet)
         elif name_of(body) == "text":
-            self._add_blocks(body)
-            margins = self._shared.iterfind("{*}master-styles//{*}p")
-            texts = [
-                join_runs(self._runs(each, Run()))
-                for each in margins
-                if each.find(".//{*}page-number") is None
-            ]
-            for text in dict.fromkeys(texts):
-                self._draft.add(text)
+            yield from [*self._margins("header"), *self._blocks(body), *self._margins("footer")]
         else:
             for number, page in enumerate(body.iterfind("{*}page"), 1):
-                self._add_slide(page, number)
+                if self._styles.value(page, "visibility") != "hidden" or not self._draft.hides(
+                    f"slide {number}"
+                ):
+                    yield self._slide(page, number)
+
+    def _margins(self, kind: str) -> Iterator[Margin]:
+        for margin in self._shared.iterfind("{*}master-styles/*/*"):
+            if name_of(margin).startswith(kind) and attribute(margin, "display") != "false":
+                yield Margin(list(runs_of(self._blocks(margin))))
 
     def _number_lists(self, body: Element) -> None:
         by_id: dict[str, Counters] = {}
@@ -103,56 +110,78 @@ class _OpenDocument:
                 counters.restart(depth, whole_number(start, 1))
             if name_of(item) == "list-item" and len(item) and name_of(item[0]) in ("p", "h"):
                 marker = self._styles.item_marker(style, counters, depth)
-                self._markers[item[0]] = "  " * depth + marker if marker == BULLET else marker
+                self._markers[item[0]] = marker, depth if marker == BULLET else 0
             for inner in item.iterfind("{*}list"):
                 self._number_items(inner, attribute(inner, "style-name") or style, counters, depth + 1)
 
-    def _add_slide(self, page: Element, number: int) -> None:
-        titles = [frame for frame in page if attribute(frame, "class") == "title"]
-        self._draft.turn_to_page(number)
-        self._draft.enter("", 1)
-        self._draft.add_heading(
-            " ".join(join_runs(self._lines(each, Run()), links=False) for each in titles), 1
+    def _slide(self, page: Element, number: int) -> Node:
+        title: list[Node] = []
+        shapes, after = [], list(self._blocks(page.iterfind("{*}notes")))
+        footer = attribute(page, "use-footer-name")
+        after += [
+            Margin(e.text or "")
+            for e in self._content.iter("{*}footer-decl")
+            if attribute(e, "name") == footer
+        ]
+        for element in _shapes(page):
+            blocks = list(self._blocks([element]))
+            if attribute(element, "class") == "title":
+                title += blocks
+                continue
+            x, y, width, height = (
+                _points(attribute(element, name)) for name in ("x", "y", "width", "height")
+            )
+            if len(blocks) > 1 and all(isinstance(block, Paragraph) for block in blocks):
+                blocks = [Lines(blocks)]
+            shapes.append(Shape(blocks, (x, y), (width, height)))
+        layouts = self._shared.iter("{*}page-layout-properties")
+        sizes = [
+            [_points(attribute(each, f"page-{side}")) for side in ("width", "height")] for each in layouts
+        ]
+        size = max((each[0] for each in sizes), default=0), max((each[1] for each in sizes), default=0)
+        is_animated = any(
+            attribute(each, "targetElement") for each in page.iter("{*}set", "{*}animateMotion")
         )
-        self._add_blocks(page)
+        return slide_page(self._draft, number, title, shapes, after, None if is_animated else size)
 
-    def _add_blocks(self, parent: Element) -> None:
+    def _blocks(self, parent: Element, font: Run = Run()) -> Iterator[Node]:  # noqa: B008 (a tuple)
         for block in parent:
-            name = name_of(block)
-            if name in ("p", "h"):
-                self._add_paragraph(block)
-            elif name == "table" and block.find(".//{*}table") is None and len(rows := self._rows(block)) > 1:
-                add_table(self._draft, rows)
-            elif name == "object":
-                self._draft.add(self._formula(block).text)
-            elif attribute(block, "class") not in ("title", *_SLIDE_FURNITURE):
-                is_list = name == "list" and block.find(".//{*}h") is None
-                with self._draft.block() if is_list else nullcontext():
-                    self._add_blocks(block)
-            notes, frames, self._notes, self._frames = self._notes, self._frames, [], []
-            for note in notes:
-                self._draft.add(note)
-            for frame in frames:
-                self._add_blocks(frame)
+            if attribute(block, "display") == "none" and self._draft.hides("text"):
+                continue
+            match name_of(block):
+                case "p" | "h":
+                    yield self._paragraph(block, font)
+                case "table":
+                    yield from table_of([list(self._cells(line, [])) for line in _table_parts(block, "row")])
+                case "object":
+                    yield from self._object(block)
+                case "control":
+                    yield Paragraph(self._control(block))
+                case _ if attribute(block, "class") == "footer":
+                    yield Margin(list(runs_of(self._blocks(block))))
+                case name if name != "forms" and attribute(block, "class") not in _SLIDE_FURNITURE:
+                    yield from self._blocks(block, font)
 
-    def _add_paragraph(self, paragraph: Element) -> None:
-        runs = list(self._runs(paragraph, Run()))
-        text, marker = join_runs(runs).rstrip(), self._markers.get(paragraph)
+    def _paragraph(self, paragraph: Element, font: Run) -> Paragraph | Heading:
+        runs = list(self._runs(paragraph, font))
+        marker, depth = self._markers.get(paragraph, (None, 0))
         if name_of(paragraph) == "h":
             level = min(whole_number(attribute(paragraph, "outline-level"), 1), _MAX_LEVEL) or 1
-            marker = self._styles.heading_marker(paragraph, level) if marker is None else marker.strip(" -")
-            self._draft.add_heading(
-                list_item(marker, join_runs(runs, links=False)), level, list_item(marker, text)
+            return Heading(
+                runs, level, self._styles.heading_marker(paragraph, level) if marker is None else marker
             )
-        elif self._styles.is_based_on(attribute(paragraph, "style-name"), "Title"):
-            self._draft.add_heading(text, 0)
-        else:
-            self._draft.add(list_item(marker or "", text))
+        if self._styles.is_based_on(attribute(paragraph, "style-name"), "Title"):
+            return Heading(runs, 0)
+        return Paragraph(runs, marker, depth)
 
     def _runs(self, element: Element, outer: Run) -> Iterator[Run]:
         font = self._styles.font(attribute(element, "style-name"), outer)
         if name_of(element) == "a":
             font = font._replace(link=attribute(element, "href"))
+        ink, paper = (self._styles.value(element, name) for name in ("color", "background-color"))
+        is_unseen = self._styles.value(element, "display") == "none" or (ink and ink == paper)
+        if is_unseen or attribute(element, "is-hidden") == "true":
+            font = font._replace(struck=self._draft.hides("text" * bool("".join(element.itertext()).strip())))
         yield font._replace(text=_collapsed(element.text))
         for child in element:
             match name_of(child):
@@ -160,87 +189,152 @@ class _OpenDocument:
                     yield font._replace(text=" " * min(whole_number(attribute(child, "c"), 1), 100))
                 case "tab" | "line-break":
                     yield Run("\t" if name_of(child) == "tab" else "\n", struck=font.struck)
+                case "page-number" | "page-count":
+                    yield Run(PAGE_NUMBER)
                 case "note":
                     mark = footnote_mark(child.findtext("{*}note-citation", ""))
-                    if not font.struck:
-                        self._notes.append(f"{mark}: {join_runs(self._lines(child, Run())).strip()}")
-                    yield Run(mark, struck=font.struck, bold=font.bold)
-                case "frame" if (formula := child.find("{*}object")) is not None:
-                    yield self._formula(formula)
+                    note = Note(mark, list(self._blocks(child)))
+                    yield Run(mark, struck=font.struck, bold=font.bold, anchored=(note,))
+                case "control" | "fieldmark" | "fieldmark-start":
+                    yield Run(self._control(child), struck=font.struck, bold=font.bold)
+                case "content-control" if attribute(child, "showing-place-holder") == "true":
+                    pass
+                case "placeholder":
+                    pass
                 case _ if "drawing" in child.tag:
-                    self._frames.append(child)
+                    blocks = list(self._blocks([child]))
+                    runs = [run for run in runs_of(blocks) if run.text.strip()]
+                    is_formula = runs and all(run.apart for run in runs)
+                    yield from runs if is_formula else [Run(anchored=tuple(blocks))]
                 case _:
                     yield from self._runs(child, font)
             yield font._replace(text=_collapsed(child.tail))
 
-    def _formula(self, embedded: Element) -> Run:
-        """Other embedded objects, and those in other files, give no text."""
+    def _control(self, element: Element) -> str:
+        """What a form's control shows, or a field that came from Word."""
+        if (control := self._controls.get(attribute(element, "control") or "?")) is not None:
+            if name_of(control) in ("checkbox", "radio"):
+                state = attribute(control, "current-state") or attribute(control, "current-selected")
+                return f"{box(state in ('checked', 'true'))} {attribute(control, 'label')}"
+            chosen = (
+                attribute(each, "label") for each in control if attribute(each, "current-selected") == "true"
+            )
+            return (
+                ""
+                if name_of(control) == "password"
+                else attribute(control, "current-value") or ", ".join(chosen)
+            )
+        values = [(attribute(each, "name"), attribute(each, "value")) for each in element]
+        if attribute(element, "type").endswith("FORMCHECKBOX"):
+            return box(("Checkbox_Checked", "true") in values)
+        entries = [value for name, value in values if name == "Dropdown_ListEntry"]
+        return "".join(entries[whole_number(dict(values).get("Dropdown_Selected"), 0) :][:1])
+
+    def _object(self, embedded: Element) -> Iterator[Node]:
+        """An equation or a chart. Other embedded objects, and those in other files, give no text."""
         part = resolve("", attribute(embedded, "href") + "/content.xml")
         root = self._package.xml(part) if part in self._package.parts else embedded
-        return next(map(equation, root.iter("{*}math")), Run())
+        yield from (Paragraph([equation(formula)]) for formula in root.iter("{*}math"))
+        for chart in root.iterfind(".//{*}chart/{*}chart"):
+            etree.strip_elements(chart, "{*}g", with_tail=False)
+            for empty in chart.xpath(".//*[@*[local-name() = 'value'] = 'NaN']"):
+                empty.clear()
+            yield from self._blocks(chart)
 
-    def _lines(self, parent: Element, font: Run) -> Iterator[Run]:
-        """All the paragraphs of a cell, a note or a title, a line each."""
-        for child in parent:
-            if name_of(child) in ("p", "h"):
-                marker = self._markers.get(child, "").strip()
-                yield from [Run(marker and f"{marker} "), *self._runs(child, font), Run("\n")]
-            else:
-                yield from self._lines(child, font)
-
-    def _rows(self, table: Element) -> list[Row]:
-        rows: list[Row] = []
-        # By column, the text of a cell that spans rows, and the row that it ends before.
-        hanging: dict[int, tuple[str | None, int]] = {}
-        size = 0
-        defaults = [style for column in table.iter("{*}table-column") for style in _column_styles(column)]
-        for line in table.iter("{*}table-row"):
-            row = self._row(line, len(rows), hanging, defaults)
-            repeats = whole_number(attribute(line, "number-rows-repeated"), 1) if any(row) else 1
-            size += repeats * sum(len(cell or "") + 8 for cell in row)
+    def _sheet(self, sheet: Element) -> Iterator[Node]:
+        name = attribute(sheet, "name")
+        if self._styles.value(sheet, "display") == "false" and self._draft.hides(f"sheet {name!r}"):
+            return
+        columns = [each for each in _table_parts(sheet, "column") for _ in range(_repeats(each, "columns"))]
+        defaults = [attribute(column, "default-cell-style-name") for column in columns[:_MAX_COLUMNS]]
+        rows: list[list[Cell]] = []
+        hidden_rows: set[int] = set()
+        drawn, size = list(self._blocks(sheet.iterfind("{*}shapes"))), 0
+        for line in _table_parts(sheet, "row"):
+            row = [cell.flat() for cell in self._cells(line, defaults)]
+            repeats = _repeats(line, "rows") if any(cell.text.strip() for cell in row) else 1
+            size += repeats * sum(len(cell.text) + 8 for cell in row)
             self._draft.check_unpacked_size(size)
+            hidden_rows.update(range(len(rows), len(rows) + repeats) if _is_folded(line) else ())
             rows += [row] * repeats
-        width = max(map(len, rows), default=0)
-        return [[*row, *[""] * (width - len(row))] for row in rows]
+            if not (_is_folded(line) and self._draft.hides("")):
+                drawn += self._blocks(e for e in line.iterfind("*/*") if _is_drawn(e))
+        grid = list(spread(rows))
+        width = max(map(len, grid), default=0)
+        hidden_columns = {number for number, column in enumerate(columns[:width]) if _is_folded(column)}
+        grid = [[*row, *[""] * (width - len(row))] for row in grid]
+        shown = visible_cells(self._draft, name, grid, hidden_rows, hidden_columns)
+        if drawn or any(cell and cell.strip() for row in shown for cell in row):
+            yield from [Heading(name, 2), Sheet(shown), *drawn]
 
-    def _row(
-        self, line: Element, number: int, hanging: dict[int, tuple[str | None, int]], defaults: list[str]
-    ) -> Row:
-        row: list[str | None] = []
+    def _cells(self, line: Element, defaults: list[str]) -> Iterator[TableCell]:
+        """Without the empty ones at the end, which a sheet repeats up to its last column."""
         header = name_of(line.getparent()) == "table-header-rows"
-        for cell in line:
-            repeats = min(
-                whole_number(attribute(cell, "number-columns-repeated"), 1), _MAX_COLUMNS - len(row)
-            )
-            if name_of(cell) == "covered-table-cell":
-                covering = (hanging.get(len(row) + offset, ("", 0)) for offset in range(repeats))
-                row += [text if number < until else "" for text, until in list(covering)]
-                continue
-            style = attribute(cell, "style-name") or "".join(defaults[len(row) : len(row) + 1])
-            text = self._cell(cell, self._styles.font(style, Run()), header)
-            columns, rows = (
-                whole_number(attribute(cell, f"number-{way}-spanned"), 1) for way in ("columns", "rows")
-            )
-            for offset in range(min(columns, _MAX_COLUMNS) if columns * rows > 1 else 0):
-                hanging[len(row) + offset] = (None if offset else text, number + rows)
-            row += [text] * repeats
-        while row and row[-1] == "":
-            row.pop()
-        return row
+        empty: list[TableCell] = []
+        column = span_end = 0
+        for element in line:
+            repeats = min(_repeats(element, "columns"), _MAX_COLUMNS - column)
+            if name_of(element) == "covered-table-cell":
+                cells = [
+                    TableCell(columns=0) if column + n < span_end else TableCell(rows=0)
+                    for n in range(repeats)
+                ]
+            else:
+                style = attribute(element, "style-name") or "".join(defaults[column : column + 1])
+                cells = [
+                    TableCell(self._content_of(element, self._styles.font(style, Run())), header=header)
+                ] * repeats
+                span_end = column + whole_number(attribute(element, "number-columns-spanned"), 1)
+            column += repeats
+            empty += cells
+            if cells and (cells[0].blocks or name_of(element) == "covered-table-cell"):
+                yield from empty
+                empty = []
 
-    def _cell(self, cell: Element, font: Run, header: bool) -> str:
+    def _content_of(self, cell: Element, font: Run) -> list[Node]:
         """A cell holds its text as it is shown. Dates are written in one way for every locale."""
-        if date := attribute(cell, "date-value"):
-            runs = [font._replace(text=date.removesuffix("T00:00:00").replace("T", " "))]
-        else:
-            runs = list(self._lines(cell, font)) or [font._replace(text=attribute(cell, "value"))]
-        text = cell_text(runs, header=header)
-        return text if text.strip() else ""
+        text = attribute(cell, "date-value").removesuffix("T00:00:00").replace("T", " ")
+        if not text and (blocks := list(self._blocks((e for e in cell if not _is_drawn(e)), font))):
+            return blocks
+        # A formula with no kind of value was never calculated.
+        formula = "" if attribute(cell, "value-type") else attribute(cell, "formula").partition("=")[2]
+        text = text or attribute(cell, "value") or (formula and f"={formula}")
+        return [Paragraph([font._replace(text=text)])] if text else []
 
 
-def _column_styles(column: Element) -> list[str]:
-    repeats = min(whole_number(attribute(column, "number-columns-repeated"), 1), 1024)
-    return [attribute(column, "default-cell-style-name")] * repeats
+def _shapes(group: Element) -> Iterator[Element]:
+    for child in group:
+        if name_of(child) == "g":
+            yield from _shapes(child)
+        elif "drawing" in child.tag:
+            yield child
+
+
+def _table_parts(parent: Element, kind: str) -> Iterator[Element]:
+    """A table's own rows or columns, through the groups that they are in."""
+    for child in parent:
+        if name_of(child) == f"table-{kind}":
+            yield child
+        elif kind in name_of(child):
+            yield from _table_parts(child, kind)
+
+
+def _is_drawn(element: Element) -> bool:
+    """Whether it floats over a cell. A control belongs in its cell."""
+    return "drawing" in element.tag and name_of(element) != "control"
+
+
+def _is_folded(line: Element) -> bool:
+    return attribute(line, "visibility") in ("collapse", "filter")
+
+
+def _repeats(element: Element, kind: str) -> int:
+    return min(whole_number(attribute(element, f"number-{kind}-repeated"), 1), _MAX_REPEATS[kind])
+
+
+def _points(length: str) -> float:
+    found = re.fullmatch(r"(-?\d*\.?\d+)(cm|mm|in|pt)", length)
+    return float(found[1]) * _POINTS[found[2]] if found else 0
 
 
 def _collapsed(text: str | None) -> str:

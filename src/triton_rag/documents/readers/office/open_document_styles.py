@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from triton_rag.documents.inline import Run
 from triton_rag.documents.numbering import BULLET, Counters, spell
 from triton_rag.documents.readers.office.package import Element, attribute, name_of, whole_number
+from triton_rag.documents.symbols import bullet
 
 
 class Styles:
@@ -35,11 +36,16 @@ class Styles:
                 text, "text-line-through-type"
             ):
                 outer = outer._replace(struck=line != "none")
-            if attribute(text, "display") == "none":
-                outer = outer._replace(struck=True)
+            if font := attribute(text, "font-name"):
+                outer = outer._replace(font=font.removesuffix("1"))
             if weight := attribute(text, "font-weight"):
                 outer = outer._replace(bold=weight in ("bold", "600", "700", "800", "900"))
         return outer
+
+    def value(self, element: Element, name: str) -> str:
+        """A property, such as `display`, of an element's style."""
+        lineage = self._lineage(attribute(element, "style-name"))
+        return next(filter(None, (attribute(each, name) for style in lineage for each in style)), "")
 
     def is_based_on(self, name: str, base: str) -> bool:
         return any(attribute(style, "name") == base for style in self._lineage(name))
@@ -84,7 +90,10 @@ def _next_marker(list_style: Element | None, counters: Counters, depth: int) -> 
     if (own := levels.get(depth)) is None:
         return ""
     if name_of(own).endswith(("bullet", "image")):
-        return BULLET
+        font = own.find("{*}text-properties")
+        return bullet(
+            attribute(own, "bullet-char"), attribute(font, "font-name") or attribute(font, "font-family")
+        )
     if not attribute(own, "num-format"):
         return ""
     first = max(0, depth + 1 - whole_number(attribute(own, "display-levels"), 1))

@@ -45,6 +45,12 @@ def attribute(element: Element | None, name: str) -> str:
     return next((value for key, value in items if key.endswith("}" + name)), "")
 
 
+def is_on(element: Element | None, name: str, *, default: bool = False) -> bool:
+    """Whether an attribute that has no namespace is true."""
+    value = None if element is None else element.get(name)
+    return default if value is None else value in ("1", "true")
+
+
 def whole_number(text: str | None, default: int) -> int:
     return int(text) if text and text.isdecimal() and len(text) < 10 else default
 
@@ -99,9 +105,13 @@ class Package:
                 return link.part
         raise ValueError("it has no main part")
 
-    def title(self) -> str:
-        part = "docprops/core.xml"
-        return self.xml(part).findtext("{*}title", "") if part in self.parts else ""
+    def properties(self) -> tuple[str, str]:
+        """The title and the time of creation that the file states."""
+        if not (parts := [part for part in ("docprops/core.xml", "meta.xml") if part in self.parts]):
+            return "", ""
+        root = self.xml(parts[0])
+        created = root.findtext(".//{*}created") or root.findtext(".//{*}creation-date", "")
+        return root.findtext(".//{*}title", ""), created
 
     def _relationships(self, part: str) -> list[Element]:
         folder, name = posixpath.split(part)

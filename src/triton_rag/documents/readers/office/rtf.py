@@ -1,27 +1,31 @@
 """Rich text. The libraries for it give plain text only, in which `10⁴` reads `104` and struck words stay."""
 
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from lxml import etree
 
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
-from triton_rag.documents.numbering import BULLET, list_item
+from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark, join_runs
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.rtf_tables import Table
 from triton_rag.documents.readers.office.rtf_tokens import Word, take_group, tokens
-from triton_rag.documents.readers.office.word import hyperlink_in
+from triton_rag.documents.readers.office.word import PAGE_FIELD, hyperlink_in
+from triton_rag.documents.symbols import box, bullet, translate
+from triton_rag.documents.tree import Heading, Margin, Node, Note, Paragraph, TableCell
 
 _UNSEEN = re.compile(
-    r"fonttbl|colortbl|info|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"
-    r"|(header|footer)[lrf]?|annotation|xe|tc|pn|sn|sv"
+    r"fonttbl|colortbl|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"
+    r"|annotation|xe|tc|pn|sn|sv"
 )
 # Groups that a reader may skip, but that hold text.
-_WANTED = {"fldinst", "footnote", "shpinst", "moMath", "moMathPara"}
+_WANTED = {"fldinst", "footnote", "shpinst", "moMath", "moMathPara", "formfield"}
+_MARGIN = re.compile(r"(header|footer)[lrf]?")
 _FONTS: dict[str, dict[str, Any]] = {
     "super": {"shift": "super"},
     "sub": {"shift": "sub"},
@@ -40,12 +44,13 @@ class _Group:
     kind: str = ""
     level: int = _BODY_LEVEL
     in_table: bool = False
+    hidden: bool = False
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     if not data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
         raise ValueError("it does not begin as one")
-    _RichText(data, draft).add_all()
+    return iter(_RichText(data, draft).blocks())
 
 
 class _RichText:
@@ -54,20 +59,24 @@ class _RichText:
         self._runs: list[Run] = []
         self._groups = [_Group(self._runs)]
         self._marker = ""
-        self._list: ExitStack | None = None
-        self._notes: list[str] = []
+        self._blocks: list[Node] = []
+        self._footers: list[Node] = []
         self._note_count = 0
         self._style_levels: dict[int | None, int] = {}
         self._table = Table()
 
-    def add_all(self) -> None:
+    def blocks(self) -> list[Node]:
         for token in self._tokens:
             if token == Word("*"):
                 token = next(self._tokens, token)
                 if isinstance(token, str) or token.name not in _WANTED:
                     token = Word("pict")
             if isinstance(token, str):
-                self._groups[-1].runs.append(self._groups[-1].font._replace(text=token))
+                group = self._groups[-1]
+                is_gone = group.font.struck or (
+                    group.hidden and self._draft.hides("text" * bool(token.strip()))
+                )
+                group.runs.append(group.font._replace(text=token, struck=is_gone))
             elif _UNSEEN.fullmatch(token.name):
                 take_group(self._tokens)
                 self._close_group()
@@ -75,7 +84,7 @@ class _RichText:
                 self._obey(token, self._groups[-1])
         self._groups = self._groups[:1]
         self._end_paragraph(self._groups[0])
-        self._end_list()
+        return self._blocks + self._footers
 
     def _obey(self, word: Word, group: _Group) -> None:
         name, on = word.name, word.number != 0
@@ -86,6 +95,16 @@ class _RichText:
                 self._close_group()
             case "stylesheet":
                 self._read_styles()
+            case "info":
+                self._draft.set_properties(*_properties(take_group(self._tokens)))
+                self._close_group()
+            case "formfield":
+                choice = _choice(take_group(self._tokens))
+                self._close_group()
+                field = next((each for each in reversed(self._groups) if each.runs is not group.runs), group)
+                field.runs.append(Run(choice, struck=field.font.struck))
+            case _ if _MARGIN.fullmatch(name):
+                group.kind, group.runs = name, []
             case "moMath" | "moMathPara":
                 group.runs.append(_equation(name, take_group(self._tokens)))
                 self._close_group()
@@ -97,14 +116,17 @@ class _RichText:
                 group.runs.append(Run(footnote_mark(self._note_count), struck=group.font.struck))
             case "chftn":
                 group.runs.append(Run(f"{footnote_mark(self._note_count)}: "))
-            case "strike" | "striked" | "deleted" | "v":
+            case "strike" | "striked" | "deleted":
                 group.font = group.font._replace(struck=on)
+            case "v":
+                group.hidden = on
             case "b":
                 group.font = group.font._replace(bold=on)
             case "up" | "dn" if on:
                 group.font = group.font._replace(shift="super" if name == "up" else "sub")
             case _ if name in _FONTS:
                 group.font = group.font._replace(**_FONTS[name])
+                group.hidden &= name != "plain"
             case "pard":
                 group.level, group.in_table = _BODY_LEVEL, False
             case "s":
@@ -115,9 +137,13 @@ class _RichText:
                 group.in_table = True
             case "par" | "sect" | "nestcell" | "nestrow":
                 self._end_paragraph(group)
+            case "cell" if group.runs is self._runs:
+                self._table.contents.append(
+                    TableCell([Paragraph(self._take_runs())], header=self._table.is_header)
+                )
             case "cell":
-                self._table.texts.append(cell_text(self._take_runs(), header=self._table.is_header))
-            case _:
+                group.runs.append(Run("\n"))
+            case _ if group.runs is self._runs:
                 self._table.obey(word)
 
     def _close_group(self) -> None:
@@ -129,10 +155,15 @@ class _RichText:
         text = " ".join(join_runs(_whole_characters(closed.runs)).split()) if closed.kind else ""
         if closed.kind == "fldinst":
             outer.font = outer.font._replace(link=hyperlink_in(text))
+            if shown := PAGE_NUMBER if PAGE_FIELD.match(text) else _symbol(text):
+                outer.runs.append(Run(shown, struck=outer.font.struck))
+                outer.runs = []  # The field's saved result goes nowhere.
+        elif _MARGIN.fullmatch(closed.kind):
+            (self._blocks if "header" in closed.kind else self._footers).append(Margin(closed.runs))
         elif closed.kind == "footnote":
-            self._notes.append(text)
+            outer.runs.append(Run(struck=outer.font.struck, anchored=(Note("", [Paragraph(text)]),)))
         elif text:
-            marker = text if re.search(r"\d|\w[.)]|[A-Z]", text) else BULLET
+            marker = text if re.search(r"\d|\w[.)]|[A-Z]", text) else bullet(text)
             if outer.in_table or self._table.is_open:
                 outer.runs.append(Run(f"{marker} "))
             else:
@@ -158,26 +189,44 @@ class _RichText:
             group.runs.append(Run("\n"))
             return
         if self._table.rows:
-            self._end_list()
-            self._table.add_to(self._draft)
-        text, marker = join_runs(self._take_runs()).strip(), self._marker
-        if text and (not marker or group.level < _BODY_LEVEL):
-            self._end_list()
-        elif text and not self._list:
-            self._list = ExitStack()
-            self._list.enter_context(self._draft.block())
-        if group.level < _BODY_LEVEL:
-            self._draft.add_heading(list_item(marker.removeprefix(BULLET), text), group.level)
-        else:
-            self._draft.add(list_item(marker, text))
-        for note in self._notes:
-            self._draft.add(note)
-        self._marker, self._notes = "", []
+            self._blocks += self._table.take()
+        runs, marker, self._marker = self._take_runs(), self._marker or None, ""
+        if runs:
+            self._blocks.append(
+                Heading(runs, group.level, marker) if group.level < _BODY_LEVEL else Paragraph(runs, marker)
+            )
 
-    def _end_list(self) -> None:
-        if self._list:
-            self._list.close()
-        self._list = None
+
+def _texts_after(group: list[Word | str], name: str) -> list[str]:
+    """The text of each inner group that opens with this control word."""
+    starts = [place for place, token in enumerate(group, 1) if token == Word(name)]
+    return ["".join(t for t in take_group(iter(group[start:])) if isinstance(t, str)) for start in starts]
+
+
+def _numbers(group: list[Word | str]) -> dict[str, int]:
+    return {token.name: token.number or 0 for token in group if isinstance(token, Word)}
+
+
+def _properties(info: list[Word | str]) -> tuple[str, datetime | None]:
+    created = None
+    with suppress(ValueError):
+        time = _numbers(take_group(iter(info[info.index(Word("creatim")) :])))
+        created = datetime(*(time.get(unit, 0) for unit in ("yr", "mo", "dy", "hr", "min")))  # type: ignore[arg-type]
+    return "".join(_texts_after(info, "title")), created
+
+
+def _choice(field: list[Word | str]) -> str:
+    """What a check box or a drop-down list shows. A result of 25 means the default."""
+    numbers = _numbers(field)
+    result = numbers.get("ffdefres", 0) if numbers.get("ffres", 25) == 25 else numbers["ffres"]
+    return (
+        box(bool(result)) if numbers.get("fftype") == 1 else "".join(_texts_after(field, "ffl")[result:][:1])
+    )
+
+
+def _symbol(instruction: str) -> str:
+    found = re.match(r'SYMBOL (\d{1,3}) .*?\\f "([^"]*)"', instruction)
+    return translate(chr(int(found[1])), found[2]) if found else ""
 
 
 def _whole_characters(runs: list[Run]) -> list[Run]:

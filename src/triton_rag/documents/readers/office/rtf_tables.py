@@ -1,12 +1,11 @@
 """Collects the rows of a table in rich text."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.office.rtf_tokens import Word
-from triton_rag.documents.tables.cells import Row
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.tree import Node, TableCell, table_of
 
 # The edges of cells in different rows count as one if they are this near, in twentieths of a point.
 _SAME_EDGE = 40
@@ -23,8 +22,8 @@ class Table:
     """Rows give the right edge of each cell, and the columns follow from those."""
 
     def __init__(self) -> None:
-        self.rows: list[list[tuple[_Cell, str]]] = []
-        self.texts: list[str] = []
+        self.rows: list[list[tuple[_Cell, TableCell]]] = []
+        self.contents: list[TableCell] = []
         self.is_header = self.is_open = False
         self._cells: list[_Cell] = []
         self._merge = ""
@@ -41,24 +40,25 @@ class Table:
                 self._cells.append(_Cell(word.number or 0, self._merge))
                 self._merge = ""
             case "row":
-                cells = self._cells + [_Cell() for _ in self.texts[len(self._cells) :]]
-                self.rows.append(list(zip(cells, self.texts, strict=False)))
-                self.texts, self.is_open = [], False
+                cells = self._cells + [_Cell() for _ in self.contents[len(self._cells) :]]
+                self.rows.append(list(zip(cells, self.contents, strict=False)))
+                self.contents, self.is_open = [], False
 
-    def add_to(self, draft: DocumentDraft) -> None:
+    def take(self) -> Iterator[Node]:
         edges: list[int] = []
         for edge in sorted({cell.right_edge for row in self.rows for cell, _ in row}):
             if not edges or edge - edges[-1] > _SAME_EDGE:
                 edges.append(edge)
-        grid: list[Row] = []
+        grid: list[list[TableCell]] = []
         for cells in self.rows:
-            row: list[str | None] = []
-            for cell, text in cells:
-                above = grid[-1][len(row)] if grid and len(row) < len(grid[-1]) else ""
-                row.append(
-                    text if text.strip() or not cell.merge else None if cell.merge == "clmrg" else above
-                )
-                row += [None] * (bisect_right(edges, cell.right_edge) - len(row))
-            grid.append(row)
-        add_table(draft, grid, headed=None if len(grid) > 1 else False)
+            grid.append([])
+            column = 0
+            for cell, content in cells:
+                width = max(1, bisect_right(edges, cell.right_edge) - column)
+                if cell.merge == "clmrg":
+                    grid[-1] += [content._replace(columns=0), *[TableCell(columns=0)] * (width - 1)]
+                else:
+                    grid[-1].append(content._replace(columns=width, rows=0 if cell.merge else 1))
+                column += width
         self.rows = []
+        return table_of(grid)

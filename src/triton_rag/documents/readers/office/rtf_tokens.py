@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from triton_rag.documents.symbols import symbol_font, translate
+
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]+)(?P<number>-?\d{1,10})? ?|(?P<brace>[{}])"
     rb"|(?P<text>(?:\\'[0-9a-fA-F]{2}|\\[\\{}]|[^\\{}]++)++)|\\(?P<symbol>.)",
@@ -38,12 +40,18 @@ class _Group(NamedTuple):
 
 def tokens(data: bytes) -> Iterator[Word | str]:
     groups, fonts = [_Group()], dict[int | None, str]()
+    # The fonts of symbols, and how deep the table of fonts lies while it is open.
+    symbols, table_depth = dict[int | None, str](), 0
     default, default_font, skip, position = "cp1252", None, 0, 0
     while token := _TOKEN.search(data, position):
         position = token.end()
         if token["text"]:
             raw = _ESCAPE.sub(lambda m: bytes.fromhex(m[1].decode()) if m[1] else m[2] or b"", token["text"])
-            if raw[skip:]:
+            if table_depth and (font := symbol_font(raw.decode("latin-1").strip(" ;"))):
+                symbols[groups[-1].font] = font
+            if raw[skip:] and (font := symbols.get(groups[-1].font, "")):
+                yield translate(raw[skip:].decode("latin-1"), font)
+            elif raw[skip:]:
                 yield raw[skip:].decode(fonts.get(groups[-1].font, default), "replace")
             skip = max(0, skip - len(raw))
             continue
@@ -54,6 +62,9 @@ def tokens(data: bytes) -> Iterator[Word | str]:
                 groups.append(groups[-1])
             case "}":
                 del groups[max(1, len(groups) - 1) :]
+                table_depth *= table_depth <= len(groups)
+            case "fonttbl":
+                table_depth = len(groups)
             case "ansicpg":
                 default = _codec(number, default)
             case "deff":
@@ -68,7 +79,7 @@ def tokens(data: bytes) -> Iterator[Word | str]:
                 position += max(0, number or 0)
         if name == "u":
             skip = groups[-1].substitutes
-            yield chr((number or 0) % 0x10000)
+            yield translate(chr((number or 0) % 0x10000), symbols.get(groups[-1].font, ""))
         else:
             yield _CHARACTERS.get(name) or Word("par" if name in "\r\n" else name, number)
 

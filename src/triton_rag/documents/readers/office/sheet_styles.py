@@ -1,19 +1,43 @@
-"""How a workbook shows its cells: number formats, fonts and links, which calamine does not read."""
+"""How a workbook shows its cells: formats, fonts, links and what it hides, which calamine does not read."""
 
 import io
 import re
+import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from lxml import etree
 
-from triton_rag.documents.inline import Run
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.inline import PAGE_NUMBER, Run
+from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
 from triton_rag.documents.readers.office.number_formats import BUILT_IN
-from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.package import (
+    Element,
+    Package,
+    attribute,
+    is_on,
+    name_of,
+    whole_number,
+)
+from triton_rag.documents.symbols import box, symbol_font
+from triton_rag.documents.tree import Margin, Node
 
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
 _HYPERLINK_FORMULA = re.compile(r'HYPERLINK\("([^"]*)"\s*,', re.IGNORECASE)
+
+# In a printed header: the page's number, the start of a part, and the codes for fonts, dates and names.
+_MARGIN_CODE = re.compile(r'&(?:([PN])|([LCR])|(&)|"[^"]*"|K\w\w[\w+-]\w{3}|\d+|[A-Z])')
+_WHITE = {("rgb", "FFFFFFFF"), ("rgb", "00FFFFFF"), ("theme", "0"), ("indexed", "9")}
+# The numbers of a binary workbook's records.
+_ROW, _COLUMNS, _SHEET = 0, 60, 156
+
+_RECORD_HEAD = re.compile(rb"([\x80-\xff]?[\x00-\x7f])([\x80-\xff]{0,3}[\x00-\x7f])")
+_MAX_COLUMNS = 16_384
+
+_Place = tuple[int, int]
 
 
 class CellStyle(NamedTuple):
@@ -23,26 +47,45 @@ class CellStyle(NamedTuple):
     # The cell's text, if its parts have fonts of their own.
     runs: Sequence[Run] = ()
     link: str = ""
+    # True if its format shows nothing, or its text has the colour of its fill.
+    unseen: bool = False
+
+
+@dataclass
+class SheetLook:
+    """Rows and columns count from 0."""
+
+    # Of each cell that is not plain.
+    styles: dict[_Place, CellStyle] = field(default_factory=dict)
+    # Formulas that were never calculated, and check boxes.
+    texts: dict[_Place, str] = field(default_factory=dict)
+    hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
+    # Text boxes, charts, and the printed header and footer.
+    blocks: list[Node] = field(default_factory=list)
 
 
 _PLAIN = CellStyle()
 
 
 class XlsxStyles:
-    """A binary workbook (xlsb) has none of these parts in XML, and so gives no styles."""
+    """A binary workbook (xlsb) gives only what it hides, and its drawings."""
 
-    def __init__(self, package: Package) -> None:
-        self._package = package
-        self._sheets: dict[str, str] = {}
+    def __init__(self, package: Package, draft: DocumentDraft) -> None:
+        self._package, self._draft = package, draft
         self._styles: list[CellStyle] = []
         self._rich: dict[str, Element] = {}
         main = next((link.part for link in package.links("").values() if link.kind == "officeDocument"), "")
-        if not main.endswith(".xml"):
-            return
         links = package.links(main)
-        for sheet in package.xml(main).iterfind("{*}sheets/{*}sheet"):
-            if link := links.get(attribute(sheet, "id")):
-                self._sheets[sheet.get("name")] = link.part
+        if not main.endswith(".xml"):
+            sheets = [_strings(body[8:]) for kind, body in _records(package, main) if kind == _SHEET]
+            self._sheets = {name: links[key].part for key, name in sheets if key in links}
+            return
+        book = package.xml(main)
+        keys = {sheet.get("name"): attribute(sheet, "id") for sheet in book.iterfind("{*}sheets/{*}sheet")}
+        self._sheets = {name: links[key].part for name, key in keys.items() if key in links}
+        # Programs that cannot calculate save 0 for each result, and ask Excel to do so.
+        self._is_uncalculated = is_on(book.find("{*}calcPr"), "fullCalcOnLoad")
         for link in links.values():
             if link.kind == "styles":
                 self._styles = _cell_styles(package.xml(link.part))
@@ -50,32 +93,85 @@ class XlsxStyles:
                 strings = enumerate(package.xml(link.part).iterfind("{*}si"))
                 self._rich = {str(n): each for n, each in strings if each.find("{*}r") is not None}
 
-    def of_sheet(self, name: str) -> Iterator[tuple[int, int, CellStyle]]:
-        """The row, column and style of each cell that is not plain."""
+    def of_sheet(self, name: str) -> SheetLook:
+        look = SheetLook()
         if not (part := self._sheets.get(name)):
-            return
-        addresses = self._package.addresses(part)
-        styled: dict[tuple[int, int], CellStyle] = {}
-        row = -1
-        tags = ("{*}row", "{*}hyperlink")
-        for _, element in etree.iterparse(
-            self._package.open(part), tag=tags, resolve_entities=False, huge_tree=True
-        ):
-            if name_of(element) == "row":
-                row = whole_number(element.get("r"), row + 2) - 1
-                styled |= {(row, column): style for column, style in self._of_row(element) if style != _PLAIN}
-            elif (place := _place(element.get("ref", ""))) and attribute(element, "id") in addresses:
-                fragment = f"#{element.get('location')}" if element.get("location") else ""
-                styled[place] = styled.get(place, _PLAIN)._replace(
-                    link=addresses[attribute(element, "id")] + fragment
-                )
-            element.clear()
-        for (row, column), style in styled.items():
-            yield row, column, style
+            return look
+        (self._read_xml if part.endswith(".xml") else self._read_binary)(part, look)
+        if look.texts:
+            self._draft.warn(
+                f"sheet {name!r} has {len(look.texts)} formula(s) with no result, given as "
+                "written; open and save the file in a spreadsheet program"
+            )
+        for link in self._package.links(part).values():
+            if link.kind == "drawing":
+                look.blocks += self._drawn(link.part, look)
+            elif link.kind == "vmlDrawing":
+                for place, text in _check_boxes(self._package.read(link.part)):
+                    look.texts[place] = f"{look.texts.get(place, '')} {text}".strip()
+        return look
 
-    def _of_row(self, row: Element) -> Iterator[tuple[int, CellStyle]]:
+    def _drawn(self, part: str, look: SheetLook) -> Iterator[Node]:
+        drawings = Drawings(self._package, part, self._draft)
+        for anchor in self._package.xml(part).iter(
+            "{*}twoCellAnchor", "{*}oneCellAnchor", "{*}absoluteAnchor"
+        ):
+            if anchor.find(".//{*}compatExt") is not None:  # It stands in for a check box or a button.
+                continue
+            rows, columns = (
+                [whole_number(each.text, 0) for each in anchor.iterfind("*/{*}" + name)]
+                for name in ("row", "col")
+            )
+            is_folded = anchor.get("editAs", "twoCell") == "twoCell" and any(
+                len(ends) == 2 and hidden.issuperset(range(ends[0], ends[1] + 1))
+                for ends, hidden in ((rows, look.hidden_rows), (columns, look.hidden_columns))
+            )
+            if (blocks := drawings.blocks(anchor)) and not (is_folded and self._draft.hides("shapes")):
+                yield from blocks
+
+    def _read_binary(self, part: str, look: SheetLook) -> None:
+        for kind, body in _records(self._package, part):
+            if kind == _ROW and body[11] & 0x10:
+                look.hidden_rows.update(struct.unpack_from("<I", body))
+            elif kind == _COLUMNS and body[16] & 1:
+                first, last = struct.unpack_from("<II", body)
+                look.hidden_columns.update(range(first, min(last + 1, _MAX_COLUMNS)))
+
+    def _read_xml(self, part: str, look: SheetLook) -> None:
+        addresses, styles, row = self._package.addresses(part), look.styles, -1
+        names = ("row", "col", "hyperlink", "oddHeader", "oddFooter", "conditionalFormatting", "tablePart")
+        for _, element in etree.iterparse(
+            self._package.open(part),
+            tag=[f"{{*}}{name}" for name in names],
+            resolve_entities=False,
+            huge_tree=True,
+        ):
+            is_folded = is_on(element, "hidden") or "0" in (element.get("ht"), element.get("width"))
+            match name_of(element):
+                case "row":
+                    row = whole_number(element.get("r"), row + 2) - 1
+                    look.hidden_rows.update([row] * is_folded)
+                    self._read_row(element, row, look)
+                case "col" if is_folded:
+                    first, last = (whole_number(element.get(end), 1) for end in ("min", "max"))
+                    look.hidden_columns.update(range(first - 1, min(last, _MAX_COLUMNS)))
+                case "oddHeader" | "oddFooter":
+                    look.blocks.append(Margin([Run(_MARGIN_CODE.sub(_margin_code, element.text or ""))]))
+                case "conditionalFormatting" | "tablePart":  # Either may colour a cell, and so show its text.
+                    for place in [place for place, style in styles.items() if style.unseen]:
+                        styles[place] = styles[place]._replace(unseen=styles[place].number_format == ";;;")
+                case "hyperlink" if (at := _place(element.get("ref", ""))) and attribute(
+                    element, "id"
+                ) in addresses:
+                    fragment = f"#{element.get('location')}" if element.get("location") else ""
+                    styles[at] = styles.get(at, _PLAIN)._replace(
+                        link=addresses[attribute(element, "id")] + fragment
+                    )
+            element.clear()
+
+    def _read_row(self, line: Element, row: int, look: SheetLook) -> None:
         column = -1
-        for cell in row:
+        for cell in line:
             column = place[1] if (place := _place(cell.get("r", ""))) else column + 1
             if not len(cell):
                 continue
@@ -85,9 +181,15 @@ class XlsxStyles:
             rich = self._rich.get(cell[-1].text) if kind == "s" else cell[-1] if kind == "inlineStr" else None
             if rich is not None:
                 style = style._replace(runs=[_rich_run(run, style.font) for run in rich.iterfind("{*}r")])
-            if len(cell) > 1 and (formula := _HYPERLINK_FORMULA.match(cell[0].text or "")):
-                style = style._replace(link=formula[1])
-            yield column, style
+            if cell[0].tag.endswith("}f"):
+                formula, result = cell[0].text or "", cell.findtext("{*}v", "")
+                if link := _HYPERLINK_FORMULA.match(formula):
+                    style = style._replace(link=link[1])
+                is_unknown = result in ("", "0") if self._is_uncalculated else not result and kind != "str"
+                if is_unknown and kind != "inlineStr" and not style.unseen:
+                    look.texts[row, column] = f"={formula or '(as in the cell before)'}"
+            if style != _PLAIN:
+                look.styles[row, column] = style
 
 
 class XlsStyles:
@@ -99,10 +201,16 @@ class XlsStyles:
         except Exception:  # It is stricter than calamine, and the values are worth having without styles.
             self._book = None
 
-    def of_sheet(self, name: str) -> Iterator[tuple[int, int, CellStyle]]:
+    def of_sheet(self, name: str) -> SheetLook:
         if self._book is None or name not in self._book.sheet_names():
-            return
+            return SheetLook()
         sheet = self._book.sheet_by_name(name)
+        look = SheetLook(
+            hidden_rows={row for row, info in sheet.rowinfo_map.items() if info.hidden},
+            hidden_columns={
+                column for column, info in sheet.colinfo_map.items() if info.hidden or not info.width
+            },
+        )
         styles = [self._style(each) for each in self._book.xf_list]
         for row in range(sheet.nrows):
             for column, cell in enumerate(sheet.row(row)):
@@ -118,31 +226,47 @@ class XlsStyles:
                 if (link := sheet.hyperlink_map.get((row, column))) and link.type == "url":
                     style = style._replace(link=link.url_or_path)
                 if style != _PLAIN:
-                    yield row, column, style
+                    look.styles[row, column] = style
+        return look
 
     def _style(self, record: Any) -> CellStyle:
         known = self._book.format_map.get(record.format_key)
-        return CellStyle((known and known.format_str) or "", self._font(record.font_index))
+        code = (known and known.format_str) or ""
+        return CellStyle(code, self._font(record.font_index), unseen=code == ";;;")
 
     def _font(self, number: int) -> Run:
         if number >= len(self._book.font_list):
             return Run()
         font = self._book.font_list[number]
         shift = "super" if font.escapement == 1 else "sub" if font.escapement == 2 else ""
-        return Run("", shift, struck=bool(font.struck_out), bold=font.weight > 500)  # type: ignore[arg-type]
+        return Run(
+            "", shift, struck=bool(font.struck_out), bold=font.weight > 500, font=symbol_font(font.name)
+        )  # type: ignore[arg-type]
 
 
 def _cell_styles(root: Element) -> list[CellStyle]:
     own = {whole_number(e.get("numFmtId"), 0): e.get("formatCode", "") for e in root.iterfind("{*}numFmts/*")}
     codes = BUILT_IN | own
-    fonts = dict(enumerate(map(_font, root.iterfind("{*}fonts/*"))))
-    return [
-        CellStyle(
-            codes.get(whole_number(xf.get("numFmtId"), 0), ""),
-            fonts.get(whole_number(xf.get("fontId"), 0), Run()),
+    fonts, fills = (root.findall(f"{{*}}{name}/*") for name in ("fonts", "fills"))
+    styles = []
+    for xf in root.iterfind("{*}cellXfs/*"):
+        code = codes.get(whole_number(xf.get("numFmtId"), 0), "")
+        font, fill = (
+            next(iter(among[whole_number(xf.get(key), 0) :][:1]), etree.Element("none"))
+            for among, key in ((fonts, "fontId"), (fills, "fillId"))
         )
-        for xf in root.iterfind("{*}cellXfs/*")
-    ]
+        styles.append(CellStyle(code, _font(font), unseen=code == ";;;" or _blends_in(font, fill)))
+    return styles
+
+
+def _blends_in(font: Element, fill: Element) -> bool:
+    ink, pattern = font.find("{*}color"), fill.find("{*}patternFill")
+    if ink is None or pattern is None:
+        return False
+    if pattern.get("patternType", "none") == "none":
+        return _WHITE.issuperset(ink.items()) and bool(ink.items())
+    paper = pattern.find("{*}fgColor")
+    return pattern.get("patternType") == "solid" and paper is not None and paper.items() == ink.items()
 
 
 def _font(element: Element) -> Run:
@@ -152,6 +276,7 @@ def _font(element: Element) -> Run:
         shift="super" if position == "superscript" else "sub" if position == "subscript" else "",
         struck=values.get("strike") in ("1", "true"),
         bold=values.get("b") in ("1", "true"),
+        font=symbol_font(values.get("name") or values.get("rFont", "")),
     )
 
 
@@ -159,6 +284,40 @@ def _rich_run(run: Element, cell_font: Run) -> Run:
     font = run.find("{*}rPr")
     text = run.findtext("{*}t", "").replace("_x000D_", "")
     return (cell_font if font is None else _font(font))._replace(text=text)
+
+
+def _margin_code(code: re.Match[str]) -> str:
+    return PAGE_NUMBER if code[1] else "\n" if code[2] else code[3] or ""
+
+
+def _check_boxes(drawing: bytes) -> Iterator[tuple[_Place, str]]:
+    """Each with its label, by the cell in which it begins. Excel writes these parts as loose XML."""
+    root = etree.fromstring(drawing or b"<xml/>", etree.XMLParser(recover=True, resolve_entities=False))
+    for control in () if root is None else root.iter("{*}ClientData"):
+        shape, corners = control.getparent(), re.findall(r"\d{1,7}", control.findtext("{*}Anchor", ""))
+        if control.get("ObjectType") in ("Checkbox", "Radio") and len(corners) == 8 and not is_hidden(shape):
+            label = " ".join(
+                " ".join(t for each in shape.iterfind("{*}textbox") for t in each.itertext()).split()
+            )
+            # A box is taller than its row, and often starts in the one above.
+            row = (int(corners[2]) + int(corners[6])) // 2
+            yield (row, int(corners[0])), f"{box(control.findtext('{*}Checked', '').strip() == '1')} {label}"
+
+
+def _records(package: Package, part: str) -> Iterator[tuple[int, bytes]]:
+    """Each starts with its kind and its size, in seven bits a byte."""
+    data = package.read(part) if part in package.parts else b""
+    position = 0
+    while head := _RECORD_HEAD.match(data, position):
+        kind, size = (sum((byte & 127) << 7 * n for n, byte in enumerate(each)) for each in head.groups())
+        position = head.end() + size
+        yield kind, data[head.end() : position]
+
+
+def _strings(data: bytes) -> tuple[str, str]:
+    """Two strings, each after its length."""
+    end = 4 + 2 * int.from_bytes(data[:4], "little")
+    return data[4:end].decode("utf-16-le", "replace"), data[end + 4 :].decode("utf-16-le", "replace")
 
 
 def _place(reference: str) -> tuple[int, int] | None:

@@ -1,139 +1,127 @@
 """PowerPoint presentations. A slide is a page, and its title a heading."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from functools import cache
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.inline import Run, cell_text, join_runs
-from triton_rag.documents.numbering import BULLET, Counters, spell
-from triton_rag.documents.readers.office.equations import equation
-from triton_rag.documents.readers.office.number_formats import formatted
-from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
-from triton_rag.documents.tables.cells import Row
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
+from triton_rag.documents.readers.office.package import Element, Package, attribute, is_on, name_of
+from triton_rag.documents.readers.office.slide_order import Shape, slide_page
+from triton_rag.documents.tree import Margin, Node, runs_of
 
 _TITLES = ("title", "ctrTitle")
-_FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
-_NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
-_NUMBER_FRAMES = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
+_UNSEEN = ("sldNum", "dt", "hdr", "sldImg")
+_FILLS = (
+    "*[local-name() = 'spPr'][*/@prst = 'rect']"
+    "/*[local-name() = 'solidFill'][not(.//*[local-name() = 'alpha'])]"
+)
+
+# For each axis, the scale and the shift from a group's measures to the slide's.
+_Frame = tuple[tuple[float, float], tuple[float, float]]
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = Package(data, draft)
-    main = package.main_part()
-    links = package.links(main)
-    for page, entry in enumerate(package.xml(main).iterfind("{*}sldIdLst/{*}sldId"), 1):
-        draft.turn_to_page(page)
-        _add_slide(draft, package, links[attribute(entry, "id")].part)
-    if not draft.title:
-        draft.suggest_title(package.title())
+    draft.set_properties(*package.properties())
+    return _Presentation(package, draft).pages()
 
 
-def _add_slide(draft: DocumentDraft, package: Package, part: str) -> None:
-    slide = package.xml(part)
-    titles = [shape for shape in slide.iter("{*}sp") if _role(shape) in _TITLES]
-    draft.enter("", 1)
-    draft.add_heading(" ".join(map(_text, titles)), 1)
-    _add_shapes(draft, slide, package.addresses(part))
-    for link in sorted(package.links(part).values()):
-        if link.kind == "notesSlide":
-            _add_shapes(draft, package.xml(link.part), package.addresses(link.part))
-        elif link.kind == "diagramData":
-            draft.add(_text(package.xml(link.part)))
-        elif link.kind == "chart":
-            _add_chart(draft, package.xml(link.part))
+class _Presentation:
+    def __init__(self, package: Package, draft: DocumentDraft) -> None:
+        self._package, self._draft = package, draft
+        self._template = cache(package.xml)
+
+    def pages(self) -> Iterator[Node]:
+        main = self._package.main_part()
+        links, root = self._package.links(main), self._package.xml(main)
+        size = _pair(root.find("{*}sldSz"), "c")
+        for number, entry in enumerate(root.iterfind("{*}sldIdLst/{*}sldId"), 1):
+            slide = self._package.xml(part := links[attribute(entry, "id")].part)
+            if is_on(slide, "show", default=True) or not self._draft.hides(f"slide {number}"):
+                yield self._page(number, slide, part, size)
+
+    def _page(self, number: int, slide: Element, part: str, size: tuple[float, float]) -> Node:
+        drawings = Drawings(self._package, part, self._draft)
+        layouts = self._linked(part, "slideLayout")
+        templates = [*layouts, *(master for each in layouts for master in self._linked(each, "slideMaster"))]
+        title: list[Node] = []
+        shapes: list[Shape] = []
+        after: list[Node] = []
+        for element, frame in _shapes(slide.find("{*}cSld/{*}spTree"), ((1, 0), (1, 0))):
+            if (role := _role(element)) in _TITLES:
+                title += drawings.blocks(element)
+            elif role == "ftr":
+                after.append(Margin(list(runs_of(drawings.blocks(element)))))
+            elif role not in _UNSEEN:
+                shapes.append(self._placed(element, drawings.blocks(element), frame, templates))
+        for above, template in zip([slide, *map(self._template, templates)], templates, strict=False):
+            if not is_on(above, "showMasterSp", default=True):
+                break
+            fixed = (each for each in self._template(template).iter("{*}sp") if _role(each) is None)
+            after += [Margin(list(runs_of(drawings.blocks(each)))) for each in fixed if not is_hidden(each)]
+        for notes in self._linked(part, "notesSlide"):
+            spoken = Drawings(self._package, notes, self._draft)
+            for element in self._package.xml(notes).iter("{*}sp"):
+                after += [] if _role(element) in (*_UNSEEN, "ftr") else spoken.blocks(element)
+        is_animated = slide.find("{*}timing//{*}spTgt") is not None
+        return slide_page(self._draft, number, title, shapes, after, None if is_animated else size)
+
+    def _linked(self, part: str, kind: str) -> list[str]:
+        return [link.part for link in self._package.links(part).values() if link.kind == kind]
+
+    def _placed(self, element: Element, blocks: list[Node], frame: _Frame, templates: list[str]) -> Shape:
+        """A placeholder stands where its layout or master puts it, unless it was moved."""
+        owners = [element]
+        if (own := element.find("*/{*}nvPr/{*}ph")) is not None:
+            for template, key, default in zip(templates, ("idx", "type"), ("0", "body"), strict=False):
+                found = self._template(template).iter("{*}ph")
+                owners += [
+                    each.getparent().getparent().getparent()
+                    for each in found
+                    if each.get(key) == own.get(key, default)
+                ]
+        places = (
+            place for owner in owners for path in ("{*}xfrm", "*/{*}xfrm") for place in owner.findall(path)
+        )
+        start, size = _measures(place := next(places, None), "off", "ext", frame)
+        style = element.find(".//{*}rPr")
+        covers = place is not None and not place.get("rot") and bool(element.xpath(_FILLS))
+        return Shape(blocks, start, size, "" if style is None else style.get("sz", ""), covers)
 
 
-def _add_shapes(draft: DocumentDraft, slide: Element, addresses: dict[str, str]) -> None:
-    for shape in slide.iter("{*}sp", "{*}tbl"):
-        if name_of(shape) == "tbl":
-            add_table(draft, _rows(shape, addresses))
-        elif _role(shape) not in _TITLES + _FURNITURE and (text := _text(shape, addresses)):
-            # Bullets mostly come from the layout, so any shape with several lines counts as a list.
-            with draft.block(by_line=True) if "\n" in text else nullcontext():
-                draft.add(text)
+def _shapes(group: Element, frame: _Frame) -> Iterator[tuple[Element, _Frame]]:
+    for child in group:
+        if name_of(child) == "grpSp" and not is_hidden(child):
+            place = child.find("{*}grpSpPr/{*}xfrm")
+            outer, inner = _measures(place, "off", "ext", frame), _measures(place, "chOff", "chExt")
+            x, y = (
+                (scale := size / (own_size or 1) or 1, start - own_start * scale)
+                for start, size, own_start, own_size in zip(*outer, *inner, strict=True)
+            )
+            yield from _shapes(child, (x, y))
+        elif name_of(child) in ("AlternateContent", "Choice"):
+            yield from _shapes(child, frame)
+        else:
+            yield child, frame
+
+
+def _measures(
+    place: Element | None, start: str, size: str, frame: _Frame = ((1, 0), (1, 0))
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    (x, y), (width, height) = (
+        _pair(None if place is None else place.find("{*}" + name), prefix)
+        for name, prefix in ((start, ""), (size, "c"))
+    )
+    (across, right), (down, lower) = frame
+    return (x * across + right, y * down + lower), (width * across, height * down)
+
+
+def _pair(element: Element | None, prefix: str) -> tuple[float, float]:
+    x, y = (0 if element is None else float(element.get(prefix + axis, 0)) for axis in "xy")
+    return x, y
 
 
 def _role(shape: Element) -> str | None:
-    placeholder = shape.find("{*}nvSpPr/{*}nvPr/{*}ph")
-    return None if placeholder is None else placeholder.get("type")
-
-
-def _text(element: Element, addresses: dict[str, str] | None = None) -> str:
-    lines = join_runs(_runs(element, addresses or {})).split("\n")
-    return "\n".join(line for line in lines if line.strip())
-
-
-def _runs(element: Element, addresses: dict[str, str]) -> Iterator[Run]:
-    counters = Counters()
-    for line in element.iter("{*}p"):
-        runs = [_run(node, addresses) for node in line if name_of(node) in ("r", "fld", "br", "m")]
-        if any(run.text.strip() for run in runs):
-            marker = _marker(line.find("{*}pPr"), counters)
-            if any(run.text.strip() and not run.struck for run in runs):
-                yield from [Run(marker), *runs, Run("\n")]
-
-
-def _run(node: Element, addresses: dict[str, str]) -> Run:
-    if name_of(node) in ("br", "m"):
-        return Run("\n") if name_of(node) == "br" else equation(node)
-    text, style = node.findtext("{*}t", ""), node.find("{*}rPr")
-    if style is None:
-        return Run(text)
-    baseline = style.get("baseline", "0").rstrip("%")
-    return Run(
-        text,
-        shift="" if baseline == "0" else "sub" if baseline.startswith("-") else "super",
-        struck=style.get("strike", "noStrike") != "noStrike",
-        bold=style.get("b") in ("1", "true"),
-        link=addresses.get(attribute(style.find("{*}hlinkClick"), "id"), ""),
-    )
-
-
-def _marker(style: Element | None, counters: Counters) -> str:
-    """A paragraph's indent and its number or bullet. One without a number ends the count at its level."""
-    level = 0 if style is None else min(whole_number(style.get("lvl"), 0), 8)
-    if style is None or (numbered := style.find("{*}buAutoNum")) is None:
-        counters.values = {outer: number for outer, number in counters.values.items() if outer < level}
-        return "  " * level + ("" if style is None or style.find("{*}buChar") is None else f"{BULLET} ")
-    kind, start = numbered.get("type", ""), whole_number(numbered.get("startAt"), 1)
-    number = counters.advance(level, lambda depth: start if depth == level else 0)[-1]
-    frame = next((frame for ending, frame in _NUMBER_FRAMES.items() if kind.endswith(ending)), "{}.")
-    return "  " * level + frame.format(spell(number, _NUMBER_STYLES.get(kind[:7], "1"))) + " "
-
-
-def _rows(table: Element, addresses: dict[str, str]) -> Iterator[Row]:
-    above: dict[int, str | None] = {}
-    properties = table.find("{*}tblPr")
-    has_header = properties is not None and properties.get("firstRow") in ("1", "true")
-    for line in table.iterfind("{*}tr"):
-        row: list[str | None] = []
-        for column, cell in enumerate(line.iterfind("{*}tc")):
-            if cell.get("hMerge") in ("1", "true"):
-                row.append(None)
-            elif cell.get("vMerge") in ("1", "true"):
-                row.append(above.get(column, ""))
-            else:
-                row.append(cell_text(_runs(cell, addresses), header=has_header and not above))
-        above = dict(enumerate(row))
-        yield row
-
-
-def _add_chart(draft: DocumentDraft, chart: Element) -> None:
-    draft.add(_text(chart))
-    for series in chart.iter("{*}ser"):
-        labels, values = _points(series, "cat"), _points(series, "val")
-        pairs = [f"{labels[key]}: {value}" if key in labels else value for key, value in values.items()]
-        draft.add(" | ".join(filter(None, [series.findtext("{*}tx//{*}v"), *pairs])))
-
-
-def _points(series: Element, axis: str) -> dict[str, str]:
-    """The values as the chart shows them. Of categories on several levels, the outer ones are left out."""
-    code = series.findtext(f"{{*}}{axis}//{{*}}formatCode")
-    points: dict[str, str] = {}
-    for point in series.iterfind(f"{{*}}{axis}//{{*}}pt"):
-        text = point.findtext("{*}v", "")
-        with suppress(ValueError):
-            text = formatted(float(text), point.get("formatCode", code)) if code else text
-        points.setdefault(point.get("idx"), text)
-    return points
+    """None for a shape that is no placeholder."""
+    placeholder = shape.find("*/{*}nvPr/{*}ph")
+    return None if placeholder is None else placeholder.get("type", "")

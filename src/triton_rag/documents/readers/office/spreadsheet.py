@@ -1,11 +1,18 @@
 """Excel workbooks. Calamine reads the values, and `sheet_styles` how they are shown."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
@@ -21,33 +28,36 @@ from triton_rag.documents.readers.office.package import (
     Package,
     refuse_locked,
 )
-from triton_rag.documents.readers.office.sheet_styles import CellStyle, XlsStyles, XlsxStyles
+from triton_rag.documents.readers.office.sheet_styles import CellStyle, SheetLook, XlsStyles, XlsxStyles
 from triton_rag.documents.readers.web import html
-from triton_rag.documents.tables.sheets import add_sheet
+from triton_rag.documents.tables.sheets import visible_cells
+from triton_rag.documents.tree import Heading, Node, Sheet
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = None
     if data.startswith(ZIP_SIGNATURE):
         package = Package(data, draft)
+        draft.set_properties(*package.properties())
     elif data.startswith(OLE_SIGNATURE):
         refuse_locked(data)
     elif extension(draft.id) == "xls":
         # Many programs export a web page or tab-separated text under this name, and Excel opens it.
-        (html if decode(data).lstrip().startswith("<") else delimited).read(data, draft)
+        yield from (html if decode(data).lstrip().startswith("<") else delimited).read(data, draft)
         return
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
         raise UnreadableFile(LOCKED) from None
-    styles = XlsxStyles(package) if package else XlsStyles(data)
+    styles = XlsxStyles(package, draft) if package else XlsStyles(data)
     for sheet in workbook.sheets_metadata:
-        if sheet.typ != SheetTypeEnum.WorkSheet:
+        if sheet.visible != SheetVisibleEnum.Visible and draft.hides(f"sheet {sheet.name!r}"):
             continue
-        rows = _rows(_load(workbook, sheet.name), styles.of_sheet(sheet.name))
-        if any(cell and cell.strip() for row in rows for cell in row):
-            draft.add_heading(sheet.name, 2)
-            add_sheet(draft, rows)
+        look = styles.of_sheet(sheet.name)
+        rows = _rows(_load(workbook, sheet.name), look, draft) if sheet.typ == SheetTypeEnum.WorkSheet else []
+        shown = visible_cells(draft, sheet.name, rows, look.hidden_rows, look.hidden_columns)
+        if look.blocks or any(cell and cell.strip() for row in shown for cell in row):
+            yield from [Heading(sheet.name, 2), Sheet(shown), *look.blocks]
 
 
 def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -61,19 +71,24 @@ def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
         ) from None
 
 
-def _rows(sheet: CalamineSheet, styles: Iterable[tuple[int, int, CellStyle]]) -> list[list[str | None]]:
-    values = sheet.to_python()
+def _rows(sheet: CalamineSheet, look: SheetLook, draft: DocumentDraft) -> list[list[str | None]]:
+    values = sheet.to_python(skip_empty_area=False)
     rows: list[list[str | None]] = [list(map(_plain, row)) for row in values]
-    top, left = sheet.start or (0, 0)
-    for row_number, column, style in styles:
-        y, x = row_number - top, column - left
-        if 0 <= y < len(rows) and 0 <= x < len(rows[y]) and (text := rows[y][x]):
-            rows[y][x] = _styled(values[y][x], text, style)
-    for (first_row, first_column), (last_row, last_column) in sheet.merged_cell_ranges or ():
-        y, x = first_row - top, first_column - left
-        if 0 <= y < len(rows) and 0 <= x < len(rows[y]) and (value := rows[y][x]):
-            width = min(last_column - first_column + 1, len(rows[y]) - x)
-            for row in rows[y : last_row - top + 1]:
+    for (y, x), style in look.styles.items():
+        if y < len(rows) and x < len(rows[y]) and (text := rows[y][x]):
+            is_hidden = style.unseen and draft.hides(f"cells of sheet {sheet.name!r}")
+            rows[y][x] = "" if is_hidden else _styled(values[y][x], text, style)
+    for (y, x), text in look.texts.items():
+        rows += [[] for _ in range(len(rows), y + 1)]
+        rows[y] += [""] * (x + 1 - len(rows[y]))
+        rows[y][x] = text if text.startswith("=") else f"{text} {rows[y][x]}".strip()
+    width = max(map(len, rows), default=0)
+    for row in rows:
+        row += [""] * (width - len(row))
+    for (y, x), (last_row, last_column) in sheet.merged_cell_ranges or ():
+        if y < len(rows) and x < len(rows[y]) and (value := rows[y][x]):
+            width = min(last_column - x + 1, len(rows[y]) - x)
+            for row in rows[y : last_row + 1]:
                 row[x : x + width] = [value] + [None] * (width - 1)
     return rows
 

@@ -2,49 +2,55 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from itertools import groupby
-from typing import NamedTuple
 
 from lxml import etree
 
-from triton_rag.documents.cleaning import SYMBOL_SIGNS
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.inline import Run, cell_text, footnote_mark, join_runs
-from triton_rag.documents.numbering import BULLET, list_item, spell
+from triton_rag.documents.formats import read_inner
+from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark, join_runs
+from triton_rag.documents.numbering import BULLET, spell
+from triton_rag.documents.readers.office.drawings import Drawings
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
 from triton_rag.documents.readers.office.word_styles import (
     BODY_LEVEL,
     Numbering,
     Properties,
+    is_set,
+    is_unseen,
     own_properties,
     read_styles,
     run_style,
     value_of,
 )
-from triton_rag.documents.tables.cells import Row
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.symbols import box
+from triton_rag.documents.tree import (
+    Heading,
+    Lines,
+    Margin,
+    Node,
+    Note,
+    Paragraph,
+    TableCell,
+    runs_of,
+    table_of,
+)
 
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN_TAGS = ["{*}del", "{*}moveFrom", "{*}pPrChange", "{*}rt"]
 _HYPERLINK_FIELD = re.compile(r'\s*HYPERLINK\s+(?:"([^"]*)"|([^\s\\]\S*))(?:.*\\l\s+"([^"]*)")?')
+PAGE_FIELD = re.compile(r"\s*(?:PAGE|NUMPAGES|SECTIONPAGES)\b", re.IGNORECASE)
+# What may lie behind white text, and so make it readable.
+_BACKDROP = re.compile(rb"<\w+:(?:anchor|background|pict)[ >]")
 _MAX_SPAN = 100
 
 
-class _Paragraph(NamedTuple):
-    runs: list[Run]
-    marker: str
-    depth: int
-    # Of a heading. Others have `BODY_LEVEL`.
-    level: int
-    code: bool
-
-
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = Package(data, draft)
-    _WordFile(package, draft).add_all()
-    if not draft.title:
-        draft.suggest_title(package.title())
+    draft.set_properties(*package.properties())
+    return _WordFile(package, draft).blocks()
 
 
 def hyperlink_in(instruction: str) -> str:
@@ -57,33 +63,51 @@ class _WordFile:
     def __init__(self, package: Package, draft: DocumentDraft) -> None:
         self._package, self._draft = package, draft
         self._main = package.main_part()
-        self._links = sorted(package.links(self._main).values())
-        parts = {link.kind: link.part for link in self._links}
+        self._drawings = Drawings(package, self._main, draft, self._blocks)
+        self._parts = parts = {link.kind: link.part for link in self._drawings.links.values()}
         self._styles = read_styles(package, parts["styles"]) if "styles" in parts else {}
         numbering = package.xml(parts["numbering"]) if "numbering" in parts else None
         self._numbering = Numbering(numbering, self._styles)
-        self._addresses: dict[str, str] = {}
         # The instructions of the fields that are open, outermost first.
         self._fields: list[str] = []
+        self._on_white = not any(
+            _BACKDROP.search(package.read(part))
+            for part in package.parts
+            if part == self._main or "/header" in part or "/footer" in part
+        )
         self._note_counts = {"footnote": 0, "endnote": 0}
-        # What follows the current paragraph or table: the notes that it cites, and its text boxes.
-        self._notes: list[str] = []
-        self._boxes: list[Element] = []
-        self._note_texts: dict[str, dict[str, str]] = {kind: {} for kind in self._note_counts}
+        self._notes: dict[tuple[str, str], list[Node]] = {}
         for kind in self._note_counts:
-            for note in self._open(parts[f"{kind}s"]) if f"{kind}s" in parts else ():
-                self._note_texts[kind][attribute(note, "id")] = self._text(note)
+            if part := parts.get(f"{kind}s"):
+                reader = self._for_part(part)
+                for note in reader._open(part):
+                    self._notes[kind, attribute(note, "id")] = list(reader._blocks(note))
 
-    def add_all(self) -> None:
+    def blocks(self) -> Iterator[Node]:
         if (body := self._open(self._main).find("{*}body")) is None:
             raise ValueError("it has no body")
-        self._add_blocks(body)
-        margins = [link.part for link in self._links if link.kind in ("header", "footer")]
-        texts = [self._text(block) for part in margins for block in self._open(part)]
-        uncited = [text for notes in self._note_texts.values() for text in notes.values()]
-        for text in dict.fromkeys(uncited + texts):
-            if not re.fullmatch(r"(?i)\W*(page )?\d+( ?(of|/) ?\d+)?\W*", text):  # A page number.
-                self._draft.add(text)
+        yield from self._margins(body, "header")
+        yield from self._blocks(body)
+        yield from self._margins(body, "footer")
+
+    def _for_part(self, part: str) -> "_WordFile":
+        """Each part has links of its own."""
+        reader = copy(self)
+        reader._drawings = Drawings(self._package, part, self._draft, reader._blocks)
+        return reader
+
+    def _margins(self, body: Element, kind: str) -> Iterator[Margin]:
+        """A header for the first page, or for even ones, stays in the file when it is switched off."""
+        sections = list(body.iter("{*}sectPr"))
+        shown = {"default", ""} | {"first" for each in sections if is_set(each, "titlePg")}
+        if "settings" in self._parts and is_set(
+            self._package.xml(self._parts["settings"]), "evenAndOddHeaders"
+        ):
+            shown.add("even")
+        for reference in body.iter(f"{{*}}{kind}Reference"):
+            link = self._drawings.links.get(attribute(reference, "id"))
+            if link and attribute(reference, "type") in shown:
+                yield Margin(list(runs_of(self._for_part(link.part)._blocks(self._open(link.part)))))
 
     def _open(self, part: str) -> Element:
         root = self._package.xml(part)
@@ -94,58 +118,46 @@ class _WordFile:
                 holder.getparent().tag = mark.tag
             elif name_of(holder) == "rPr" and name_of(holder.getparent()) == "pPr":
                 holder.getparent().getparent().set("deleted", "")
+        # A field that nobody filled shows a prompt, such as "Click here to enter text".
+        for control in root.iter("{*}sdt"):
+            if is_set(control, "sdtPr/showingPlcHdr") and control.find("{*}sdtPr/{*}checkbox") is None:
+                for text in control.iter("{*}t"):
+                    text.text = ""
         etree.strip_elements(root, *_UNSEEN_TAGS)
-        self._addresses = self._package.addresses(part)
         return root
 
-    def _add_blocks(self, parent: Element) -> None:
-        for kind, blocks in groupby(self._blocks(parent), _kind):
-            if kind:
-                with self._draft.block(by_line=kind == "code"):
-                    for block in blocks:
-                        self._add(block)
-            else:
-                for block in blocks:
-                    self._add(block)
+    def _blocks(self, parent: Element) -> Iterator[Node]:
+        for is_code, elements in groupby(_children(parent, "p", "tbl", "altChunk"), self._is_code):
+            blocks = (block for element in elements for block in self._block(element, is_code))
+            yield from [Lines(list(blocks))] if is_code else blocks
 
-    def _blocks(self, parent: Element) -> Iterator[_Paragraph | list[Row]]:
-        """Paragraphs and tables, each followed by its text boxes and notes."""
-        for block in _children(parent, "p", "tbl"):
-            if name_of(block) == "p":
-                yield self._paragraph(block)
-            elif block.find(".//{*}tbl") is None and len(list(_children(block, "tr"))) > 1:
-                yield list(self._rows(block))
-            else:  # A table that only arranges the page.
-                yield from self._blocks(block)
-            boxes, self._boxes = self._boxes, []
-            for box in boxes:
-                yield from self._blocks(box)
+    def _is_code(self, element: Element) -> bool:
+        return "code" in self._styles.get(value_of(element, "pPr/pStyle"), {})
 
-    def _add(self, block: _Paragraph | list[Row]) -> None:
-        if isinstance(block, list):
-            add_table(self._draft, block)
-        elif block.level < BODY_LEVEL:
-            marker = block.marker.removeprefix(BULLET)
-            name, written = (join_runs(block.runs, links=links).strip() for links in (False, True))
-            self._draft.add_heading(
-                list_item(marker, name), block.level, " ".join(list_item(marker, written).split())
-            )
-        else:
-            text = join_runs(block.runs)
-            self._draft.add(text if block.code else list_item(block.marker, text.strip(), block.depth))
-        while self._notes:
-            self._draft.add(self._notes.pop(0))
+    def _block(self, element: Element, is_code: bool) -> Iterator[Node]:
+        if name_of(element) == "tbl":
+            yield from table_of(list(self._rows(element)))
+        elif name_of(element) == "p":
+            paragraph = self._paragraph(element)
+            yield Paragraph(join_runs(runs_of([paragraph]))[:-1]) if is_code else paragraph
+        elif link := self._drawings.links.get(attribute(element, "id")):
+            # Word opens such a part as it does a .doc file, whatever it holds.
+            yield from read_inner(self._draft, f"{link.part}.doc", self._package.read(link.part)) or ()
 
-    def _paragraph(self, paragraph: Element) -> _Paragraph:
+    def _paragraph(self, paragraph: Element) -> Paragraph | Heading:
         style = value_of(paragraph, "pPr/pStyle")
         inherited, own = self._styles.get(style, {}), own_properties(paragraph.find("{*}pPr"))
-        runs = list(self._runs(paragraph, inherited, ""))
-        gone = paragraph.get("deleted") is not None and not any(run.text for run in runs)
-        marker, depth = ("", 0) if gone else self._numbering.next_marker(inherited | own, style)
+        runs = list(self._runs(paragraph, inherited | own, ""))
+        is_gone = paragraph.get("deleted") is not None or is_set(paragraph, "pPr/rPr/vanish")
+        if is_gone and not any(run.text and not run.struck for run in runs):
+            return Paragraph(runs)
+        marker, depth = self._numbering.next_marker(inherited | own, style)
         level = whole_number(inherited.get("level"), BODY_LEVEL)
         if "outlineLvl" in own:
             level = whole_number(own["outlineLvl"], BODY_LEVEL) + 1
-        return _Paragraph(runs, marker, depth if marker == BULLET else 0, level, "code" in inherited)
+        if level < BODY_LEVEL:
+            return Heading(runs, level, marker)
+        return Paragraph(runs, marker or None, depth if marker == BULLET else 0)
 
     def _runs(self, parent: Element, inherited: Properties, link: str) -> Iterator[Run]:
         for child in parent:
@@ -157,9 +169,11 @@ class _WordFile:
                 case "oMath" | "oMathPara":
                     yield equation(child)
                 case "hyperlink":
-                    target = self._addresses.get(attribute(child, "id"), "")
+                    target = self._drawings.addresses.get(attribute(child, "id"), "")
                     anchor = attribute(child, "anchor")
                     yield from self._runs(child, inherited, f"{target}#{anchor}" if anchor else target)
+                case "fldSimple" if PAGE_FIELD.match(attribute(child, "instr")):
+                    yield Run(PAGE_NUMBER)
                 case "fldSimple":
                     yield from self._runs(child, inherited, hyperlink_in(attribute(child, "instr")) or link)
                 case _:
@@ -169,19 +183,21 @@ class _WordFile:
         if (holder := run.find("{*}rPr")) is not None:
             inherited = inherited | self._styles.get(value_of(holder, "rStyle"), {}) | own_properties(holder)
         style = run_style(inherited, link or next(filter(None, map(hyperlink_in, self._fields)), ""))
+        if is_unseen(run, inherited, self._on_white):
+            style = style._replace(struck=self._draft.hides("text" * bool(run.findtext("{*}t", "").strip())))
         for node in run:
             match name := name_of(node):
                 case "rPr":
                     pass
-                case "t":
+                case "t" if not any(map(PAGE_FIELD.match, self._fields)):
                     yield style._replace(text=node.text or "")
-                case "sym":
-                    code = attribute(node, "char") if attribute(node, "font") == "Symbol" else ""
-                    yield style._replace(text=SYMBOL_SIGNS.get(code[-2:].lower(), " "))
+                case "sym" if re.fullmatch("[0-9a-fA-F]{1,4}", code := attribute(node, "char")):
+                    yield style._replace(text=chr(int(code, 16)), font=attribute(node, "font"))
                 case "fldChar" if attribute(node, "fldCharType") == "begin":
                     self._fields.append("")
-                case "fldChar" if attribute(node, "fldCharType") == "end":
-                    self._fields = self._fields[:-1]
+                    yield Run(_choice(node.find("{*}ffData")), struck=style.struck, bold=style.bold)
+                case "fldChar" if attribute(node, "fldCharType") == "end" and self._fields:
+                    yield Run(PAGE_NUMBER if PAGE_FIELD.match(self._fields.pop()) else "")
                 case "instrText" if self._fields:
                     self._fields[-1] += node.text or ""
                 case "footnoteReference" | "endnoteReference":
@@ -190,67 +206,48 @@ class _WordFile:
                     yield from self._runs(node, inherited, link)
                 case _ if name in _MARKS:
                     yield Run(_MARKS[name], struck=style.struck)
-                case _:
-                    self._boxes += _children(node, "txbxContent")
+                case _ if len(node):
+                    # The font of a shape's anchor is not that of its text.
+                    gone = is_set(holder, "vanish") and style.struck
+                    yield Run(struck=gone, anchored=tuple(self._drawings.blocks(node)))
 
     def _cite(self, kind: str, reference: Element, style: Run) -> Run:
-        text = self._note_texts[kind].pop(attribute(reference, "id"), "")
-        # The author's own mark follows as text, and opens the note too.
-        own_mark = attribute(reference, "customMarkFollows") in ("1", "true")
-        self._note_counts[kind] += not own_mark
-        mark = (
-            ""
-            if own_mark
-            else footnote_mark(spell(self._note_counts[kind], "i" if kind == "endnote" else "1"))
-        )
-        if text and not style.struck:
-            self._notes.append(f"{mark}: {text}" if mark else text)
-        return Run(mark, struck=style.struck, bold=style.bold)
+        blocks = self._notes.pop((kind, attribute(reference, "id")), [])
+        mark = ""
+        # An author's own mark follows as text, and opens the note too.
+        if attribute(reference, "customMarkFollows") not in ("1", "true"):
+            self._note_counts[kind] += 1
+            mark = footnote_mark(spell(self._note_counts[kind], "i" if kind == "endnote" else "1"))
+        return Run(mark, struck=style.struck, bold=style.bold, anchored=(Note(mark, blocks),))
 
-    def _content(self, element: Element) -> Iterator[Run]:
-        """All the paragraphs of a cell, a note or a page header, a line each."""
-        outer, self._boxes = self._boxes, []
-        for each in [element] if name_of(element) == "p" else _children(element, "p"):
-            paragraph = self._paragraph(each)
-            if paragraph.marker:
-                yield Run(f"{paragraph.marker} ")
-            yield from [*paragraph.runs, Run("\n")]
-        boxes, self._boxes = self._boxes, outer
-        for box in boxes:
-            yield from self._content(box)
-
-    def _text(self, element: Element) -> str:
-        return join_runs(self._content(element)).strip()
-
-    def _has_header_style(self, table: Element) -> bool:
-        """Whether the table's style sets its first row apart, and the author has left that on."""
-        style = self._styles.get(value_of(table, "tblPr/tblStyle"), {})
-        return "header row" in style and attribute(table.find("{*}tblPr/{*}tblLook"), "firstRow") in (
-            "1",
-            "true",
-        )
-
-    def _rows(self, table: Element) -> Iterator[Row]:
-        above: list[str | None] = []
-        for line in _children(table, "tr"):
-            row: list[str | None] = [""] * _count(line, "trPr/gridBefore", 0)
-            repeated = line.find("{*}trPr/{*}tblHeader") is not None
-            header = repeated and value_of(line, "trPr/tblHeader") not in ("0", "false")
-            header |= not above and self._has_header_style(table)
-            for cell in _children(line, "tc"):
-                text = cell_text(self._content(cell), header=header)
-                if not text.strip() and _continues(cell, "vMerge") and len(row) < len(above):
-                    row.append(above[len(row)])
-                else:
-                    row.append(None if not text.strip() and _continues(cell, "hMerge") else text)
-                row += [None] * (_count(cell, "tcPr/gridSpan", 1) - 1)
-            yield (above := row)
+    def _rows(self, table: Element) -> Iterator[list[TableCell]]:
+        # A style may set the first row apart, if the author has left that on.
+        is_styled = "header row" in self._styles.get(value_of(table, "tblPr/tblStyle"), {})
+        is_styled &= attribute(table.find("{*}tblPr/{*}tblLook"), "firstRow") in ("1", "true")
+        for number, line in enumerate(_children(table, "tr")):
+            if is_set(line, "trPr/hidden") and self._draft.hides("table rows"):
+                continue
+            header = is_set(line, "trPr/tblHeader") or (is_styled and not number)
+            yield [TableCell()] * _count(line, "trPr/gridBefore", 0) + [
+                TableCell(
+                    list(self._blocks(cell)),
+                    0 if _continues(cell, "hMerge") else _count(cell, "tcPr/gridSpan", 1) or 1,
+                    0 if _continues(cell, "vMerge") else 1,
+                    header,
+                )
+                for cell in _children(line, "tc")
+            ]
 
 
-def _kind(block: _Paragraph | list[Row]) -> str:
-    if isinstance(block, list) or block.level < BODY_LEVEL:
+def _choice(field: Element | None) -> str:
+    """What a check box or a drop-down list of the older kind shows."""
+    if field is None:
         return ""
-    return "code" if block.code else "list" if block.marker else ""
+    if (check := field.find("{*}checkBox")) is not None:
+        return box(is_set(check, "default" if check.find("{*}checked") is None else "checked"))
+    entries = [attribute(entry, "val") for entry in field.iterfind("{*}ddList/{*}listEntry")]
+    chosen = whole_number(value_of(field, "ddList/result") or value_of(field, "ddList/default"), 0)
+    return "".join(entries[chosen : chosen + 1])
 
 
 def _children(parent: Element, *names: str) -> Iterator[Element]:

@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple
 
 from triton_rag.documents.inline import Run, Shift
-from triton_rag.documents.numbering import BULLET, Counters, spell
+from triton_rag.documents.numbering import Counters, spell
 from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.symbols import bullet
 
 BODY_LEVEL = 10
 _LIST_LEVELS = 9
@@ -20,6 +21,11 @@ _SHIFTS: dict[str, Shift] = {"superscript": "super", "subscript": "sub"}
 # In half points. Less only evens out a line.
 _LEAST_RISE = 5
 _USED = {"vertAlign", "position", "strike", "dstrike", "vanish", "b", "outlineLvl", "numId", "ilvl"}
+# Those whose value is not in `val`.
+_KEYS = {"rFonts": "ascii", "shd": "fill"}
+_USED |= {"color", "highlight", *_KEYS}
+_OFF = ("0", "false", "off")
+_HIGHLIGHTS = {"black": "000000", "white": "FFFFFF"}
 
 # The values of the properties in `_USED`, by name.
 Properties = dict[str, str]
@@ -33,22 +39,43 @@ def value_of(parent: Element | None, path: str) -> str:
     return attribute(None if parent is None else parent.find("{*}" + path.replace("/", "/{*}")), "val")
 
 
+def is_set(parent: Element | None, path: str) -> bool:
+    """Whether the switch at this path is there, and on."""
+    found = None if parent is None else parent.find("{*}" + path.replace("/", "/{*}"))
+    return found is not None and attribute(found, "val") not in _OFF
+
+
 def own_properties(holder: Element | None) -> Properties:
     """What a `pPr` or `rPr` element sets."""
     nodes = [] if holder is None else [*holder, *holder.iterfind("{*}numPr/*")]
-    return {name: attribute(node, "val") for node in nodes if (name := name_of(node)) in _USED}
+    return {
+        name: attribute(node, _KEYS.get(name, "val")) for node in nodes if (name := name_of(node)) in _USED
+    }
 
 
 def run_style(properties: Properties, link: str) -> Run:
     def is_on(name: str) -> bool:
-        return properties.get(name, "0") not in ("0", "false", "off")
+        return properties.get(name, "0") not in _OFF
 
     return Run(
         shift=_shift(properties),
-        struck=is_on("strike") or is_on("dstrike") or is_on("vanish"),
+        struck=is_on("strike") or is_on("dstrike"),
         bold=is_on("b"),
         link=link,
+        font=properties.get("rFonts", ""),
     )
+
+
+def is_unseen(run: Element, properties: Properties, on_white: bool) -> bool:
+    """Whether a run is marked as hidden, or has the colour of what lies behind it."""
+    if properties.get("vanish", "0") not in _OFF:
+        return True
+    ink = properties.get("color", "auto").upper()
+    if (highlight := properties.get("highlight", "none")) != "none":
+        return _HIGHLIGHTS.get(highlight) == ink.replace("AUTO", "000000")
+    if (paper := properties.get("shd", "").upper()) not in ("", "AUTO"):
+        return paper == ink
+    return on_white and ink == "FFFFFF" and next(run.iterancestors("{*}tc", "{*}txbxContent"), None) is None
 
 
 def _shift(properties: Properties) -> Shift:
@@ -100,6 +127,7 @@ class _Level(NamedTuple):
     legal: bool = False
     style: str = ""
     never_restarts: bool = False
+    font: str = ""
 
 
 class Numbering:
@@ -153,9 +181,10 @@ class Numbering:
                 whole_number(value_of(level, "start"), 0),
                 attribute(level.find(".//{*}numFmt"), "val"),
                 value_of(level, "lvlText"),
-                level.find("{*}isLgl") is not None and value_of(level, "isLgl") not in ("0", "false"),
+                is_set(level, "isLgl"),
                 value_of(level, "pStyle"),
                 value_of(level, "lvlRestart") == "0",
+                attribute(level.find("{*}rPr/{*}rFonts"), "ascii"),
             )
         return key, levels
 
@@ -163,7 +192,7 @@ class Numbering:
 def _marker(levels: dict[int, _Level], numbers: list[int]) -> str:
     own = levels[len(numbers) - 1]
     if own.format == "bullet":
-        return BULLET
+        return bullet(own.pattern, own.font)
 
     def part(match: re.Match[str]) -> str:
         depth = int(match[1]) - 1

@@ -1,24 +1,27 @@
 """EPUB books: the pages inside the file, in reading order."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.readers.office.package import Package, resolve
-from triton_rag.documents.readers.web.html import add_book_page
+from triton_rag.documents.readers.web.html import book_page
+from triton_rag.documents.tree import Node
 
 _ENCRYPTION = "meta-inf/encryption.xml"
 # The pages are XML. An HTML parser would take `<title/>` for a title that never ends.
 _SELF_CLOSED = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = Package(data, draft)
     root = resolve("", package.xml("meta-inf/container.xml").find(".//{*}rootfile").get("full-path"))
     book = package.xml(root)
     draft.suggest_title(book.findtext("{*}metadata//{*}title", ""))
+    draft.set_properties(created=book.findtext("{*}metadata//{*}date"))
     items = {item.get("id"): item for item in book.iterfind("{*}manifest/{*}item")}
     ciphers = package.xml(_ENCRYPTION).iter("{*}CipherReference") if _ENCRYPTION in package.parts else ()
     locked = {resolve("", cipher.get("URI", "")) for cipher in ciphers}
@@ -29,7 +32,7 @@ def read(data: bytes, draft: DocumentDraft) -> None:
             raise UnreadableFile("locked with DRM; get a copy without it")
         if part in package.parts:
             markup = _SELF_CLOSED.sub(r"<\1\2></\1>", decode(package.read(part)))
-            add_book_page(draft, markup, partial(_style_sheet, package, part))
+            yield from book_page(draft, markup, partial(_style_sheet, package, part))
         else:
             draft.warn(f"the page {item.get('href')} is not in the book, and was left out")
 

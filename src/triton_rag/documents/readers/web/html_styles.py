@@ -1,4 +1,4 @@
-"""The part of CSS that changes what a page says: struck, raised and bold text, and list numbers."""
+"""The part of CSS that changes what a page says: hidden, struck, raised and bold text, and list numbers."""
 
 import re
 from collections import defaultdict
@@ -15,10 +15,12 @@ Declarations = dict[str, str]
 _Path = tuple[frozenset[str], ...]
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:charset|import|namespace)[^;{}]*;", re.DOTALL)
+_CONDITIONAL = re.compile(r"@(?:media|container|supports)[^{}]*+\{((?:[^{}]*+\{[^{}]*+\})*+)")
 _RULE = re.compile(r"(?:^|(?<=[{}]))([^{}]++)\{([^{}]*+)\}")
 _DECLARATION = re.compile(
-    r"(?<![\w-])(text-decoration|vertical-align|font-weight|font-size|list-style|position|top)"
-    r"(?:-line|-type)?\s*:([^;!]*)"
+    r"(?<![\w-])(text-decoration|vertical-align|font-weight|font-size|list-style|position|top"
+    r"|display|visibility|opacity|color|background|font-family|--en-checked)"
+    r"(?:-line|-type|-color)?\s*:([^;!]*)"
 )
 _SELECTOR = re.compile(r"[\w.#>\s-]+")
 _NAME = re.compile(r"[.#]?[\w-]+")
@@ -28,6 +30,8 @@ _UNITS = {"em": 1, "rem": 1, "%": 1 / 100, "pt": 1 / 12, "px": 1 / 16}
 _LEAST_SHIFT = 0.15
 _SMALL = 0.85
 _MAX_DEPTH = 32
+# In a style sheet, these mostly start an effect, or depend on rules that are not followed.
+_ONLY_INLINE = {"visibility", "opacity", "color", "background", "font-family"}
 # Tailwind's and Bootstrap's, whose style sheets a saved page only links to.
 _WELL_KNOWN = ".line-through, .text-decoration-line-through { text-decoration: line-through }"
 
@@ -50,11 +54,25 @@ class StyleSheet:
         self._used_names: set[str] = set()
         # Most elements of a page stand in one of a few paths.
         self._by_path: dict[_Path, Declarations] = {}
-        rules = (rule for sheet in (_WELL_KNOWN, *sheets) for rule in _RULE.findall(_COMMENT.sub("", sheet)))
-        for position, (selectors, body) in enumerate(rules):
-            if declarations := _declarations(body):
-                for selector in filter(_SELECTOR.fullmatch, selectors.split(",")):
-                    self._add_rule(selector, position, declarations)
+        text = "\n".join(_COMMENT.sub("", sheet) for sheet in (_WELL_KNOWN, *sheets))
+        rules = [(selectors.split(","), _declarations(body)) for selectors, body in _RULE.findall(text)]
+        # What a click or another screen shows, such as a tab's page, is not hidden.
+        shown = [
+            each for selectors, css in rules if css.get("display", "none") != "none" for each in selectors
+        ]
+        shown += [each for block in _CONDITIONAL.findall(text) for each, _ in _RULE.findall(block)]
+        toggled = {name for selector in shown for name in _NAME.findall(selector) if name[0] in ".#"}
+        for position, (selectors, css) in enumerate(rules):
+            for selector in filter(_SELECTOR.fullmatch, selectors):
+                names = {name for name in _NAME.findall(selector) if name[0] in ".#"}
+                may_hide = names and toggled.isdisjoint(names)
+                kept = {
+                    key: value
+                    for key, value in css.items()
+                    if key not in _ONLY_INLINE and (may_hide or key != "display")
+                }
+                if kept:
+                    self._add_rule(selector, position, kept)
 
     def _add_rule(self, selector: str, position: int, declarations: Declarations) -> None:
         parts = reversed(selector.replace(">", " > ").split())
@@ -97,6 +115,14 @@ def shift_of(css: Declarations) -> Shift:
     if rise >= _LEAST_SHIFT or (align in ("top", "text-top") and size.endswith(("%", "em", "smaller"))):
         return "super"
     return "sub" if rise <= -_LEAST_SHIFT else ""
+
+
+def is_invisible(css: Declarations, *, has_children: bool) -> bool:
+    """Whether text takes its room, but cannot be seen. A child may set a size or a colour of its own."""
+    if css.get("visibility") in ("hidden", "collapse"):
+        return True
+    is_nothing = any(re.fullmatch(r"0(\.0*)?[a-z%]*", css.get(name, "")) for name in ("opacity", "font-size"))
+    return not has_children and (is_nothing or css.get("color", "") == css.get("background", "none"))
 
 
 def _declarations(css: str) -> Declarations:

@@ -13,9 +13,9 @@ from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import subscript, superscript
 from triton_rag.documents.readers.front_matter import take_front_matter
-from triton_rag.documents.readers.web.html import add_html
+from triton_rag.documents.readers.web.html import html_blocks
 from triton_rag.documents.tables.cells import Prominent
-from triton_rag.documents.tables.writing import add_table
+from triton_rag.documents.tree import Heading, Node, Paragraph, Table, verbatim
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
 _PARSER_WITHOUT_INDENTED_CODE = (
@@ -36,11 +36,11 @@ _INLINE = re.compile(
 _BOLD_CELL = re.compile(r"(\*\*|__)((?:(?!\1).)+)\1")
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
-    add_markdown(draft, take_front_matter(decode(data), draft))
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
+    return markdown_blocks(draft, take_front_matter(decode(data), draft))
 
 
-def add_markdown(draft: DocumentDraft, text: str, *, indented_code: bool = True) -> None:
+def markdown_blocks(draft: DocumentDraft, text: str, *, indented_code: bool = True) -> Iterator[Node]:
     text = _EMBEDDED_DATA.sub("", text)
     found: dict[str, Any] = {}
     tokens = (_PARSER if indented_code else _PARSER_WITHOUT_INDENTED_CODE).parse(text, found)
@@ -54,22 +54,20 @@ def add_markdown(draft: DocumentDraft, text: str, *, indented_code: bool = True)
             continue
         before = "".join(lines[done : token.map[0]]).rstrip()
         # The last paragraphs go in one by one, since they may be a table's title.
-        for part in [before] if token.type == "heading_open" else before.rsplit("\n\n", 3):
-            draft.add(part)
+        yield from map(Paragraph, [before] if token.type == "heading_open" else before.rsplit("\n\n", 3))
         written, done = "".join(lines[slice(*token.map)]), token.map[1]
         if is_html:
-            add_html(draft, token.content)
+            yield from html_blocks(draft, token.content)
         elif token.type == "table_open":
             rows = list(_rows(tokens, position, references))
             # Markdown has no table without a header, so authors leave it blank.
-            add_table(draft, rows, headed=True if any(rows[0]) else None)
+            yield Table(rows, headed=True if any(rows[0]) else None)
         elif token.type == "code_block":
-            with draft.block(by_line=True):
-                draft.add(written)
+            yield verbatim(written)
         else:
             heading = _HEADING_MARKUP.sub("", _as_shown(tokens[position + 1].content, references))
-            draft.add_heading(heading, int(token.tag[1]), written)
-    draft.add("".join(lines[done:]))
+            yield Heading(heading, int(token.tag[1]), written=written)
+    yield Paragraph("".join(lines[done:]))
 
 
 def _lines_as_shown(text: str, tokens: Sequence[Token], references: dict[str, Any]) -> list[str]:

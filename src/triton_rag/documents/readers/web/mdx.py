@@ -1,12 +1,14 @@
 """MDX: Markdown without its imports and its components' tags. Nothing in it is run."""
 
 import re
+from collections.abc import Iterator
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.passages.blocks import FENCE
 from triton_rag.documents.readers.front_matter import take_front_matter
-from triton_rag.documents.readers.web.markdown import add_markdown
+from triton_rag.documents.readers.web.markdown import markdown_blocks
+from triton_rag.documents.tree import Node
 
 _EXPRESSION = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"
 _SYNTAX = re.compile(
@@ -30,9 +32,9 @@ _SHOWN = re.compile(
 )
 
 
-def read(data: bytes, draft: DocumentDraft) -> None:
+def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     text = take_front_matter(decode(data), draft)
-    add_markdown(draft, _SYNTAX.sub(_shown, text), indented_code=False)
+    return markdown_blocks(draft, _SYNTAX.sub(_shown, text), indented_code=False)
 
 
 def _shown(match: re.Match[str]) -> str:
