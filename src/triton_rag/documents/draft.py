@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from triton_rag.documents.cleaning import compose, one_line
-from triton_rag.documents.model import Block, Document, Problem, Section, UnreadableFile
+from triton_rag.documents.model import Block, Document, EmptyFile, Problem, Section, UnreadableFile
 from triton_rag.documents.passages.blocks import may_be_title
-from triton_rag.documents.properties import CREATED, creation_date, is_own_title, is_placeholder
+from triton_rag.documents.properties import CREATED, SAVED, is_own_title, is_placeholder, own_date
 from triton_rag.settings.documents import DocumentSettings
 
 _PARAGRAPH_BREAK = "\n\n"
@@ -100,10 +100,12 @@ class DocumentDraft:
         if not self.title and not is_placeholder(title := one_line(title)[:_MAX_HEADING_CHARS]):
             self.title = title
 
-    def set_properties(self, title: str = "", created: datetime | str | None = None) -> None:
+    def set_properties(
+        self, title: str = "", created: datetime | str | None = None, saved: str | None = None
+    ) -> None:
         self._title_property = one_line(title)[:_MAX_HEADING_CHARS]
-        if date := creation_date(created):
-            self.metadata[CREATED] = date
+        dates = {CREATED: own_date(created), SAVED: own_date(saved)}
+        self.metadata |= {key: date for key, date in dates.items() if date}
 
     def hides(self, what: str) -> bool:
         """Whether to leave out something that the file does not show. If so, `what` is reported."""
@@ -135,7 +137,7 @@ class DocumentDraft:
 
     def finish(self) -> Document:
         if self.blank:
-            raise UnreadableFile("no text in the file")
+            raise EmptyFile("no text in the file")
         name = self.id.rpartition("/")[2].rpartition(".")[0]
         text = _PARAGRAPH_BREAK.join(self._paragraphs)
         stated = self._title_property if is_own_title(self._title_property, name, text) else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.metadata import GROUPS
-from triton_rag.documents.model import Problem, UnreadableFile
+from triton_rag.documents.model import EmptyFile, Problem, UnreadableFile
 from triton_rag.documents.tree import Node, Paragraph
 from triton_rag.documents.writing import write
 from triton_rag.settings.documents import DocumentSettings
@@ -52,12 +52,13 @@ def read_into(draft: DocumentDraft, data: bytes) -> None:
 
 def read_inner(draft: DocumentDraft, name: str, data: bytes, label: str = "part") -> list[Node] | None:
     """The blocks of a file inside the draft's. None, with a warning, if it cannot be read."""
-    inner, blocks = draft.inner(name), None
+    inner = draft.inner(name)
+    blocks: list[Node] | None = None
     try:
         found = list(read_blocks(data, inner))
         if GROUPS in inner.metadata:
             raise UnreadableFile("left out, because it has permissions of its own")
-        blocks = found if inner.blank else [Paragraph(inner.finish().text)]
+        blocks = found if inner.blank else list[Node]([Paragraph(inner.finish().text)])
     except UnreadableFile as error:
         inner.problems = [Problem(name, str(error))]
     for problem in inner.problems:
@@ -68,7 +69,7 @@ def read_inner(draft: DocumentDraft, name: str, data: bytes, label: str = "part"
 def read_blocks(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     """Readers are imported on first use, since most runs need few of them."""
     if not data:
-        raise UnreadableFile("no text: the file is empty")
+        raise EmptyFile("no text: the file is empty")
     kind = extension(draft.id)
     reader = importlib.import_module(f"triton_rag.documents.readers.{READERS.get(kind, 'source')}")
     try:

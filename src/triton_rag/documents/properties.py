@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-CREATED = "created"
+CREATED, SAVED = "created", "saved"
 
 _PLACEHOLDER = re.compile(
     r"\W*(untitled.*|anonymous|unknown|none|null|(no |document |presentation )?title|blank|normal|default"
@@ -43,7 +43,7 @@ def is_own_title(title: str, file_name: str, text: str) -> bool:
     return 2 * sum(word in seen for word in words) >= len(words)
 
 
-def creation_date(value: datetime | str | None) -> str | None:
+def own_date(value: datetime | str | None) -> str | None:
     """In ISO 8601, and in UTC if the zone is known. None for what cannot be the file's own."""
     try:
         moment = value if isinstance(value, datetime) else datetime.fromisoformat((value or "").strip())

@@ -204,9 +204,9 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
     rows = [row for row in body if any(row)]
     stub = min((min(filled(row)) for row in rows), default=0)
     lone = [is_lone(row) and bool(cell_at(row, stub)) for row in rows]
-    sums = Counter(cell_at(row, stub) for row in rows if is_sum(row))
+    sums = Counter(cell_at(row, stub) for row in rows if is_sum(row) or _RESULT.match(plain(row)))
     # A lone name may just lack its values. It is a section row if the whole table is laid out that way.
-    sectioned = bool(rows) and lone[0] and (sum(lone[:-1]) > 1 or bool(sums))
+    sectioned = bool(rows) and lone[0] and (sum(lone[:-1]) > 1 or any(map(is_sum, rows)))
     names: list[str] = []
     used = after_blank = False
     for row in body:

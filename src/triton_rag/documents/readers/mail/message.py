@@ -14,7 +14,7 @@ import webencodings
 from triton_rag.documents.cleaning import clean, decode, one_line
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import READERS, STREAMED, extension, read_inner
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.model import LockedFile
 from triton_rag.documents.quotations import thread_name
 from triton_rag.documents.readers.mail.body import html_body, text_body
 from triton_rag.documents.tree import Attachment, Heading, Node, Paragraph
@@ -47,7 +47,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
 
 def refuse_encrypted(content_types: Iterable[str | None]) -> None:
     if not _ENCRYPTED.isdisjoint(content_types):
-        raise UnreadableFile("encrypted with a key or password; save a decrypted copy")
+        raise LockedFile("encrypted with a key or password; save a decrypted copy")
 
 
 def header_blocks(draft: DocumentDraft, headers: dict[str, str], *, alone: bool) -> Iterator[Node]:
@@ -66,7 +66,8 @@ def attachment_blocks(draft: DocumentDraft, name: str, data: bytes) -> Iterator[
     """Its text under its name. Unsupported types are passed over."""
     is_readable = extension(name) in READERS and extension(name) not in STREAMED
     if is_readable and (blocks := read_inner(draft, name, data, "attachment")):
-        yield from [Heading(name, 3), Attachment(blocks, 3)]
+        yield Heading(name, 3)
+        yield Attachment(blocks, 3)
 
 
 def _headers(message: Message) -> dict[str, str]:

@@ -7,7 +7,7 @@ from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.model import LockedFile
 from triton_rag.documents.numbering import BULLET, Counters
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.open_document_styles import Styles
@@ -54,7 +54,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     package = Package(data, draft)
     manifest = "meta-inf/manifest.xml"
     if manifest in package.parts and package.xml(manifest).find(".//{*}encryption-data") is not None:
-        raise UnreadableFile(LOCKED)
+        raise LockedFile(LOCKED)
     draft.set_properties(*package.properties())
     return _OpenDocument(package, draft).blocks()
 

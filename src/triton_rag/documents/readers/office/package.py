@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.model import LockedFile, UnreadableFile
 
 Element = Any
 
@@ -32,7 +32,7 @@ class Link(NamedTuple):
 
 def refuse_locked(data: bytes) -> None:
     if data.startswith(OLE_SIGNATURE) and "EncryptedPackage".encode("utf-16-le") in data:
-        raise UnreadableFile(LOCKED)
+        raise LockedFile(LOCKED)
 
 
 def name_of(element: Element) -> str:
@@ -70,7 +70,7 @@ class Package:
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         self.parts = {part.filename.lower().replace("\\", "/"): part for part in self._zip.infolist()}
         if any(part.flag_bits & 1 for part in self.parts.values()):
-            raise UnreadableFile(LOCKED)
+            raise LockedFile(LOCKED)
         # zipfile reads no further than the size that a part declares.
         draft.check_unpacked_size(sum(part.file_size for part in self.parts.values()))
 
@@ -105,13 +105,14 @@ class Package:
                 return link.part
         raise ValueError("it has no main part")
 
-    def properties(self) -> tuple[str, str]:
-        """The title and the time of creation that the file states."""
+    def properties(self) -> tuple[str, str, str]:
+        """The title that the file states, and when it was created and last saved."""
         if not (parts := [part for part in ("docprops/core.xml", "meta.xml") if part in self.parts]):
-            return "", ""
+            return "", "", ""
         root = self.xml(parts[0])
         created = root.findtext(".//{*}created") or root.findtext(".//{*}creation-date", "")
-        return root.findtext(".//{*}title", ""), created
+        saved = root.findtext(".//{*}modified") or root.findtext(".//{*}date", "")
+        return root.findtext(".//{*}title", ""), created, saved
 
     def _relationships(self, part: str) -> list[Element]:
         folder, name = posixpath.split(part)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.inline import PAGE_NUMBER, Run
+from triton_rag.documents.inline import PAGE_NUMBER, Run, Shift
 from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
 from triton_rag.documents.readers.office.number_formats import BUILT_IN
 from triton_rag.documents.readers.office.package import (
@@ -238,10 +238,10 @@ class XlsStyles:
         if number >= len(self._book.font_list):
             return Run()
         font = self._book.font_list[number]
-        shift = "super" if font.escapement == 1 else "sub" if font.escapement == 2 else ""
+        shift: Shift = "super" if font.escapement == 1 else "sub" if font.escapement == 2 else ""
         return Run(
             "", shift, struck=bool(font.struck_out), bold=font.weight > 500, font=symbol_font(font.name)
-        )  # type: ignore[arg-type]
+        )
 
 
 def _cell_styles(root: Element) -> list[CellStyle]:

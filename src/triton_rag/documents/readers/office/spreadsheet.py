@@ -18,7 +18,7 @@ from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
 from triton_rag.documents.inline import cell_text
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.model import LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
 from triton_rag.documents.readers.office.number_formats import formatted, general
 from triton_rag.documents.readers.office.package import (
@@ -48,7 +48,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
-        raise UnreadableFile(LOCKED) from None
+        raise LockedFile(LOCKED) from None
     styles = XlsxStyles(package, draft) if package else XlsStyles(data)
     for sheet in workbook.sheets_metadata:
         if sheet.visible != SheetVisibleEnum.Visible and draft.hides(f"sheet {sheet.name!r}"):

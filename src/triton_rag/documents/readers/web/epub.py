@@ -6,7 +6,7 @@ from functools import partial
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.model import LockedFile
 from triton_rag.documents.readers.office.package import Package, resolve
 from triton_rag.documents.readers.web.html import book_page
 from triton_rag.documents.tree import Node
@@ -29,7 +29,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
         if (item := items.get(entry.get("idref"))) is None or "html" not in item.get("media-type", ""):
             continue
         if (part := resolve(root, item.get("href", ""))) in locked:
-            raise UnreadableFile("locked with DRM; get a copy without it")
+            raise LockedFile("locked with DRM; get a copy without it")
         if part in package.parts:
             markup = _SELF_CLOSED.sub(r"<\1\2></\1>", decode(package.read(part)))
             yield from book_page(draft, markup, partial(_style_sheet, package, part))

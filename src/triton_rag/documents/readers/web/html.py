@@ -7,7 +7,7 @@ from lxml import etree
 
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.properties import creation_date
+from triton_rag.documents.properties import own_date
 from triton_rag.documents.readers.office.package import Element
 from triton_rag.documents.readers.web.html_styles import StyleSheet, is_invisible
 from triton_rag.documents.readers.web.html_text import BLOCKS, HEADINGS, PageText
@@ -34,7 +34,7 @@ _PUBLISHED_IN_JSON = re.compile(r'"datePublished"\s*:\s*"([^"]*)"')
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     page = _parse(decode(data))
     draft.suggest_title(page.findtext("head/title", ""))
-    draft.set_properties(created=next(filter(creation_date, _dates(page)), None))
+    draft.set_properties(created=next(filter(own_date, _dates(page)), None))
     return _blocks(draft, page)
 
 
