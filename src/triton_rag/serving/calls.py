@@ -90,8 +90,10 @@ class Step:
 def naming_row(error: Exception, row: int, rows: int) -> Exception:
     """Returns an error that says which row is at fault, if the call has several."""
     if rows > 1 and isinstance(error, RagError):
-        error = type(error)(f"row {row}: {error}")
-        error.row = row
+        # A subclass's constructor may take other arguments, so the copy is made without it.
+        named = type(error).__new__(type(error), f"row {row}: {error}")
+        vars(named).update(vars(error), row=row)
+        return named
     return error
 
 
