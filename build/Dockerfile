@@ -1,5 +1,7 @@
 # From the repository's root:  docker build -f build/Dockerfile --target trtllm|vllm|cpu -t triton-rag .
+# The release of each base image. NVIDIA does not build the one with TensorRT-LLM for every release.
 ARG TRITON=26.07
+ARG TRITON_TRTLLM=26.07
 
 FROM nvcr.io/nvidia/tritonserver:${TRITON}-py3 AS with-uv
 # NVIDIA points this at DALI's packages, which would shadow the versions that we pin.
@@ -34,7 +36,7 @@ ENTRYPOINT ["/opt/triton-rag/build/entrypoint", "/opt/nvidia/nvidia_entrypoint.s
 CMD ["serve", "--pipeline", "gpu-vllm"]
 
 # The default. We go into the image's own environment, beside TensorRT-LLM and under its pins.
-FROM nvcr.io/nvidia/tritonserver:${TRITON}-trtllm-python-py3 AS trtllm
+FROM nvcr.io/nvidia/tritonserver:${TRITON_TRTLLM}-trtllm-python-py3 AS trtllm
 ENV PYTHONPATH=""
 COPY . /opt/triton-rag
 WORKDIR /opt/triton-rag

@@ -57,6 +57,8 @@ class GpuMachine:
         self._patch.setenv("TEST_GPUS", json.dumps(cards))
 
     def install(self, name, version):
+        if name == "tensorrt_llm":
+            self._patch.setenv("TEST_TRTLLM", version)
         (info := self.folder / "site" / f"{name}-0.dist-info").mkdir(parents=True, exist_ok=True)
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 

@@ -36,6 +36,9 @@ BAD_SCHEMA = '{"type": "string", "pattern": "(?<=a)b"}'
 
 
 class Conformance:
+    # What the engine does not apply or report, of `seed`, `penalties` and `odds`.
+    ignored = ()
+
     @pytest.fixture(scope="class")
     @classmethod
     def engine(cls, settings):
@@ -120,6 +123,9 @@ class Conformance:
         assert engine.restarts == 0
 
     def test_it_gives_the_odds_of_the_next_token_beside_an_answer(self, engine, job):
+        if "odds" in self.ignored:
+            pytest.skip("this engine gives no odds")
+
         async def run(client):
             steps = aiter(await client.submit(job(STORY, "beside", max_tokens=12)))
             first = await anext(steps)
@@ -132,6 +138,9 @@ class Conformance:
         assert [max(logprobs, key=logprobs.get)] == answer(engine, job(SHORT, max_tokens=1))
 
     def test_giving_up_on_the_odds_frees_the_slot(self, engine, job):
+        if "odds" in self.ignored:
+            pytest.skip("this engine gives no odds")
+
         async def run(client):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(client.next_tokens(job(f"Slowly. {STORY}", max_tokens=1)), 0.003)
@@ -146,9 +155,6 @@ class Conformance:
 
 
 class ModelConformance(Conformance):
-    # What the engine accepts and does not apply, of `seed` and `penalties`.
-    ignored = ()
-
     def test_an_answer_follows_its_schema_beside_one_that_has_none(self, engine, job, chat):
         jobs = [job(SHORT, "plain", max_tokens=8), job(SHORT, "guided", max_tokens=64, json_schema=SCHEMA)]
         plain, guided = map(chat.tokenizer.decode, asyncio.run(generate_tokens([engine.socket], jobs)))

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.doubles.gpu_machine import DOUBLES, END_IDS, H100, GpuMachine, trtllm
 from tests.engines.conformance import SCHEMA, Conformance
 from tests.harness import wait_for
 from triton_rag import paths
+from triton_rag.cli.main import main
 from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.environment import engine_variables
 from triton_rag.engines.interface import EngineDied, Job, create_engine
@@ -16,6 +18,9 @@ from triton_rag.engines.supervisor import engine_config
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.evaluation.offline import running_engine
 
+# These are imported again for each test, which may install another version.
+ADAPTER_MODULES = ("triton_rag.engines.trtllm.adapter", "triton_rag.engines.trtllm.arguments")
+VERSIONS = ["1.2.1", "1.3.0"]
 SHORT, LONG = [5] * 10, [5] * 200
 
 
@@ -33,6 +38,13 @@ class TestCheckpoint(OverTheDouble):
         return {"model": machine.checkpoint()}
 
 
+class TestCheckpointOnVersion13(OverTheDouble):
+    @staticmethod
+    def model(machine):
+        machine.install("tensorrt_llm", "1.3.0")
+        return {"model": machine.checkpoint()}
+
+
 class TestCompiledEngine(OverTheDouble):
     @staticmethod
     def model(machine):
@@ -45,6 +57,9 @@ def start(machine, monkeypatch):
     monkeypatch.syspath_prepend(DOUBLES / "trtllm")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     machine.plug_in(*[H100] * 4)
+
+    for name in [name for name in sys.modules if name.startswith(("tensorrt_llm", *ADAPTER_MODULES))]:
+        del sys.modules[name]
 
     def started(**settings):
         model = {} if "recipe" in settings else {"model": machine.checkpoint()}
@@ -62,7 +77,9 @@ def generate(engine, prompt, **sampling):
     return asyncio.run(run())
 
 
-def test_every_setting_reaches_the_library(start):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_setting_reaches_the_library(start, machine, version):
+    machine.install("tensorrt_llm", version)
     given = start(
         gpus=(0, 1, 2, 3),
         pipeline_parallel=2,
@@ -102,7 +119,9 @@ def test_a_compiled_engine_gets_its_own_kind_of_graphs(start, machine):
 
 
 @pytest.mark.parametrize("method", ["ngram", "eagle3"])
-def test_speculation_is_set_up_and_counted(start, machine, method):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_speculation_is_set_up_and_counted(start, machine, method, version):
+    machine.install("tensorrt_llm", version)
     draft = {"model": machine.checkpoint("draft")} if method == "eagle3" else {}
     engine = start(speculation={"method": method, "draft_tokens": 5, **draft})
     assert engine._llm.args.speculative_config.max_draft_len == 5
@@ -112,6 +131,22 @@ def test_speculation_is_set_up_and_counted(start, machine, method):
         stats = asyncio.run(engine.stats())
     assert (stats.draft_tokens, stats.accepted_draft_tokens) == (6, 4)
     assert (stats.prefix_hit_tokens, stats.prefix_query_tokens, stats.kv_cache_used) == (64, 256, 0)
+    assert engine._llm.args.disable_overlap_scheduler == ((method, version) != ("eagle3", "1.3.0"))
+    assert asyncio.run(engine.next_tokens(Job("odds", SHORT, 1))) == {}
+
+
+@pytest.mark.parametrize("command", ["build", "doctor"])
+@pytest.mark.parametrize("gone", ["compiled engines", "sampler_type"])
+def test_build_and_doctor_name_what_version_13_removed(machine, capsys, command, gone):
+    machine.install("tensorrt_llm", "1.3.0rc29")
+    sampler = {"model": machine.checkpoint(), "options": {"sampler_type": "TRTLLMSampler"}}
+    table = sampler if gone == "sampler_type" else {"recipe": machine.recipe()}
+    pipeline = machine.pipeline(llm={"engine": "trtllm", "gpus": [0], **table})
+
+    with pytest.raises(SystemExit) as stop:
+        main([command, "--pipeline", pipeline])
+    assert f"1.3 removed {gone}" in f"{stop.value} {capsys.readouterr().out}"
+    assert machine.tool_runs() == []
 
 
 def test_each_token_comes_once_and_every_end_token_stops(start):

@@ -55,9 +55,9 @@ def test_every_fault_is_reported_at_once(doctor, machine):
 
 
 def test_it_plans_this_machines_cards_and_checks_the_engines_version(doctor, machine):
-    machine.install("tensorrt_llm", "1.3.0")
+    machine.install("tensorrt_llm", "1.4.0")
     checks, report = doctor(llm={"engine": "trtllm", "model": machine.checkpoint(), "gpus": [0]})
-    assert checks["engine"].startswith("warning: TensorRT-LLM is 1.3.0")
+    assert checks["engine"].startswith("warning: TensorRT-LLM is 1.4.0")
     assert (checks["memory of GPU 0"][:2], report["gpus"][0]["name"]) == ("ok", "H100")
 
 

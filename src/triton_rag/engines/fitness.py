@@ -1,8 +1,10 @@
 """Refuses, before any weights load, settings that this model or these cards cannot run."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from triton_rag.engines.environment import library_versions
 from triton_rag.errors import RagError
 from triton_rag.gpus import Gpu
 from triton_rag.models.llm import engine_limits
@@ -37,6 +39,7 @@ def check_fitness(settings: LlmSettings, cards: list[Gpu]) -> None:
 
 def _problems(settings: LlmSettings, cards: list[Gpu]) -> Iterator[str]:
     yield from _form_problems(settings)
+    yield from _removed_features(settings)
     if not settings.gpus or not (shape := read_shape(settings)):
         return
     yield from _precision_problems(settings, shape)
@@ -63,6 +66,21 @@ def _form_problems(settings: LlmSettings) -> Iterator[str]:
         yield "llm.speculation and llm.random_weights need a checkpoint, not a compiled engine; remove them"
     if settings.tokenizer and not engine_limits(settings.model):
         yield "llm.tokenizer is only for an engine folder, since a checkpoint has its own; remove it"
+
+
+def _removed_features(settings: LlmSettings) -> Iterator[str]:
+    if settings.is_trtllm and is_compiled(settings):
+        gone = "compiled engines, trtllm-build and the native backend"
+        cure = 'use 1.2.1, or engine = "trtllm" with a checkpoint and no llm.recipe'
+    elif settings.is_trtllm and "sampler_type" in settings.options:
+        gone, cure = "sampler_type", "its one sampler applies the penalties, so take it out of llm.options"
+    else:
+        return
+    # A model can be prepared on a machine without the library.
+    with contextlib.suppress(RagError):
+        version = library_versions(settings)["tensorrt-llm"]
+        if tuple(map(int, version.split(".")[:2])) >= (1, 3):
+            yield f"TensorRT-LLM is {version}, and 1.3 removed {gone}; {cure}"
 
 
 def _precision_problems(settings: LlmSettings, shape: Shape) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The adapter for vLLM's asynchronous engine, on NVIDIA GPUs."""
+"""The adapter for vLLM's asynchronous engine, on NVIDIA GPUs. It follows versions 0.22 and 0.36."""
 
 import math
 from collections.abc import AsyncIterator
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from vllm import AsyncEngineArgs, SamplingParams
 from vllm.config import StructuredOutputsConfig
+from vllm.exceptions import VLLMValidationError
 from vllm.inputs import tokens_input
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 from vllm.v1.engine.async_llm import AsyncLLM
@@ -93,7 +94,7 @@ class VllmEngine:
                 yield step
         except EngineDeadError as error:
             raise EngineDied(str(error)) from error
-        except ValueError as error:
+        except (ValueError, VLLMValidationError) as error:
             # vLLM checks a request before it queues it, and `intake` has checked all but the schema.
             if job.json_schema:
                 raise SchemaRejected(error) from error

@@ -29,7 +29,7 @@ from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import collection_folders
 
 _WHEEL_GLIBC = (2, 35)
-_TRTLLM_VERSION = "1.2.1"
+_TRTLLM_VERSIONS = ("1.2.1", "1.3.0")
 
 
 @dataclass(frozen=True)
@@ -174,8 +174,9 @@ def _engine(pipeline: Pipeline) -> str:
     versions = library_versions(settings)
     if is_compiled(settings) and (folder := engine_folder(settings)) and folder.is_dir():
         check_engine(folder, settings, cards)
-    if (version := versions.get("tensorrt-llm", _TRTLLM_VERSION)) != _TRTLLM_VERSION:
-        raise _Warning(f"TensorRT-LLM is {version}, and we follow {_TRTLLM_VERSION}; use build/Dockerfile")
+    if (version := versions.get("tensorrt-llm")) and not version.startswith(_TRTLLM_VERSIONS):
+        followed = " and ".join(_TRTLLM_VERSIONS)
+        raise _Warning(f"TensorRT-LLM is {version}, and we follow {followed}; use build/Dockerfile")
     named = ", ".join(f"{name} {version}" for name, version in versions.items())
     return f"{named or settings.engine} in {engine_python(settings)}"
 

@@ -1,6 +1,6 @@
-"""The adapter for TensorRT-LLM 1.2.1's LLM API.
+"""The adapter for the LLM API of TensorRT-LLM 1.2.1 and 1.3.
 
-It runs a checkpoint on the PyTorch backend, or a compiled engine.
+It runs a checkpoint on the PyTorch backend or, on 1.2.1, a compiled engine.
 """
 
 import asyncio
@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import tensorrt_llm
-import xgrammar
 from tensorrt_llm import llmapi
 
 from triton_rag.engines.interface import (
@@ -56,6 +55,11 @@ class TrtLlmEngine:
                 yield tokens
 
     async def next_tokens(self, job: Job) -> dict[int, float]:
+        settings = self._config.settings
+        # With speculation, 1.3 refuses this because it could hang the workers, and 1.2.1 has no such guard.
+        # The older sampler has fewer features, and we cannot tell that this is among them.
+        if settings["speculation"] or settings["options"].get("sampler_type") == "TRTLLMSampler":
+            return {}
         places = [place async for out in self._outputs(job, LIKELIEST_TOKENS) for place in out.logprobs or ()]
         return {token: odds.logprob for place in places[:1] for token, odds in place.items()}
 
@@ -138,6 +142,8 @@ class TrtLlmEngine:
 
 def _check_schema(schema: str) -> None:
     """The worker compiles a schema inside its loop, where a failure may take other requests with it."""
+    import xgrammar  # Slow to import, so not before the workers have started.
+
     try:
         xgrammar.Grammar.from_json_schema(schema)
     except (RuntimeError, ValueError) as error:

@@ -58,14 +58,15 @@ def _pytorch_arguments(config: EngineConfig) -> dict[str, Any]:
     settings = config.settings
     # Padding lets a few graphs serve every batch size.
     graphs = llmapi.CudaGraphConfig(max_batch_size=settings["slots"], enable_padding=True)
+    drafter = _speculation(config)
     return {
         "max_seq_len": config.context_tokens,
         "max_input_len": config.context_tokens,
         "load_format": "dummy" if settings["random_weights"] else "auto",
         "cuda_graph_config": graphs if settings["cuda_graphs"] else None,
-        "speculative_config": _speculation(config),
-        # Neither kind of speculation works with the overlap scheduler.
-        "disable_overlap_scheduler": bool(settings["speculation"]),
+        "speculative_config": drafter,
+        # Only a drafter that is fused with the LLM works with the overlap scheduler.
+        "disable_overlap_scheduler": bool(drafter) and drafter.decoding_type != "Eagle3",
         "enable_iter_perf_stats": True,
     }
 
@@ -74,12 +75,11 @@ def _speculation(config: EngineConfig) -> Any:
     if not (speculation := config.settings["speculation"]):
         return None
     if speculation["method"] == "eagle3":
-        # Fused with the LLM into one model, EAGLE would ignore a request's temperature.
-        return llmapi.EagleDecodingConfig(
-            max_draft_len=speculation["draft_tokens"],
-            speculative_model=config.draft_folder,
-            eagle3_one_model=False,
-        )
+        head = {"max_draft_len": speculation["draft_tokens"], "speculative_model": config.draft_folder}
+        # Fused with the LLM, it ignores a request's temperature in 1.2.1. In 1.3 it is always fused.
+        if "eagle3_one_model" in llmapi.EagleDecodingConfig.model_fields:
+            return llmapi.EagleDecodingConfig(**head, eagle3_one_model=False)
+        return llmapi.Eagle3DecodingConfig(**head, enable_penalty=True)
     # With a public pool, one user's text would shape the timing of another's answer.
     return llmapi.NGramDecodingConfig(
         max_draft_len=speculation["draft_tokens"],

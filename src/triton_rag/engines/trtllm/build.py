@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from triton_rag import paths
-from triton_rag.engines.environment import engine_python, engine_variables, library_versions
+from triton_rag.engines.environment import engine_python, engine_variables, install_hint, library_versions
 from triton_rag.engines.trtllm.commands import compile_command, quantize_command
 from triton_rag.engines.trtllm.record import check_engine, describe_gpu, write_record
 from triton_rag.errors import RagError
@@ -69,9 +69,7 @@ class EngineBuild:
     def _build(self, card: Gpu) -> None:
         settings, versions = self._settings, library_versions(self._settings)
         if not shutil.which("trtllm-build", path=engine_variables(settings)["PATH"]):
-            raise RagError(
-                "there is no trtllm-build, which TensorRT-LLM 1.3 removed; use 1.2.1, or no llm.recipe"
-            )
+            raise RagError(f"there is no trtllm-build; {install_hint(settings)}")
         if not self._checkpoint.is_dir():
             if not Path(script := self._recipe.quantize_script).is_file():
                 raise RagError(

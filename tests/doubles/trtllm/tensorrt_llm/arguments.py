@@ -8,6 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+IS_1_3 = os.getenv("TEST_TRTLLM", "").startswith("1.3")
+
 
 def require(condition, message):
     if not condition:
@@ -52,15 +54,24 @@ class ExtendedRuntimePerfKnobConfig(Strict):
 
 
 class NGramDecodingConfig(Strict):
+    decoding_type: Literal["NGram"] = "NGram"
     max_draft_len: PositiveInt
     max_matching_ngram_size: PositiveInt
     is_public_pool: bool = True
 
 
 class EagleDecodingConfig(Strict):
+    decoding_type: Literal["Eagle"] = "Eagle"
     max_draft_len: PositiveInt
     speculative_model: str
-    eagle3_one_model: bool = True
+    if IS_1_3:
+        enable_penalty: bool = False
+    else:
+        eagle3_one_model: bool = True
+
+
+class Eagle3DecodingConfig(EagleDecodingConfig):
+    decoding_type: Literal["Eagle3"] = "Eagle3"
 
 
 class BaseLlmArgs(Strict):
@@ -100,12 +111,15 @@ class TorchLlmArgs(BaseLlmArgs):
     speculative_config: NGramDecodingConfig | EagleDecodingConfig | None = None
     disable_overlap_scheduler: bool = False
     enable_iter_perf_stats: bool = False
+    if not IS_1_3:
+        sampler_type: Literal["auto", "TorchSampler", "TRTLLMSampler"] = "auto"
 
     @model_validator(mode="after")
     def _rules(self):
         require("build_config" not in self.stored_config, "the PyTorch backend cannot load an engine")
         drafter = self.speculative_config
-        if drafter and not getattr(drafter, "eagle3_one_model", False):
+        is_fused = isinstance(drafter, EagleDecodingConfig) and getattr(drafter, "eagle3_one_model", True)
+        if drafter and not is_fused:
             require(self.disable_overlap_scheduler, "this drafter needs the overlap scheduler off")
         if isinstance(drafter, EagleDecodingConfig):
             require(Path(drafter.speculative_model).is_dir(), "no draft model")

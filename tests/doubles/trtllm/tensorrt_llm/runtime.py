@@ -144,6 +144,7 @@ class BaseLLM:
         if sampling.stop and sampling.end_id is not None:
             raise RuntimeError("stop strings were never encoded")
         if isinstance(self.args, TorchLlmArgs):
+            require(not (sampling.logprobs and self.args.speculative_config), "no logprobs with speculation")
             if not self.args.enable_chunked_prefill and len(inputs) > self.args.max_num_tokens:
                 raise RequestError("the prompt should not exceed max_num_tokens")
         elif sampling.logprobs and not self.args.gather_generation_logits:
