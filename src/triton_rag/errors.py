@@ -26,16 +26,16 @@ class AccessDenied(RagError):
 
 
 class Unavailable(RagError):
-    """The same request may succeed later."""
+    """The same request may succeed later. `retry_after` is in seconds."""
 
     code, status = "unavailable", 503
-
-
-class Overloaded(Unavailable):
-    """The server's queue is full, or the key is over its rate limit. `retry_after` is in seconds."""
-
-    code, status = "overloaded", 429
 
     def __init__(self, message: str, retry_after: int = 1) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Overloaded(Unavailable):
+    """The server's queue is full, or the key is over its rate limit."""
+
+    code, status = "overloaded", 429

@@ -4,7 +4,9 @@ Beside `say` and `seconds`, a script may have:
 errors: a [status, body] for each try that fails, in order. retry_after: their header.
 odds: the probabilities of the first token's choices, for a request with `logprobs`.
 deltas: what to send before the words. finish: the finish reason.
-fault: `cut` (drops the connection), `end` (ends it cleanly), `stall`, or an error chunk, after `after` words.
+fault: `cut` (drops the connection), `end` (ends it cleanly), `stall`, `idle` (sends only keep-alives), or an
+error chunk, after `after` words. counts: the prompt tokens to report for each word.
+context: the most prompt tokens that it reads.
 """
 
 import asyncio
@@ -23,6 +25,8 @@ class ScriptedLlmServer:
         # The body of each request, and how many are still being answered.
         self.requests, self.open = [], 0
         self.down, self.models, self.models_status = False, [{"id": "m"}], 200
+        # Given a request's body, returns the error with which to refuse it, if any.
+        self.refuse = lambda body: None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -60,6 +64,8 @@ class ScriptedLlmServer:
         body = await request.json()
         tries = self.requests.count(body)
         self.requests.append(body)
+        if error := self.refuse(body):
+            return web.json_response({"error": error}, status=400)
         found = re.search(r"<<(\{.*\})>>", body["messages"][-1]["content"])
         script = json.loads(found[1]) if found else {}
         for status, error in script.get("errors", [])[tries:][:1]:
@@ -92,13 +98,23 @@ class ScriptedLlmServer:
         match script.get("fault"):
             case None:
                 await send(choices=[{"delta": {}, "finish_reason": script.get("finish", "stop")}])
-                await send(choices=[], usage={"prompt_tokens": 777, "completion_tokens": 2 * len(words)})
+                read = await self._prompt_tokens(request, script)
+                await send(choices=[], usage={"prompt_tokens": read, "completion_tokens": 2 * len(words)})
                 await response.write(b"data: [DONE]\n\n")
             case "cut":
                 await asyncio.sleep(0.2)
                 request.transport.abort()
             case "stall":
                 await asyncio.sleep(3600)
+            case "idle":
+                while True:
+                    await response.write(b": keep-alive\n\n")
+                    await send(choices=[{"delta": {"content": ""}}])
+                    await asyncio.sleep(0.05)
             case dict(error):
                 await send(error=error)
         return response
+
+    async def _prompt_tokens(self, request, script):
+        words = sum(len(message["content"].split()) for message in (await request.json())["messages"])
+        return min(int(words * script.get("counts", 2)), script.get("context", 10**9))

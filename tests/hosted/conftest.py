@@ -13,5 +13,5 @@ def scripted_llm_server():
 @pytest.fixture
 def llm(scripted_llm_server):
     scripted_llm_server.requests.clear()
-    scripted_llm_server.down = False
+    scripted_llm_server.down, scripted_llm_server.refuse = False, lambda body: None
     return scripted_llm_server

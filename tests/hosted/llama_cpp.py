@@ -12,13 +12,18 @@ from triton_rag.launch.server import free_ports
 from triton_rag.models.llm import download_weights
 
 
-@contextlib.contextmanager
-def llama_server(log, key, context_tokens):
-    """Yields its base URL."""
+def small_gguf():
     if not (model := paths.cache() / "tests/smollm2-135m.gguf").exists():
         model.parent.mkdir(parents=True, exist_ok=True)
         write_gguf(download_weights(SMALL_LLM, None), partial := model.with_suffix(".partial"))
         partial.rename(model)
+    return model
+
+
+@contextlib.contextmanager
+def llama_server(log, key, context_tokens):
+    """Yields its base URL."""
+    model = small_gguf()
     (port,) = free_ports(1)
     options = {"model": model, "host": "127.0.0.1", "port": port, "api-key": key, "parallel": 2, "threads": 1}
     options["ctx-size"] = 2 * context_tokens

@@ -1,6 +1,8 @@
 """What we send to a hosted LLM, and what we make of each way in which it can fail."""
 
 import json
+import time
+from email.utils import formatdate
 
 import pytest
 
@@ -11,6 +13,7 @@ from tests.hosted.asking import ask, odds
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.evaluation.offline import generating
 from triton_rag.launch.preparation import preparations
+from triton_rag.protocol.errors import tagged, triton_error
 from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.hosted import generator
 from triton_rag.rag.generation.hosted.check import HostedProbe, check_llm
@@ -38,7 +41,7 @@ def test_a_plain_request_has_no_optional_field_and_gets_the_servers_counts(llm):
     answer = ask(llm.settings(), script(say="One two three.", finish="length"), pieces)
 
     assert (pieces, answer.text) == (["One", " two", " three."], "One two three.")
-    assert (answer.finish_reason, answer.prompt_tokens, answer.completion_tokens) == ("length", 777, 6)
+    assert (answer.finish_reason, answer.prompt_tokens, answer.completion_tokens) == ("length", 24, 6)
     (sent,) = llm.requests
     del sent["messages"]
     assert sent == {
@@ -118,9 +121,11 @@ def test_each_error_has_its_code(llm, status, body, code, tries):
     assert len(llm.requests) == tries
 
 
-def test_a_long_retry_after_is_not_waited_for(llm):
-    assert failure(llm.settings(), script(errors=[[429, {}]], retry_after="60")).code == "overloaded"
-    assert len(llm.requests) == 1
+@pytest.mark.parametrize(("status", "code"), [(429, "overloaded"), (503, "unavailable")])
+@pytest.mark.parametrize("form", [lambda: "60", lambda: formatdate(time.time() + 61, usegmt=True)])
+def test_a_long_retry_after_is_not_waited_for_but_passed_on(llm, status, code, form):
+    error = triton_error(tagged(failure(llm.settings(), script(errors=[[status, {}]], retry_after=form()))))
+    assert (error.code, 50 < error.retry_after <= 61, len(llm.requests)) == (code, True, 1)
 
 
 @pytest.mark.parametrize("fault", ["cut", "end", {"message": "out of memory", "code": 500}])
@@ -139,13 +144,64 @@ def test_a_server_with_no_model_is_down_and_not_misnamed(llm, monkeypatch):
     assert "no model" in HostedProbe(LlmSettings(**llm.settings())).problem()
 
 
-def test_a_silent_server_is_given_up_on(llm):
-    error = failure(llm.settings(hang_seconds=0.5), script(fault="stall", after=0))
+@pytest.mark.parametrize("fault", ["stall", "idle"])
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_server_that_writes_nothing_is_given_up_on(llm, fault, after):
+    error = failure(llm.settings(hang_seconds=0.5), script(say="One two", fault=fault, after=after))
     assert "llm.hang_seconds" in str(error) and len(llm.requests) == 1
 
 
-def test_prose_in_place_of_json_is_an_error(llm):
-    assert "ignored json_schema" in str(failure(llm.settings(), script(say="Sure!"), json_schema="{}"))
+def test_a_slow_answer_may_take_longer_than_the_hang_watch(llm):
+    assert ask(llm.settings(hang_seconds=1), script(say="a b c d e f g h", seconds=2)).finish_reason == "stop"
+
+
+@pytest.mark.parametrize("days", [{"type": "integer"}, {"$ref": "#/$defs/days"}])
+def test_a_structured_answer_must_follow_its_schema(llm, days):
+    schema = {"properties": {"days": days}, "required": ["days"], "$defs": {"days": {"type": "integer"}}}
+    given = {"json_schema": json.dumps(schema)}
+
+    assert ask(llm.settings(), script(say='{"days": 35}'), **given).text == '{"days": 35}'
+    for wrong, fault in {
+        "Sure!": "not JSON",
+        "{}": "`required`",
+        '{"days": "35"}': "`type` at $.days",
+    }.items():
+        assert fault in str(failure(llm.settings(), script(say=wrong), **given))
+
+
+def test_a_pattern_that_takes_for_ever_to_check_is_the_callers_error(llm, monkeypatch):
+    monkeypatch.setattr("triton_rag.rag.generation.hosted.validation._SECONDS", 1)
+    error = failure(llm.settings(), script(say=f'"{"a" * 60}!"'), json_schema='{"pattern": "^(a+)+$"}')
+    assert error.code == "invalid_request"
+
+
+@pytest.mark.parametrize("directions", [{"say": "words " * 99}, {"deltas": [{"content": "words " * 99}]}])
+def test_a_server_that_ignores_max_tokens_is_cut_off(llm, directions):
+    answer = ask(llm.settings(), script(**directions, fault="stall"), max_tokens=10)
+
+    assert (answer.text.split(), answer.finish_reason) == (["words"] * 10, "length")
+    wait_for(lambda: not llm.open)
+
+
+def test_an_answer_that_comes_a_letter_at_a_time_is_not_cut_early(llm):
+    text = "Backups are kept for thirty days."
+    directions = script(deltas=[{"content": letter} for letter in text], say="")
+    assert ask(llm.settings(), directions, max_tokens=8).text == text
+
+
+@pytest.mark.parametrize(
+    ("counts", "context", "is_cut", "requests"),
+    [(1, 9999, False, 1), (1, 1024, True, 2), (1, 600, True, 2), (0.5, 9999, False, 2), (0, 9999, False, 1)],
+)
+def test_a_cut_prompt_is_told_from_a_tokenizer_that_needs_fewer_tokens(
+    llm, counts, context, is_cut, requests
+):
+    text = "word " * 1100 + script(counts=counts, context=context)
+    if is_cut:
+        assert failure(llm.settings(), text).code == "context_length_exceeded"
+    else:
+        assert ask(llm.settings(), text).text == "OK."
+    assert [body["max_tokens"] for body in llm.requests] == [24, 1][:requests]
 
 
 def test_no_error_quotes_the_key(llm, monkeypatch):

@@ -36,7 +36,7 @@ def table(tmp_path_factory):
     log = tmp_path_factory.mktemp("llama") / "log"
     with pytest.MonkeyPatch.context() as patch, llama_server(log, KEY, CONTEXT_TOKENS) as url:
         patch.setenv("TEST_LLM_KEY", KEY)
-        yield common | {"base_url": url, "rename_fields": {"repetition_penalty": "repeat_penalty"}}
+        yield common | {"base_url": url, "server": "llama.cpp"}
 
 
 def test_the_checks_pass_with_the_right_key_alone(table, monkeypatch):

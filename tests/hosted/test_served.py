@@ -30,7 +30,8 @@ def test_an_answer_has_sources_citations_and_counts_whole_or_streamed(server, ll
     assert whole["response"] == "They are kept for 35 days [1]." and len(stream) == 9
     assert whole["sources"] == stream[0]["sources"]
     for details in (whole["details"], stream[-1]["details"]):
-        assert (details["prompt_tokens"], details["completion_tokens"]) == (777, 14)
+        words = sum(len(message["content"].split()) for message in llm.requests[0]["messages"])
+        assert (details["prompt_tokens"], details["completion_tokens"]) == (2 * words, 14)
         assert details["citations"][0]["sources"] == [1] and "first_token" in details["timings_ms"]
     sent = llm.requests[0]["messages"][-1]["content"]
     assert whole["sources"][0]["text"] in sent and sent in whole["details"]["explain"]["prompt"]
@@ -102,7 +103,7 @@ def test_the_llm_servers_errors_keep_their_meaning_at_the_gateway(server, llm):
     too_long = send(errors=[[400, {"error": {"code": "context_length_exceeded"}}]])
     broken = send(say="One two", fault="cut", after=1)
 
-    assert busy.status == 429 and "in 60 s" in busy.text
+    assert (busy.status, busy.headers["Retry-After"]) == (429, "60")
     assert (too_long.status, too_long.json["error"]["code"]) == (400, "context_length_exceeded")
     assert '"One"' in broken.text and '"unavailable"' in broken.text and "[DONE]" not in broken.text
 
@@ -135,3 +136,4 @@ def test_with_no_llm_only_search_is_served(tmp_path):
         assert server.search("How long are backups kept?")["sources"][0]["doc_id"] == "backups.md"
         assert server.ask("How long?").error.endswith("[400 no_llm]")
         assert server.infer("llm_text", text_input="Hello").error.endswith("[400 no_llm]")
+        assert server.infer("rag_pipeline", query=["One?", "Two?"]).error.endswith("[400 no_llm row=0]")

@@ -12,7 +12,7 @@ import httpx2
 from triton_rag.client.address import CONNECT_SECONDS, Address
 from triton_rag.client.document_calls import DocumentCall
 from triton_rag.client.relay import CANCEL_SECONDS
-from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
+from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.protocol.call import Outputs, RouteCall, cancellation
 from triton_rag.protocol.errors import error_for, triton_error, unreachable
 from triton_rag.protocol.options import option_named
@@ -173,6 +173,6 @@ def _http_error(response: httpx2.Response) -> RagError:
         error = error_for(status, body["message"], body.get("code"))
     except (ValueError, KeyError, TypeError):
         error = error_for(status, f"HTTP {status} {response.reason_phrase}")
-    if isinstance(error, Overloaded) and (wait := response.headers.get("Retry-After", "")).isdecimal():
+    if isinstance(error, Unavailable) and (wait := response.headers.get("Retry-After", "")).isdecimal():
         error.retry_after = int(wait)
     return error

@@ -65,7 +65,7 @@ def as_http_error(error: RagError) -> HttpError:
     if isinstance(error, Unreachable):
         error = Unavailable("the server is restarting or shutting down; try again shortly")
     kind = next((each for each in (Overloaded, Unavailable) if isinstance(error, each)), error)
-    return HttpError(kind.status, kind.code, str(error))
+    return HttpError(kind.status, kind.code, str(error), retry_after=getattr(error, "retry_after", 1))
 
 
 def unexpected(error: Exception, request_id: str) -> HttpError:

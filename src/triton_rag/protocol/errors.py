@@ -8,7 +8,7 @@ import re
 
 from triton_rag.errors import AccessDenied, InvalidRequest, Overloaded, RagError, Unavailable
 
-_TAG = re.compile(r" \[(\d{3}) (\w+)(?: row=(\d+))?\]\Z")
+_TAG = re.compile(r"(?: \[retry_after=(\d{1,9})\])? \[(\d{3}) (\w+)(?: row=(\d+))?\]\Z")
 
 # Triton's core and gRPC word some errors themselves. They have no tag, so only here do we match on text.
 _TRITON_PREFIX = re.compile(r"^(in ensemble '\w+', )?(\[request id: [^\]]*\] )?")
@@ -28,14 +28,19 @@ class Unreachable(Unavailable):
 def tagged(error: RagError) -> str:
     """Returns the message that a step gives to Triton."""
     row = "" if error.row is None else f" row={error.row}"
-    return f"{error} [{error.status} {error.code}{row}]"
+    wait = (
+        f" [retry_after={error.retry_after}]"
+        if isinstance(error, Unavailable) and error.retry_after > 1
+        else ""
+    )
+    return f"{error}{wait} [{error.status} {error.code}{row}]"
 
 
 def triton_error(message: str, status: int | None = None) -> RagError:
     """Reads an error from Triton. `status` is its HTTP status, which an error inside a stream lacks."""
     message, code, row = _TRITON_PREFIX.sub("", message), None, None
     if tag := _TAG.search(message):
-        message, status, code, row = message[: tag.start()], int(tag[1]), tag[2], tag[3]
+        message, status, code, row = message[: tag.start()], int(tag[2]), tag[3], tag[4]
     elif message.startswith(_OVERLOADED):
         status = Overloaded.status
     elif message.startswith((*_UNAVAILABLE, *_STEP_LOST)):
@@ -46,6 +51,8 @@ def triton_error(message: str, status: int | None = None) -> RagError:
     prefix = "the server is overloaded: " if status == Overloaded.status else ""
     error = error_for(status, prefix + message, code)
     error.row = int(row) if row else None
+    if tag and tag[1] and isinstance(error, Unavailable):
+        error.retry_after = int(tag[1])
     return error
 
 

@@ -9,7 +9,7 @@ from triton_rag.settings.table import Gpus, SettingsTable
 
 _GPU_ENGINES = ("vllm", "trtllm", "trtllm-native")
 ENGINES = ("openvino", *_GPU_ENGINES, "openai", "none")
-_ONLY_FOR_HOSTED = ("base_url", "api_key_env", "rename_fields")
+_ONLY_FOR_HOSTED = ("base_url", "api_key_env", "server", "rename_fields")
 _FIXED_BY_RECIPE = ("model", "revision", "precision", "kv_cache_precision", "pipeline_parallel")
 _BOUNDED_BY_RECIPE = ("slots", "context_tokens", "max_batched_tokens")
 _NOT_FOR_OPENVINO = (
@@ -46,7 +46,9 @@ class LlmSettings(SettingsTable):
     # For `openai`: the server's address up to /chat/completions, and the variable that holds its key.
     base_url: str | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    # For `openai`: the server's own name for a field of our requests. An empty name leaves the field out.
+    # For `openai`: the kind of server. Most others, such as SGLang and NIM, take vLLM's fields.
+    server: Literal["vllm", "trtllm-serve", "llama.cpp", "ollama", "openai"] = "vllm"
+    # For a server of no such kind: its own name for a field of our requests. An empty name leaves it out.
     rename_fields: dict[str, str] = Field(default_factory=dict)
     # Given to the model's chat template. `enable_thinking` is false unless it is set here.
     template_variables: dict[str, Any] = Field(default_factory=dict)

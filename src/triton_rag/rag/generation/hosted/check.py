@@ -13,7 +13,8 @@ from triton_rag.rag.generation.model import Sampling
 from triton_rag.settings.llm import LlmSettings
 
 _TRIAL_CHAT = [("system", "Be brief."), ("user", "Say OK.")]
-_TRIAL_TOKENS = 16
+# A reasoning model may refuse a limit that its thinking would pass. We hang up at the first token.
+_TRIAL_TOKENS = 1024
 _TRIAL_SECONDS = 30
 _PROBE_EVERY_SECONDS = 2
 
@@ -31,17 +32,24 @@ def check_llm(settings: LlmSettings) -> str:
     except TimeoutError:
         raise Unavailable(f"{where}: no answer within {_TRIAL_SECONDS} s") from None
     except InvalidRequest as error:
-        raise RagError(f"{where}: {error}; llm.rename_fields can leave out a field that it lacks") from None
+        raise RagError(f"{where}: {error}; name its kind in llm.server") from None
     except RagError as error:
         raise type(error)(f"{where}: {error}") from None
     return f"{where} answers"
 
 
 async def _try_answer(settings: LlmSettings) -> None:
-    prompt = dataclasses.replace(MessageFormat(settings).prompt(_TRIAL_CHAT, False), max_tokens=_TRIAL_TOKENS)
+    limit = min(_TRIAL_TOKENS, settings.context_tokens // 4)
+    prompt = dataclasses.replace(MessageFormat(settings).prompt(_TRIAL_CHAT, False), max_tokens=limit)
     generator = HostedGenerator(settings)
     try:
-        await (await generator.submit(prompt, Sampling())).wait()
+        await (await generator.submit(prompt, Sampling())).begin()
+        held = settings.server == "ollama" and await generator.server.ollama_context(settings.model)
+        if held and held < settings.context_tokens:
+            raise RagError(
+                f"Ollama cuts prompts to its context of {held} tokens; raise OLLAMA_CONTEXT_LENGTH, "
+                "or lower llm.context_tokens"
+            )
     finally:
         await generator.close()
 

@@ -3,20 +3,22 @@
 import asyncio
 import contextlib
 import random
+import re
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from triton_rag.engines.interface import LIKELIEST_TOKENS
-from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
+from triton_rag.errors import Overloaded, Unavailable
 from triton_rag.rag.generation.answer import AnswerText
 from triton_rag.rag.generation.generator import Written, word_odds
-from triton_rag.rag.generation.hosted.protocol import Choice, Usage, request_body
-from triton_rag.rag.generation.hosted.server import LlmServer, Stalled
-from triton_rag.rag.generation.model import ContextTooLong, NoOdds, Prompt, Sampling
+from triton_rag.rag.generation.hosted.cuts import PromptCuts
+from triton_rag.rag.generation.hosted.protocol import Choice, Refused, Usage
+from triton_rag.rag.generation.hosted.requests import Requests
+from triton_rag.rag.generation.hosted.server import LlmServer
+from triton_rag.rag.generation.hosted.validation import check_answer
+from triton_rag.rag.generation.model import NoOdds, Prompt, Sampling
 from triton_rag.settings.llm import LlmSettings
 
 # The waits before the second and the third try, in seconds.
@@ -24,12 +26,15 @@ _RETRY_DELAYS = (0.25, 1.0)
 # A request holds its slot while it waits, so a longer `Retry-After` is left to the caller.
 _LONGEST_RETRY_SECONDS = 5
 _REFUSED = "no_answer"
+# Some proxies send a letter at a time, so a piece shorter than this counts as part of a token.
+_TOKEN_CHARS = 5
 
 
 class HostedCompletion:
     """A task of its own reads the stream, so that a deadline or a cancel can end it at any point."""
 
-    def __init__(self, server: LlmServer, body: dict[str, Any], prompt: Prompt, sampling: Sampling) -> None:
+    def __init__(self, llm: "HostedGenerator", prompt: Prompt, sampling: Sampling, **fields: Any) -> None:
+        self._llm, self._fields, self._strict, self._tokens_left = llm, fields, True, float(prompt.max_tokens)
         self._prompt, self._sampling, self._answer = prompt, sampling, AnswerText(sampling.stop_words)
         self._reasoning, self._refuses, self._usage, self._deltas = "", False, Usage(), 0
         self._finish_reason: str | None = None
@@ -40,7 +45,7 @@ class HostedCompletion:
         self._pieces: asyncio.Queue[str | None] = asyncio.Queue()
         self._begun = asyncio.Event()
         self._error: BaseException | None = None
-        self.reading = asyncio.create_task(self._read_with_retries(server, body))
+        self.reading = asyncio.create_task(self._read_with_retries())
         self.reading.add_done_callback(self._end)
 
     async def begin(self) -> bool:
@@ -55,7 +60,8 @@ class HostedCompletion:
         if self._error:
             raise self._error
         yield self._answer.finish()
-        self._check_json()
+        if self._sampling.json_schema and self.result().finish_reason == "stop" and not self._answer.stopped:
+            await check_answer(self._sampling.json_schema, self._answer.text)
 
     async def wait(self) -> None:
         async for _ in self:
@@ -76,30 +82,57 @@ class HostedCompletion:
             first_token_time=self._first_token_time,
         )
 
-    async def _read_with_retries(self, server: LlmServer, body: dict[str, Any]) -> None:
-        for delay in (*_RETRY_DELAYS, None):
+    async def _read_with_retries(self) -> None:
+        delays = list(_RETRY_DELAYS)
+        while True:
             try:
-                return await self._read(server, body)
-            except Unavailable as error:
+                await self._read(body := self._body())
+                break
+            except Refused as refusal:
+                self._llm.requests.learn(body, refusal)
+                self._strict &= not refusal.field.startswith("response_format")
+                if self._deltas or self._body() == body:
+                    raise
+            except (Unavailable, TimeoutError) as error:
                 if self._finish_reason:
                     return  # Only the token counts are lost.
-                asked = error.retry_after if isinstance(error, Overloaded) else 0
+                if isinstance(error, TimeoutError):
+                    silence = f"{self._llm.settings.hang_seconds:g} s (llm.hang_seconds)"
+                    raise Unavailable(f"the LLM server wrote nothing for {silence}") from None
                 # Once there is text, a second answer would repeat it or contradict it.
-                if self._deltas or not delay or isinstance(error, Stalled) or asked > _LONGEST_RETRY_SECONDS:
+                if self._deltas or not delays or error.retry_after > _LONGEST_RETRY_SECONDS:
                     raise
-                await asyncio.sleep(max(delay, asked) * random.uniform(1, 1.5))
+                asked = error.retry_after if isinstance(error, Overloaded) or error.retry_after > 1 else 0
+                await asyncio.sleep(max(delays.pop(0), asked) * random.uniform(1, 1.5))
+        await self._llm.cuts.check(body, self._prompt.tokens, self._usage.prompt_tokens or 0)
 
-    async def _read(self, server: LlmServer, body: dict[str, Any]) -> None:
-        async with contextlib.aclosing(server.chunks(body)) as chunks:
+    def _body(self) -> dict[str, Any]:
+        return self._fields | self._llm.requests.body(self._prompt, self._sampling, self._strict)
+
+    async def _read(self, body: dict[str, Any]) -> None:
+        patience = self._llm.settings.hang_seconds
+        async with (
+            asyncio.timeout(patience) as hang,
+            contextlib.aclosing(self._llm.server.chunks(body)) as chunks,
+        ):
             async for chunk in chunks:
-                self._usage = chunk.usage or self._usage
+                self._usage, deltas = chunk.usage or self._usage, self._deltas
                 if chunk.choices:
                     self._take(chunk.choices[0])
-                if self._answer.stopped:
-                    self._finish_reason = "stop"
+                # A comment or an empty chunk only keeps the connection open, and is no progress.
+                if self._deltas > deltas:
+                    hang.reschedule(asyncio.get_running_loop().time() + patience)
+                if self._answer.stopped or self._tokens_left < 0:
+                    self._finish_reason = "stop" if self._answer.stopped else "length"
                     return
         if not self._finish_reason:
             raise Unavailable("the LLM server's answer broke off before its end; try again")
+
+    def _within_limit(self, piece: str) -> str:
+        """Cuts off a server that ignores `max_tokens`. Without its tokenizer, we count too few on purpose."""
+        words, room = re.findall(r"\s*\S+", piece), int(self._tokens_left)
+        self._tokens_left -= len(words) if len(words) > 1 else min(1, len(piece) / _TOKEN_CHARS)
+        return piece if self._tokens_left >= 0 else "".join(words[:room])
 
     def _take(self, choice: Choice) -> None:
         delta, reason = choice.delta, choice.finish_reason
@@ -111,8 +144,8 @@ class HostedCompletion:
         if text or thought:
             self._deltas += 1
             self._first_token_time = self._first_token_time or time.monotonic()
-            self._reasoning += thought or ""
-            self._pieces.put_nowait(self._answer.add_text(text or ""))
+            self._reasoning += self._within_limit(thought or "")
+            self._pieces.put_nowait(self._answer.add_text(self._within_limit(text or "")))
         # Under a schema, callers must know from the start whether this is a refusal.
         if text or (thought and not self._sampling.json_schema):
             self._begun.set()
@@ -129,33 +162,22 @@ class HostedCompletion:
         self._pieces.put_nowait(None)
         self._begun.set()
 
-    def _check_json(self) -> None:
-        """A server without guided decoding may ignore the schema, and say nothing of it."""
-        if self._sampling.json_schema and self.result().finish_reason == "stop" and not self._answer.stopped:
-            try:
-                msgspec.json.decode(self._answer.text)
-            except msgspec.DecodeError:
-                raise RagError("the LLM server ignored json_schema; turn on its guided decoding") from None
-
 
 class HostedGenerator:
     def __init__(self, settings: LlmSettings) -> None:
-        self._settings, self._server = settings, LlmServer(settings)
+        self.settings, self.server, self.requests = settings, LlmServer(settings), Requests(settings)
+        self.cuts = PromptCuts(self.server, settings.hang_seconds)
         self._readers: set[asyncio.Task[None]] = set()
 
     async def submit(self, prompt: Prompt, sampling: Sampling) -> HostedCompletion:
-        return self._start(request_body(self._settings, prompt, sampling), prompt, sampling)
+        return self._start(prompt, sampling)
 
     async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
-        prompt, asking = replace(prompt, max_tokens=1), {"logprobs": True, "top_logprobs": LIKELIEST_TOKENS}
-        completion = self._start(
-            asking | request_body(self._settings, prompt, Sampling()), prompt, Sampling()
-        )
+        prompt = replace(prompt, max_tokens=1)
+        completion = self._start(prompt, Sampling(), logprobs=True, top_logprobs=LIKELIEST_TOKENS)
         try:
             await completion.wait()
-        except ContextTooLong:
-            raise
-        except InvalidRequest as error:
+        except Refused as error:
             raise NoOdds(f"asked for logprobs, {error}") from None
         finally:
             completion.abort("cancelled")
@@ -163,8 +185,8 @@ class HostedGenerator:
             raise NoOdds("the LLM server does not report logprobs")
         return word_odds(completion.logprobs, words)
 
-    def _start(self, body: dict[str, Any], prompt: Prompt, sampling: Sampling) -> HostedCompletion:
-        completion = HostedCompletion(self._server, body, prompt, sampling)
+    def _start(self, prompt: Prompt, sampling: Sampling, **fields: Any) -> HostedCompletion:
+        completion = HostedCompletion(self, prompt, sampling, **fields)
         self._readers.add(completion.reading)
         completion.reading.add_done_callback(self._readers.discard)
         return completion
@@ -173,4 +195,4 @@ class HostedGenerator:
         for reader in self._readers:
             reader.cancel()
         await asyncio.gather(*self._readers, return_exceptions=True)
-        await self._server.close()
+        await self.server.close()

@@ -1,18 +1,22 @@
-"""OpenAI's chat completions: the request that we send, and the chunks and errors that come back."""
+"""OpenAI's chat completions: the chunks and errors that a server sends."""
 
 from typing import Any
 
 import msgspec
 
 from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
-from triton_rag.rag.generation.model import ContextTooLong, Prompt, Sampling
-from triton_rag.settings.llm import LlmSettings
+from triton_rag.rag.generation.model import ContextTooLong
 
-# Servers keep a seed in 32 or 64 bits, with or without a sign. All of them take this range.
-_SEED_RANGE = 2**31
 # How OpenAI, llama.cpp and vLLM mark a prompt that is too long, in an error's `code`, `type` or `param`.
 _TOO_LONG = ("context_length_exceeded", "exceed_context_size_error", "input_tokens", "input_text")
 _QUOTED_CHARS = 300
+_UNKNOWN_FIELD = "Unrecognized request argument supplied: "
+
+
+class Refused(InvalidRequest):
+    """The server did not take a request. `field` is the one at fault, if it says."""
+
+    field = ""
 
 
 class Delta(msgspec.Struct, frozen=True):
@@ -51,29 +55,6 @@ class Chunk(msgspec.Struct):
     error: dict[str, Any] | str | None = None
 
 
-def request_body(settings: LlmSettings, prompt: Prompt, sampling: Sampling) -> dict[str, Any]:
-    """An option that the caller left alone is not sent, since some servers refuse fields that they lack."""
-    body = msgspec.to_builtins(sampling) | {
-        "model": settings.model,
-        "messages": [{"role": role, "content": text} for role, text in prompt.messages],
-        "max_tokens": prompt.max_tokens,
-        "temperature": sampling.temperature,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "chat_template_kwargs": settings.template_variables | {"enable_thinking": prompt.thinking},
-    }
-    # We look for the stop words ourselves, so that they work alike everywhere and leave thinking alone.
-    for ours in ("stop_words", "json_schema", "seed"):
-        body.pop(ours, None)
-    if sampling.temperature:
-        body["seed"] = sampling.seed % _SEED_RANGE
-    if sampling.json_schema:
-        schema = {"name": "answer", "schema": msgspec.json.decode(sampling.json_schema)}
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    renamed = {settings.rename_fields.get(name, name): value for name, value in body.items()}
-    return {name: value for name, value in renamed.items() if name} | settings.options
-
-
 def lists_no_model(body: bytes) -> bool:
     """Reads the reply to `GET /models`."""
     try:
@@ -101,7 +82,9 @@ def server_error(status: int | None, body: str, key: str) -> RagError:
             f"the prompt is too long for the LLM server; shorten it, or lower llm.context_tokens: {said}"
         )
     if status in (400, 422):
-        return InvalidRequest(f"the LLM server refused the request: {said}")
+        refusal = Refused(f"the LLM server refused the request: {said}")
+        refusal.field = str(error.get("param") or said.removeprefix(_UNKNOWN_FIELD))
+        return refusal
     # These two are about the operator's account and machines, so their words are not for our callers.
     if status == 429:
         return Overloaded("the LLM server is busy or over its quota (status 429); try again shortly")

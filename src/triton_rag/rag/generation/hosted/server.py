@@ -1,7 +1,10 @@
 """Makes the HTTP calls to the LLM server. The key goes into their header, and nowhere else."""
 
+import contextlib
 import os
+import time
 from collections.abc import AsyncGenerator
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
-from triton_rag.errors import Overloaded, RagError, Unavailable
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.rag.generation.hosted.protocol import Chunk, lists_no_model, server_error
 from triton_rag.settings.llm import LlmSettings
 
@@ -20,13 +23,9 @@ _NO_MODEL = "the LLM server has no model loaded"
 _decode_chunk = msgspec.json.Decoder(Chunk).decode
 
 
-class Stalled(Unavailable):
-    """The server sent nothing for `llm.hang_seconds`, which is too long to try again."""
-
-
 class LlmServer:
     def __init__(self, settings: LlmSettings) -> None:
-        self._settings, self._key = settings, _read_key(settings.api_key_env)
+        self._key = _read_key(settings.api_key_env)
         self._url = str(settings.base_url).rstrip("/")
 
     @cached_property
@@ -36,9 +35,7 @@ class LlmServer:
             # Admission limits the number of requests.
             connector=aiohttp.TCPConnector(limit=0),
             headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
-            timeout=aiohttp.ClientTimeout(
-                sock_connect=_CONNECT_SECONDS, sock_read=self._settings.hang_seconds
-            ),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             # `trust_env` would also read ~/.netrc, whose passwords clash with our key or go in its place.
             proxy=None if proxy_bypass(url.netloc) else getproxies().get(url.scheme),
@@ -56,9 +53,6 @@ class LlmServer:
                         if (chunk := _decode_chunk(data)).error:
                             raise self._error(None, data)
                         yield chunk
-        except aiohttp.SocketTimeoutError:
-            limit = self._settings.hang_seconds
-            raise Stalled(f"the LLM server sent nothing for {limit:g} s (llm.hang_seconds)") from None
         except aiohttp.ClientConnectorError as error:
             raise Unavailable(f"the LLM server cannot be reached ({_cause(error)})") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError) as error:
@@ -77,6 +71,16 @@ class LlmServer:
         # A server need not have this route or let our key use it, and one that is busy is still alive.
         return None if status in (403, 404, 405, 429) else str(self._error(status, body))
 
+    async def ollama_context(self, model: str) -> int | None:
+        """Returns the context of a model that Ollama has loaded, which a request here cannot raise."""
+        with contextlib.suppress(aiohttp.ClientError, ValueError, KeyError):
+            async with self._session.get(
+                f"{self._url.removesuffix('/v1')}/api/ps", allow_redirects=False
+            ) as reply:
+                loaded = {each["model"]: each["context_length"] for each in (await reply.json())["models"]}
+                return loaded.get(model) or loaded.get(f"{model}:latest")
+        return None
+
     async def close(self) -> None:
         await self._session.close()
 
@@ -86,12 +90,8 @@ class LlmServer:
             raise Unavailable(_NO_MODEL)
         if response.status != 200:
             error = self._error(response.status, await response.read())
-            if (
-                isinstance(error, Overloaded)
-                and (wait := response.headers.get("Retry-After", "")).isdecimal()
-            ):
-                error = Overloaded(f"the LLM server is busy or over its quota; try again in {wait[:9]} s")
-                error.retry_after = int(wait[:9])
+            if isinstance(error, Unavailable) and (wait := _seconds(response.headers.get("Retry-After", ""))):
+                error = type(error)(str(error).replace("shortly", f"in {wait} s"), wait)
             raise error
         if response.content_type in ("text/html", "application/json"):
             raise RagError(f"the LLM server sent {response.content_type}, not a stream; check llm.base_url")
@@ -109,6 +109,13 @@ def _read_key(variable: str | None) -> str:
     if not (key.isascii() and key.isprintable()):
         raise RagError("the environment variable that llm.api_key_env names must hold one line of ASCII")
     return key
+
+
+def _seconds(retry_after: str) -> int:
+    """Reads the header, which has seconds or a date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, round(parsedate_to_datetime(retry_after).timestamp() - time.time()))
+    return int(retry_after[:9]) if retry_after.isdecimal() else 0
 
 
 def _cause(error: Exception) -> str:
