@@ -77,10 +77,10 @@ def own_gateway(server, home, monkeypatch):
     monkeypatch.setenv("TRITON_RAG_HOME", str(home))
     with contextlib.ExitStack() as stack:
 
-        def start(triton=None, llm=None, was_just_paused=lambda: False, **settings):
+        def start(triton=None, llm=None, **settings):
             overrides = {"gateway": {"port": (port := free_ports(1)[0]), **settings}, "server": triton or {}}
             pipeline = load_pipeline(str(server.pipeline), overrides | {"llm": llm or {}})
-            stack.enter_context(running(pipeline, was_just_paused))
+            stack.enter_context(running(pipeline))
             return Front(port)
 
         yield start

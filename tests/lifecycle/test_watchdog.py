@@ -1,6 +1,7 @@
 """The watchdog's judgement, for the faults that are slow or hard to cause in a real Triton."""
 
 import contextlib
+import math
 import sqlite3
 import sys
 import time
@@ -21,7 +22,7 @@ from triton_rag.settings.pipeline import load_pipeline
 @pytest.fixture
 def watched(tmp_path, monkeypatch):
     pipeline, counts = load_pipeline("cpu", {"server": {"hang_seconds": 2}}), defaultdict(Counter)
-    steps = [StepProcess(model, "running", 0) for model in ("admit", "intake")]
+    steps = [StepProcess(model, "running") for model in ("admit", "intake")]
     monkeypatch.setattr(Runtime, "steps", lambda _: steps)
     monkeypatch.setattr(
         watchdog, "read_triton_counts", lambda _: {step.model: counts[step.model].copy() for step in steps}
@@ -51,21 +52,12 @@ def test_a_step_is_hung_only_if_requests_wait_and_it_finishes_none(watched):
     assert "intake finished nothing for 2 s" in watched.look().cause
 
 
-def test_a_request_that_the_backend_fails_is_a_fault_only_beside_a_pause(watched):
-    watched.counts["intake"]["BACKEND"] += 1
-    watched.steps[0] = StepProcess("admit", "running", time.time())
-    assert watched.look() is None
+def test_a_step_that_ended_after_a_pause_is_told_from_one_that_died(watched):
+    watched.steps[0] = StepProcess("admit", "dead")
+    assert watched.look().drain_seconds > 0 and not watched.look().from_pause
 
-    watched.steps[1] = StepProcess("intake", "running", time.time())
-    assert "intake was paused" in watched.look().cause
-
-
-def test_a_dead_step_gives_answers_time_to_finish_unless_another_was_paused(watched):
-    watched.steps[0] = StepProcess("admit", "dead", 0)
-    assert watched.look().drain_seconds > 0
-
-    watched.steps[1] = StepProcess("intake", "running", time.time())
-    assert watched.look().drain_seconds == 0
+    watched.steps[1] = StepProcess("intake", "abandoned")
+    assert "intake was paused" in watched.look().cause and watched.look().from_pause
 
 
 def test_a_request_that_the_backend_fails_for_lack_of_shared_memory_is_a_fault(watched, monkeypatch):
@@ -81,11 +73,26 @@ def test_restarts_that_fail_come_ever_later_until_serve_gives_up(monkeypatch):
     server.find_fault.return_value = watchdog.Fault("it died")
     server.restart.side_effect = OSError("No space left")
     monkeypatch.setattr(restarts, "_sleep", lambda seconds, _: delays.append(seconds))
+    monkeypatch.setattr(restarts, "PauseClock", lambda: mock.Mock(last_pause=lambda: -math.inf))
 
     with pytest.raises(RagError, match=r"gave up after 8 restarts .*: No space left"):
         restarts.keep_serving(server, lambda: False)
     assert delays == [0, 0.5, 1, 2, 4, 8, 16, 30]
     assert [call.args[0].spoils_folder for call in server.halt.call_args_list[:3]] == [False, False, True]
+
+
+@pytest.mark.parametrize("seen_by", ["a step", "serve", "a start"])
+def test_pauses_are_no_crash_loop(monkeypatch, seen_by):
+    server, delays = mock.Mock(pipeline=load_pipeline("cpu")), []
+    server.find_fault.return_value = watchdog.Fault("it ended", from_pause=seen_by == "a step")
+    server.restart.side_effect = OSError("no heartbeat") if seen_by == "a start" else None
+    last_pause = (lambda: -math.inf) if seen_by == "a step" else time.monotonic
+    monkeypatch.setattr(restarts, "PauseClock", lambda: mock.Mock(last_pause=last_pause))
+    monkeypatch.setattr(restarts, "_sleep", lambda seconds, _: delays.append(seconds) or len(delays) == 20)
+
+    restarts.keep_serving(server, lambda: False)
+    assert delays == [0] * 20
+    assert not any(call.args[0].spoils_folder for call in server.halt.call_args_list)
 
 
 def test_a_step_ends_when_its_gpu_fails_every_call_but_not_for_one_large_batch(monkeypatch):

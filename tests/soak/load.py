@@ -41,9 +41,8 @@ class Load:
             ending = await asyncio.wait_for(client.request(kind, number, delay), HANG_SECONDS)
         except Exception as error:
             ending = None
-            if isinstance(error, Refused | aiohttp.ClientError):
-                in_outage = "mixed_up" if isinstance(error, MixedUp) else "outage"
-                ending = classify(kind, str(error)) or (report.had_outage_since(outages) and in_outage)
+            if isinstance(error, Refused | aiohttp.ClientError) and not isinstance(error, MixedUp):
+                ending = classify(kind, str(error)) or (report.had_outage_since(outages) and "outage")
             if not ending:
                 report.problems.append(f"{kind} {number}: {error!r}")
         # As a real client would, so that an outage does not use up the run.

@@ -24,7 +24,7 @@ def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> 
         signal.signal(number, lambda received, _: signals.append(received))
     # The gateway stops after Triton, so that its clients hear how each request ended.
     with contextlib.ExitStack() as outer, server:
-        gateway, began = _gateway(pipeline, server), time.monotonic()
+        gateway, began = _gateway(pipeline), time.monotonic()
         if not wait_until_ready(server, lambda: bool(signals)):
             return
         outer.enter_context(gateway)
@@ -39,14 +39,13 @@ def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> 
         server.drain(give_up=lambda: len(signals) > seen)
 
 
-def _gateway(pipeline: Pipeline, server: Server) -> contextlib.AbstractContextManager[None]:
+def _gateway(pipeline: Pipeline) -> contextlib.AbstractContextManager[None]:
     if not pipeline.gateway.enabled:
         return contextlib.nullcontext()
     # The gateway is imported late, so that the import overlaps with Triton loading its models.
     from triton_rag.gateway.running import running
 
-    # A restart can replace the runtime, so it is looked up each time.
-    return running(pipeline, lambda: server.runtime.was_just_paused())
+    return running(pipeline)
 
 
 def _addresses(pipeline: Pipeline) -> str:

@@ -68,11 +68,11 @@ _HEADERS = {
 _EXCHANGE = web.RequestKey("exchange", Exchange)
 
 
-def make_app(pipeline: Pipeline, was_just_paused: Callable[[], bool]) -> web.Application:
+def make_app(pipeline: Pipeline) -> web.Application:
     """Returns the gateway, which opens what it needs at start-up and closes it at clean-up."""
 
     async def resources(app: web.Application) -> AsyncIterator[None]:
-        async with open_resources(pipeline, was_just_paused) as app[RESOURCES]:
+        async with open_resources(pipeline) as app[RESOURCES]:
             yield
 
     app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20, handler_args=_HEAD_LIMITS)

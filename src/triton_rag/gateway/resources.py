@@ -40,7 +40,6 @@ class Resources:
     audit: AuditLog
     tracing: Tracing
     documents: DocumentService
-    was_just_paused: Callable[[], bool]
     # Each is called on the event loop, before the end of the answer is sent.
     answer_listeners: list[Callable[[AnsweredQuestion], None]] = field(default_factory=list)
 
@@ -49,7 +48,7 @@ RESOURCES = web.AppKey("resources", Resources)
 
 
 @contextlib.asynccontextmanager
-async def open_resources(pipeline: Pipeline, was_just_paused: Callable[[], bool]) -> AsyncIterator[Resources]:
+async def open_resources(pipeline: Pipeline) -> AsyncIterator[Resources]:
     async with contextlib.AsyncExitStack() as stack:
         tracing = stack.enter_context(contextlib.closing(Tracing(pipeline.monitoring)))
         triton = AsyncGrpcTransport(pipeline.server.address(pipeline.server.grpc_port))
@@ -57,6 +56,4 @@ async def open_resources(pipeline: Pipeline, was_just_paused: Callable[[], bool]
         audit = AuditLog(pipeline.gateway.audit_log)
         documents = stack.enter_context(contextlib.closing(DocumentService(pipeline)))
         authenticator = Authenticator(pipeline.gateway)
-        yield Resources(
-            pipeline, triton, authenticator, RateLimiter(), audit, tracing, documents, was_just_paused
-        )
+        yield Resources(pipeline, triton, authenticator, RateLimiter(), audit, tracing, documents)

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import resource
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from aiohttp import web
 
@@ -19,14 +19,14 @@ _EXIT_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def running(pipeline: Pipeline, was_just_paused: Callable[[], bool] = lambda: False) -> Iterator[None]:
+def running(pipeline: Pipeline) -> Iterator[None]:
     _log_to_stderr()
     # Each client takes a file descriptor, and the usual soft limit is 1024.
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         cleanup = contextlib.AsyncExitStack()
-        loop.run_until_complete(cleanup.enter_async_context(_listening(pipeline, was_just_paused)))
+        loop.run_until_complete(cleanup.enter_async_context(_listening(pipeline)))
         thread = threading.Thread(target=loop.run_forever, name="gateway", daemon=True)
         thread.start()
         try:
@@ -38,9 +38,9 @@ def running(pipeline: Pipeline, was_just_paused: Callable[[], bool] = lambda: Fa
 
 
 @contextlib.asynccontextmanager
-async def _listening(pipeline: Pipeline, was_just_paused: Callable[[], bool]) -> AsyncIterator[None]:
+async def _listening(pipeline: Pipeline) -> AsyncIterator[None]:
     settings = pipeline.gateway
-    app = make_app(pipeline, was_just_paused)
+    app = make_app(pipeline)
     # `handler_cancellation` is how a handler learns that its client has left.
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_EXIT_SECONDS)
     await runner.setup()

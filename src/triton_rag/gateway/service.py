@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from triton_rag.client.relay import relay_async
-from triton_rag.errors import Unavailable
 from triton_rag.gateway.auth.audit import documents_shown
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.questions import read_questions
@@ -89,15 +88,9 @@ class Service:
     ) -> Messages:
         priority = self.caller.priority(priority)
         call = RouteCall(route, inputs, priority, self.request_id, self.traceparent, queue_timeout_us)
-        try:
-            async with contextlib.aclosing(relay_async(self.resources.triton, call)) as messages:
-                async for outputs in messages:
-                    yield outputs
-        except Exception as error:
-            # A reply that was on its way at the pause is read from freed memory, and can fail in any way.
-            if not isinstance(error, Unavailable) and self.resources.was_just_paused():
-                raise Unavailable("the server was paused; try again shortly") from None
-            raise
+        async with contextlib.aclosing(relay_async(self.resources.triton, call)) as messages:
+            async for outputs in messages:
+                yield outputs
 
     def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:
         """Writes an entry for each collection. A stream's details come last, so they get their own."""

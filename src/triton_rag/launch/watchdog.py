@@ -4,17 +4,15 @@ It never asks whether the LLM answers: an engine restarts by itself, and a hoste
 Patience is counted in looks, not seconds, so that a pause of the whole machine is no fault in itself.
 """
 
-import math
 import os
 import shutil
-import time
 from collections import Counter
 from typing import NamedTuple
 
 from triton_rag.processes import KeptProcess
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.quirks.triton_counts import read_triton_counts
-from triton_rag.serving.runtime import Runtime, StepProcess
+from triton_rag.serving.runtime import Runtime
 from triton_rag.settings.server import ServerSettings
 
 LOOK_SECONDS = 0.5
@@ -24,8 +22,6 @@ _LOOKS_AT_SILENT_TRITON = 4
 _LOOKS_AT_CLOSED_PORT = 20
 # Answers that the engine already has do not need the failed step, so they get this long to finish.
 _FINISH_SECONDS = 5
-_OWN_PAUSE_SECONDS = 1.5
-_NEAR_PAUSE_SECONDS = 10
 _LOW_SHARED_MEMORY = 16 * 2**20
 
 
@@ -35,6 +31,8 @@ class Fault(NamedTuple):
     drain_seconds: float = 0
     # Whether the runtime folder, and with it the engines, must be replaced too.
     spoils_folder: bool = False
+    # A pause says nothing about the server's own health.
+    from_pause: bool = False
 
 
 def exit_message(status: int) -> str:
@@ -48,23 +46,13 @@ class Watchdog:
         self, settings: ServerSettings, runtime: Runtime, ledger: TicketLedger, triton: KeptProcess
     ) -> None:
         self._settings, self._runtime, self._ledger, self._triton = settings, runtime, ledger, triton
-        self._looked, self._paused_at = time.time(), 0.0
         # An engine's socket and error file go whenever that engine restarts.
         self._files = [path for path in runtime.folder.rglob("*") if path.suffix not in (".sock", ".error")]
         self._streaks: Counter[str] = Counter()
         self._counts: dict[str, Counter[str]] = {}
-        self._failed_at: dict[str, float] = {}
 
     def look(self) -> Fault | None:
         """Is called every `LOOK_SECONDS`."""
-        if time.time() - self._looked > LOOK_SECONDS + _OWN_PAUSE_SECONDS:
-            self._paused_at = time.time()
-        fault, self._looked = self._find_fault(), time.time()
-        if fault and not fault.spoils_folder and time.time() - self._paused_at < _NEAR_PAUSE_SECONDS:
-            return Fault(f"after a pause of the whole server, {fault.cause}")
-        return fault
-
-    def _find_fault(self) -> Fault | None:
         if lost := next((path for path in self._files if not os.path.lexists(path)), None):
             return Fault(f"{lost} was deleted", self._settings.drain_seconds, spoils_folder=True)
         if (status := self._triton.exit_status) is not None:
@@ -82,28 +70,20 @@ class Watchdog:
             return Fault("Triton does not answer") if self._streak("silent", True) >= looks else None
         self._streak("silent", False)
         # Triton has outlived these. When it crashes, its steps end before its keeper reports its exit.
+        if abandoned := [step.model for step in steps if step.state == "abandoned"]:
+            cause = f"{', '.join(abandoned)} was paused for over a second, and Triton gave up on it"
+            return Fault(cause, _FINISH_SECONDS, from_pause=True)
         if dead := [step.model for step in steps if step.state == "dead"]:
-            # Triton may also have given up on a paused step, whose reply must not get out meanwhile.
-            was_paused = any(time.time() - step.paused_at < _NEAR_PAUSE_SECONDS for step in steps)
-            return Fault(f"these steps died: {', '.join(dead)}", 0 if was_paused else _FINISH_SECONDS)
+            return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
         for model in {step.model for step in steps}:
-            if cause := self._check(model, counts[model], [step for step in steps if step.model == model]):
+            if cause := self._check(model, counts[model]):
                 return Fault(cause)
         return None
 
-    def _check(self, model: str, now: Counter[str], processes: list[StepProcess]) -> str | None:
+    def _check(self, model: str, now: Counter[str]) -> str | None:
         before, self._counts[model] = self._counts.get(model, Counter()), now
-        if now["BACKEND"] > before["BACKEND"]:
-            self._failed_at[model] = time.time()
-            if shutil.disk_usage("/dev/shm").free < _LOW_SHARED_MEMORY:
-                return f"{model} failed, and /dev/shm is full; give it more room"
-        # Triton waits only a second for a step's heartbeat. If the step then goes on, its replies are out of
-        # step with Triton's requests for good. A malformed request fails in the same way, but with no pause.
-        failed_at = self._failed_at.get(model, math.inf)
-        for process in processes:
-            paused_at = time.time() if process.state == "stopped" else process.paused_at
-            if abs(paused_at - failed_at) < _NEAR_PAUSE_SECONDS:
-                return f"{model} was paused for over a second, and Triton gave up on it"
+        if now["BACKEND"] > before["BACKEND"] and shutil.disk_usage("/dev/shm").free < _LOW_SHARED_MEMORY:
+            return f"{model} failed, and /dev/shm is full; give it more room"
         # `admit` is meant to wait.
         waits = model != "admit" and now["pending"] > 0 and now["batches"] == before["batches"]
         if self._streak(f"hung {model}", waits) * LOOK_SECONDS > (limit := self._settings.hang_seconds):

@@ -54,7 +54,7 @@ class RouteCall:
         return {name: value for name, value in named.items() if value is not None}
 
     def own_reply(self, outputs: Outputs) -> Outputs:
-        """Returns Triton's reply, unless it is an earlier request's, as it can be after a step was paused."""
+        """Returns Triton's reply, unless it is another request's. `serving/quirks/hand_over.py` says why."""
         if self.route in _WITHOUT_DETAILS:
             return outputs
         # Such a reply can also have lost its details, and kept the rest.

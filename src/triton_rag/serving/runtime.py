@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import stat
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, Self
@@ -13,18 +12,16 @@ import psutil
 
 from triton_rag import paths
 from triton_rag.errors import RagError
-from triton_rag.serving.quirks.pauses import DOUBT_SECONDS
 
 VARIABLE = "TRITON_RAG_RUNTIME"
 
-StepState = Literal["running", "stopped", "dead"]
+# An abandoned step has ended itself, because Triton gave up on it during a pause.
+StepState = Literal["running", "stopped", "dead", "abandoned"]
 
 
 class StepProcess(NamedTuple):
     model: str
     state: StepState
-    # When its latest pause ended, by `time.time()`.
-    paused_at: float
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,6 @@ class Runtime:
         unlisted = self.folder / f"{model}.{os.getpid()}.starting"
         mark = unlisted.open("wb")
         fcntl.flock(mark, fcntl.LOCK_EX)
-        os.utime(unlisted, (0, 0))
         unlisted.rename(unlisted.with_suffix(".step"))
         return mark
 
@@ -69,11 +65,6 @@ class Runtime:
     def dead_steps(self) -> list[str]:
         """Returns the models of which a process has died or is stopped."""
         return [step.model for step in self.steps() if step.state != "running"]
-
-    def was_just_paused(self) -> bool:
-        """Whether Triton may have given up on a step, with the watchdog yet to see it."""
-        since = time.time() - DOUBT_SECONDS
-        return any(step.state == "stopped" or step.paused_at > since for step in self.steps())
 
     def report_failure(self, instance: str, cause: str) -> None:
         """Saves why a step did not load, so that the launcher can show it. Triton only logs it."""
@@ -91,6 +82,11 @@ class Runtime:
                 file.unlink()
 
 
+def mark_abandoned(mark: IO[bytes]) -> None:
+    # This takes no space, so it works on a full disk.
+    mark.truncate(1)
+
+
 def _read_mark(mark: Path) -> StepProcess:
     model, _, pid = mark.stem.rpartition(".")
     state: StepState = "dead"
@@ -99,4 +95,4 @@ def _read_mark(mark: Path) -> StepProcess:
             fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             state = "stopped" if psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED else "running"
-    return StepProcess(model, state, mark.stat().st_mtime)
+    return StepProcess(model, "abandoned" if mark.stat().st_size else state)

@@ -1,9 +1,12 @@
 """The only code that touches Triton's Python API. Each model.py binds a step to one of these classes."""
 
 import asyncio  # noqa: F401 - Triton's stub would otherwise import it in the first request, for 25 ms
+import contextlib
 import json
 import logging
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,8 +16,9 @@ from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.protocol.errors import tagged
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.serving.calls import Cancelled, StepCall, StepContext, Tensors
-from triton_rag.serving.quirks.pauses import Pauses
-from triton_rag.serving.runtime import Runtime
+from triton_rag.serving.quirks.hand_over import HandOver
+from triton_rag.serving.quirks.triton_counts import read_triton_counts
+from triton_rag.serving.runtime import Runtime, mark_abandoned
 from triton_rag.serving.telemetry.metrics import Family, Metrics
 from triton_rag.serving.telemetry.outcomes import Outcomes
 from triton_rag.settings.pipeline import rendered_pipeline
@@ -24,7 +28,7 @@ _CODES: dict[type, str] = {InvalidRequest: "INVALID_ARG", Unavailable: "UNAVAILA
 
 
 class StepModel:
-    """Runs a step that answers each batch before `execute` returns."""
+    """Runs a step that works out each batch's answers before `execute` returns."""
 
     step_class: ClassVar[Any]
 
@@ -47,22 +51,36 @@ class StepModel:
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
             raise
-        self._pauses = Pauses(runtime.announce_step(args["model_name"]))
-        self._pauses.watch()
+        model, mark = args["model_name"], runtime.announce_step(args["model_name"])
+        self._hand_over = HandOver(
+            lambda: read_triton_counts(pipeline.server)[model]["BACKEND"], partial(mark_abandoned, mark)
+        )
 
-    def execute(self, requests: list[Any]) -> list[Any] | None:
-        try:
-            return self._execute(requests)
-        finally:
-            self._pauses.wait_out()
+    def execute(self, requests: list[Any]) -> None:
+        calls = [_call(request) for request in requests]
+        replies = [
+            _SenderReply(request.get_response_sender(), call, self._outcomes)
+            for request, call in zip(requests, calls, strict=True)
+        ]
+        endings: list[Callable[[], None]] = []
+        self._hand_over.after_return(requests[0], partial(_end_each, endings, replies))
+        # An error's traceback would keep this frame, and with it the requests.
+        del requests
+        endings += self._work(calls, replies)
+        # If Triton took this return for its next batch's, those requests would wait until the restart.
+        self._hand_over.wait_until_safe()
 
-    def _execute(self, requests: list[Any]) -> list[Any] | None:
-        began, calls = time.monotonic(), [_call(request) for request in requests]
+    def _work(self, calls: list[StepCall], replies: list["_SenderReply"]) -> list[Callable[[], None]]:
+        """Returns what is left to do for each call, once it is safe to reply."""
+        began = time.monotonic()
         results = self.step.run(calls)
         self._outcomes.record_batch(time.monotonic() - began)
-        for call, result in zip(calls, results, strict=True):
-            self._outcomes.record(call, result)
-        return [_response(result) for result in results]
+        return [
+            partial(reply.fail, result)
+            if isinstance(result, Exception)
+            else partial(reply.send, result, True)
+            for reply, result in zip(replies, results, strict=True)
+        ]
 
     def finalize(self) -> None:
         self._metrics.stop_sampling()
@@ -73,15 +91,13 @@ class StepModel:
 class DeferredStepModel(StepModel):
     """Runs a step that answers after `execute` returns, so that the engine can batch requests in flight."""
 
-    def _execute(self, requests: list[Any]) -> None:
-        for request in requests:
-            call, sender = _call(request), request.get_response_sender()
-            self.step.submit(call, _SenderReply(sender, call, self._outcomes, self._pauses))
+    def _work(self, calls: list[StepCall], replies: list["_SenderReply"]) -> list[Callable[[], None]]:
+        return [partial(self.step.submit, call, reply) for call, reply in zip(calls, replies, strict=True)]
 
 
 class _SenderReply:
-    def __init__(self, sender: Any, call: StepCall, outcomes: Outcomes, pauses: Pauses) -> None:
-        self._sender, self._call, self._outcomes, self._pauses = sender, call, outcomes, pauses
+    def __init__(self, sender: Any, call: StepCall, outcomes: Outcomes) -> None:
+        self._sender, self._call, self._outcomes = sender, call, outcomes
 
     def send(self, outputs: Tensors, final: bool) -> None:
         self._send(outputs, pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL if final else 0)
@@ -91,8 +107,17 @@ class _SenderReply:
 
     def _send(self, result: Tensors | Exception, flags: int) -> None:
         self._outcomes.record(self._call, result)
-        self._pauses.wait_out()
         self._sender.send(_response(result), flags=flags)
+
+
+def _end_each(endings: list[Callable[[], None]], replies: list[_SenderReply]) -> None:
+    # There are no endings if `execute` raised, and then Triton has failed the requests itself.
+    for end, reply in zip(endings, replies, strict=False):
+        try:
+            end()
+        except Exception as error:
+            with contextlib.suppress(pb_utils.TritonModelException):
+                reply.fail(error)
 
 
 def _create_family(family: Family) -> Any:

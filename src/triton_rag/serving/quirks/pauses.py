@@ -1,47 +1,33 @@
-"""Notices when a step's process was paused, and keeps the step silent until the watchdog has had a look.
+"""Notices that this process was paused, as by a VM's migration, swapping or a CPU quota."""
 
-Triton gives up on a step that misses its heartbeat. If that step then replies, Triton reads the reply for the
-next request, from memory that is being reused. It may hold nonsense, or parts of two callers' answers.
-"""
-
-import os
+import math
 import threading
 import time
-from typing import IO
 
-# In this time after a pause, the watchdog stops a Triton that has given up on a step.
-DOUBT_SECONDS = 2
-_TICK_SECONDS = 0.1
-# Missing a heartbeat takes a pause of 0.7 s or more.
+TICK_SECONDS = 0.1
+# Missing Triton's heartbeat takes a pause of 0.7 s or more.
 _PAUSE_SECONDS = 0.6
 
 
-class Pauses:
-    """Keeps the end of this process's latest pause as the modification time of `mark`."""
+class PauseClock:
+    """Someone has to call `last_pause` every `TICK_SECONDS`, as the thread of `keep_ticking` does."""
 
-    def __init__(self, mark: IO[bytes]) -> None:
-        self._mark, self._lock = mark, threading.Lock()
-        self._ticked, self._doubt_ends = time.time(), 0.0
+    def __init__(self) -> None:
+        self._lock, self._ticked, self._ended = threading.Lock(), time.time(), -math.inf
 
-    def watch(self) -> None:
-        threading.Thread(target=self._keep_ticking, name="pauses", daemon=True).start()
+    def keep_ticking(self) -> None:
+        def tick() -> None:
+            while True:
+                time.sleep(TICK_SECONDS)
+                self.last_pause()
 
-    def wait_out(self) -> None:
-        """Returns at once, unless this process has just been paused."""
-        while self._tick():
-            time.sleep(_TICK_SECONDS)
+        threading.Thread(target=tick, name="pauses", daemon=True).start()
 
-    def _keep_ticking(self) -> None:
-        while True:
-            time.sleep(_TICK_SECONDS)
-            self._tick()
-
-    def _tick(self) -> bool:
-        """Returns whether the latest pause is still in doubt."""
+    def last_pause(self) -> float:
+        """Returns when the latest pause ended, by `time.monotonic`. One that ended just now counts too."""
         with self._lock:
             # Triton times its steps by the wall clock, so a jump of that clock counts as a pause.
             before, self._ticked = self._ticked, time.time()
             if self._ticked - before > _PAUSE_SECONDS:
-                os.utime(self._mark.fileno())
-                self._doubt_ends = time.monotonic() + DOUBT_SECONDS
-            return time.monotonic() < self._doubt_ends
+                self._ended = time.monotonic()
+            return self._ended
