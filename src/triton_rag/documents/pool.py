@@ -5,13 +5,17 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 
+from triton_rag.documents.memory import shared_budget
 from triton_rag.documents.model import Document, Problem, SourceFile
-from triton_rag.documents.worker import Worker
+from triton_rag.documents.worker import CrowdedOut, Worker
 from triton_rag.settings.documents import DocumentSettings
 
 _MAX_WORKERS = 8
+_BYTES_A_WORKER = 256 << 20
+_LOOK_SECONDS = 0.1
 
 _Result = Future[list[Document | Problem]]
 
@@ -23,8 +27,10 @@ class Pool:
     """
 
     def __init__(self, settings: DocumentSettings) -> None:
-        self._settings = settings
-        self._size = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+        self._settings, self._budget = settings, shared_budget()
+        self._size = min(
+            len(os.sched_getaffinity(0)), _MAX_WORKERS, self._budget.size // _BYTES_A_WORKER or 1
+        )
         self._jobs: SimpleQueue[tuple[SourceFile, _Result] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._workers: dict[int, Worker] = {}
@@ -58,9 +64,21 @@ class Pool:
         while job := self._jobs.get():
             file, result = job
             try:
-                result.set_result(self._own_worker().read(file))
+                result.set_result(self._parse(file))
             except Exception as error:
                 result.set_exception(error)
+
+    def _parse(self, file: SourceFile) -> list[Document | Problem]:
+        """A file that did not fit beside the others is parsed again, one such file at a time."""
+        with suppress(CrowdedOut):
+            return self._own_worker().read(file)
+        while not self._budget.turn.acquire(timeout=_LOOK_SECONDS):
+            if self._closed:
+                raise RuntimeError("parsing has ended")
+        try:
+            return self._own_worker().read(file, with_priority=True)
+        finally:
+            self._budget.turn.release()
 
     def _own_worker(self) -> Worker:
         with self._lock:
@@ -70,7 +88,7 @@ class Pool:
             if worker is None or not worker.alive:
                 if worker:
                     worker.close()
-                worker = self._workers[threading.get_ident()] = Worker(self._settings)
+                worker = self._workers[threading.get_ident()] = Worker(self._settings, self._budget)
             return worker
 
 

@@ -11,11 +11,14 @@ from typing import IO, Any
 
 import msgspec
 
+from triton_rag.documents.memory import MemoryBudget, budget_size
 from triton_rag.documents.model import Document, EmptyFile, LockedFile, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.reading import read_file
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
 
+# Libraries reserve memory, as for threads, that they never use.
+_RESERVED_BYTES = 2 << 30
 _REFUSALS = {kind.__name__: kind for kind in (EmptyFile, LockedFile)}
 
 
@@ -33,11 +36,15 @@ class _Reply(msgspec.Struct, array_like=True):
     refusal_kind: str = ""
 
 
+class CrowdedOut(Exception):
+    """The parser was stopped because all of them together needed too much memory. The file may be fine."""
+
+
 class Worker:
     """Reads one file at a time. After a crash it is no longer `alive`."""
 
-    def __init__(self, settings: DocumentSettings) -> None:
-        self._seconds = settings.parse_seconds
+    def __init__(self, settings: DocumentSettings, budget: MemoryBudget) -> None:
+        self._seconds, self._budget = settings.parse_seconds, budget
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, settings.model_dump_json(exclude_defaults=True)],
             stdin=subprocess.PIPE,
@@ -45,16 +52,19 @@ class Worker:
             # Ctrl-C is for the parent, which then stops its workers.
             start_new_session=True,
         )
+        self._usage = budget.add(self._process.pid)
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def read(self, file: SourceFile) -> list[Document | Problem]:
+    def read(self, file: SourceFile, *, with_priority: bool = False) -> list[Document | Problem]:
         assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            _send(self._process.stdin, _Request(os.fsencode(file.path), file.id, file.size))
-        if (message := _receive(self._process.stdout)) is None:
+        with self._budget.watching(self._usage, with_priority):
+            with suppress(BrokenPipeError):
+                _send(self._process.stdin, _Request(os.fsencode(file.path), file.id, file.size))
+            message = _receive(self._process.stdout)
+        if message is None:
             raise self._cause_of_death()
         reply = msgspec.msgpack.decode(message, type=_Reply)
         if reply.refusal is not None:
@@ -65,11 +75,20 @@ class Worker:
         self._process.kill()
 
     def close(self) -> None:
+        self._budget.remove(self._usage)
         with suppress(BrokenPipeError), self._process:
             self.kill()
 
-    def _cause_of_death(self) -> RagError:
+    def _cause_of_death(self) -> Exception:
+        self._budget.remove(self._usage)
         status = self._process.wait()
+        if self._usage.crowded_out:
+            return CrowdedOut()
+        if self._usage.too_large:
+            return UnreadableFile(
+                f"too large: parsing it takes over {self._budget.for_one >> 20} MB of memory; "
+                "split it, or give the machine or container more"
+            )
         if status == -signal.SIGALRM:
             return UnreadableFile(
                 f"took over {self._seconds:g} s to parse; split it or raise documents.parse_seconds"
@@ -108,11 +127,10 @@ def _answer(request: _Request, settings: DocumentSettings) -> _Reply:
 
 
 def _limit_memory() -> None:
-    """One stray cell in a sheet's far corner asks for gigabytes, which a server beside us may need."""
+    """One stray cell in a sheet's far corner asks for gigabytes, faster than the budget looks."""
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:
-        half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-        resource.setrlimit(resource.RLIMIT_DATA, (half, hard))
+        resource.setrlimit(resource.RLIMIT_DATA, (budget_size() + _RESERVED_BYTES, hard))
 
 
 def _serve(settings: DocumentSettings) -> None:

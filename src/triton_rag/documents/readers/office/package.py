@@ -22,6 +22,9 @@ OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 ZIP_SIGNATURE = b"PK"
 LOCKED = "locked with a password; save a copy without one"
 
+# Real markup packs to about a twentieth. What packs far better is repetition, and takes gigabytes to parse.
+_MAX_RATIO, _SHARE_INFLATED = 100, 1 / 16
+
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True, huge_tree=True)
 
 
@@ -73,6 +76,13 @@ class Package:
             raise LockedFile(LOCKED)
         # zipfile reads no further than the size that a part declares.
         draft.check_unpacked_size(sum(part.file_size for part in self.parts.values()))
+        markup = (part for name, part in self.parts.items() if name.endswith(("ml", ".rels")))
+        inflated = sum(part.file_size for part in markup if part.file_size > _MAX_RATIO * part.compress_size)
+        if inflated > (draft.settings.max_unpacked_mb << 20) * _SHARE_INFLATED:
+            raise UnreadableFile(
+                f"too large: {len(data) >> 10} KB unpack to {inflated >> 20} MB of repeated markup; "
+                "split it or raise documents.max_unpacked_mb"
+            )
 
     def open(self, part: str) -> IO[bytes]:
         return self._zip.open(self.parts[part])

@@ -1,0 +1,128 @@
+"""Keeps all the parsers of this process, together, within one budget of memory.
+
+It watches what they really use. A limit for each would be small, and would count reserved memory too.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_LOOK_SECONDS = 0.02
+# The rest is for small files, which go on beside a large one.
+_SHARE_OF_ONE = 0.8
+
+
+@dataclass(eq=False)
+class Usage:
+    """One parser's process, and why it was killed, if it was."""
+
+    pid: int
+    has_priority: bool = False
+    too_large: bool = False
+    crowded_out: bool = False
+
+
+class MemoryBudget:
+    def __init__(self, size: int) -> None:
+        self.size, self.for_one = size, int(size * _SHARE_OF_ONE)
+        # Whoever holds this may parse with priority, so that one of several large files always gets through.
+        self.turn = threading.Lock()
+        self._parsers: set[Usage] = set()
+        self._busy, self._changed = 0, threading.Condition()
+        threading.Thread(target=self._watch, name="parsers' memory", daemon=True).start()
+
+    def add(self, pid: int) -> Usage:
+        with self._changed:
+            self._parsers.add(usage := Usage(pid))
+        return usage
+
+    def remove(self, usage: Usage) -> None:
+        """Is called before the process is reaped, after which its id may be another's."""
+        with self._changed:
+            self._parsers.discard(usage)
+
+    @contextmanager
+    def watching(self, usage: Usage, with_priority: bool) -> Iterator[None]:
+        with self._changed:
+            usage.has_priority = with_priority
+            self._busy += 1
+            self._changed.notify()
+        try:
+            yield
+        finally:
+            with self._changed:
+                usage.has_priority = False
+                self._busy -= 1
+
+    def _watch(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._busy)
+                self._enforce()
+            time.sleep(_LOOK_SECONDS)
+
+    def _enforce(self) -> None:
+        used = {parser: sum(map(_private_bytes, _family(parser.pid))) for parser in self._parsers}
+        total = sum(used.values())
+        for parser in sorted(used, key=used.__getitem__, reverse=True):
+            parser.too_large = used[parser] > self.for_one
+            parser.crowded_out = not parser.too_large and not parser.has_priority and total > self.size
+            if parser.too_large or parser.crowded_out:
+                total -= used[parser]
+                self._parsers.remove(parser)
+                for pid in _family(parser.pid):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+
+
+def budget_size() -> int:
+    """The other half is for the encoder and, with uploads, the server."""
+    return memory_limit() // 2
+
+
+def shared_budget() -> MemoryBudget:
+    with _making:
+        return _budget_of(budget_size())
+
+
+_making, _budget_of = threading.Lock(), cache(MemoryBudget)
+
+
+@cache
+def memory_limit(groups: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> int:
+    """Returns the bytes that the machine has, or fewer if a container or a service is limited to fewer."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * _PAGE]
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers in ("", "memory"):
+            # A container may see its own group as the top one, and any group above ours limits us too.
+            group = Path(name.lstrip("/"))
+            for folder in (mount / controllers / each for each in (group, *group.parents)):
+                with suppress(OSError, ValueError):
+                    file = folder / ("memory.limit_in_bytes" if controllers else "memory.max")
+                    limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _family(pid: int) -> list[int]:
+    """A parser may start LibreOffice. psutil would read every process of the machine to find it."""
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        children = []
+    return [pid, *(member for child in children for member in _family(int(child)))]
+
+
+def _private_bytes(pid: int) -> int:
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()
+    except (OSError, ValueError):
+        return 0
+    return (int(resident) - int(shared)) * _PAGE
