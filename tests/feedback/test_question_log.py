@@ -107,6 +107,16 @@ def test_the_command_filters_and_prints_no_control_characters(capsys):
         main(["questions", "unknown"])
 
 
+def test_an_export_escapes_controls_and_line_separators_and_eval_reads_them_back(tmp_path):
+    QuestionLog().add([entry("one", "Where\u2028is\x1b it?", "a\x85\r=1\u202e\x00.md", rating="down")])
+    main(["questions", "--export", str(file := tmp_path / "bad.csv")])
+
+    _, row = file.read_bytes().decode("utf-8-sig").splitlines()
+    assert row.isprintable() and "Where\\u2028is\\u001b it?" in row
+    file.write_text(file.read_text().replace("(fill in)", "Here"))
+    assert load_dataset(file).examples[0].text.startswith("Where is")
+
+
 def test_exported_questions_are_skipped_until_they_are_filled_in(tmp_path, caplog):
     questions = ['=1+1, or "two"; Ü?', "Who painted it?", "Still open?"]
     QuestionLog().add([entry(str(age), text, age=age, rating="down") for age, text in enumerate(questions)])

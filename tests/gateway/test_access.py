@@ -15,6 +15,8 @@ from tests.harness import free_ports, infer_body
 from triton_rag import Client, RagError
 from triton_rag.cli.main import main
 from triton_rag.errors import UnknownCollection
+from triton_rag.gateway.auth.audit import AuditLog
+from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.keys import create_key, key_file, read_keys, revoke_key
 from triton_rag.gateway.preflight import check_gateway
 from triton_rag.protocol.errors import tagged
@@ -200,3 +202,12 @@ def test_mistakes_are_found_before_anything_loads(settings, named):
     revoke_key("gone")
     with pytest.raises(RagError, match=named):
         check_gateway(load_pipeline("cpu", {"gateway": {"port": free_ports(1)[0], **settings}}))
+
+
+def test_the_audit_log_escapes_controls_and_line_separators(tmp_path):
+    names = ["a\u2028b\u2029\x85\x9b\x7f\x1b\u202e.md", "备份.md"]
+    caller = Caller(user=names[0], allowed_collections=None, may_write=False, highest_priority=2)
+    AuditLog(str(file := tmp_path / "audit.jsonl")).record(caller, "1", f"/{names[0]}", "staff", names)
+
+    (line,) = file.read_text().splitlines()
+    assert line.isprintable() and "备份" in line and json.loads(line)["documents"] == names

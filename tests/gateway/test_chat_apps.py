@@ -130,6 +130,12 @@ def test_the_llm_alone_sees_no_documents(server, with_key):
     assert client.models.retrieve(LLM).id == LLM and not audit_entries(server, whole.id)
 
 
+def test_the_llm_alone_refuses_tools(front):
+    for name in ("tools", "functions"):
+        assert front.send(CHAT, chat(model=LLM, **{name: TOOLS})).json["error"]["param"] == name
+    assert front.send(CHAT, chat(model=LLM, tools=[])).status == 200
+
+
 def test_a_server_with_no_llm_only_searches(own_gateway):
     front = own_gateway(llm={"engine": "none"})
 
@@ -138,6 +144,7 @@ def test_a_server_with_no_llm_only_searches(own_gateway):
         assert (reply.status, reply.json["error"]["code"]) == (400, "no_llm")
     assert "only searches" in front.send(INFER, infer_body(query=BACKUPS)).json["error"]
     assert front.send(SEARCH, {"query": BACKUPS}).status == 200
+    assert front.send("/health").json == {"status": "ok", "llm": "none"}
     assert [model.id for model in front.openai().models.list()] == ["default", "staff"]
 
 

@@ -9,6 +9,7 @@ from openapi_spec_validator import validate
 
 from tests.gateway.front import BACKUPS, CHAT, INFER, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import infer_body
+from triton_rag.gateway.auth.discovery import METADATA_PATH
 
 PARAMETERS = {"name": "staff", "collection": "described", "id": "notes/a.md"}
 COLLECTION = "/v1/collections/{collection}"
@@ -67,6 +68,9 @@ def test_every_route_takes_and_gives_what_it_declares(document, with_key):
     call("post", CHAT, chat(model="triton-rag/llm"))
     call("post", CHAT, chat(filter={"team": "nobody"}, response_format={"type": "json_object"}))
     call("post", CHAT, chat(model="nowhere"), status=404)
+    for stream in (False, True):
+        call("post", "/v1/responses", {"input": BACKUPS, "stream": stream})
+    call("get", METADATA_PATH, status=404)
     call("post", "/v1/feedback", {"request_id": answer["id"], "rating": "up"})
     call("post", SEARCH, {"query": BACKUPS, "collections": ["default", "staff"], "priority": 3})
     for encoding in ("float", "base64"):
@@ -98,4 +102,4 @@ def test_every_route_takes_and_gives_what_it_declares(document, with_key):
 def test_exactly_the_routes_that_declare_a_key_need_one(server, document):
     for (method, path), operation in operations(document).items():
         reply = Front(server.gateway_port).send(path.format(**PARAMETERS), method=method.upper())
-        assert reply.status == (401 if operation["security"] else 200)
+        assert reply.status == (401 if operation["security"] else 404 if path == METADATA_PATH else 200)

@@ -1,17 +1,27 @@
 """OIDC access tokens, from a provider on loopback."""
 
+import asyncio
+import io
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import jwt
+import mcp
 import pytest
+import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from mcp.client.oauth import BrowserAuth
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.doubles.oidc_provider import OidcProvider
 from tests.gateway.front import CHAT, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import free_ports, wait_for
+from tests.provider.running import RealProvider
 from triton_rag import Client, RagError
+from triton_rag.cli.main import main
 from triton_rag.gateway.auth import provider as provider_module
 from triton_rag.gateway.auth.keys import create_key
 from triton_rag.gateway.preflight import check_gateway
@@ -105,7 +115,8 @@ def test_wrong_expired_and_unsigned_tokens_are_refused(signed_on, provider):
     }
     outcomes = {name: outcome(holder(token)) for name, token in wrong.items()}
     assert outcomes == dict.fromkeys(wrong, (401, "invalid_token"))
-    assert outcome(holder(provider.token("ann", exp=time.time() - 1))) == (401, "expired_token")
+    assert outcome(holder(provider.token("ann", exp=time.time() - 61))) == (401, "expired_token")
+    assert outcome(holder(provider.token("ann", nbf=time.time() + 30))) == 200
     assert outcome(holder(provider.token("ann", aud=["other", claims["aud"]], iat=time.time() + 5))) == 200
 
 
@@ -219,3 +230,83 @@ def test_each_user_has_a_rate_limit_that_a_new_token_does_not_reset(signed_on, p
 def test_unsafe_settings_are_refused(settings, named):
     with pytest.raises(RagError, match=named):
         load_pipeline("cpu", {"gateway": settings})
+
+
+@pytest.mark.parametrize(
+    ("claims", "groups"),
+    [
+        ({"groups": ["/hr", "/sales/leads", "/"]}, ["/", "/hr", "/sales/leads", "hr", "sales/leads"]),
+        ({"email": "Ann@Example.com", "email_verified": True}, ["user:ann@example.com"]),
+        ({"email": "ann@example.com", "xms_edov": True}, ["user:ann@example.com"]),
+        ({"email": "ann@example.com", "upn": "ann@example.com", "preferred_username": "ann@example.com"}, []),
+        ({"email": "ann@example.com", "email_verified": "false"}, []),
+        ({"email": "ann@example.com", "email_verified": False, "xms_edov": True}, []),
+        ({"email": "\u212aate@example.com", "email_verified": True}, []),
+        ({"groups": ["user:boss@example.com"]}, []),
+        ({"groups": ["/user:boss@example.com"]}, ["/user:boss@example.com"]),
+    ],
+)
+def test_paths_and_verified_addresses_become_groups(signed_on, provider, claims, groups):
+    assert signed_on()(provider.token("ann", **claims)).send("/v1/me").json["groups"] == groups
+
+
+def test_the_command_says_what_the_gateway_would(signed_on, provider, tmp_path, capsys, monkeypatch):
+    file, holder = tmp_path / "company.toml", signed_on()
+    file.write_text(tomli_w.dumps({"extends": "cpu", "gateway": {"oidc": provider.settings()}}))
+    command = ["check-token", "--pipeline", str(file)]
+    overflowing = provider.token("ann", None, _claim_names={"groups": "src1"})
+    for token, reason in [
+        (provider.token("ann", aud="account"), "aud is 'account', but gateway.oidc.audience is 'triton-rag'"),
+        (provider.token("ann", iss="https://sts.example.com/"), "iss is 'https://sts.example.com/'"),
+        (provider.token("ann", nbf=time.time() + 600), "check the clocks"),
+        (overflowing, "more groups than the provider puts in a token"),
+        (provider.token("ann", None, hasgroups=True), "more groups"),
+        ("ya29.opaque", "not a JWT"),
+    ]:
+        assert reason in holder(token).send("/v1/me").json["error"]["message"]
+        with pytest.raises(SystemExit, match=reason):
+            main([*command, token])
+        log = capsys.readouterr().err
+        assert reason in log and token not in log
+
+    token = provider.token("ann", ["hr"], roles=["editor"])
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"Bearer {token[:70]}\r\n{token[70:]}\r\n"))
+    main(command)
+    assert re.search(r"user +ann\ngroups +hr\ncollections +none\n.*roles", capsys.readouterr().out, re.DOTALL)
+
+
+def test_a_refusal_names_the_metadata_at_the_address_that_the_client_used(signed_on, provider, front):
+    anyone, proxy = signed_on()(None), {"Host": "rag.example.com", "X-Forwarded-Proto": "https"}
+    path = "/.well-known/oauth-protected-resource"
+
+    challenge = anyone.send(MCP, {}, proxy).headers["WWW-Authenticate"]
+    assert challenge == f'Bearer resource_metadata="https://rag.example.com{path}/mcp"'
+    assert anyone.send(f"{path}/mcp", headers=proxy).json["resource"] == "https://rag.example.com/mcp"
+    assert anyone.send(path).json["authorization_servers"] == [provider.issuer]
+    assert front.send(path).status == 404
+
+
+def test_an_mcp_client_finds_the_provider_and_signs_in_there(own_gateway):
+    async def sign_in_as_ann(url):
+        async with httpx2.AsyncClient(follow_redirects=True) as browser:
+            page = await browser.get(url)
+            for prompt in ("login", "consent"):
+                page = await browser.post(page.url, data={"prompt": prompt, "login": "ann"})
+
+    async def search(url):
+        visits = []
+
+        async def open_url(start):
+            visits.append(asyncio.create_task(sign_in_as_ann(start)))
+
+        async with (
+            httpx2.AsyncClient(auth=BrowserAuth("An agent", open_url=open_url), timeout=60) as http,
+            mcp.Client(streamable_http_client(url, http_client=http)) as client,
+        ):
+            await asyncio.gather(*visits)
+            return await client.call_tool("search", SALARIES)
+
+    with RealProvider("http://127.0.0.1/") as provider:
+        front = own_gateway(oidc=provider.settings(collections=["staff"]))
+        found = asyncio.run(asyncio.wait_for(search(front.url + MCP), 90))
+    assert found.structured_content["sources"][0]["doc_id"] == "pay.md"

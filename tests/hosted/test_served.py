@@ -108,13 +108,16 @@ def test_the_llm_servers_errors_keep_their_meaning_at_the_gateway(server, llm):
     assert '"One"' in broken.text and '"unavailable"' in broken.text and "[DONE]" not in broken.text
 
 
-def test_health_follows_the_llm_server_and_search_goes_on(server, llm):
+def test_an_outage_of_the_llm_server_is_reported_and_leaves_search_in_service(server, llm):
+    def reported():
+        return Front(server.gateway_port).send("/health").json["llm"], server.metric("rag_engine_up")
+
     llm.down = True
-    wait_for(lambda: not server.healthy() and server.metric("rag_engine_up") == 0)
+    wait_for(lambda: reported() == ("down", 0))
     assert server.ask("How long are backups kept?").error.endswith("[503 unavailable]")
-    assert server.search("backups")["sources"]
+    assert server.healthy() and server.search("backups")["sources"]
     llm.down = False
-    wait_for(lambda: server.healthy() and server.metric("rag_engine_up") == 1)
+    wait_for(lambda: reported() == ("up", 1))
 
 
 def test_the_key_is_in_no_log_and_no_file(server, llm):

@@ -69,6 +69,7 @@ def own_gateway(server, home, monkeypatch):
             finally:
                 thread.submit(gateway.__exit__, None, None, None).result()
 
+    run.front = front
     return run
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.documents.samples import pdf
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import HOSTILE
-from tests.harness import SAMPLE
+from tests.harness import SAMPLE, wait_for
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 LONG_TITLE = "Rules for the keeping of llamas " * 40
@@ -58,6 +58,16 @@ def give_key(page, key):
         page.locator("#open-account").click()
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
+
+
+def until(page, condition):
+    """Waits, while Playwright goes on calling the page's handlers."""
+    return wait_for(lambda: page.wait_for_timeout(50) or condition(), seconds=120)
+
+
+def choose_files(page, files):
+    given = [{"name": name, "mimeType": "text/plain", "buffer": content} for name, content in files.items()]
+    page.locator("#files").set_input_files(given)
 
 
 def begin(page, question):

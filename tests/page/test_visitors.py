@@ -28,6 +28,15 @@ def test_a_first_visit_is_met_with_plain_words(server, visit, with_key):
     expect(page.get_by_label("Collection")).to_have_value("default")
 
 
+def test_a_mistyped_key_leaves_the_working_one_and_its_chat(page):
+    turn = ask(page, script(say="For 35 days."))
+    give_key(page, "mistyped")
+    expect(page.get_by_role("dialog")).to_contain_text("That key is unknown")
+    page.keyboard.press("Escape")
+    expect(turn).to_contain_text("For 35 days.")
+    expect(ask(page, script(say="Still here."))).to_contain_text("Still here.")
+
+
 @pytest.mark.parametrize("change", ["revoke", "switch", "sign out"])
 def test_nothing_of_the_old_key_remains(server, visit, with_key, change):
     name = change.replace(" ", "-")

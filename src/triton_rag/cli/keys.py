@@ -1,11 +1,15 @@
-"""The `keys` command, which creates, lists and revokes the gateway's API keys."""
+"""The commands `keys`, for the gateway's API keys, and `check-token`, for its sign-on tokens."""
 
 import argparse
+import asyncio
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
+from triton_rag.errors import RagError
+from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.text.controls import escape_controls
 
 if TYPE_CHECKING:
     from triton_rag.gateway.auth.keys import Key
@@ -23,6 +27,9 @@ def register(subcommands: Subcommands) -> None:
     create.add_argument("--rate-limit", type=int, metavar="N", help="requests a minute; default: no limit")
     _add_action(actions, "list", _list, "List the keys (the default)")
     _add_action(actions, "revoke", _revoke, "Revoke a key").add_argument("name", metavar="NAME")
+    summary = "Say why a sign-on token is refused, or which groups and rights it gives"
+    check = add_command(subcommands, "check-token", _check_token, summary)
+    check.add_argument("token", nargs="?", metavar="TOKEN", help="default: read it from standard input")
 
 
 def _add_action(
@@ -68,6 +75,31 @@ def _create(arguments: argparse.Namespace) -> None:
     for folder in folders:
         if not folder.path.exists():
             print(f"There is no collection {folder.name!r} yet.", file=sys.stderr)
+
+
+def _check_token(arguments: argparse.Namespace) -> None:
+    from triton_rag.gateway.auth.provider import Provider
+    from triton_rag.gateway.auth.tokens import token_holder, unverified_claims
+
+    if not (oidc := load_pipeline(arguments.pipeline).gateway.oidc):
+        raise RagError(f"the pipeline {arguments.pipeline} has no [gateway.oidc]; name yours with --pipeline")
+    token = "".join((arguments.token or sys.stdin.read()).split()).removeprefix("Bearer").strip("\"'")
+    caller = asyncio.run(token_holder(token, Provider(oidc)))
+    found: dict[str, Any] = {
+        "user": caller.user,
+        "groups": caller.groups,
+        "collections": oidc.collections,
+        "write": caller.may_write,
+        # If the groups are missing, these show under which name the provider sends them.
+        "claims": sorted(unverified_claims(token)),
+    }
+    if arguments.json:
+        return print_json(found)
+    print("This token is valid.")
+    for name, value in (
+        found | {"user": [caller.user], "write": ["yes" if caller.may_write else "no"]}
+    ).items():
+        print(f"{name:13}{escape_controls(', '.join(value)) or 'none'}")
 
 
 def _public(key: "Key") -> dict[str, Any]:

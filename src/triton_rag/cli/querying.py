@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import os
-import re
 import signal
 import sys
 import textwrap
@@ -16,14 +15,13 @@ from pydantic import BaseModel
 from triton_rag.cli.common import Subcommands, add_command
 from triton_rag.errors import RagError
 from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.text.controls import CONTROL, escape_controls
 
 if TYPE_CHECKING:
     from triton_rag.client.clients import Client
     from triton_rag.client.results import Chunk, Details, Source
 
 _KEY_VARIABLE = "TRITON_RAG_KEY"
-# A terminal obeys these, and the last ones reorder the text around them.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CUT_SHORT = {"length": "reached its token limit", "timeout": "ran out of time", "cancelled": "was cancelled"}
 _PREVIEW_CHARS = 400
 
@@ -117,12 +115,11 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
 
 
 def print_result(result: BaseModel) -> None:
-    """JSON escapes only some control characters by itself."""
-    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", result.model_dump_json(indent=2)))
+    print(escape_controls(result.model_dump_json(indent=2)))
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub("", text)
+    return CONTROL.sub("", text.replace("\u2028", "\n").replace("\u2029", "\n"))
 
 
 def _label(source: "Source", sources: "list[Source]") -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from triton_rag.feedback.entry import Entry
+from triton_rag.text.controls import escape_controls, restore_controls
 
 # An empty answer would mean that the question should be refused, so one that is not known yet is this.
 UNFILLED = "(fill in)"
@@ -48,9 +49,10 @@ def write_questions(entries: Iterable[Entry], file: TextIO) -> int:
 
 
 def unguarded(cell: str) -> str:
-    """Returns a cell without the apostrophe that kept it from being a formula."""
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    """Returns a cell as it was before its control characters, and any formula, were made harmless."""
+    return restore_controls(cell.removeprefix("'") if _FORMULA.match(cell) else cell)
 
 
 def _guarded(cell: str) -> str:
+    cell = escape_controls(cell.replace("\r\n", "\n"))
     return f"'{cell}" if _FORMULA.match(cell) else cell

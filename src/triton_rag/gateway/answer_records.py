@@ -64,22 +64,22 @@ class AnswerRecords:
         """Rates one of the caller's own answers. Another's is reported as not existing."""
         recent = [msgspec.json.decode(entry, type=Entry) for entry in self._recent.get(request_id, [])]
 
-        def store() -> bool:
+        def store() -> None:
             entries = recent or self._question_log.find(request_id)
             # A key that acts for its users may leave the user out, but may not name another.
             own = entries and entries[0].account == caller.account and caller.user in (None, entries[0].user)
-            return bool(own) and self._question_log.rate(request_id, rating, comment, recent)
+            if not own:
+                raise _not_found("this server no longer has that answer, or it is not yours")
+            if not self._question_log.rate(request_id, rating, comment, recent):
+                raise _not_found("this answer cannot be rated, because one of its documents was deleted")
 
         # The answer may still be on its way to the log. A client that leaves must not stop that.
         await asyncio.shield(self._write())
         try:
-            stored = await asyncio.to_thread(store)
+            await asyncio.to_thread(store)
         except Unavailable as error:
             _log.error("Cannot store feedback: %s", error)
             raise Unavailable("the gateway cannot store feedback; its log says why") from None
-        if not stored:
-            message = "this server has no answer of yours with that request id; it may be too old"
-            raise HttpError(404, "request_not_found", message, "request_id")
 
     async def _keep_writing(self) -> None:
         while await self._has_unwritten.wait():
@@ -104,6 +104,10 @@ class AnswerRecords:
             except (RagError, OSError) as error:
                 _log.error("Cannot erase expired or purged questions: %s", error)
             await asyncio.sleep(_ERASE_SECONDS)
+
+
+def _not_found(message: str) -> HttpError:
+    return HttpError(404, "request_not_found", message, "request_id")
 
 
 def _entry(answered: AnsweredQuestion) -> Entry:

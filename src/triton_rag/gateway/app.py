@@ -8,6 +8,7 @@ from aiohttp import web
 
 from triton_rag.client.address import GATEWAY_HEADER
 from triton_rag.errors import RagError
+from triton_rag.gateway.auth.discovery import challenge
 from triton_rag.gateway.cors import PREFLIGHT, add_cors_headers
 from triton_rag.gateway.errors import HttpError, as_http_error, unexpected
 from triton_rag.gateway.exchange import Exchange, json_response
@@ -25,6 +26,7 @@ from triton_rag.gateway.routes import (
     mcp,
     models,
     page,
+    responses,
     sign_in,
 )
 from triton_rag.gateway.routes.unused_fields import check_unused_query
@@ -42,6 +44,7 @@ def _openapi_document() -> dict[str, Any]:
 
 ROUTES = [
     *chat.ROUTES,
+    *responses.ROUTES,
     *embeddings.ROUTES,
     *lookups.ROUTES,
     *models.ROUTES,
@@ -121,5 +124,7 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
     response.headers["Server"] = "triton-rag"
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
+    if response.status == 401 and request.app[RESOURCES].pipeline.gateway.oidc:
+        response.headers["WWW-Authenticate"] = challenge(request)
     if exchange := request.get(_EXCHANGE):
         response.headers["X-Request-Id"] = exchange.id

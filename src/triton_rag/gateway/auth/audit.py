@@ -12,6 +12,7 @@ import msgspec
 from triton_rag.errors import Unavailable
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.keys import timestamp
+from triton_rag.text.controls import escape_controls
 
 Action = Literal["read", "list", "put", "delete", "delete_collection"]
 
@@ -67,7 +68,7 @@ class AuditLog:
         }
         try:
             with self._appending, open_log(self._file) as log:
-                _append(log, msgspec.json.encode(entry) + b"\n")
+                _append(log, f"{escape_controls(msgspec.json.encode(entry).decode())}\n".encode())
         except OSError as error:
             _log.error("Cannot write the audit log: %s", error)
             raise Unavailable("the gateway cannot write its audit log") from None

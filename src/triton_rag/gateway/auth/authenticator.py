@@ -14,6 +14,7 @@ from triton_rag.gateway.errors import HttpError
 from triton_rag.launch.preflight import is_loopback
 from triton_rag.settings.gateway import GatewaySettings
 from triton_rag.store.disk import file_stamp
+from triton_rag.text.controls import escape_controls
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Authenticator:
             )
         # A token has dots, and a key has none.
         if self.provider and "." in secret:
-            return await token_holder(secret, self.provider)
+            return await logged_token_holder(secret, self.provider)
         if not (caller := self._key_holders.get(hash_of(secret))):
             raise HttpError(401, "invalid_api_key", "this key is unknown or was revoked")
         return caller
@@ -69,6 +70,14 @@ class Authenticator:
                 "without keys, the gateway answers only under a loopback name, and no other site's page; "
                 "run `triton-rag keys create NAME`",
             )
+
+
+async def logged_token_holder(token: str, provider: Provider) -> Caller:
+    try:
+        return await token_holder(token, provider)
+    except HttpError as error:
+        _log.warning("Refused a sign-on token: %s", escape_controls(str(error)).replace("\n", " "))
+        raise
 
 
 def _key_holder(key: Key) -> Caller:

@@ -1,6 +1,6 @@
 // The gateway's routes, as one visitor calls them.
 
-import { authorization } from "./account/credential.js";
+import { withCredential } from "./account/credential.js";
 import { events, putFile, send } from "./http.js";
 
 const VISITOR_TIMEOUT_MS = 10_000;
@@ -36,6 +36,25 @@ export class Api {
     return this.#json(`${documentsPath(collection)}?${new URLSearchParams(query)}`, { signal });
   }
 
+  // Returns a document's entry in the list, if the visitor may see one with this id.
+  async findDocument(collection, id, signal) {
+    const { data } = await this.listDocuments(collection, { prefix: id, limit: 1 }, signal);
+    return data.find((listed) => listed.id === id);
+  }
+
+  // The list has a JSON Lines file's records, and not the file itself.
+  async findUpload(collection, id) {
+    try {
+      const listed = await this.findDocument(collection, id);
+      if (listed || !/\.jsonl$/i.test(id)) return listed?.uploaded ? listed : null;
+      await (await this.#send(documentPath(collection, id))).body.cancel();
+      return { id, metadata: {} };
+    } catch (error) {
+      if (error.status === 404) return null;
+      throw error;
+    }
+  }
+
   readDocument(collection, id, signal) {
     return this.#json(`${documentPath(collection, id)}?format=text`, { signal });
   }
@@ -64,7 +83,7 @@ export class Api {
 
   async #authorized(request) {
     try {
-      return await request(await authorization());
+      return await withCredential(request);
     } catch (error) {
       if (error.status === 401 && !this.#signal.aborted) this.#onRefused(error);
       throw error;

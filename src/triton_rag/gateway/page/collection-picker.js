@@ -4,8 +4,8 @@ import { element, updateChildren } from "./dom.js";
 
 export class CollectionPicker {
   chosen;
-  // Says why the choice changed, if the visitor did not change it.
-  note = "";
+  // The collection that was chosen until the server stopped offering it.
+  #lost = null;
   #select;
   #onChoose;
 
@@ -13,16 +13,21 @@ export class CollectionPicker {
     this.#select = select;
     this.#onChoose = onChoose;
     select.addEventListener("change", () => {
-      this.note = "";
+      this.#lost = null;
       this.choose(select.value);
     });
+  }
+
+  get note() {
+    return this.#lost ? `The collection “${this.#lost}” is no longer available.` : "";
   }
 
   offer(names, wanted) {
     updateChildren(this.#select, names.map((name) => element("option", { value: name }, name)));
     this.#select.disabled = !names.length;
     const name = [wanted, "default", ...names].find((each) => names.includes(each));
-    if (wanted && name !== wanted) this.note = `The collection “${wanted}” is no longer available.`;
+    if (wanted && name !== wanted) this.#lost = wanted;
+    if (names.includes(this.#lost)) this.#lost = null;
     this.choose(name);
   }
 

@@ -8,10 +8,9 @@ const PLAIN_WORDS = {
   internal_error: "Something went wrong on the server. Try again, and tell its operator if this goes on.",
   model_not_found: "This collection is no longer available.",
   document_not_found: "This document is no longer available.",
-  request_not_found: "This answer is too old to be rated.",
   missing_api_key: "This server needs a key.",
   invalid_api_key: "That key is unknown or was revoked.",
-  invalid_token: "The server did not accept your sign-in.",
+  provider_down: "Your sign-in cannot be renewed, because the sign-on provider does not answer.",
   expired_token: "Your sign-in has run out.",
 };
 

@@ -4,6 +4,7 @@ import { AccountDialog } from "./account/account-dialog.js";
 import { credential } from "./account/credential.js";
 import { finishSignIn } from "./account/sign-in.js";
 import { savedChats } from "./chat/chats.js";
+import { notUploaded, savedUploads } from "./documents/uploads.js";
 import { plainWords } from "./errors.js";
 import { Workspace } from "./workspace.js";
 
@@ -15,12 +16,12 @@ let hasAsked = false;
 function startOver({ keepChats = false } = {}) {
   workspace?.close();
   hasAsked = false;
-  if (!keepChats) savedChats.forget();
+  if (!keepChats) [savedChats, savedUploads].forEach((saved) => saved.forget());
   workspace = new Workspace({ onRefused, onOtherVisitor: startOver, onAccount: (hint) => account.open(hint) });
 }
 
 function onRefused(error) {
-  const hadCredential = Boolean(credential.read());
+  const [hadCredential, unsent] = [Boolean(credential.read()), workspace.unsentFiles];
   if (hadCredential || workspace.visitor) {
     credential.forget();
     // Saved chats are shown only to their owner, who may be about to sign in again.
@@ -29,7 +30,7 @@ function onRefused(error) {
     return;
   }
   hasAsked = true;
-  account.open(hadCredential ? plainWords(error) : undefined);
+  account.open(hadCredential ? `${plainWords(error)}${unsent ? ` ${notUploaded(unsent)}` : ""}` : undefined);
 }
 
 const failure = await finishSignIn();

@@ -1,21 +1,22 @@
-// Keeps values until the tab is closed.
+// Keeps a value until the tab is closed or, in `localStorage`, for all tabs.
 
 export class Stored {
   #name;
+  #storage;
 
-  constructor(name) {
-    this.#name = `triton-rag-${name}`;
+  constructor(name, storage = sessionStorage) {
+    [this.#name, this.#storage] = [`triton-rag-${name}`, storage];
   }
 
   read() {
-    return JSON.parse(sessionStorage.getItem(this.#name));
+    return JSON.parse(this.#storage.getItem(this.#name));
   }
 
   write(value) {
-    sessionStorage.setItem(this.#name, JSON.stringify(value));
+    this.#storage.setItem(this.#name, JSON.stringify(value));
   }
 
   forget() {
-    sessionStorage.removeItem(this.#name);
+    this.#storage.removeItem(this.#name);
   }
 }

@@ -32,7 +32,7 @@ export class Workspace {
     this.#listeners = listeners;
     this.#composer = new Composer(root, { onAsk: () => this.#ask(), onStop: () => this.#chats.stop(), signal });
     this.#chats = new Chats(root, { api, reader, composer: this.#composer, signal });
-    this.#library = new Library(root, { api, reader, onUploaded: (name) => this.#turnTo(name) });
+    this.#library = new Library(root, { api, reader, signal, onUploaded: (name) => this.#turnTo(name) });
     this.#picker = new CollectionPicker(this.#part("#collection"), (name) => {
       this.#chats.show(name);
       this.#library.show(name);
@@ -46,6 +46,10 @@ export class Workspace {
     signal.addEventListener("abort", () => clearInterval(timer));
     document.addEventListener("visibilitychange", refreshIfVisible, { signal });
     this.#refresh();
+  }
+
+  get unsentFiles() {
+    return this.#library.uploads.unsent;
   }
 
   // Ends every request and removes every element, so nothing of this visitor's can stay or arrive late.
@@ -100,6 +104,7 @@ export class Workspace {
 
   #showFailure(error) {
     this.#locked = error.status === 401;
+    this.#library.isStale = true;
     const waiting = `${plainWords(error)} This page will catch up by itself.`;
     setStatus(this.#part("#notice"), this.#locked ? "You need access before you can ask a question." : waiting);
   }

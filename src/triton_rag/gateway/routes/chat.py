@@ -2,35 +2,46 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from triton_rag.client.results import Source
-from triton_rag.errors import RagError
-from triton_rag.gateway.errors import as_http_error
 from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.route import Route
 from triton_rag.gateway.routes.chat_reply import ChatCompletion, ChatReply
 from triton_rag.gateway.routes.chat_request import ChatRequest, read_chat_request
 from triton_rag.gateway.routes.models import LLM_MODEL
 from triton_rag.gateway.routes.open_webui import source_events, wants_source_events
+from triton_rag.gateway.routes.streaming import send_events
 from triton_rag.gateway.service import Messages, only
 from triton_rag.protocol.options import LlmOptions
-
-_STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-Buffering": "no"}
 
 
 async def chat_completions(exchange: Exchange) -> web.StreamResponse:
     chat = read_chat_request(await exchange.body(dict[str, Any]))
+    reply, messages = begin_answer(exchange, chat)
+    if not chat.stream:
+        return json_response(reply.whole(await only(messages)))
+    with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
+    async with contextlib.aclosing(messages):
+        chunks = _chunks(reply, messages, with_usage, wants_source_events(exchange.request.headers))
+        return await send_events(
+            exchange, chunks, lambda error: error.body(exchange.request.path), b"data: [DONE]\n\n"
+        )
+
+
+def begin_answer(exchange: Exchange, chat: ChatRequest) -> tuple[ChatReply, Messages]:
+    """Nothing reaches Triton until the first of the messages is awaited."""
     exchange.narrow(chat.groups, chat.user)
     pipeline = exchange.resources.pipeline
     question, history = chat.conversation(pipeline.limits)
     options = chat.options(pipeline.limits) | {"history": history or None}
     structured = options["json_schema"] is not None
     if (model := chat.model) == LLM_MODEL:
+        chat.check_offers_no_tools()
         options = {name: value for name, value in options.items() if name in LlmOptions.__optional_keys__}
         # With no sources to show it, a hosted LLM's refusal is known only at the end.
         stream = chat.stream and not (structured and pipeline.llm.is_hosted)
@@ -41,13 +52,7 @@ async def chat_completions(exchange: Exchange) -> web.StreamResponse:
             model = options["collection"] = exchange.caller.choose([model], "model")[0]
         messages = exchange.service.ask(question, chat.stream, chat.priority, **options)
     head = {"id": exchange.id, "created": int(time.time()), "model": model or chat.collections[0]}
-    reply = ChatReply(head, structured)
-    if not chat.stream:
-        return json_response(reply.whole(await only(messages)))
-    with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
-    async with contextlib.aclosing(messages):
-        chunks = _chunks(reply, messages, with_usage, wants_source_events(exchange.request.headers))
-        return await _stream(exchange, chunks)
+    return ChatReply(head, structured, chat.append_sources), messages
 
 
 async def _chunks(
@@ -62,31 +67,6 @@ async def _chunks(
         for chunk in reply.chunks(first, outputs, with_usage):
             yield chunk
         outputs = await anext(messages, {})
-
-
-async def _stream(exchange: Exchange, chunks: AsyncIterator[dict[str, Any]]) -> web.StreamResponse:
-    # The status is sent after Triton's first message, so that a rejected request gets an HTTP error.
-    opening = await anext(chunks)
-    response = web.StreamResponse(headers=_STREAM_HEADERS)
-    await response.prepare(exchange.request)
-    await response.write(_event(opening))
-    try:
-        async for chunk in chunks:
-            await response.write(_event(chunk))
-    except RagError as error:
-        exchange.error = as_http_error(error)
-        await response.write_eof(_event(exchange.error.body(exchange.request.path)))
-    else:
-        await response.write_eof(b"data: [DONE]\n\n")
-    return response
-
-
-def _event(body: Mapping[str, Any]) -> bytes:
-    line = msgspec.json.encode(body)
-    # Some clients split a stream at Unicode's line breaks too.
-    for character in "\x85\u2028\u2029":
-        line = line.replace(character.encode(), b"\\u%04x" % ord(character))
-    return b"data: %b\n\n" % line
 
 
 ROUTES = [

@@ -1,13 +1,17 @@
 """Writes Triton's messages as an OpenAI completion, or as the chunks of one."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
+from urllib.parse import quote
 
 import msgspec
 
 from triton_rag.client.results import Details, Source
 from triton_rag.protocol.call import Outputs
+
+SOURCE_LIST = "\n\nSources:\n"
 
 
 class AssistantMessage(TypedDict):
@@ -47,11 +51,12 @@ class ChatReply:
     head: dict[str, Any]
     # Whether the caller expects JSON. It then gets a refusal's words as `refusal`, and not as `content`.
     structured: bool
+    append_sources: bool = False
 
     def whole(self, outputs: Outputs) -> dict[str, Any]:
         details = msgspec.json.decode(outputs["details"][0])
         message = {"role": "assistant", "content": None, "refusal": None}
-        message[self._text_field(outputs)] = outputs["response"][0]
+        message[self.text_field(outputs)] = self.text(outputs, outputs)
         if reasoning := details.get("reasoning"):
             message["reasoning_content"] = reasoning
         return self.head | {
@@ -63,13 +68,13 @@ class ChatReply:
         }
 
     def opening(self, first: Outputs) -> dict[str, Any]:
-        delta = {"role": "assistant", self._text_field(first): ""}
+        delta = {"role": "assistant", self.text_field(first): ""}
         return self.chunk(_choices("delta", delta), sources=_sources(first))
 
     def chunks(self, first: Outputs, outputs: Outputs, with_usage: bool) -> Iterator[dict[str, Any]]:
         """Yields the chunks of one message. `first` is the stream's first message."""
-        if "response" in outputs:
-            yield self.chunk(_choices("delta", {self._text_field(first): outputs["response"][0]}))
+        if text := self.text(first, outputs):
+            yield self.chunk(_choices("delta", {self.text_field(first): text}))
         if "details" in outputs:
             details = msgspec.json.decode(outputs["details"][0])
             yield self.chunk(_choices("delta", {}, _finish_reason(details)), details=details)
@@ -79,7 +84,14 @@ class ChatReply:
     def chunk(self, choices: list[dict[str, Any]], **fields: Any) -> dict[str, Any]:
         return self.head | {"object": "chat.completion.chunk", "choices": choices, **fields}
 
-    def _text_field(self, first: Outputs) -> str:
+    def text(self, first: Outputs, outputs: Outputs) -> str:
+        """Returns the text of one message. A list of sources follows that of the last."""
+        text = outputs.get("response", [""])[0]
+        if self.append_sources and not self.structured and "details" in outputs and "sources" in first:
+            text += _source_list(first["sources"][0], Details.model_validate_json(outputs["details"][0]))
+        return text
+
+    def text_field(self, first: Outputs) -> str:
         if not self.structured:
             return "content"
         if "details" in first:
@@ -88,6 +100,17 @@ class ChatReply:
             # Under a schema, only a refusal has no sources, so a stream's first message tells.
             refused = first.get("sources") == ["[]"]
         return "refusal" if refused else "content"
+
+
+def _source_list(sources: str, details: Details) -> str:
+    """Names the cited sources in Markdown that also reads as plain text."""
+    lines = []
+    for n in sorted({n for citation in details.citations for n in citation.sources}):
+        source = Source(**msgspec.json.decode(sources)[n - 1])
+        name = re.sub(r"[\\`*\[\]<]", r"\\\g<0>", " ".join(source.doc_id.split()))
+        link = f" {quote(source.url, safe='%/:?#&=@+,;')}" if source.url else ""
+        lines.append(f"- [{n}] {name}{f', page {source.page}' if source.page else ''}{link}")
+    return SOURCE_LIST + "\n".join(lines) if lines else ""
 
 
 def _sources(outputs: Outputs) -> msgspec.Raw:

@@ -8,6 +8,7 @@ import msgspec
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 from triton_rag.gateway.exchange import convert
+from triton_rag.gateway.routes.chat_reply import SOURCE_LIST
 from triton_rag.gateway.routes.unused_fields import check_unused_fields
 from triton_rag.protocol.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.settings.server import Limits
@@ -59,15 +60,29 @@ class StreamOptions(msgspec.Struct):
     include_usage: bool | None = None
 
 
-class ChatRequest(_Options):
-    messages: list[ChatMessage]
+class SharedFields(_Options, kw_only=True):
+    """What a chat request has in common with one for a response."""
+
     model: str | None = None
     stream: bool = False
+    user: str | None = None
+    append_sources: bool = False
+
+
+class ChatRequest(SharedFields):
+    messages: list[ChatMessage]
+    tools: list[Any] | None = None
+    functions: list[Any] | None = None
     stream_options: StreamOptions | None = None
     max_completion_tokens: int | None = None
     stop: str | list[str] | None = None
     response_format: ResponseFormat | None = None
-    user: str | None = None
+
+    def check_offers_no_tools(self) -> None:
+        """An agent that takes the LLM for its planner would otherwise never learn why no tool is called."""
+        for name in ("tools", "functions"):
+            if getattr(self, name):
+                raise unsupported(name, f"{self.model} cannot call tools, so leave them out")
 
     def conversation(self, limits: Limits) -> tuple[str, list[dict[str, str]]]:
         """Returns the question and its history, without the tool calls and images of earlier turns."""
@@ -77,7 +92,12 @@ class ChatRequest(_Options):
         if last is None or spoken[last].role != "user":
             raise InvalidRequest("messages must end with the user's question")
         (question := spoken.pop(last)).check_is_text()
-        return question.turn()["content"], _newest([each.turn() for each in spoken], limits)
+        turns = [each.turn() for each in spoken]
+        for turn in turns if self.append_sources else ():
+            if turn["role"] == "assistant":
+                # The LLM would imitate the list, with the numbers of another answer's sources.
+                turn["content"] = turn["content"].partition(SOURCE_LIST)[0]
+        return question.turn()["content"], _newest(turns, limits)
 
     def options(self, limits: Limits) -> dict[str, Any]:
         """Returns the options that the fields give, within what Triton's routes accept."""

@@ -26,6 +26,7 @@ SearchRequest: Any = msgspec.defstruct(
 
 class Health(TypedDict):
     status: Literal["ok"]
+    llm: Literal["up", "down", "none"]
 
 
 async def search(exchange: Exchange) -> web.Response:
@@ -36,12 +37,14 @@ async def search(exchange: Exchange) -> web.Response:
 
 
 async def health(exchange: Exchange) -> web.Response:
-    async for _ in exchange.resources.triton.receive(RouteCall("health", one_row(probe="")), _HEALTH_SECONDS):
-        pass
-    return json_response(Health(status="ok"))
+    probe = exchange.resources.triton.receive(RouteCall("health", one_row(probe="")), _HEALTH_SECONDS)
+    (outputs,) = [each async for each in probe]
+    if exchange.resources.pipeline.llm.engine == "none":
+        return json_response(Health(status="ok", llm="none"))
+    return json_response(Health(status="ok", llm="up" if outputs["llm_up"][0] else "down"))
 
 
 ROUTES = [
     Route("POST", "/v1/search", search, "List the best passages", SearchRequest, SearchResult),
-    Route("GET", "/health", health, "Say whether requests can be served", response=Health, keyed=False),
+    Route("GET", "/health", health, "Say whether searches can be served", response=Health, keyed=False),
 ]

@@ -1,4 +1,4 @@
-"""Serves `/mcp`, where agents find their tools."""
+"""Serves `/mcp`, where agents find their tools, and tells their clients where to sign in."""
 
 import asyncio
 import importlib
@@ -6,7 +6,9 @@ from typing import Any
 
 from aiohttp import web
 
-from triton_rag.gateway.exchange import Exchange
+from triton_rag.gateway.auth.discovery import METADATA_PATH, ResourceMetadata, resource_metadata
+from triton_rag.gateway.errors import HttpError
+from triton_rag.gateway.exchange import Exchange, json_response
 from triton_rag.gateway.route import Route
 from triton_rag.gateway.routes.document_shapes import CallerQuery
 from triton_rag.gateway.routes.documents import narrowing_query
@@ -19,7 +21,15 @@ async def mcp(exchange: Exchange) -> web.Response:
     return await transport.answer(exchange)
 
 
+async def metadata(exchange: Exchange) -> web.Response:
+    if not (oidc := exchange.resources.pipeline.gateway.oidc):
+        raise HttpError(404, "no_sign_in", "signing in needs gateway.oidc")
+    return json_response(resource_metadata(exchange.request, oidc))
+
+
 ROUTES = [
+    Route("GET", METADATA_PATH, metadata, "Say where to sign in", response=ResourceMetadata, keyed=False),
+    Route("GET", f"{METADATA_PATH}/mcp", metadata, keyed=False),
     Route(
         "POST",
         "/mcp",

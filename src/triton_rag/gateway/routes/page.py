@@ -39,6 +39,7 @@ async def _visitor(exchange: Exchange) -> web.Response:
         "name": caller.user or caller.key,
         "signed_in": caller.user is not None,
         "collections": caller.collections(),
+        "allowed_collections": caller.allowed_collections,
         "groups": caller.groups,
         "may_write": caller.may_write,
         "max_upload_mb": pipeline.gateway.max_upload_mb,

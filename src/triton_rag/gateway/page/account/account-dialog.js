@@ -1,8 +1,10 @@
 // The dialog in which the visitor signs in, gives a key, or signs out.
 
 import { makeDismissable } from "../dom.js";
-import { credential } from "./credential.js";
-import { beginSignIn, signInIsOffered, signOut } from "./sign-in.js";
+import { plainWords } from "../errors.js";
+import { send } from "../http.js";
+import { bearer, credential, signOut } from "./credential.js";
+import { beginSignIn, signInIsOffered } from "./sign-in.js";
 
 const byId = (id) => document.getElementById(id);
 
@@ -13,9 +15,16 @@ export class AccountDialog {
   constructor(onChange) {
     makeDismissable(this.#dialog);
     this.#dialog.addEventListener("close", () => this.#dialog.open || this.#clear());
-    byId("keying").addEventListener("submit", (event) => {
+    byId("keying").addEventListener("submit", async (event) => {
       event.preventDefault();
       const secret = byId("key").value.trim();
+      try {
+        // The key in use, and its chats, stay until the server has accepted the new one.
+        await send("page/visitor", { headers: bearer(secret) });
+      } catch (error) {
+        byId("account-hint").textContent = plainWords(error);
+        return byId("key").select();
+      }
       this.close();
       if (secret === credential.read()?.secret) return;
       credential.write({ secret });

@@ -3,39 +3,66 @@
 import { send } from "../http.js";
 import { Stored } from "../storage.js";
 
+const TOKEN_PATH = "page/sign-in/token";
 const RENEW_AFTER_SHARE_OF_LIFE = 0.8;
 
-// `secret` is the key or the access token. A token may also have `refreshToken` and `renewAt`.
+// `secret` is the key or the access token. A token also has `signOuts`, `renewable`, `renewAt` and `expiresAt`.
 export const credential = new Stored("credential");
+// The `count` of this browser's sign-outs, and whether one `isLatest`, with no sign-in after it.
+export const signOuts = new Stored("sign-outs", localStorage);
 let renewing = null;
 
-export async function authorization() {
+export const bearer = (secret) => (secret ? { Authorization: `Bearer ${secret}` } : {});
+const signOutCount = () => signOuts.read()?.count ?? 0;
+// All tabs share one refresh token, in a cookie, and the provider may accept each token only once.
+const inTurn = (action) => navigator.locks.request(TOKEN_PATH, action);
+
+// Calls `request` with the headers that say who the visitor is.
+export async function withCredential(request) {
+  if (credential.read()?.signOuts < signOutCount()) credential.forget();
   const held = credential.read();
-  if (held?.refreshToken && Date.now() > held.renewAt) {
-    await (renewing ??= renew(held).finally(() => (renewing = null)));
+  if (held?.renewable && Date.now() > held.renewAt) {
+    // If this fails, the old token serves until it runs out.
+    const renewed = renew().catch(() => {});
+    if (Date.now() > held.expiresAt) await renewed;
   }
-  const secret = credential.read()?.secret;
-  return secret ? { Authorization: `Bearer ${secret}` } : {};
+  try {
+    return await request(bearer(credential.read()?.secret));
+  } catch (error) {
+    if (error.code !== "expired_token" || !credential.read()?.renewable) throw error;
+    await renew();
+    return request(bearer(credential.read()?.secret));
+  }
 }
 
 // Exchanges an OAuth grant for a credential.
 export async function redeem(grant) {
-  const tokens = await (await send("page/sign-in/token", { json: grant })).json();
-  return {
-    secret: tokens.access_token,
-    refreshToken: tokens.refresh_token ?? grant.refresh_token,
-    renewAt: Date.now() + (tokens.expires_in ?? 60) * 1000 * RENEW_AFTER_SHARE_OF_LIFE,
-  };
+  const count = signOutCount();
+  const tokens = await inTurn(async () => (await send(TOKEN_PATH, { json: grant })).json());
+  const after = (share) => Date.now() + (tokens.expires_in ?? 60) * 1000 * share;
+  const times = { renewAt: after(RENEW_AFTER_SHARE_OF_LIFE), expiresAt: after(1) };
+  return { secret: tokens.access_token, signOuts: count, renewable: tokens.renewable, ...times };
 }
 
-async function renew(held) {
-  let renewed = held;
-  try {
-    renewed = await redeem({ grant_type: "refresh_token", refresh_token: held.refreshToken });
-  } catch (error) {
-    // Either way the old token serves until it runs out. A provider that was only down is asked again.
-    if (error.code === "sign_in_refused") renewed = { secret: held.secret };
-  }
+// A sign-in ends in every tab. A key is forgotten only in this one.
+export function signOut() {
+  const wasSignedIn = credential.read()?.expiresAt;
+  credential.forget();
+  if (!wasSignedIn) return;
+  signOuts.write({ count: signOutCount() + 1, isLatest: true });
+  inTurn(() => send(TOKEN_PATH, { method: "DELETE", keepalive: true })).catch(() => {});
+}
+
+function renew() {
+  return (renewing ??= renewOnce(credential.read()).finally(() => (renewing = null)));
+}
+
+async function renewOnce(held) {
+  const renewed = await redeem({ grant_type: "refresh_token" }).catch((error) => {
+    if (error.code === "sign_in_refused") return { ...held, renewable: false };
+    if (error.code === "unavailable") error.code = "provider_down";
+    throw error;
+  });
   // The visitor may have signed out meanwhile.
   if (credential.read()?.secret === held.secret) credential.write(renewed);
 }

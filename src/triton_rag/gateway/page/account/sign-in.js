@@ -3,10 +3,9 @@
 import { plainWords } from "../errors.js";
 import { send } from "../http.js";
 import { Stored } from "../storage.js";
-import { credential, redeem } from "./credential.js";
+import { credential, redeem, signOuts } from "./credential.js";
 
 const attempt = new Stored("sign-in");
-const signedOut = new Stored("signed-out");
 const thisPage = location.origin + location.pathname;
 
 const base64url = (bytes) =>
@@ -17,21 +16,16 @@ export async function signInIsOffered() {
   return (await (await send("page/sign-in")).json()).offered;
 }
 
-export function signOut() {
-  credential.forget();
-  // Otherwise the provider would let the next person at this screen in under the same name.
-  signedOut.write(true);
-}
-
 // Leaves for the provider, or returns why it cannot.
-export async function beginSignIn() {
+// After a sign-out it asks for a name, or the provider would let the next person in under the last one's.
+export async function beginSignIn(prompt = signOuts.read()?.isLatest && "login") {
   if (!isSecureContext) return "Signing in needs this page to be opened over HTTPS.";
   try {
     const { endpoint, parameters } = await (await send("page/sign-in/authorization")).json();
     const [state, verifier] = [randomText(), randomText()];
     const query = {
       ...parameters,
-      ...(signedOut.read() && { prompt: "login" }),
+      ...(prompt && { prompt }),
       response_type: "code",
       redirect_uri: thisPage,
       state,
@@ -40,7 +34,7 @@ export async function beginSignIn() {
     };
     const address = new URL(endpoint);
     for (const [name, value] of Object.entries(query)) address.searchParams.set(name, value);
-    attempt.write({ state, verifier });
+    attempt.write({ state, verifier, prompt, wantsRenewal: parameters.scope.split(" ").includes("offline_access") });
     location.assign(address);
   } catch (error) {
     return whyNot(error);
@@ -56,14 +50,18 @@ export async function finishSignIn() {
   history.replaceState(null, "", thisPage);
   // Anyone can make a link with a code in it, so only the reply to this tab's own attempt counts.
   if (begun?.state !== reply.get("state")) return "That sign-in did not start in this tab. Please try again.";
-  if (!reply.has("code")) return "The sign-in was cancelled or refused.";
+  const reason = reply.get("error_description") ?? reply.get("error");
+  if (!reply.has("code")) return `The sign-in was cancelled or refused. The provider says: ${reason}`;
   const grant = { code: reply.get("code"), code_verifier: begun.verifier, redirect_uri: thisPage };
   try {
     credential.write(await redeem({ grant_type: "authorization_code", ...grant }));
-    signedOut.forget();
   } catch (error) {
     return whyNot(error);
   }
+  signOuts.write({ ...signOuts.read(), isLatest: false });
+  // OIDC gives a refresh token only after a prompt for consent. Most providers need none, and where users
+  // may not consent, as is usual in Entra ID, that prompt stops them. So it is only ever a second try.
+  if (begun.wantsRenewal && !credential.read().renewable && begun.prompt !== "consent") return beginSignIn("consent");
 }
 
 function whyNot(error) {

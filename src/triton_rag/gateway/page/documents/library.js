@@ -2,13 +2,16 @@
 
 import { element, makeDismissable } from "../dom.js";
 import { plainWords, whyNotWritten } from "../errors.js";
-import { ownTitle } from "./names.js";
+import { audienceOf, ownTitle } from "./names.js";
 import { Uploads } from "./uploads.js";
 
 const PAGE_SIZE = 100;
 const TYPING_PAUSE_MS = 250;
 
 export class Library {
+  uploads;
+  // Whether the list should be loaded again as soon as the server answers.
+  isStale = false;
   #collection;
   #mayWrite = false;
   // The cursor of the next page, if there is one.
@@ -19,13 +22,13 @@ export class Library {
   #opener;
   #api;
   #reader;
-  #uploads;
 
-  constructor(root, { api, reader, onUploaded }) {
+  constructor(root, { api, reader, signal, onUploaded }) {
     [this.#dialog, this.#opener] = [root.querySelector("#library"), root.querySelector("#open-library")];
     [this.#api, this.#reader] = [api, reader];
-    this.#uploads = new Uploads(root, {
+    this.uploads = new Uploads(root, {
       api,
+      signal,
       onBegin: () => this.#open(),
       onUploaded: (collection) => {
         if (collection === this.#collection) this.#reloadSoon();
@@ -42,7 +45,8 @@ export class Library {
   allow(visitor) {
     this.#mayWrite = visitor.may_write;
     this.#opener.disabled = !visitor.collections.length && !visitor.may_write;
-    this.#uploads.allow(visitor);
+    this.uploads.allow(visitor);
+    if (this.isStale) this.#load();
   }
 
   show(collection) {
@@ -50,7 +54,7 @@ export class Library {
     this.#part("#library-title").textContent = collection ? `Documents in ${collection}` : "Documents";
     this.#part("#prefix").value = "";
     this.#part("#documents").replaceChildren();
-    this.#uploads.sendTo(collection ?? "default");
+    if (collection) this.uploads.sendTo(collection);
     this.#load();
   }
 
@@ -71,6 +75,7 @@ export class Library {
 
   async #load(after) {
     this.#listing.abort();
+    this.isStale = false;
     if (!this.#dialog.open || !this.#collection) return;
     const { signal } = (this.#listing = new AbortController());
     const [list, note, prefix] = [this.#part("#documents"), this.#part("#library-note"), this.#part("#prefix").value];
@@ -85,13 +90,15 @@ export class Library {
       const nothing = prefix ? "No document's name starts like that." : "There is no document here that you may see.";
       note.textContent = list.children.length ? "" : nothing;
     } catch (error) {
-      if (!signal.aborted) note.textContent = plainWords(error);
+      if (signal.aborted) return;
+      note.textContent = plainWords(error);
+      this.isStale = !(error.status < 500);
     }
   }
 
   #row(collection, { id, title, metadata, uploaded }) {
     const onclick = () => this.#reader.showDocument({ collection, doc_id: id, title, url: metadata.url });
-    const audience = metadata.groups && `Only ${[metadata.groups].flat().join(", ")}`;
+    const audience = metadata.groups && `Only ${audienceOf(metadata.groups)}`;
     const detail = [audience, ownTitle(id, title)].filter(Boolean).join(" · ");
     const lines = [id, detail].filter(Boolean).map((line) => element("bdi", {}, line));
     const row = element("li", {}, element("button", { className: "document plain", title: id, onclick }, ...lines));

@@ -2,6 +2,9 @@
 
 export const placeOf = (source) => (source.page ? `${source.doc_id}, page ${source.page}` : source.doc_id);
 
+// A group of one person is named by their address.
+export const audienceOf = (groups) => [groups].flat().map((group) => group.replace(/^user:/, "")).join(", ");
+
 // A document with no title is given its file's name as one, which says nothing beside its id.
 export function ownTitle(id, title) {
   const stem = id.split("/").pop().replace(/\.[^.]*$/, "");
