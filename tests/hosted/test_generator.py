@@ -293,7 +293,9 @@ def test_the_odds_of_a_word_come_from_logprobs(llm):
     assert (llm.requests[0]["max_tokens"], llm.requests[0]["top_logprobs"]) == (1, 20)
 
 
-@pytest.mark.parametrize("errors", [[], [[400, {"error": {"message": "logprobs are not supported"}}]]])
+@pytest.mark.parametrize(
+    "errors", [[], [[400, {"error": {"message": "logprobs are not supported"}}]], [[403, {}]]]
+)
 def test_a_server_that_ignores_or_refuses_logprobs_has_no_odds(llm, errors):
     with pytest.raises(NoOdds, match="logprobs"):
         odds(llm.settings(), script(errors=errors))

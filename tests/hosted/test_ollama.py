@@ -90,4 +90,9 @@ def test_thinking_is_off_unless_it_is_asked_for(table):
 
     assert ("Paris" in quiet.text, quiet.reasoning) == (True, "")
     assert thinking.reasoning
-    assert ask(table | {"server": "vllm"}, SHORT).reasoning
+    assert ask(table | {"rename_fields": {"reasoning_effort": ""}}, SHORT).reasoning
+
+
+def test_thinking_is_off_even_if_its_kind_is_not_named(table):
+    answer = ask(table | {"model": "thinker", "server": "vllm"}, SHORT)
+    assert ("Paris" in answer.text, answer.reasoning) == (True, "")

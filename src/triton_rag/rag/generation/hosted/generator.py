@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from triton_rag.engines.interface import LIKELIEST_TOKENS
-from triton_rag.errors import Overloaded, Unavailable
+from triton_rag.errors import Overloaded, RagError, Unavailable
 from triton_rag.rag.generation.answer import AnswerText
 from triton_rag.rag.generation.generator import Written, word_odds
 from triton_rag.rag.generation.hosted.cuts import PromptCuts
@@ -18,7 +18,7 @@ from triton_rag.rag.generation.hosted.protocol import Choice, Refused, Usage
 from triton_rag.rag.generation.hosted.requests import Requests
 from triton_rag.rag.generation.hosted.server import LlmServer
 from triton_rag.rag.generation.hosted.validation import check_answer
-from triton_rag.rag.generation.model import NoOdds, Prompt, Sampling
+from triton_rag.rag.generation.model import ContextTooLong, NoOdds, Prompt, Sampling
 from triton_rag.settings.llm import LlmSettings
 
 # The waits before the second and the third try, in seconds.
@@ -116,6 +116,9 @@ class HostedCompletion:
             contextlib.aclosing(self._llm.server.chunks(body)) as chunks,
         ):
             async for chunk in chunks:
+                self._llm.requests.recognize(chunk.system_fingerprint)
+                if chunk.system_fingerprint and not self._deltas and self._body() != body:
+                    raise Refused("the request was worded for another kind of server")
                 self._usage, deltas = chunk.usage or self._usage, self._deltas
                 if chunk.choices:
                     self._take(chunk.choices[0])
@@ -177,7 +180,9 @@ class HostedGenerator:
         completion = self._start(prompt, Sampling(), logprobs=True, top_logprobs=LIKELIEST_TOKENS)
         try:
             await completion.wait()
-        except Refused as error:
+        except (Unavailable, ContextTooLong):
+            raise
+        except RagError as error:
             raise NoOdds(f"asked for logprobs, {error}") from None
         finally:
             completion.abort("cancelled")

@@ -52,6 +52,7 @@ class Usage(msgspec.Struct):
 class Chunk(msgspec.Struct):
     choices: list[Choice] | None = None
     usage: Usage | None = None
+    system_fingerprint: str | None = None
     error: dict[str, Any] | str | None = None
 
 

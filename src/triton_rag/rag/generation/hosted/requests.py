@@ -13,18 +13,20 @@ _SEED_RANGE = 2**31
 # Each kind's own names for our fields. An empty name leaves the field out.
 _FIELD_NAMES = {
     "llama.cpp": {"repetition_penalty": "repeat_penalty"},
-    "ollama": {"chat_template_kwargs": ""},
     "openai": {"chat_template_kwargs": "", "max_tokens": "max_completion_tokens"},
 }
 # The values of `reasoning_effort` that turn thinking off or down. Each of OpenAI's models takes other ones.
 _LEAST_EFFORTS = {"ollama": ("none",), "openai": ("none", "minimal", "low")}
+# OpenAI names the field, and Ollama has only these words.
+_EFFORT_REFUSALS = ("reasoning", "invalid reasoning value", "invalid think value")
 # The room for thinking that a model will neither drop nor show. We cut the answer itself at its limit.
 _HIDDEN_THINKING_TOKENS = 4096
 
 
 class Requests:
     def __init__(self, settings: LlmSettings) -> None:
-        self._settings, self._efforts = settings, list(_LEAST_EFFORTS.get(settings.server, ()))
+        self._settings, self._kind = settings, settings.server
+        self._efforts = list(_LEAST_EFFORTS.get(self._kind, ()))
         self._names = _FIELD_NAMES.get(settings.server, {}) | settings.rename_fields
         # OpenAI's models refuse a temperature exactly when they cannot stop thinking.
         self._always_thinks = False
@@ -54,14 +56,19 @@ class Requests:
         # One that is only out of range is the caller's fault, and must not change others' requests.
         if refusal.field == "temperature" and "unsupported" in str(refusal).lower():
             self._always_thinks = True
-        elif refusal.field == "reasoning_effort" and body.get(refusal.field) in self._efforts:
-            self._efforts.remove(body[refusal.field])
+        elif refusal.field.startswith(_EFFORT_REFUSALS) and body.get("reasoning_effort") in self._efforts:
+            self._efforts.remove(body["reasoning_effort"])
+
+    def recognize(self, fingerprint: str | None) -> None:
+        """Ollama takes the default kind's requests with no error, and thinks through the whole answer."""
+        if fingerprint == "fp_ollama" and self._kind == "vllm":
+            self._kind, self._efforts = "ollama", list(_LEAST_EFFORTS["ollama"])
 
     def _format(self, schema_text: str, strict: bool) -> dict[str, Any]:
         schema = msgspec.json.decode(schema_text)
         # Version 1.2.1 takes the whole of OpenAI's wrapper for the schema, and so enforces nothing.
-        if self._settings.server == "trtllm-serve":
+        if self._kind == "trtllm-serve":
             return {"type": "json", "schema": schema}
         # OpenAI enforces a schema only with this flag, but then refuses one with optional properties.
-        flag = {"strict": True} if strict and self._settings.server == "openai" else {}
+        flag = {"strict": True} if strict and self._kind == "openai" else {}
         return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, **flag}}
