@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="for each run of searches")
     arguments = parser.parse_args()
     folder = arguments.folder
-    if not CollectionFolder("default", built := folder / f"built-{arguments.passages}").live_id():
+    if not CollectionFolder("default", built := folder / f"built-{arguments.passages}").snapshot().live:
         build(built, arguments.passages)
     remove_tree(folder / "home")
     shutil.copytree(built, folder / "home", copy_function=link_or_copy)

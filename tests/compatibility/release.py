@@ -8,6 +8,7 @@ from tests.harness import SMALL_LLM, Deployment
 from triton_rag.settings.pipeline import merge_tables
 
 STORED = Path(__file__).with_name("stored.tar.xz")
+VERSION_2 = Path(__file__).with_name("version_2.tar.xz")
 INTERFACE = Path(__file__).with_name("interface.json")
 # Indexes and rendered repositories record absolute paths. This one holds wherever the files are unpacked.
 WORKING_FOLDER = "/proc/self/cwd"
@@ -35,8 +36,8 @@ def deployment(folder, settings=None, **options):
     return Deployment(folder, merge_tables(_SETTINGS, settings or {}), **options)
 
 
-def unpack(folder):
-    with tarfile.open(STORED) as archive:
+def unpack(folder, stored=STORED):
+    with tarfile.open(stored) as archive:
         archive.extractall(folder, filter="data")
     return folder
 

@@ -86,7 +86,15 @@ def test_every_route_takes_and_gives_what_it_declares(document, with_key):
         headers={"Content-Type": "application/octet-stream"},
     )
     call("post", DOCUMENTS, FORM, headers={"Content-Type": "multipart/form-data; boundary=x"})
-    for path in ("/v1/models", "/v1/models/{name}", "/v1/me", "/v1/collections", DOCUMENTS, DOCUMENT):
+    for path in (
+        "/v1/models",
+        "/v1/models/{name}",
+        "/v1/me",
+        "/v1/collections",
+        COLLECTION,
+        DOCUMENTS,
+        DOCUMENT,
+    ):
         call("get", path)
     call("get", DOCUMENT, query="?format=text")
     for method, path in (

@@ -15,11 +15,20 @@ from triton_rag.search.keywords import write_keyword_index
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.disk import checksum, write_stored
-from triton_rag.store.format1 import Format1Manifest
-from triton_rag.store.manifest import read_manifest
-from triton_rag.store.sealing import seal_of
 from triton_rag.store.tables import Store
+from triton_rag.store.upgrade import _Release1, seal_of
 from triton_rag.types import searchable_text
+
+
+class Folder(CollectionFolder):
+    def release_ids(self):
+        return sorted((release.id for release in self.snapshot().releases), reverse=True)
+
+    def live_id(self):
+        return (live := self.snapshot().live) and live.id
+
+    def uploads(self):
+        return self.snapshot().uploads
 
 
 class Drive:
@@ -27,7 +36,7 @@ class Drive:
 
     def __init__(self, path, encoder, collection="default"):
         self.path, self.encoder, self.collection = path, encoder, collection
-        self.folder = CollectionFolder(collection)
+        self.folder = Folder(collection)
         self.settings = {}
         path.mkdir()
 
@@ -58,15 +67,16 @@ class Drive:
 
     def segment(self, release_id):
         """Returns the folder of a release's first segment."""
-        return self.folder.path / read_manifest(self.folder.release(release_id)).segments[0].path
+        [release] = [each for each in self.folder.snapshot().releases if each.id == release_id]
+        return self.folder.locate(release.segments[0])
 
     def turn_into_format_1(self):
         """Rewrites the live release, which has one segment, as format 1 stored it."""
-        release = self.folder.release(self.folder.live_id())
-        new, segment = read_manifest(release), self.segment(release.name)
+        new = self.folder.snapshot().live
+        release, segment = self.folder.path / "releases" / new.id, self.segment(new.id)
         passages = Store(segment).passages(list(range(new.passages)))
         texts = [searchable_text(each.title, each.heading, each.text) for each in passages]
-        shutil.rmtree(release)
+        release.parent.mkdir()
         shutil.rmtree(segment / "keywords")
         (segment / "manifest.json").unlink()
         with mock.patch("secrets.randbits", return_value=0):
@@ -75,10 +85,10 @@ class Drive:
         files = {
             str(file.relative_to(release)): checksum(file) for file in release.rglob("*") if file.is_file()
         }
-        fields = {name: getattr(new, name, None) for name in Format1Manifest.__struct_fields__}
-        old = Format1Manifest(**fields | {"format": 1, "checksums": files})
+        fields = {name: getattr(new, name, None) for name in _Release1.__struct_fields__}
+        old = _Release1(**fields | {"format": 1, "checksums": files})
         write_stored(release / "manifest.json", replace(old, seal=seal_of(old)))
-        self.folder.pointer_file.write_text(json.dumps({"format": 1, "release": release.name}))
+        self.folder.state_file.write_text(json.dumps({"format": 1, "release": release.name}))
 
     def catalog(self, **options):
         return Catalog(self.pipeline.index, self.encoder.identity, None, **options)

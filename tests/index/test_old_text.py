@@ -65,10 +65,12 @@ def test_kept_text_without_groups_narrows_from_the_unlabelled_groups(drive):
         ("x.jsonl", '{"id": "x.md", "text": "Secret."}', '{"id": "x.md", "text": "", "groups": "hr"}'),
     ],
 )
-def test_groups_with_no_text_narrow_the_kept_text(drive, name, old, new):
+def test_groups_with_no_text_narrow_the_text_that_a_rollback_brings_back(drive, name, old, new):
     for text in (old, new):
         drive.write(name, text)
         drive.index()
+    assert seen(drive) == ({}, {})
+    roll_back(drive.folder)
     assert seen(drive) == ({}, {"x.md": "Secret."})
 
 

@@ -67,8 +67,10 @@ def test_a_file_moved_to_a_closed_folder_stays_closed_under_its_old_name(drive):
 def test_a_corrupt_ledger_opens_nothing(drive):
     drive.write_records("a.jsonl", {"a": "Text."})
     drive.index()
-    drive.folder.permissions.write_text("{")
-    with pytest.raises(RagError, match=r"permissions\.json is corrupt"):
+    drive.folder.state_file.write_text(
+        drive.folder.state_file.read_text().replace("permissions", "permission")
+    )
+    with pytest.raises(RagError, match=r"live\.json is corrupt"):
         drive.live()
 
 

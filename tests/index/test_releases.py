@@ -19,8 +19,6 @@ from triton_rag.ingest.rollback import roll_back
 from triton_rag.search.catalog import Catalog, check_servable, live_manifests
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store import collection
-from triton_rag.store.history import list_releases
-from triton_rag.store.manifest import verify
 
 
 def publish(drive, text):
@@ -62,7 +60,7 @@ def test_rollback_never_returns_to_a_release_that_was_rolled_back(drive):
         roll_back(drive.folder)
     publish(drive, "Also bad.")
     assert roll_back(drive.folder).id == good
-    assert [release.live for release in list_releases(drive.folder)] == [False, True]
+    assert [each == drive.folder.live_id() for each in drive.folder.release_ids()] == [False, True]
 
 
 def test_rollback_refuses_a_corrupt_release(drive):
@@ -75,8 +73,8 @@ def test_rollback_refuses_a_corrupt_release(drive):
 
 def test_damage_to_any_file_is_found(drive):
     drive.settings = {"index": {"kind": "hnsw"}}
-    folder = drive.folder.release(release_id := publish(drive, "Text."))
-    files = [file for file in (*folder.iterdir(), *drive.segment(release_id).rglob("*")) if file.is_file()]
+    folder = drive.segment(publish(drive, "Text."))
+    files = [file for file in folder.rglob("*") if file.is_file()]
     assert {"manifest.json", "index.faiss", "passages.sqlite", "meta.json"} <= {file.name for file in files}
     for file in files:
         flip_a_bit(file)
@@ -88,12 +86,16 @@ def test_damage_to_any_file_is_found(drive):
         (folder / "aside").rename(file)
         flip_a_bit(file)
     assert drive.texts() == {"a": "Text."}
+    flip_a_bit(drive.folder.state_file)
+    with pytest.raises(RagError, match="corrupt"):
+        drive.live()
 
 
 @pytest.mark.parametrize("name", ["passages.sqlite", "../../live.json"])
 def test_indexing_again_mends_a_corrupt_collection(drive, name):
     (drive.segment(publish(drive, "Text.")) / name).write_text("spoilt")
-    assert build_index(drive.pipeline, "default", None).published
+    # The state has a spare, so its release needs no rebuilding.
+    assert build_index(drive.pipeline, "default", None).published == (name == "passages.sqlite")
     assert drive.texts() == {"a": "Text."}
 
 
@@ -143,8 +145,10 @@ def test_another_encoder_or_a_newer_format_is_named_and_spares_other_collections
         with pytest.raises(RagError, match=r"MiniLM.* has other; run `triton-rag index"):
             refuse()
     newer = make_drive("newer")
-    (newer.folder.release(publish(newer, "Text.")) / "manifest.json").write_text('{"format": 3}')
-    for refuse in (lambda: check_servable(encoder.identity), newer.live, newer.index):
+    publish(newer, "Text.")
+    newer.folder.state_file.write_text('{"format": 4}')
+    check_servable(encoder.identity)
+    for refuse in (newer.live, newer.index):
         with pytest.raises(RagError, match="upgrade triton-rag"):
             refuse()
     assert drive.texts() == {"a": "Text."}
@@ -197,11 +201,15 @@ def test_purge_leaves_no_byte_in_any_release_or_cache(drive, home):
     assert drive.texts(groups=())["quokka"] == "Zyxwvut 3."
 
 
-@pytest.mark.parametrize("step", ["add", "make_live", "remove"])
+@pytest.mark.parametrize("step", ["verify", "stage", "_move_in"])
 def test_an_interrupted_purge_hides_the_document_and_can_be_finished(drive, monkeypatch, step):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(folder, *arguments):
+        if folder.snapshot().purges:
+            raise KeyboardInterrupt
+        take_step(folder, *arguments)
 
+    take_step = getattr(collection.CollectionFolder, step)
+    drive.write_records("b.jsonl", {"b": "Closed."}, b={"groups": "hr"})
     publish(drive, "Secret.")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(collection.CollectionFolder, step, interrupt)
@@ -254,11 +262,11 @@ def test_after_kill_9_the_live_release_is_whole_and_finished_embeddings_are_reus
         wait_for(saved)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert verify(drive.folder.release(drive.folder.live_id())).id == first
+    assert drive.live().id == first
     finished = saved()
     assert drive.index().passages_embedded == 800 - finished
     left = {path.name for path in drive.folder.path.iterdir()}
-    assert left == {"live.json", "lock", "commit.lock", "releases", "segments"}
+    assert left == {"live.json", "lock", "commit.lock", "spare.json", "reserve", "segments"}
     assert len(list((drive.folder.path / "segments").iterdir())) == 2
 
 

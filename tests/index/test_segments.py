@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import wait_for
 from tests.index.test_build import TOPICS, about, edit_at_random, undated
-from triton_rag.ingest import merging, segmenting
+from triton_rag.ingest import build, segments
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads import compaction
@@ -19,7 +19,7 @@ SHORT_PASSAGES = {"documents": {"passage_tokens": 16}}
 
 @pytest.fixture(autouse=True)
 def no_collection_is_small(monkeypatch):
-    monkeypatch.setattr(segmenting, "SMALL_ROWS", 0)
+    monkeypatch.setattr(build, "SMALL_ROWS", 0)
 
 
 def by_place(passages):
@@ -56,7 +56,7 @@ def write_at_random(uploader, files, chance):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_any_run_of_writes_equals_a_fresh_build(drive, make_uploader, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(merging, "_MOST_DELETED_SHARE", 0.7)
+    monkeypatch.setattr(segments, "_MOST_DELETED_SHARE", 0.7)
     chance, files, most_segments = random.Random(seed), {}, 0
     drive.settings, uploader = SHORT_PASSAGES, make_uploader(**SHORT_PASSAGES)
     drive.write_records("sub/fixed.jsonl", about(TOPICS))
@@ -148,8 +148,8 @@ def test_a_format_1_release_takes_writes_and_changes_without_being_rewritten(dri
     catalog = drive.catalog()
     vectors = drive.segment(catalog.get(None).id).joinpath("vectors.f32").stat().st_ino
     uploader.put_records("u.jsonl", {"upload": "A quokka."})
-    # An older version has to refuse this pointer, since it would write it back without the uploads.
-    assert json.loads(drive.folder.pointer_file.read_text())["format"] == 2
+    # An older version has to refuse this state, since it would write it back without the uploads.
+    assert json.loads(drive.folder.state_file.read_text())["format"] == 3
     drive.write_records("new.jsonl", {"new": "A wombat."})
     assert drive.segment(drive.index().release).joinpath("vectors.f32").stat().st_ino == vectors
     for release in (catalog.get(None), drive.live()):
@@ -175,7 +175,7 @@ def test_the_background_merges_segments_and_drops_deleted_text(drive, uploader, 
 
 def test_writes_during_a_merge_hold_in_its_result(drive, uploader, monkeypatch):
     def merge_slowly(*arguments):
-        segment = merging.merge(*arguments)
+        segment = segments.merge(*arguments)
         uploader.delete("default", "a", ())
         uploader.put_records("late.jsonl", {"c": "New."})
         return segment

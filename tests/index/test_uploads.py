@@ -8,7 +8,7 @@ from triton_rag.errors import AccessDenied, InvalidRequest, UnknownCollection
 from triton_rag.ingest.uploads import model
 from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
-from triton_rag.store.collection import collection_folders
+from triton_rag.store.collection import CollectionFolder, collection_folders
 
 LONG = "# Steps\n\n" + "\n\n".join(f"Step {n} is to turn valve {n} slowly.  Then wait." for n in range(60))
 
@@ -157,11 +157,12 @@ def test_which_groups_a_document_gets(uploader, make_uploader):
 
 
 def test_the_rules_are_applied_again_under_the_lock(drive, uploader, make_uploader, monkeypatch):
-    other, collection = make_uploader(), type(drive.folder)
+    other, collection, stage = make_uploader(), CollectionFolder, CollectionFolder.stage
 
     def put_while_it_is_restricted(doc_id, groups):
-        def restrict(*_):
-            monkeypatch.setattr(collection, "stage", lambda *_: None)
+        def restrict(*arguments):
+            stage(*arguments)
+            monkeypatch.setattr(collection, "stage", stage)
             other.put_records("theirs.jsonl", {doc_id: "Theirs."}, ["hr"], label=["hr"])
 
         monkeypatch.setattr(collection, "stage", restrict)

@@ -2,21 +2,24 @@
 
 import threading
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
 
 from tests.harness import wait_for
 from triton_rag.errors import AccessDenied, RagError
-from triton_rag.ingest import build, purge, rollback
+from triton_rag.ingest import build, rollback
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
+from triton_rag.ingest.uploads import rereading
 from triton_rag.ingest.uploads.model import CannotWrite
 from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.models.encoder import Encoder, encoder_export
 from triton_rag.search import served
 from triton_rag.search.loader import ReleaseLoader
+from triton_rag.store.collection import CollectionFolder
 
 
 def index(drive, texts, **options):
@@ -72,8 +75,10 @@ def test_a_new_encoder_embeds_the_originals_again_and_so_does_going_back(
         np.testing.assert_allclose(release.vectors(rows), expected.encode_passages(texts), atol=1e-5)
         assert sorted(drive.texts(groups=())) == ["late", "page.txt", "source"]
 
-    def write_late(rereader, stages, prepare=Rereader.prepare):
-        prepare(rereader, stages)
+    def write_late(rereader, prepare=Rereader._prepare):
+        prepare(rereader)
+        if next(rounds) != rereading._ROUNDS:
+            return
         uploader.put_records("late.jsonl", {"late": "Late."})
         uploader.delete("default", "doomed", ())
 
@@ -81,12 +86,12 @@ def test_a_new_encoder_embeds_the_originals_again_and_so_does_going_back(
     uploader.put_text("page.txt", "A page.")
     uploader.put_records("u.jsonl", {"pay": "Pay.", "gone": "Gone.", "doomed": "Doomed."}, ["hr"], pay=["hr"])
     uploader.delete("default", "gone", ())
-    running = drive.catalog()
+    running, rounds = drive.catalog(), count(1)
     spec = replace(encoder.spec, passage_prefix="passage: ")
     other = Encoder(encoder_export(drive.pipeline.encoder).ensure(), spec, "prefixed")
     with monkeypatch.context() as patch:
         patch.setattr(build, "load_encoder", lambda _: other)
-        patch.setattr(Rereader, "prepare", write_late)
+        patch.setattr(Rereader, "_prepare", write_late)
         drive.index()
     require_vectors_of(other)
     assert "doomed" not in drive.texts(release=running.get(None))
@@ -107,7 +112,7 @@ def test_index_mends_damaged_uploads_but_never_forgets_them(drive, uploader):
         drive.live()
     build_index(drive.pipeline, "default", None)
     assert drive.texts() == {"u": "Upload."}
-    drive.folder.pointer_file.write_text("spoilt")
+    drive.folder.state_file.write_text("spoilt")
     with pytest.raises(RagError, match="backup"):
         index(drive, {"source": "Source."})
     assert list(drive.folder.path.glob("uploads/*/originals/*"))
@@ -138,16 +143,16 @@ def test_purge_reaches_originals_and_deleted_text(drive, uploader, home, deleted
 
 @pytest.mark.parametrize("doc_id", ["source", "upload"])
 def test_purge_hides_a_document_before_it_checks_the_releases(drive, uploader, monkeypatch, doc_id):
-    def slowly(release, verify=purge.verify):
+    def slowly(folder, segments, verify=CollectionFolder.verify):
         served.append(set(drive.texts(groups=(), release=running.get(None))))
-        return verify(release)
+        return verify(folder, segments)
 
     index(drive, {"source": "Same text.", "copy": "Same text."})
     uploader.put_records("u.jsonl", {"upload": "Same text."})
     running, served, others = drive.catalog(), [], {"source", "upload", "copy"} - {doc_id}
-    monkeypatch.setattr(purge, "verify", slowly)
+    monkeypatch.setattr(CollectionFolder, "verify", slowly)
     assert purge_document(drive.folder, doc_id).copies == sorted(others)
-    assert served == [others]
+    assert served and all(each == others for each in served)
 
 
 def test_taking_access_away_does_not_wait_for_a_release_that_is_loading(
@@ -177,13 +182,13 @@ def test_taking_access_away_does_not_wait_for_a_release_that_is_loading(
 
 def test_nothing_is_erased_while_the_list_of_uploads_is_missing(drive, uploader):
     uploader.put_records("u.jsonl", {"u": "Upload."})
-    saved = drive.folder.pointer_file.rename(drive.path.with_name("saved"))
+    saved = drive.folder.state_file.rename(drive.path.with_name("saved"))
     for command in (lambda: index(drive, {"source": "Source."}), lambda: purge_document(drive.folder, "x")):
         with pytest.raises(RagError, match=r"live\.json is missing.*backup"):
             command()
     with pytest.raises(CannotWrite):
         uploader.put_records("v.jsonl", {"v": "Another."})
-    saved.rename(drive.folder.pointer_file)
+    saved.rename(drive.folder.state_file)
     assert drive.texts() == {"u": "Upload."} and b"Upload." in uploader.bytes_of("u.jsonl")
 
 

@@ -4,8 +4,10 @@ import contextlib
 import csv
 import json
 import shutil
+import time
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
@@ -19,7 +21,7 @@ from triton_rag.ingest.build import build_index
 from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.permissions import NOBODY, PermissionLedger, document_key
+from triton_rag.store.permissions import document_key
 
 FEEDBACK = "/v1/feedback"
 
@@ -139,7 +141,7 @@ def test_a_purge_on_another_machine_reaches_a_replicas_log(secrets, own_gateway,
         request_id, unrelated = ask_for_the_code(front), front.send(CHAT, chat()).json["id"]
     assert QuestionLog().find(request_id)
     # This is what the follower of a shared store copies.
-    secrets.write_ledger(PermissionLedger({document_key("safe.md"): NOBODY}))
+    secrets.commit(lambda state: replace(state, purges={document_key("safe.md"): time.time()}))
     with own_gateway(index={"shared": str(tmp_path / "store")}):
         wait_for(lambda: not QuestionLog().find(request_id))
     assert QuestionLog().find(unrelated)

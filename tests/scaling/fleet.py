@@ -26,7 +26,7 @@ class Fleet:
     def start_replica(self, machine, identity=None):
         settings = IndexSettings(shared=self.store.location)
         check_servable(identity or self.drive.encoder.identity, settings, self.root / machine)
-        return self.on(machine).live_id()
+        return (live := self.on(machine).snapshot().live) and live.id
 
 
 def holders(word, *folders):

@@ -18,15 +18,13 @@ from tests.harness import Deployment, free_ports, wait_for
 from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.ingest.cluster import tasks
-from triton_rag.ingest.embedding import Embedder, StoredVectors
+from triton_rag.ingest.embedding import Embedder
 from triton_rag.ingest.reading import Reader
+from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.store.arrays import map_vectors
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.contents import Contents
-from triton_rag.store.manifest import verify
-from triton_rag.store.segment import read_segment
-from triton_rag.store.tables import read_only_uri
+from triton_rag.store.segment import verify_segment
 
 TWO_NODES = """
 import signal
@@ -104,13 +102,13 @@ def write_corpus(drive):
 
 def contents(home):
     folder = CollectionFolder("default", home)
-    manifest = verify(folder.release(folder.live_id()))
+    manifest = folder.snapshot().live
     [release] = [folder.path / segment.path for segment in manifest.segments]
-    with closing(sqlite3.connect(read_only_uri(release), uri=True)) as db:
+    with closing(sqlite3.connect(release / "passages.sqlite")) as db:
         rows = list(db.iterdump())
     # Tantivy names its files at random.
     checksums = {
-        name: value for name, value in read_segment(release).checksums.items() if "keywords/" not in name
+        name: value for name, value in verify_segment(release).checksums.items() if "keywords/" not in name
     }
     return (
         manifest.recipe,
@@ -154,11 +152,12 @@ def test_a_node_with_another_encoder_refuses_its_tasks(drive):
 def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):
     texts = [(bytes([n % 7]), str(n % 7)) for n in range(600)]
 
-    def all_at_once(blocks):
-        return map(encoder.encode_passages, list(blocks))
+    class AllAtOnce(Reader):
+        def encode_blocks(self, blocks):
+            return super().encode_blocks(list(blocks))
 
-    with closing(Embedder(encoder, tmp_path, StoredVectors(Contents(tmp_path, ())))) as embedder:
-        vectors = np.concatenate(list(embedder.vectors(texts, all_at_once)))
+    with closing(Embedder(AllAtOnce(DocumentSettings(), encoder), tmp_path, None)) as embedder:
+        vectors = np.concatenate(list(embedder.vectors(texts)))
     assert embedder.embedded == 7
     assert np.array_equal(vectors, encoder.encode_passages(list("0123456"))[np.arange(600) % 7])
 

@@ -14,7 +14,7 @@ from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads.model import CannotWrite, OwnedBySource
 from triton_rag.store.collection import collection_folders
 from triton_rag.store.sharing import storage
-from triton_rag.store.sharing.copying import NameTaken
+from triton_rag.store.sharing.writer import NameTaken, SharedCollection
 
 
 def replicas(fleet, make_uploader):
@@ -40,7 +40,7 @@ def test_writes_and_commands_from_any_machine_reach_a_replica(any_fleet, make_up
     purge_document(fleet.on("laptop"), "u")
     assert fleet.served() == {"s": "One.", "v": "Stays.", "late": "Late."}
     assert not holders(b"quokka", tmp_path / "replica", tmp_path / "mount", tmp_path / "laptop")
-    assert fleet.store.parts("default") == fleet.store.state("default").parts
+    assert fleet.store.parts("default") == fleet.store.state("default").paths
 
     assert one.delete_collection("default", ["hr"]) == 4
     fleet.follower.follow()
@@ -74,7 +74,8 @@ def test_a_replica_that_cannot_write_to_the_store_refuses(fleet, make_uploader, 
 
     one, _ = replicas(fleet, make_uploader)
     one.put_records("u.jsonl", {"u": "Old."})
-    monkeypatch.setattr(storage._Folder, refused, read_only)
+    for method in {refused, "create"}:
+        monkeypatch.setattr(storage._Folder, method, read_only)
     for write in (
         lambda: one.put_records("u.jsonl", {"u": "New."}),
         lambda: one.delete("default", "u", ()),
@@ -91,19 +92,20 @@ def test_a_replica_applies_a_delete_while_it_downloads_a_release(fleet, make_upl
     one.put_records("u.jsonl", {"u": "Upload."})
     fleet.served()
     fleet.index({"s": "Two."})
-    fetch = fleet.follower._fetch
+    fetch = SharedCollection.take_release
 
-    def slowly(*arguments):
+    def slowly(*arguments, **options):
         one.delete("default", "u", ())
         wait_for(lambda: "u" not in fleet.drive.texts(release=fleet.drive.live(home=fleet.root / "replica")))
-        fetch(*arguments)
+        fetch(*arguments, **options)
         fetched.append(True)
 
     fetched = []
-    monkeypatch.setattr(fleet.follower, "_fetch", slowly)
+    monkeypatch.setattr(SharedCollection, "take_release", slowly)
     fleet.follower.start()
     wait_for(lambda: fetched)
     fleet.follower.close()
+    monkeypatch.setattr(SharedCollection, "take_release", fetch)
     assert fleet.served() == {"s": "Two."}
 
 
@@ -201,14 +203,14 @@ def test_a_replica_takes_a_delete_while_it_downloads_a_release(fleet, make_uploa
     fleet.index({"s": "One."})
     own.put_records("u.jsonl", {"u": "Upload.", "v": "Stays."})
     newest = fleet.index({"s": "Two."}).release
-    downloading, may_end, fetch = threading.Event(), threading.Event(), fleet.follower._fetch
+    downloading, may_end, fetch = threading.Event(), threading.Event(), fleet.follower._store.download
 
     def slowly(*arguments):
         downloading.set()
         may_end.wait()
         fetch(*arguments)
 
-    monkeypatch.setattr(fleet.follower, "_fetch", slowly)
+    monkeypatch.setattr(fleet.follower._store, "download", slowly)
     with ThreadPoolExecutor(2) as pool:
         try:
             pool.submit(fleet.follower.follow)
@@ -217,7 +219,7 @@ def test_a_replica_takes_a_delete_while_it_downloads_a_release(fleet, make_uploa
             assert deleting.result() == ["u"]
             release = fleet.drive.live(home=fleet.root / "replica")
             assert fleet.drive.texts(release=release) == {"s": "One.", "v": "Stays."}
-            assert fleet.store.state("default").release_ids[0] == newest
+            assert fleet.store.state("default").live.id == newest
         finally:
             may_end.set()
     assert fleet.served() == {"s": "Two.", "v": "Stays."}

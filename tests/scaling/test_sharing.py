@@ -32,8 +32,8 @@ def test_index_rollback_and_purge_reach_a_replica_from_any_machine(any_fleet, tm
     assert holders(b"quokka", tmp_path / "replica")
     replaced = purge_document(fleet.on("laptop"), "b").replaced
     assert fleet.served() == {"a": "Old."}
-    assert set(fleet.store.state("default").release_ids) == set(replaced.values())
-    assert fleet.store.parts("default") == fleet.store.state("default").parts
+    assert {each.id for each in fleet.store.state("default").releases} == set(replaced.values())
+    assert fleet.store.parts("default") == fleet.store.state("default").paths
     assert not holders(b"quokka", tmp_path / "replica", tmp_path / "mount", tmp_path / "laptop")
 
 
@@ -47,16 +47,14 @@ def test_of_two_writers_one_has_to_run_again(any_fleet):
     with pytest.raises(RagError, match="run it again"):
         fleet.index({"a": "Three.", "b": "Two."}, gate=purge_meanwhile)
     assert fleet.served() == {"a": "One."}
-    assert len(fleet.store.parts("default")) == 2
+    assert len(fleet.store.parts("default")) == 1
     assert fleet.index({"a": "Three."}).published and fleet.served() == {"a": "Three."}
 
 
-def test_a_state_is_never_replaced(any_fleet, monkeypatch):
+def test_a_state_is_never_replaced(any_fleet):
     any_fleet.index({"a": "One."})
-    # As if both writers had looked at the same moment.
-    monkeypatch.setattr(any_fleet.store, "require_next", lambda *_: None)
     with pytest.raises(RagError, match="run it again"):
-        any_fleet.store.commit("default", any_fleet.store.state("default"))
+        any_fleet.store.create("default", any_fleet.store.state("default").deleted())
 
 
 def test_access_goes_on_replicas_although_the_release_is_held_back(fleet):
@@ -99,7 +97,7 @@ def test_a_corrupt_release_is_not_taken_up_but_its_permissions_are(fleet, mount)
     fleet.served()
     fleet.index({"a": "Three.", "b": "Two."}, labels={"b": {"groups": "hr"}})
     [spoilt] = fleet.store.state("default").releases[0].segments
-    (mount / spoilt.replace("/", "/default/") / "vectors.f32").write_bytes(b"")
+    (mount / spoilt.path.replace("/", "/default/") / "vectors.f32").write_bytes(b"")
     assert fleet.served() == {"a": "One."} and "corrupt" in fleet.follower.problem
     roll_back(fleet.on("laptop"))
     assert fleet.served() == {"a": "One."} and fleet.follower.problem is None

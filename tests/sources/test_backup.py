@@ -15,7 +15,7 @@ from triton_rag import AccessDenied, Client
 from triton_rag.cli.main import main
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.keys import create_key, revoke_key
-from triton_rag.ingest import backup
+from triton_rag.store import backup
 from triton_rag.store.collection import CollectionFolder
 
 
@@ -91,22 +91,23 @@ def test_a_server_that_is_being_written_to_is_backed_up_and_restored(drive, home
     assert b"How long is leave?" in QuestionLog(folder).file.read_bytes()
 
 
-def test_files_that_change_during_the_copy_are_caught_up_with(drive, tmp_path, monkeypatch):
+def test_a_rebuild_during_the_copy_neither_waits_for_it_nor_spoils_it(drive, home, tmp_path, monkeypatch):
     drive.settings = {"index": {"keep_releases": 1}}
     drive.write("a.md", "Old text.")
     drive.index()
-    frozen = drive.folder.frozen
+    hold = drive.folder.hold
 
-    def rebuild_first():
+    def then_rebuild(select):
+        state = hold(select)
         drive.write("a.md", "New text.")
         drive.index()
-        return frozen()
+        return state
 
-    monkeypatch.setattr(drive.folder, "frozen", rebuild_first)
+    monkeypatch.setattr(drive.folder, "hold", then_rebuild)
     backup.copy_collection(drive.folder, copy := CollectionFolder("default", tmp_path / "backup"))
     backup.verify_live(copy)
-    assert copy.release_ids() == [drive.folder.live_id()]
-    assert not any(b"Old text." in path.read_bytes() for path in copy.path.rglob("*") if path.is_file())
+    assert drive.texts(release=drive.live(home=tmp_path / "backup")) == {"a.md": "Old text."}
+    assert not any(b"Old text." in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
 def test_a_shared_store_is_backed_up_from_any_machine_and_filled_again(drive, home, tmp_path):

@@ -1,7 +1,6 @@
 """`--add`, `--exclude` and `--watch`."""
 
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -11,21 +10,23 @@ import pytest
 from tests.sources.conftest import counts
 
 
-def test_a_new_path_replaces_the_recorded_ones_with_a_warning_whose_command_undoes_it(
-    drive, index, tmp_path, caplog
-):
+def test_a_new_path_replaces_the_recorded_ones_only_by_force(drive, index, tmp_path):
     for name in "abc":
-        drive.write(f"{name}.md", f"Text {name}.")
-    (tmp_path / "new file.md").write_text("New.")
-    index(drive.path)
-    assert not caplog.text
-    assert counts(index(tmp_path / "new file.md")) == (1, 0, 3)
-    [warning] = caplog.messages
-    assert f"loses the documents of {drive.path}" in warning
-    caplog.clear()
-    assert counts(index(*shlex.split(warning.splitlines()[-1])[2:])) == (3, 0, 0)
-    assert not index()["published"] and not caplog.text
-    assert sorted(drive.texts()) == ["a.md", "b.md", "c.md", "new file.md"]
+        drive.write(f"sub/{name}.md", f"Text {name}.")
+    (new := tmp_path / "new file.md").write_text("New.")
+    index(drive.path / "sub")
+    with pytest.raises(SystemExit, match=f"remove 3 of the 3 .* leave out {drive.path}.*--add.*--force"):
+        index(new)
+    assert sorted(drive.texts()) == ["a.md", "b.md", "c.md"]
+    # A folder above the recorded one loses nothing, and nor does one that has moved.
+    assert counts(index(drive.path)) == (3, 0, 3)
+    (drive.path / "sub/c.md").unlink()
+    moved = drive.path.rename(tmp_path / "moved")
+    assert counts(index(moved)) == (0, 0, 1)
+    moved.rename(drive.path)
+    with pytest.raises(SystemExit, match="--add"):
+        index(new)
+    assert counts(index(new, "--force")) == (1, 0, 2)
 
 
 def test_add_keeps_the_recorded_sources_of_every_kind(drive, repository, index):

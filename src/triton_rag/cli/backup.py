@@ -19,7 +19,7 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _backup(arguments: argparse.Namespace) -> None:
-    from triton_rag.ingest.backup import verify_live
+    from triton_rag.store.backup import verify_live
     from triton_rag.store.collection import collection_folders
     from triton_rag.store.disk import Corrupt, sync
 
@@ -53,7 +53,7 @@ def _backup(arguments: argparse.Namespace) -> None:
 
 def _copy_collections(pipeline: Pipeline, backup: Path) -> None:
     from triton_rag import paths
-    from triton_rag.ingest.backup import copy_collection
+    from triton_rag.store.backup import copy_collection
     from triton_rag.store.collection import CollectionFolder, collections_root
     from triton_rag.store.disk import sync
     from triton_rag.store.sharing.writer import SharedCollection

@@ -17,6 +17,9 @@ from triton_rag.settings.pipeline import load_pipeline
 if TYPE_CHECKING:
     from triton_rag.ingest.build import BuildSummary
 
+# The release is live, but part of it is out of date.
+_STALE_STATUS = 3
+
 
 def register(subcommands: Subcommands) -> None:
     index = add_command(subcommands, "index", _index, "Make a collection mirror these sources")
@@ -39,12 +42,16 @@ def register(subcommands: Subcommands) -> None:
         help="how often --watch looks at buckets, repositories and network drives; default: 60",
     )
     index.add_argument("--collection", metavar="C", help="default: `default`")
-    index.add_argument("--force", action="store_true", help="allow removing over 20%% of the documents")
+    index.add_argument(
+        "--force", action="store_true", help="allow removing a source, or over 20%% of the documents"
+    )
     index.add_argument(
         "--gate", type=Path, metavar="QUESTIONS", help="hold back a release that does worse on these"
     )
     index.add_argument("--compact", action="store_true", help="merge all segments, dropping deleted text")
     index.add_argument("--ray", metavar="ADDRESS", help="parse and embed on the Ray cluster at HOST:PORT")
+    # Left out, it means `cpu`, but never changes a collection's encoder.
+    index.set_defaults(pipeline=None)
     releases.register(subcommands)
     backup.register(subcommands)
 
@@ -53,7 +60,7 @@ def _index(arguments: argparse.Namespace) -> None:
     from triton_rag.ingest.build import build_index
     from triton_rag.store.collection import DEFAULT, choose_collection
 
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = load_pipeline(arguments.pipeline or "cpu")
     collection, gate, shared = arguments.collection, None, shared_store(pipeline)
     if collection is None:
         names = [] if arguments.paths and not arguments.add else collection_names(shared)
@@ -69,6 +76,7 @@ def _index(arguments: argparse.Namespace) -> None:
         arguments.paths,
         exclude=arguments.exclude,
         force=arguments.force,
+        keep_encoder=arguments.pipeline is None and not arguments.force,
         compact=arguments.compact,
         gate=gate,
         shared=shared,
@@ -76,9 +84,29 @@ def _index(arguments: argparse.Namespace) -> None:
     )
     summary = build(add=arguments.add, show_progress=True)
     _report(summary, arguments)
+    _warn_of_other_encoders(summary)
     if arguments.watch:
         # With `add`, a source that another command records meanwhile is not dropped again.
         _watch(partial(build, add=True), summary, arguments)
+    elif summary.stale:
+        print(
+            f"triton-rag: {summary.stale:,} document(s) keep their old text, as their files cannot be read",
+            file=sys.stderr,
+        )
+        sys.exit(_STALE_STATUS)
+
+
+def _warn_of_other_encoders(summary: "BuildSummary") -> None:
+    from triton_rag.search.catalog import live_manifests
+
+    encoders = {name: manifest.encoder for name, manifest in live_manifests().items()}
+    ours = encoders.get(summary.collection)
+    if ours and (others := [name for name, each in encoders.items() if each.fingerprint != ours.fingerprint]):
+        print(
+            f"Warning: {len(others):,} other collection(s), such as {others[0]!r}, have another encoder. "
+            "A server has one, and serves only its collections; index them all with one --pipeline",
+            file=sys.stderr,
+        )
 
 
 def _watch(build: Callable[[], "BuildSummary"], last: "BuildSummary", arguments: argparse.Namespace) -> None:
@@ -115,6 +143,8 @@ def _report(summary: "BuildSummary", arguments: argparse.Namespace) -> None:
 def _print_summary(summary: "BuildSummary") -> None:
     for problem in summary.skipped:
         print(one_line(f"Skipped {problem.id}: {problem.cause}"))
+    for problem in summary.warnings:
+        print(one_line(f"Indexed in part {problem.id}: {problem.cause}"))
     if summary.unsupported:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in summary.unsupported.items())
         print(one_line(f"Unsupported files: {counts}"))

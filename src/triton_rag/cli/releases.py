@@ -1,4 +1,4 @@
-"""The commands that manage what is indexed already: `releases`, `rollback` and `purge`."""
+"""The commands that manage what is indexed already: `status`, `releases`, `rollback` and `purge`."""
 
 import argparse
 from datetime import datetime
@@ -9,8 +9,9 @@ from triton_rag.settings.pipeline import Pipeline, load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.store.collection import CollectionFolder
-    from triton_rag.store.history import ListedRelease
+    from triton_rag.store.manifest import Manifest
     from triton_rag.store.sharing.store import SharedStore
+    from triton_rag.store.state import State
 
 _ONLY_ONE = "default: `default`, or the only one there is"
 
@@ -18,6 +19,10 @@ _ONLY_ONE = "default: `default`, or the only one there is"
 def register(subcommands: Subcommands) -> None:
     releases = add_command(subcommands, "releases", _releases, "List the releases of the index")
     releases.add_argument("--collection", metavar="C", help="default: all of them")
+    status = add_command(
+        subcommands, "status", _status, "Show each collection's last sync and unreadable files"
+    )
+    status.add_argument("--collection", metavar="C", help="default: all of them")
     rollback = add_command(subcommands, "rollback", _rollback, "Make the previous release live")
     rollback.add_argument("--collection", metavar="C", help=_ONLY_ONE)
     purge = add_command(subcommands, "purge", _purge, "Erase a document from every release")
@@ -25,16 +30,41 @@ def register(subcommands: Subcommands) -> None:
     purge.add_argument("--collection", metavar="C", help=_ONLY_ONE)
 
 
-def _releases(arguments: argparse.Namespace) -> None:
+def _states(arguments: argparse.Namespace) -> dict[str, "State"]:
     from triton_rag.store.collection import CollectionFolder, choose_collection
-    from triton_rag.store.history import list_releases
-    from triton_rag.store.sharing.writer import list_shared_releases
 
     shared = shared_store(load_pipeline(arguments.pipeline))
-    names, rows = collection_names(shared), []
-    for name in names if arguments.collection is None else [choose_collection(arguments.collection, names)]:
-        listed = list_shared_releases(shared, name) if shared else list_releases(CollectionFolder(name))
-        rows += [_describe(release) for release in listed]
+    names = collection_names(shared)
+    names = names if arguments.collection is None else [choose_collection(arguments.collection, names)]
+    return {name: shared.state(name) if shared else CollectionFolder(name).snapshot() for name in names}
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    rows: list[dict[str, Any]] = [
+        {
+            "collection": name,
+            "last_sync": state.sync.time and _local_time(state.sync.time),
+            "problem_count": state.sync.problem_count,
+            "problems": [{"id": problem.id, "cause": problem.cause} for problem in state.sync.problems],
+        }
+        for name, state in _states(arguments).items()
+    ]
+    if arguments.json:
+        return print_json(rows)
+    for row in rows:
+        print(
+            f"{row['collection']}: last sync {row['last_sync'] or 'never'}, problems: {row['problem_count']}"
+        )
+        for problem in row["problems"]:
+            print(one_line(f"  {problem['id']}: {problem['cause']}"))
+
+
+def _releases(arguments: argparse.Namespace) -> None:
+    rows = [
+        {"collection": name, "id": each.id, "live": each is state.live} | _describe(state.with_uploads(each))
+        for name, state in _states(arguments).items()
+        for each in sorted(state.releases, key=lambda each: -each.number)
+    ]
     if arguments.json:
         print_json(rows)
     elif rows:
@@ -43,12 +73,13 @@ def _releases(arguments: argparse.Namespace) -> None:
         print("There is no index yet; run `triton-rag index FOLDER`")
 
 
-def _describe(release: "ListedRelease") -> dict[str, Any]:
-    row = {"collection": release.collection, "id": release.id, "live": release.live}
-    if (manifest := release.manifest) is None:
-        return row | {"problem": "corrupt, or of a newer format"}
-    return row | {
-        "created": datetime.fromtimestamp(manifest.created).astimezone().isoformat(timespec="seconds"),
+def _local_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
+
+
+def _describe(manifest: "Manifest") -> dict[str, Any]:
+    return {
+        "created": _local_time(manifest.created),
         "documents": manifest.documents,
         "passages": manifest.passages,
         "index": manifest.index.kind,
@@ -58,10 +89,8 @@ def _describe(release: "ListedRelease") -> dict[str, Any]:
 
 
 def _print_releases(rows: list[dict[str, Any]]) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
     marked = [row | {"live": "live" if row["live"] else ""} for row in rows]
-    cells = [[str(row.get(name, "")) for name in columns] for row in marked]
-    print_table([[name.upper() for name in columns], *cells])
+    print_table([[name.upper() for name in rows[0]], *(list(map(str, row.values())) for row in marked)])
 
 
 def _rollback(arguments: argparse.Namespace) -> None:
@@ -107,12 +136,12 @@ def collection_names(shared: "SharedStore | None") -> list[str]:
 
 
 def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
-    from triton_rag.store.collection import CollectionFolder, choose_collection
-    from triton_rag.store.sharing.writer import SharedCollection
+    from triton_rag.store.collection import choose_collection
+    from triton_rag.store.sharing.writer import open_collection
 
     shared = shared_store(load_pipeline(arguments.pipeline))
     name = choose_collection(arguments.collection, collection_names(shared))
-    return SharedCollection(name, shared) if shared else CollectionFolder(name)
+    return open_collection(name, shared)
 
 
 def one_line(text: str) -> str:

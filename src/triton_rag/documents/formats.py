@@ -70,6 +70,9 @@ def read_blocks(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     """Readers are imported on first use, since most runs need few of them."""
     if not data:
         raise EmptyFile("no text: the file is empty")
+    # What a crash leaves of a file must not pass for one that someone emptied.
+    if data[0] == 0 and not data.strip(bytes(range(32))):
+        raise UnreadableFile("corrupt: it holds only zeros and control codes")
     kind = extension(draft.id)
     reader = importlib.import_module(f"triton_rag.documents.readers.{READERS.get(kind, 'source')}")
     try:

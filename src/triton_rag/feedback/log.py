@@ -4,10 +4,11 @@ import contextlib
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from triton_rag import paths
 from triton_rag.errors import Unavailable
@@ -35,7 +36,14 @@ PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
 _ERASE = "DELETE FROM entries WHERE id IN (SELECT entry_id FROM origins WHERE digest = ?)"
-_PAST_RETENTION = "time < ? - (SELECT seconds FROM retention)"
+_REMOVE_ANSWERS = """
+UPDATE entries SET entry = json_replace(entry, '$.transcript.answer', '')
+WHERE id IN (SELECT entry_id FROM origins WHERE digest = ?)
+"""
+_RETENTION = "(SELECT seconds FROM retention)"
+_PAST_RETENTION = f"time < ? - {_RETENTION}"
+# In `erasures`, it goes before the digest of a document that was deleted, and not purged.
+_DELETED = "deleted "
 _RATE = "UPDATE entries SET entry = json_set(entry, '$.rating', ?, '$.comment', ?) WHERE request_id = ?"
 _LOCK_SECONDS = 30
 
@@ -98,7 +106,7 @@ class QuestionLog:
         with self._transaction(create=False) as database:
             return dict(database.execute("SELECT rating, count FROM totals"))
 
-    def documents(self, collection: str) -> list[str]:
+    def _documents(self, collection: str) -> list[str]:
         """Returns the ids of a collection's documents that any entry names."""
         query = """
             SELECT DISTINCT json_extract(value, '$.doc_id') FROM entries, json_each(entry, '$.documents')
@@ -115,12 +123,38 @@ class QuestionLog:
         """Erases every entry whose question was asked of a collection, and returns how many there were."""
         return self._erase([_digest(collection)])
 
-    def _erase(self, digests: list[str]) -> int:
+    def remove_answers(self, collection: str, doc_ids: Iterable[str]) -> int:
+        """Empties the answers that may quote one of these. Their questions and ratings stay."""
+        return self._erase([_digest(collection, doc_id) for doc_id in doc_ids], _REMOVE_ANSWERS, _DELETED)
+
+    def apply_purges(
+        self, collection: str, purges: Mapping[str, float], key_of: Callable[[str], str]
+    ) -> None:
+        """Erases the entries of documents that were purged elsewhere, once for each purge and its time."""
+        marks = {key: f"{_digest(collection, key)} {at}" for key, at in purges.items()}
+        with self._transaction() as database:
+            # An entry from before a purge that is past the retention time is gone, and so may its mark be.
+            applied = f"SELECT 1 FROM erasures WHERE digest = ? UNION SELECT 1 WHERE ? < ? - {_RETENTION}"
+            now = time.time()
+            new = {
+                key
+                for key in marks
+                if not database.execute(applied, [marks[key], purges[key], now]).fetchone()
+            }
+        if new:
+            self.erase_documents(
+                collection, [each for each in self._documents(collection) if key_of(each) in new]
+            )
+            self._erase([marks[key] for key in new])
+
+    def _erase(self, digests: list[str], statement: str = _ERASE, kind: str = "") -> int:
         # Even with no entry yet, a later rating of an earlier answer must be kept out.
         with self._transaction() as database:
             now = time.time()
-            database.executemany("REPLACE INTO erasures VALUES (?, ?)", [(each, now) for each in digests])
-            return sum(database.execute(_ERASE, [each]).rowcount for each in digests)
+            database.executemany(
+                "REPLACE INTO erasures VALUES (?, ?)", [(kind + each, now) for each in digests]
+            )
+            return sum(database.execute(statement, [each]).rowcount for each in digests)
 
     @contextlib.contextmanager
     def _transaction(self, create: bool = True) -> Iterator[sqlite3.Connection]:
@@ -154,14 +188,20 @@ class QuestionLog:
 
 def _insert(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
     for entry in entries:
-        erased_since = "SELECT 1 FROM erasures WHERE digest = ? AND time >= ?"
         digests = [_digest(document.collection, document.doc_id) for document in entry.documents]
         digests += map(_digest, entry.collections)
-        if not any(database.execute(erased_since, [digest, entry.time]).fetchone() for digest in digests):
+        if entry.transcript and _erased_since(database, [_DELETED + each for each in digests], entry.time):
+            entry = replace(entry, transcript=replace(entry.transcript, answer=""))
+        if not _erased_since(database, digests, entry.time):
             row = entry.request_id, entry.time, msgspec.json.encode(entry).decode()
             added = database.execute("INSERT INTO entries (request_id, time, entry) VALUES (?, ?, ?)", row)
             origins = [(digest, added.lastrowid) for digest in digests]
             database.executemany("INSERT INTO origins VALUES (?, ?)", origins)
+
+
+def _erased_since(database: sqlite3.Connection, digests: list[str], since: float) -> bool:
+    sql = "SELECT 1 FROM erasures WHERE digest = ? AND time >= ?"
+    return any(database.execute(sql, [digest, since]).fetchone() for digest in digests)
 
 
 def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Entry]:

@@ -15,8 +15,10 @@ from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.resources import AnsweredQuestion
-from triton_rag.gateway.shared_purges import SharedPurges
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.collection import collection_folders
+from triton_rag.store.disk import Corrupt
+from triton_rag.store.permissions import document_key
 
 # So many of the latest requests can be rated although they are not in the log.
 _REMEMBERED = 50_000
@@ -30,7 +32,7 @@ class AnswerRecords:
         settings = pipeline.question_log
         self._logs_every_answer = settings.enabled
         self._question_log = QuestionLog(retention_seconds=settings.retention_seconds)
-        self._shared_purges = SharedPurges(self._question_log) if pipeline.index.shared else None
+        self._is_shared = bool(pipeline.index.shared)
         # Each request's entries without their transcripts, as JSON, which takes far less memory.
         self._recent: OrderedDict[str, list[bytes]] = OrderedDict()
         self._unwritten: list[Entry] = []
@@ -99,11 +101,18 @@ class AnswerRecords:
         while True:
             try:
                 await asyncio.to_thread(self._question_log.expire)
-                if self._shared_purges:
-                    await asyncio.to_thread(self._shared_purges.apply)
+                if self._is_shared:
+                    await asyncio.to_thread(self._apply_shared_purges)
             except (RagError, OSError) as error:
                 _log.error("Cannot erase expired or purged questions: %s", error)
             await asyncio.sleep(_ERASE_SECONDS)
+
+    def _apply_shared_purges(self) -> None:
+        for name, folder in collection_folders().items():
+            # The catalog reports a collection that cannot be read.
+            with contextlib.suppress(Corrupt):
+                if purges := folder.snapshot().purges:
+                    self._question_log.apply_purges(name, purges, document_key)
 
 
 def _not_found(message: str) -> HttpError:

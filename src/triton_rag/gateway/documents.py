@@ -5,6 +5,7 @@ The caller's right to write and its collections are checked here. `DocumentServi
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
@@ -17,12 +18,15 @@ from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.service import Service
 from triton_rag.ingest.uploads.model import DocumentInfo, DocumentPage, Original, PutResult, Upload
 from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.state import Sync
 
 T = TypeVar("T")
 
-# Writes can wait long for a lock, so they stay out of the default pool, which reads use. Each kind has
-# threads of its own, so that a deletion never queues behind a long file.
-_putting = ThreadPoolExecutor(8, thread_name_prefix="put")
+# Writes can wait long for a lock, so they stay out of the default pool, which reads use. Deletions, and puts
+# of up to each of these sizes, have their own threads, so that no small write queues behind a large one.
+_putting = {
+    size: ThreadPoolExecutor(threads, "put") for size, threads in ((64 << 10, 8), (2 << 20, 4), (math.inf, 2))
+}
 _deleting = ThreadPoolExecutor(8, thread_name_prefix="delete")
 _staging = ThreadPoolExecutor(4, thread_name_prefix="staging")
 
@@ -40,6 +44,12 @@ class Documents:
         self._audit("list", [document.id for document in page.documents])
         return page
 
+    async def sync(self) -> Sync:
+        sync = await self._call(self._store.sync)
+        if sync.problems:
+            self._audit("list", [problem.id for problem in sync.problems])
+        return sync
+
     async def text(self, doc_id: str) -> tuple[DocumentInfo, str]:
         found = await self._call(self._store.text, doc_id)
         self._audit("read", [doc_id])
@@ -55,13 +65,17 @@ class Documents:
     async def put(self, receive: Callable[[Path], Awaitable[list[Upload]]]) -> list[PutResult]:
         """Stores the files that `receive` writes into a folder. It is called only if the caller may write."""
         self._check_may_write()
-        put = partial(self._store.put, before_commit=partial(self._audit, "put"))
-        cleanup = contextlib.ExitStack()
+        abandoned, cleanup = Future[None](), contextlib.ExitStack()
+        put = partial(self._store.put, before_commit=partial(self._audit, "put"), abandoned=abandoned)
         try:
             folder = await _outcome(_staging.submit(cleanup.enter_context, self._store.staging()))
             uploads = await receive(folder)
+            size = sum(upload.path.stat().st_size for upload in uploads)
+            threads = _putting[min(limit for limit in _putting if size <= limit)]
             with self._missing_as_404():
-                return await _outcome(_putting.submit(put, self._collection, uploads, self._caller.groups))
+                return await _outcome(
+                    threads.submit(put, self._collection, uploads, self._caller.groups), abandoned
+                )
         finally:
             await asyncio.shield(asyncio.wrap_future(_staging.submit(cleanup.close)))
 
@@ -111,10 +125,12 @@ class Documents:
             raise HttpError(404, error.code, f"there is no collection {self._collection[:80]!r}") from None
 
 
-async def _outcome(work: Future[T]) -> T:
-    """Waits for work that has begun even if the client hangs up, since it needs the staged files."""
+async def _outcome(work: Future[T], abandoned: Future[None] | None = None) -> T:
+    """If the client hangs up, it stops work that has begun, and waits since that needs the staged files."""
     try:
         return await asyncio.wrap_future(work)
     finally:
         if not (work.cancel() or work.done()):
+            if abandoned:
+                _staging.submit(abandoned.set_result, None)
             await asyncio.gather(asyncio.wrap_future(work), return_exceptions=True)

@@ -1,24 +1,29 @@
 """Makes a collection mirror its sources, as a new live release. Writes of uploads go on meanwhile."""
 
+import logging
+import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from triton_rag.documents.model import Problem
-from triton_rag.errors import RagError
-from triton_rag.ingest.base import find_base, recorded_inputs
+from triton_rag.errors import RagError, Unavailable
 from triton_rag.ingest.cluster.joining import joined
-from triton_rag.ingest.comparing import Changes, count_changes
-from triton_rag.ingest.embedding import Embedder, EncodeBlocks, StoredVectors
-from triton_rag.ingest.guard import guard
-from triton_rag.ingest.merging import is_fragmented
+from triton_rag.ingest.embedding import Embedder
+from triton_rag.ingest.guard import Changes, count_changes, guard
 from triton_rag.ingest.mirror import Mirror
+from triton_rag.ingest.naming import with_distinct_ids
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.revocation import narrowed, widened
-from triton_rag.ingest.segmenting import choose_merged, write_segments
+from triton_rag.ingest.segments import SegmentPlan, assemble, is_fragmented, merge, worth_merging
+from triton_rag.ingest.sources.addresses import LocalSource
+from triton_rag.ingest.sources.copies import local_copy
 from triton_rag.ingest.sources.gathering import gather
 from triton_rag.ingest.sources.selection import Selection, select_sources
 from triton_rag.ingest.uploads.compaction import compact_uploads
@@ -31,17 +36,18 @@ from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.contents import Contents
 from triton_rag.store.draft import SegmentDraft
-from triton_rag.store.layout import release_number
-from triton_rag.store.manifest import Manifest
-from triton_rag.store.permissions import PermissionLedger, read_ledger
+from triton_rag.store.manifest import SMALL_ROWS, SOURCES, Manifest, Segment
 from triton_rag.store.recipe import BuildInputs, Tuning
-from triton_rag.store.segment import Segment
 from triton_rag.store.sharing.store import SharedStore
-from triton_rag.store.sharing.writer import SharedCollection
+from triton_rag.store.sharing.writer import open_collection
+from triton_rag.store.state import State
 
 QualityGate = Callable[[Release, Release | None], None]
 
 _SHADOWED = "an upload has this id, and is served instead"
+_KEEP_ENCODER = "give the --pipeline that indexed it or, to embed it again with this one, --force"
+_IN_MEMORY = "/dev/shm"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,14 @@ class BuildSummary:
     documents: int
     passages: int
     index: Tuning
-    # These three count the documents of the sources.
+    # These four count the sources' documents. `stale` ones keep old text, as their files cannot be read.
     added: int
     changed: int
     removed: int
+    stale: int
     skipped: list[Problem]
+    # What is left out of files that are indexed in part.
+    warnings: list[Problem]
     unsupported: dict[str, int]
     files_read: int
     passages_embedded: int
@@ -76,6 +85,7 @@ def build_index(
     exclude: Sequence[str] = (),
     compact: bool = False,
     force: bool = False,
+    keep_encoder: bool = False,
     gate: QualityGate | None = None,
     show_progress: bool = False,
     home: Path | None = None,
@@ -87,14 +97,17 @@ def build_index(
     The quality gate is called as `gate(candidate, live)`, and raises to hold the new release back.
     `compact` merges the segments of the sources into one, and those of the uploads into another.
     """
-    folder = SharedCollection(collection, shared, home) if shared else CollectionFolder(collection, home)
-    with folder.writing():
-        selection = select_sources(sources, recorded_inputs(folder), collection, add=add, exclude=exclude)
-        with ProgressBars(show_progress) as stages, ExitStack() as cleanup:
-            build = _Build(pipeline, folder, selection, stages, cleanup)
-            if ray is not None:
-                build.spread(ray)
-            return build.run(force, compact, gate)
+    folder = open_collection(collection, shared, home)
+    with folder.writing() as state, ProgressBars(show_progress) as stages, ExitStack() as cleanup:
+        recorded = state.live.recipe if state.live else None
+        selection = select_sources(sources, recorded, collection, add=add, exclude=exclude)
+        encoder = load_encoder(pipeline.encoder)
+        if keep_encoder and state.live:
+            state.live.require_encoder(encoder.identity, _KEEP_ENCODER)
+        reader = Reader(pipeline.documents, encoder)
+        if ray is not None:
+            reader = cleanup.enter_context(joined(ray, pipeline, encoder))
+        return _Build(pipeline, folder, state, selection, reader, stages, cleanup).run(force, compact, gate)
 
 
 class _Build:
@@ -102,128 +115,126 @@ class _Build:
         self,
         pipeline: Pipeline,
         folder: CollectionFolder,
+        state: State,
         selection: Selection,
+        reader: Reader,
         stages: ProgressBars,
         cleanup: ExitStack,
     ) -> None:
-        self._started = time.monotonic()
-        self._pipeline, self._settings, self._folder = pipeline, pipeline.index, folder
+        self._started, self._embedded = time.monotonic(), 0
+        self._settings, self._folder, self._state, self._reader = pipeline.index, folder, state, reader
         self._selection, self._stages, self._cleanup = selection, stages, cleanup
-        self._base, self._base_is_live = find_base(folder)
-        self._contents = cleanup.enter_context(
-            Contents(folder.path, self._base.segments if self._base else ())
+        self._base = base = next((each for each in state.releases if folder.is_whole(each.segments)), None)
+        self._same_encoder = (
+            base is not None and base.encoder.fingerprint == reader.encoder.identity.fingerprint
         )
+        self._contents = cleanup.enter_context(folder.open(base.segments if base else ()))
         self._found = gather(selection, folder, pipeline.documents, stages)
-        self._encoder = load_encoder(pipeline.encoder)
-        self._reader = Reader(pipeline.documents, self._encoder)
-        self._ledger = read_ledger(folder.permissions)
-        self._encode: EncodeBlocks | None = None
-        self._embedded = 0
-
-    def spread(self, address: str) -> None:
-        cluster = self._cleanup.enter_context(joined(address, self._pipeline, self._encoder))
-        self._reader, self._encode = cluster, cluster.encode_blocks
+        remotes = (source for source in selection.sources if not isinstance(source, LocalSource))
+        addresses = {local_copy(folder, source).path: str(source) for source in remotes}
+        self._found.files = with_distinct_ids(self._found.files, list(self._contents.files()), addresses)
 
     def run(self, force: bool, compact: bool, gate: QualityGate | None) -> BuildSummary:
-        base, folder, unlabelled = self._base, self._folder, self._settings.unlabelled_groups
-        draft = self._cleanup.enter_context(closing(SegmentDraft(folder.new_scratch())))
-        same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
-        mirror = Mirror(
-            draft, self._contents, self._reader, self._ledger, unlabelled, same_reading=same_reading
-        )
-        mirror.fill(self._found, self._stages)
-        kept = mirror.kept_segments()
-        with Contents(folder.path, [*kept, draft.as_segment()]) as new:
-            # Revocations are recorded before any step that is slow, or that can hold the release back.
-            self._record(narrowed(self._ledger, folder, new, unlabelled))
-            once_live = widened(self._ledger, folder, new, unlabelled)
-        changes = count_changes(folder.path, self._contents.segments, new.segments)
-        if self._selection.sources:
-            guard(folder.name, base, changes, self._selection, self._found, mirror.problems, force)
+        base, folder, settings = self._base, self._folder, self._settings
+        try:
+            mirror, new = self._read(self._cleanup.enter_context(closing(SegmentDraft(folder.new_scratch()))))
+        except (OSError, sqlite3.DatabaseError) as error:
+            self._revoke_without_disk(error)
+            raise
+        once_live = widened(self._state, folder, new, settings.unlabelled_groups)
+        changes = count_changes(self._contents, new)
+        if self._selection.sources and not (force and base):
+            guard(folder.name, base.documents if base else 0, changes, self._selection, self._found, mirror)
         if gate and base and not self._same_encoder:
             raise RagError(
                 "the quality gate cannot compare releases from different encoders; "
                 "compare the two pipelines with `triton-rag eval`, then index without --gate"
             )
-        inputs = self._inputs(sum(segment.passages for segment in new.segments))
-        is_current = base and self._base_is_live and base.recipe == inputs and not any(changes)
+        kind = choose_kind(settings, sum(segment.passages for segment in new.segments))
+        uris, exclude = self._selection.uris, self._selection.exclude
+        inputs = BuildInputs(uris, self._reader.fingerprint, kind, settings.min_recall, exclude)
+        is_current = base == self._state.live and base and base.recipe == inputs and not any(changes)
         if base and is_current and not (compact and is_fragmented(base.segments)):
             live = base
         else:
-            same_index = base and (base.recipe.kind, base.recipe.min_recall) == (
-                inputs.kind,
-                inputs.min_recall,
-            )
-            live = self._assemble(
-                kept, choose_merged(kept, draft) if same_index and not compact else kept, draft, inputs
-            )
+            live = self._assemble(mirror.draft, new.segments, inputs, compact)
             if gate:
                 gate(self._open(live), self._open(base) if base else None)
-        rereader = Rereader(folder, self._settings, self._reader, self._encoder, self._encode)
-        self._publish(live, once_live, self._cleanup.enter_context(closing(rereader)))
-        if compact:
-            compact_uploads(folder, self._settings)
-        return self._summary(live, changes, mirror, rereader)
-
-    def _inputs(self, passages: int) -> BuildInputs:
-        kind, selection = choose_kind(self._settings, passages), self._selection
-        return BuildInputs(
-            selection.uris, self._reader.fingerprint, kind, self._settings.min_recall, selection.exclude
+        sync = replace(mirror.sync(new, self._state.sync), time=time.time() if uris else None)
+        rereader = Rereader(folder, settings, self._reader, self._stages)
+        rereader.commit(
+            lambda state: replace(
+                state.with_live(live, settings.keep_releases), permissions=once_live, sync=sync
+            )
         )
+        if compact:
+            compact_uploads(folder, settings)
+        if live is not base:
+            with suppress(Unavailable):
+                folder.sweep()
+        return folder.reading(lambda state: self._summary(state, live, changes, mirror, rereader))
+
+    def _read(self, draft: SegmentDraft) -> tuple[Mirror, Contents]:
+        """Returns what the new release is to hold. Revocations are committed before any slow step."""
+        base, state, unlabelled = self._base, self._state, self._settings.unlabelled_groups
+        same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
+        mirror = Mirror(draft, self._contents, self._reader, state.permissions, unlabelled, same_reading)
+        mirror.fill(self._found, self._stages)
+        new = self._cleanup.enter_context(self._folder.open([*mirror.kept_segments(), draft.as_segment()]))
+        ledger = narrowed(state, self._folder, new, mirror.withdrawn, unlabelled)
+        sync = mirror.sync(new, state.sync)
+        if state.live and (ledger, sync) != (state.permissions, state.sync):
+            self._state = self._folder.commit(lambda state: replace(state, permissions=ledger, sync=sync))
+        return mirror, new
+
+    def _revoke_without_disk(self, cause: Exception) -> None:
+        """Reads the sources again into memory, and keeps only their permissions."""
+        try:
+            with (
+                tempfile.TemporaryDirectory(dir=_IN_MEMORY) as memory,
+                closing(SegmentDraft(Path(memory), with_text=False)) as draft,
+            ):
+                self._read(draft)
+        except (OSError, sqlite3.DatabaseError):
+            raise RagError(
+                f"cannot update {self._folder.path}: {cause}. Access that was taken away is NOT yet revoked; "
+                "check the disk's free space and permissions, and run the command again"
+            ) from None
+        _log.warning("The disk refuses the new text. Access that was taken away is revoked all the same")
 
     def _assemble(
-        self, kept: Sequence[Segment], merged: Sequence[Segment], draft: SegmentDraft, inputs: BuildInputs
+        self, draft: SegmentDraft, contents: Sequence[Segment], inputs: BuildInputs, compact: bool
     ) -> Manifest:
-        stored = StoredVectors(self._contents if self._same_encoder else Contents(self._folder.path, ()))
-        with closing(Embedder(self._encoder, self._folder.embeddings, stored)) as embedder:
-            segments = write_segments(
-                self._folder,
-                kept,
-                merged,
-                draft,
-                lambda final: embedder.vectors(final.texts(), self._encode),
-                inputs,
-                self._settings,
-                self._stages,
-            )
+        """Stores what changed as one new segment, into which it may merge some of the base release's."""
+        base, folder, (*kept, drafted) = self._base, self._folder, contents
+        same_index = base and (base.recipe.kind, base.recipe.min_recall) == (inputs.kind, inputs.min_recall)
+        is_small = sum(segment.passages for segment in contents) <= SMALL_ROWS
+        merged = kept if compact or is_small or not same_index else worth_merging(kept)
+        segments = [segment for segment in kept if segment not in merged]
+        plan = SegmentPlan(SOURCES, inputs.reading, self._settings, is_added=bool(segments))
+        stored = self._contents if self._same_encoder else None
+        with closing(Embedder(self._reader, folder.embeddings, stored)) as embedder:
+            if merged:
+                segments.append(merge(folder, [*merged, drafted], plan, embedder.vectors, self._stages))
+            elif draft.documents:
+                segments.append(assemble(folder, draft, embedder.vectors, plan, self._stages))
         self._embedded = embedder.embedded
-        return Manifest(
-            id=self._folder.next_id(),
-            collection=self._folder.name,
-            created=time.time(),
-            previous=release_number(self._base.id) if self._base else None,
-            encoder=self._encoder.identity,
-            recipe=inputs,
-            segments=segments,
-        )
+        release = self._state.new_release(folder.name, self._reader.encoder.identity, inputs, segments)
+        return replace(release, previous=base.number if base else None)
 
-    @property
-    def _same_encoder(self) -> bool:
-        return self._base is not None and self._base.encoder.fingerprint == self._encoder.identity.fingerprint
+    def _open(self, release: Manifest) -> Release:
+        loader = ReleaseLoader(self._folder, self._settings)
+        return self._folder.reading(lambda state: loader.load(state.with_uploads(release), {}))
 
-    def _open(self, manifest: Manifest) -> Release:
-        loader = ReleaseLoader(self._folder.path, self._settings)
-        return self._folder.reading(lambda: loader.load(manifest, self._folder.uploads(), PermissionLedger()))
-
-    def _record(self, ledger: PermissionLedger) -> None:
-        if ledger != self._ledger:
-            self._folder.write_ledger(ledger)
-            self._ledger = ledger
-
-    def _publish(self, live: Manifest, ledger: PermissionLedger, rereader: Rereader) -> None:
-        rereader.prepare(self._stages)
-        if live is not self._base:
-            self._folder.add_release(live)
-        self._folder.make_live(live.id, rereader.revise)
-        self._record(ledger)
-        self._folder.forget_embeddings()
-        self._folder.prune(live.id, self._settings.keep_releases)
-
-    def _summary(self, live: Manifest, changes: Changes, mirror: Mirror, rereader: Rereader) -> BuildSummary:
-        uploads = self._folder.uploads()
-        with Contents(self._folder.path, live.segments) as sources:
-            shadowed = list(filter(None, map(sources.document, uploads.shadowed)))
-        whole = uploads.added_to(live)
+    def _summary(
+        self, state: State, live: Manifest, changes: Changes, mirror: Mirror, rereader: Rereader
+    ) -> BuildSummary:
+        with (
+            self._folder.open(live.segments) as sources,
+            self._folder.open(state.uploads.segments) as uploads,
+        ):
+            shadowed = sources.common_documents(uploads)
+        whole = state.with_uploads(live)
         return BuildSummary(
             collection=self._folder.name,
             release=live.id,
@@ -234,11 +245,13 @@ class _Build:
             added=changes.added,
             changed=changes.changed,
             removed=changes.removed,
+            stale=mirror.documents_stale,
             skipped=[
-                *mirror.problems,
+                *mirror.skipped,
                 *rereader.problems,
                 *(Problem(each.id, _SHADOWED) for each in shadowed),
             ],
+            warnings=mirror.warnings,
             unsupported=dict(self._found.unsupported.most_common()),
             files_read=mirror.files_read + rereader.files_read,
             passages_embedded=self._embedded + rereader.embedded,

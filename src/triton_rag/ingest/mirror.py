@@ -3,34 +3,50 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from triton_rag.documents.groups import narrow
-from triton_rag.documents.metadata import GROUPS, merge_metadata
-from triton_rag.documents.model import LostLine, Problem, SourceFile, TextlessRecord, UnreadableFile
+from triton_rag.documents.metadata import GROUPS, BadMetadata, merge_metadata
+from triton_rag.documents.model import (
+    EmptyFile,
+    LockedFile,
+    LostLine,
+    Problem,
+    SourceFile,
+    TextlessRecord,
+    UnreadableFile,
+)
+from triton_rag.documents.reading import is_streamed
 from triton_rag.documents.scan import NotFollowed, Scan
 from triton_rag.ingest.modified import restore_modified
+from triton_rag.ingest.naming import scanned_id
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import checksum
 from triton_rag.store.draft import SegmentDraft, encode, with_metadata
+from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import (
+    NOBODY,
+    Access,
     Label,
-    PermissionLedger,
+    Ledger,
+    decode_access,
     document_key,
     intersect,
     label_of,
-    version_key,
+    limits,
     with_label,
 )
-from triton_rag.store.segment import Segment
+from triton_rag.store.state import Sync, SyncProblem
 from triton_rag.store.tables import DocumentRecord, FileRecord
 
 _KEPT = "; its earlier text stays in the index"
+_PROBLEMS_IN_THE_STATE = 1000
 
 
 class _Examined(NamedTuple):
@@ -51,14 +67,18 @@ class Mirror:
         draft: SegmentDraft,
         base: Contents,
         reader: Reader,
-        ledger: PermissionLedger,
+        ledger: Ledger,
         unlabelled_groups: Label,
-        *,
         same_reading: bool,
     ) -> None:
-        self.problems: list[Problem] = []
-        self.files_read = 0
-        self._draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
+        # What was left out, and what is missing from files that are indexed in part.
+        self.skipped: list[Problem] = []
+        self.warnings: list[Problem] = []
+        # The limits on the old text of files that are now empty or locked.
+        self.withdrawn: Ledger = {}
+        self.files_read = self.documents_withdrawn = self.documents_stale = 0
+        self._unread: list[SyncProblem] = []
+        self.draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
         self._unlabelled_groups = unlabelled_groups
         self._base = base
         self._base_files = list(base.files())
@@ -74,7 +94,7 @@ class Mirror:
 
     def fill(self, found: Scan, stages: ProgressBars) -> None:
         self._paths = {os.fsencode(file.path) for file in found.files}
-        self.problems += found.problems
+        self._report_scan(found)
         count = len(found.files)
         examined = [self._examine(file) for file in stages.counting("Checking files", found.files, count)]
         readings = self._reader.read(entry.file for entry in examined if not entry.unchanged)
@@ -87,12 +107,25 @@ class Mirror:
         for file, documents in self._unseen:
             self._keep_unseen(file, documents)
         self._keep_unreached(found)
-        restore_modified(self._draft, self._base)
+        restore_modified(self.draft, self._base)
 
     def kept_segments(self) -> tuple[Segment, ...]:
         """Returns the base's segments, with all that the draft replaces or leaves out marked as deleted."""
         gone = (file for file in self._base_files if not self._stays(file))
         return self._base.without(document for file in gone for document in self._base.documents(file))
+
+    def sync(self, new: Contents, last: Sync) -> Sync:
+        """Returns the files that could not be read. Each is known only to those who could see its text."""
+        earlier = {problem.id: problem.label for problem in last.problems}
+
+        def narrowed(problem: SyncProblem) -> SyncProblem:
+            found = filter(None, (each.document(document_key(problem.id)) for each in (new, self._base)))
+            labels = [decode_access(document.access).label for document in islice(found, 1)]
+            labels += [earlier[problem.id]] if not labels and problem.id in earlier else []
+            given = [label for label in (problem.label, *labels) if label is not None]
+            return SyncProblem(problem.id, problem.cause, intersect(given, None) if given else None)
+
+        return Sync(last.time, tuple(map(narrowed, self._unread[:_PROBLEMS_IN_THE_STATE])), len(self._unread))
 
     def _stays(self, earlier: FileRecord) -> bool:
         return (earlier.segment, earlier.number) in self._in_place
@@ -123,7 +156,7 @@ class Mirror:
             yield from self._base.documents(earlier)
 
     def _is_missing(self, document: DocumentRecord) -> bool:
-        return self._draft.owner(document.key) is None and not self._stays(self._base.file_of(document))
+        return self.draft.owner(document.key) is None and not self._stays(self._base.file_of(document))
 
     def _reuse(self, entry: _Examined) -> None:
         earlier = self._earlier(entry.file)
@@ -134,21 +167,21 @@ class Mirror:
         # A file that is among the sources twice comes here again, and then its ids are duplicates.
         if untouched and place not in self._outranked_files and place not in self._in_place:
             self._in_place.add(place)
-            self.problems += problems
+            self._report(entry.file, problems, is_read=True)
             return
         self._file_problems = problems
         for document in self._base.documents(earlier):
             if self._claim(document.id, entry.file):
                 own = msgspec.json.decode(document.own_metadata)
-                self._draft.copy(self._base, with_metadata(document, own, merge_metadata(entry.file, own)))
-        self._end_file(entry)
+                self.draft.copy(self._base, with_metadata(document, own, merge_metadata(entry.file, own)))
+        self._end_file(entry, is_read=True)
 
     def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem]) -> None:
         file = entry.file
         self.files_read += 1
         # By id, the metadata of documents that came with no text.
         textless: dict[str, dict[str, Any]] = {}
-        lost_lines = False
+        lost_lines, start = False, self.draft.documents
         try:
             for item in items:
                 if isinstance(item, Problem):
@@ -157,23 +190,36 @@ class Mirror:
                     if isinstance(item, TextlessRecord):
                         textless[item.record_id] = item.metadata
                 elif self._claim(item.id, file):
-                    self._draft.add(item.passages, item.metadata, merge_metadata(file, item.metadata))
+                    self.draft.add(item.passages, item.metadata, merge_metadata(file, item.metadata))
         except UnreadableFile as error:
-            self._keep_unreadable(file, str(error), {file.id: error.metadata} | textless)
+            # Lines that are no records show a corrupt file, and not an empty one.
+            is_empty = isinstance(error, EmptyFile) and len(self._file_problems) == len(textless)
+            self._fail(file, error, {file.id: error.metadata} | textless, is_empty)
+            self._end_file(entry._replace(checksum=None))
+            return
+        earlier = self._earlier_documents(file) if lost_lines else ()
+        if unseen := [each for each in earlier if each.id not in textless and self._is_missing(each)]:
+            self._unseen.append((file, unseen))
             entry = entry._replace(checksum=None)
-        else:
-            earlier = self._earlier_documents(file) if lost_lines else ()
-            if unseen := [each for each in earlier if each.id not in textless and self._is_missing(each)]:
-                self._unseen.append((file, unseen))
-                entry = entry._replace(checksum=None)
-        self._end_file(entry)
+        self._end_file(entry, is_read=self.draft.documents > start)
 
-    def _keep_unreadable(self, file: SourceFile, cause: str, textless: dict[str, dict[str, Any]]) -> None:
-        self._draft.undo_file()
-        self._file_problems = []
-        documents = self._earlier_documents(file)
-        kept = sum(self._keep(document, file, textless.get(document.id, {})) for document in documents)
-        self._file_problems.append(Problem(file.id, f"{cause}{_KEPT if kept else ''}"))
+    def _fail(
+        self, file: SourceFile, error: UnreadableFile, parsed: dict[str, dict[str, Any]], is_empty: bool
+    ) -> None:
+        """Withdraws the earlier text of a file that is empty or locked, and keeps that of any other."""
+        self.draft.undo_file()
+        self._file_problems, kept = [], 0
+        for document in self._earlier_documents(file):
+            said = parsed.get(document.id, {})
+            if not (is_empty or isinstance(error, LockedFile)):
+                kept += self._keep(document, file, said)
+                continue
+            self.documents_withdrawn += 1
+            own, metadata = self._narrowest(document, file, said)
+            limit = Access(label_of(metadata), label_of(own)) if is_empty else NOBODY
+            if limit.label != decode_access(document.access).label:
+                self.withdrawn[document.key] = limit
+        self._file_problems.append(Problem(file.id, f"{error}{_KEPT if kept else ''}"))
 
     def _keep_unseen(self, file: SourceFile, documents: list[DocumentRecord]) -> None:
         """Keeps the earlier records that are missing from a file which may have been cut short.
@@ -193,12 +239,18 @@ class Mirror:
             return
         names = {problem.id for problem in found.problems if not isinstance(problem, NotFollowed)}
         folders = tuple(name for name in names if name.endswith("/"))
-        below = (each for each in self._base_files if each.id in names or each.id.startswith(folders))
-        for earlier in [each for each in below if not (self._stays(each) or self._draft.has_file(each))]:
+        below = (
+            each
+            for each in self._base_files
+            if (name := scanned_id(each)) in names or name.startswith(folders)
+        )
+        for earlier in [each for each in below if not (self._stays(each) or self.draft.has_file(each))]:
             metadata = msgspec.json.decode(earlier.metadata)
             # A nearer sidecar may be out of reach too, so those above can only take access away.
             for name, groups in found.groups_above.items():
-                if earlier.id == name or (name.endswith("/") and earlier.id.startswith(name)):
+                if (scanned := scanned_id(earlier)) == name or (
+                    name.endswith("/") and scanned.startswith(name)
+                ):
                     metadata[GROUPS] = narrow(metadata.get(GROUPS), groups)
             file = SourceFile(_path(earlier), earlier.id, 0, 0, metadata)
             for document in self._base.documents(earlier):
@@ -209,30 +261,30 @@ class Mirror:
         """Copies the old text of a document that could not be read again. Its access can only narrow."""
         if not self._claim(document.id, file):
             return False
+        self.draft.copy(self._base, with_metadata(document, *self._narrowest(document, file, parsed)))
+        self.documents_stale += 1
+        return True
+
+    def _narrowest(
+        self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the own and the final metadata of an old text, with no more access than it has had."""
         own, stored = map(msgspec.json.decode, (document.own_metadata, document.metadata))
-        entries = self._ledger.documents
         if GROUPS in parsed:
             own = with_label(own, label_of(parsed))
-        elif document.key in entries:
+        elif document.key in self._ledger:
             # After a rollback, the base is older than the last version that could be read.
-            own = with_label(own, entries[document.key].own_label)
+            own = with_label(own, self._ledger[document.key].own_label)
         metadata = merge_metadata(file, own)
-        keys = (document.key, version_key(document.key, document.digest))
-        labels = [
-            label_of(stored),
-            label_of(metadata),
-            *(entries[key].label for key in keys if key in entries),
-        ]
-        narrowest = with_label(metadata, intersect(labels, self._unlabelled_groups))
-        self._draft.copy(self._base, with_metadata(document, own, narrowest))
-        return True
+        labels = [label_of(stored), label_of(metadata), *limits(self._ledger, document.key, document.digest)]
+        return own, with_label(metadata, intersect(labels, self._unlabelled_groups))
 
     def _claim(self, doc_id: str, file: SourceFile) -> bool:
         """Returns whether the id is still free. If not, reports the duplicate."""
-        owner = self._draft.owner(key := document_key(doc_id))
-        if owner == self._draft.files:
+        owner = self.draft.owner(key := document_key(doc_id))
+        if owner == self.draft.files:
             first = "an earlier record"
-        elif path := self._holder_in_place(key) if owner is None else self._draft.file_path(owner):
+        elif path := self._holder_in_place(key) if owner is None else self.draft.file(owner).path:
             self._outranked, first = True, _printable(path)
         else:
             return True
@@ -252,14 +304,44 @@ class Mirror:
         self._outranked_files.add(place)
         return None
 
-    def _end_file(self, entry: _Examined) -> None:
+    def _end_file(self, entry: _Examined, *, is_read: bool = False) -> None:
         file = entry.file
         # A file that lost an id to another is read every time, since the other may let go of it.
         reusable = None if self._outranked else entry.checksum
         stored = (encode(file.metadata), encode(self._file_problems if reusable else []))
-        self._draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
-        self.problems += self._file_problems
+        self.draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
+        self._report(file, self._file_problems, is_read and not self._outranked)
         self._file_problems, self._outranked = [], False
+
+    def _report(self, file: SourceFile, problems: list[Problem], is_read: bool) -> None:
+        if not problems:
+            return
+        # Front matter that cannot be read may have named any groups.
+        is_hidden = any(problem.cause.endswith(str(BadMetadata(""))) for problem in problems)
+        if is_read and not (is_streamed(file) or is_hidden):
+            self.warnings += problems
+            return
+        self.skipped += problems
+        # The other causes may name records that have groups of their own, or this machine's paths.
+        is_own = problems[-1].id == file.id and not self._outranked
+        cause = problems[-1].cause if is_own else f"{len(problems):,} of its lines or documents are left out"
+        self._unread.append(SyncProblem(file.id, cause, () if is_hidden else label_of(file.metadata)))
+
+    def _report_scan(self, found: Scan) -> None:
+        self.skipped += found.problems
+        unlabelled = (
+            [file.id for file in found.files if GROUPS not in file.metadata] if found.problems else []
+        )
+        open_folders = {name.rpartition("/")[0] for name in unlabelled}
+        for problem in found.problems:
+            is_open = (
+                len(unlabelled) == len(found.files)
+                or problem.id.rstrip("/").rpartition("/")[0] in open_folders
+            )
+            groups = found.groups_above.get(problem.id, None if is_open else [])
+            self._unread.append(
+                SyncProblem(problem.id, problem.cause, None if groups is None else tuple(groups))
+            )
 
 
 def _path(file: FileRecord) -> Path:

@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,29 +10,18 @@ from msgspec.structs import replace
 
 from triton_rag.errors import RagError
 from triton_rag.feedback.log import QuestionLog
-from triton_rag.ingest.assembly import SegmentPlan
-from triton_rag.ingest.comparing import marked
-from triton_rag.ingest.merging import merge
+from triton_rag.ingest.segments import SegmentPlan, merge
 from triton_rag.ingest.sources.copies import forget_fetched
-from triton_rag.ingest.uploads.compaction import compaction_paused, merge_uploads
-from triton_rag.ingest.uploads.workspace import remove_abandoned
+from triton_rag.ingest.uploads.compaction import merge_uploads
+from triton_rag.ingest.uploads.snapshot import spellings
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.contents import Contents
-from triton_rag.store.disk import Corrupt, digest
-from triton_rag.store.layout import release_number
-from triton_rag.store.manifest import Manifest, read_manifest, verify
-from triton_rag.store.permissions import NOBODY, PermissionLedger, document_key, read_ledger
-from triton_rag.store.pointer import Pointer
-from triton_rag.store.segment import SOURCES, Segment
+from triton_rag.store.manifest import SOURCES, Manifest, Segment
+from triton_rag.store.permissions import NOBODY, document_key
+from triton_rag.store.state import State, release_id
+from triton_rag.store.tables import DocumentRecord
 
 _COPIES_IN_A_WARNING = 10
-_DOCUMENTS = """(
-    SELECT key, d.id, digest, iif(d.id = f.id, checksum, NULL) AS checksum
-    FROM documents d JOIN files f ON f.number = d.file
-)"""
-_MARKS = marked(_DOCUMENTS, "key, id")
-_RECORDS = "SELECT d.id FROM files f JOIN documents d ON d.file = f.number WHERE f.id = ?"
 _log = logging.getLogger(__name__)
 
 
@@ -53,39 +43,15 @@ class PurgeSummary:
 
 def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
     """Erases a document, or an uploaded file of records. If it is interrupted, a second run finishes it."""
-    key, summary = document_key(doc_id), PurgeSummary(folder.name, doc_id)
+    purge = _Purge(folder, doc_id)
     with folder.writing():
-        # What is served is hidden first, since checking the releases reads all of them.
-        marks = folder.reading(lambda: _marks(folder, folder.uploads().segments, key))
-        in_file = folder.reading(lambda: _stored_records(folder, folder.uploads().segments, doc_id))
-        summary.uploaded = bool(marks or in_file)
-        if is_hidden := summary.uploaded or _is_served(folder, key):
-            _hide(folder, doc_id, summary.uploaded)
-        releases, summary.deleted = _survey(folder)
-        holding = [manifest for manifest in releases if _storing(folder, manifest.segments, key)]
-        if found := bool(holding or summary.deleted or summary.uploaded):
-            stored = list({each.seal: each for manifest in releases for each in manifest.segments}.values())
-            marks |= _marks(folder, stored, key)
-            summary.copies = folder.reading(
-                lambda: _copies(folder, [*stored, *folder.uploads().segments], marks, key)
-            )
-        if found and not is_hidden:
-            _hide(folder, doc_id, is_uploaded=False)
+        found = purge.run()
         # A build, a write or a merge that was cut short may have left it behind.
-        with compaction_paused(folder):
-            folder.reading(lambda: _erase_upload(folder, doc_id))
-            folder.forget_embeddings()
-            forget_fetched(folder, doc_id)
-            remove_abandoned(folder.path.parent)
-        rewritten: dict[Segment, tuple[Segment, ...]] = {}
-        for manifest in holding:
-            summary.replaced[manifest.id] = _replace(folder, manifest, key, rewritten)
-        for release_id in summary.deleted:
-            folder.remove(release_id)
-        folder.sweep()
+        folder.erase_leftovers()
+        forget_fetched(folder, doc_id)
+    summary = purge.summary
     # This comes last, so that a broken log cannot keep the document in the index.
-    erased = sorted({doc_id}.union(*in_file.values()))
-    summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, erased)
+    summary.logged_questions = QuestionLog(folder.path.parent.parent).erase_documents(folder.name, purge.ids)
     if not found and not summary.logged_questions:
         raise RagError(
             f"no release of collection {folder.name!r} holds a document {doc_id!r}, and no upload; "
@@ -100,114 +66,81 @@ def purge_document(folder: CollectionFolder, doc_id: str) -> PurgeSummary:
     return summary
 
 
-def _is_served(folder: CollectionFolder, key: str) -> bool:
-    """Whether the live release stores the document. If it is too damaged to tell, a server may still."""
-    live_id = folder.live_id()
-    try:
-        return bool(live_id and _storing(folder, read_manifest(folder.release(live_id)).segments, key))
-    except (Corrupt, OSError, sqlite3.DatabaseError):
+class _Purge:
+    def __init__(self, folder: CollectionFolder, doc_id: str) -> None:
+        self.summary = PurgeSummary(folder.name, doc_id)
+        self._folder, self._names = folder, spellings(doc_id)
+        self._keys = list(map(document_key, self._names))
+        # With those of an uploaded file's records.
+        self.ids = set(self._names)
+
+    def run(self) -> bool:
+        """Returns whether there was anything to erase."""
+        folder, summary = self._folder, self.summary
+        with folder.working():
+            state = folder.hold(lambda state: state.uploads.segments)
+            self.ids |= {each.id for segment in state.uploads.segments for each in self._stored(segment)}
+            # What is served is hidden first, since checking the releases reads all of them.
+            if is_hidden := any(map(self._may_store, state.segments)):
+                folder.commit(self._hidden)
+            folder.verify(state.live.segments if state.live else ())
+            whole = [each for each in state.releases if each is state.live or folder.is_whole(each.segments)]
+            summary.deleted = [each.id for each in state.releases if each not in whole]
+            if not (is_hidden or summary.deleted):
+                return False
+            summary.uploaded = any(map(self._stored, state.uploads.segments))
+            summary.copies = self._copies(replace(state, releases=tuple(whole)).segments)
+            rewritten: dict[Segment, list[Segment]] = {}
+            releases = tuple(self._replacement(release, rewritten) for release in whole)
+            folder.commit(lambda state: replace(self._hidden(state), releases=releases))
+        with folder.working():
+            state = folder.hold(lambda state: state.uploads.segments)
+            for segment in filter(self._stored, state.uploads.segments):
+                merge_uploads(folder, state, [segment], IndexSettings(kind=segment.index.kind))
         return True
 
+    def _stored(self, segment: Segment) -> list[DocumentRecord]:
+        """Returns what the segment has of it, even if that is marked as deleted."""
+        with self._folder.open([segment]) as contents:
+            files = self._names if segment.holds_uploads else [None] * len(self._keys)
+            return [each for pair in zip(self._keys, files, strict=True) for each in contents.stored(*pair)]
 
-def _survey(folder: CollectionFolder) -> tuple[list[Manifest], list[str]]:
-    """Returns the releases that are whole, and the ids of those that are corrupt."""
-    whole, corrupt = [], []
-    live_id = folder.live_id()
-    for release_id in folder.release_ids():
+    def _may_store(self, segment: Segment) -> bool:
         try:
-            whole.append(verify(folder.release(release_id)))
-        except Corrupt:
-            if release_id == live_id:
-                raise
-            corrupt.append(release_id)
-    return whole, corrupt
+            return bool(self._stored(segment))
+        except (OSError, sqlite3.DatabaseError):
+            return True
 
+    def _without(self, segment: Segment) -> tuple[Segment, ...]:
+        with self._folder.open([segment]) as contents:
+            return contents.without(self._stored(segment))
 
-def _storing(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) -> list[Segment]:
-    with Contents(folder.path, segments) as contents:
-        return contents.segments_storing(key)
+    def _hidden(self, state: State) -> State:
+        left = tuple(each for segment in state.uploads.segments for each in self._without(segment))
+        removals = state.uploads.removals + (left != state.uploads.segments)
+        return replace(
+            state,
+            uploads=replace(state.uploads, segments=left, removals=removals),
+            permissions=state.permissions | dict.fromkeys(self._keys, NOBODY),
+            purges=state.purges | dict.fromkeys(self._keys, time.time()),
+            sync=replace(state.sync, problems=tuple(p for p in state.sync.problems if p.id not in self.ids)),
+        )
 
+    def _copies(self, segments: Sequence[Segment]) -> list[str]:
+        with self._folder.open(list({each.path: each for each in segments}.values())) as contents:
+            marks = {
+                mark for each in contents.stored_versions() if each.key in self._keys for mark in each.marks
+            }
+            return sorted({each.id for each in contents.stored_versions() if each.marks & marks} - self.ids)
 
-def _stored_records(
-    folder: CollectionFolder, segments: Sequence[Segment], name: str
-) -> dict[Segment, list[str]]:
-    """Returns the ids that each segment stores for the file with this id, even those marked as deleted."""
-    with Contents(folder.path, segments) as contents:
-        found = ([each for (each,) in store.query(_RECORDS, [name])] for store in contents.stores)
-        return {segment: ids for segment, ids in zip(segments, found, strict=True) if ids}
-
-
-def _without(folder: CollectionFolder, segments: tuple[Segment, ...], key: str) -> tuple[Segment, ...]:
-    with Contents(folder.path, segments) as contents:
-        return contents.without(filter(None, [contents.document(key)]))
-
-
-def _marks(folder: CollectionFolder, segments: Sequence[Segment], key: str) -> set[bytes | str]:
-    with Contents(folder.path, segments) as contents:
-        own = f"SELECT mark FROM ({_MARKS}) WHERE key = ?"
-        return {mark for store in contents.stores for (mark,) in store.query(own, [key])}
-
-
-def _copies(
-    folder: CollectionFolder, segments: Sequence[Segment], marks: set[bytes | str], key: str
-) -> list[str]:
-    with Contents(folder.path, segments) as contents:
-        others = f"SELECT id FROM ({_MARKS}) WHERE mark = ? AND key != ?"
-        found = (store.query(others, [mark, key]) for store in contents.stores for mark in marks)
-        return sorted({name for rows in found for (name,) in rows})
-
-
-def _hide(folder: CollectionFolder, doc_id: str, is_uploaded: bool) -> None:
-    """Hides the document from running servers at once."""
-    key = document_key(doc_id)
-
-    def delete(pointer: Pointer | None) -> Pointer:
-        assert pointer is not None
-        with Contents(folder.path, pointer.uploads.segments) as uploaded:
-            records = [each for file in uploaded.files_with_id(doc_id) for each in uploaded.documents(file)]
-            records += filter(None, [uploaded.document(key)])
-            left = pointer.uploads.after_removal(uploaded.without(records), {each.key for each in records})
-        return replace(pointer, uploads=left)
-
-    folder.write_ledger(PermissionLedger(read_ledger(folder.permissions).documents | {key: NOBODY}))
-    if is_uploaded:
-        folder.commit(delete)
-
-
-def _erase_upload(folder: CollectionFolder, doc_id: str) -> None:
-    # This also removes a segment that a killed write left behind.
-    with folder.committing():
-        segments = folder.uploads().segments
-    for segment in {
-        *_storing(folder, segments, document_key(doc_id)),
-        *_stored_records(folder, segments, doc_id),
-    }:
-        merge_uploads(folder, [segment], IndexSettings(kind=segment.index.kind))
-
-
-def _replace(
-    folder: CollectionFolder, old: Manifest, key: str, rewritten: dict[Segment, tuple[Segment, ...]]
-) -> str:
-    # The replacement keeps the old number, and so its place in the history. Its suffix is not random, so that
-    # a second run finds it.
-    new_id = f"{release_number(old.id):06}-{digest(f'{old.id} {key}'.encode()).hex()[:8]}"
-    if not folder.release(new_id).exists():
-        for segment in set(_storing(folder, old.segments, key)) - rewritten.keys():
-            rewritten[segment] = _rewrite(folder, segment, key, old.recipe.min_recall)
+    def _replacement(self, old: Manifest, rewritten: dict[Segment, list[Segment]]) -> Manifest:
+        if not (storing := set(filter(self._stored, old.segments))):
+            return old
+        for segment in storing - rewritten.keys():
+            settings = IndexSettings(kind=segment.index.kind, min_recall=old.recipe.min_recall)
+            plan = SegmentPlan(SOURCES, segment.reading, settings, is_added=False)
+            rewritten[segment] = [merge(self._folder, [left], plan) for left in self._without(segment)]
+        # It keeps the old number, and so its place in the history.
+        self.summary.replaced[old.id] = new_id = release_id(old.number)
         segments = tuple(each for segment in old.segments for each in rewritten.get(segment, [segment]))
-        folder.add_release(replace(old, id=new_id, segments=segments))
-    if folder.live_id() == old.id:
-        folder.make_live(new_id)
-    folder.remove(old.id)
-    return new_id
-
-
-def _rewrite(folder: CollectionFolder, segment: Segment, key: str, min_recall: float) -> tuple[Segment, ...]:
-    """Returns the segment's replacement, or nothing if it has no other document."""
-    if not (remaining := _without(folder, (segment,), key)):
-        return ()
-    plan = SegmentPlan(SOURCES, segment.reading, segment.index.kind, min_recall)
-    with Contents(folder.path, remaining) as contents:
-        written = merge(contents, built := folder.new_scratch(), plan)
-    folder.add(built, written.path)
-    return (written,)
+        return replace(old, id=new_id, segments=segments)

@@ -1,4 +1,4 @@
-"""From files to passages. This needs no index, so it can run wherever the files are."""
+"""From files to passages and their vectors. This needs no index, so it can run wherever the files are."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from triton_rag.documents.passages import split_passages
 from triton_rag.models.encoder import Encoder
 from triton_rag.search.terms import ANALYZER
 from triton_rag.settings.documents import DocumentSettings
+from triton_rag.store.arrays import Vectors
 from triton_rag.store.disk import digest
 from triton_rag.types import Passage
 
@@ -23,7 +24,7 @@ class SplitDocument(NamedTuple):
 
 class Reader:
     def __init__(self, settings: DocumentSettings, encoder: Encoder) -> None:
-        self.settings, self._encoder = settings, encoder
+        self.settings, self.encoder = settings, encoder
         shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
         # While this stays the same, so do the passages of an unchanged file.
         self.fingerprint = digest(msgspec.json.encode([*shapes_passages, ANALYZER], order="sorted")).hex()
@@ -33,11 +34,15 @@ class Reader:
         for _, items in parsing.parse_files(files, self.settings):
             yield self.split(items)
 
+    def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
+        """Embeds blocks of texts, in order. It may read several blocks ahead."""
+        return map(self.encoder.encode_passages, blocks)
+
     def split(self, items: Iterable[Document | Problem]) -> Iterator[SplitDocument | Problem]:
         return (self._split_one(item) if isinstance(item, Document) else item for item in items)
 
     def _split_one(self, document: Document) -> SplitDocument | Problem:
-        tokenizer, limit = self._encoder.tokenizer, self._encoder.passage_token_limit
+        tokenizer, limit = self.encoder.tokenizer, self.encoder.passage_token_limit
         if passages := split_passages(document, tokenizer, limit, self.settings):
             return SplitDocument(document.id, document.metadata, passages)
         return Problem(document.id, "has no text")

@@ -24,7 +24,7 @@ from triton_rag.launch.triton_binary import find_triton, stub_environment
 from triton_rag.models.encoder import encoder_export, load_encoder
 from triton_rag.rag.generation.hosted.check import check_llm
 from triton_rag.rag.generation.template import load_templates
-from triton_rag.search.catalog import check_servable, live_manifests
+from triton_rag.search.catalog import check_servable, live_manifests, unservable
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import collection_folders
 
@@ -195,7 +195,9 @@ def _index(pipeline: Pipeline) -> str:
             return f"`serve` will fetch it from {pipeline.index.shared}"
         raise _Warning("there is none yet; run `triton-rag index FOLDER`")
     if encoder_export(pipeline.encoder).folder.is_dir():
-        check_servable(load_encoder(pipeline.encoder).identity)
+        check_servable(encoder := load_encoder(pipeline.encoder).identity)
+        if errors := unservable(encoder):
+            raise _Warning(str(errors[0]))
     manifests = live_manifests()
     if broken := sorted(folders.keys() - manifests.keys()):
         raise _Warning(f"{broken[0]!r} is corrupt; run `triton-rag index --collection {broken[0]}`")

@@ -13,7 +13,6 @@ from triton_rag.search.vectors import CpuProposer, Rows, VectorSearch
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.recipe import Kind, Tuning
-from triton_rag.store.segment import SMALL_ROWS
 from triton_rag.types import Hit
 
 FLAT_UP_TO = 100_000
@@ -35,11 +34,6 @@ def choose_kind(settings: IndexSettings, passages: int) -> Kind:
     if passages <= (GPU_FLAT_UP_TO if settings.gpus else FLAT_UP_TO):
         return "flat"
     return "hnsw" if passages <= HNSW_UP_TO and not settings.gpus else "ivf"
-
-
-def choose_added_kind(settings: IndexSettings, passages: int) -> Kind:
-    """Returns the kind for a segment that holds uploads, or a change to a release."""
-    return "flat" if passages <= SMALL_ROWS else choose_kind(settings, passages)
 
 
 def write_index(

@@ -24,7 +24,7 @@ from triton_rag.store.collection import (
     live_collections,
 )
 from triton_rag.store.disk import Corrupt
-from triton_rag.store.manifest import Manifest, read_manifest
+from triton_rag.store.manifest import Manifest
 from triton_rag.store.sharing.follower import Follower
 
 if TYPE_CHECKING:
@@ -64,13 +64,16 @@ class Catalog:
     def get(self, collection: str | None) -> "Release":
         """Returns the collection with every write and revocation that is on disk by now."""
         served = self._served.get(DEFAULT if collection is None else collection)
-        if served is None or not served.folder.pointer_file.exists():
+        if served is None or not served.folder.state_file.exists():
             existing = self._list()
             served = existing[choose_collection(collection, existing)]
         return served.current()
 
     def releases(self) -> "list[Release]":
         return [release for served in self._served.values() if (release := served.release)]
+
+    def collections(self) -> "list[ServedCollection]":
+        return list(self._served.values())
 
     @property
     def behind_shared_store(self) -> bool:
@@ -151,7 +154,7 @@ def check_servable(
 ) -> None:
     """Raises for the problems that can be found without loading a release.
 
-    A corrupt collection is an error only if every collection is corrupt.
+    A collection that is corrupt, or from another encoder, is an error only if no other can be served.
     """
     home = home or paths.home()
     if settings and settings.shared:
@@ -160,14 +163,20 @@ def check_servable(
     if not folders:
         _log.warning("There is no index in %s yet; run `triton-rag index FOLDER`, or put a document", home)
         return
-    corrupt = []
-    for folder in folders.values():
+    errors = unservable(encoder, home)
+    if len(errors) == len(folders):
+        raise errors[0]
+
+
+def unservable(encoder: EncoderIdentity, home: Path | None = None) -> list[RagError]:
+    """Returns why each collection that a server with this encoder would refuse cannot be served."""
+    errors = []
+    for folder in collection_folders(home).values():
         try:
             _live_manifest(folder).require_encoder(encoder)
-        except Corrupt as error:
-            corrupt.append(error)
-    if len(corrupt) == len(folders):
-        raise corrupt[0]
+        except RagError as error:
+            errors.append(error)
+    return errors
 
 
 def _fetch(location: str, encoder: EncoderIdentity, home: Path) -> None:
@@ -185,6 +194,6 @@ def _fetch(location: str, encoder: EncoderIdentity, home: Path) -> None:
 
 
 def _live_manifest(folder: CollectionFolder) -> Manifest:
-    if (pointer := folder.pointer()) is None:
+    if (live := (state := folder.snapshot()).live) is None:
         raise Corrupt(f"collection {folder.name!r} has no live release; run `triton-rag index`")
-    return pointer.uploads.added_to(read_manifest(folder.release(pointer.release)))
+    return state.with_uploads(live)

@@ -1,33 +1,29 @@
 """Opens one version of a collection after another, reusing whatever did not change."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from weakref import WeakValueDictionary
 
 from triton_rag.search.keywords import KEYWORDS_FOLDER, KeywordIndex, KeywordPart
 from triton_rag.search.open_segment import OpenSegment, SegmentView
 from triton_rag.search.release import Release
+from triton_rag.search.visibility import Visibility
 from triton_rag.settings.index import IndexSettings
-from triton_rag.store.manifest import Manifest
-from triton_rag.store.permissions import PermissionLedger
-from triton_rag.store.pointer import Uploads
-from triton_rag.store.segment import Segment
-
-# The ledger carries permissions back to earlier releases. Uploads have no earlier versions.
-_NO_LEDGER = PermissionLedger()
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.manifest import Manifest, Segment
+from triton_rag.store.permissions import Ledger
 
 
 class ReleaseLoader:
     """`load` is for one thread at a time. Another may call `open_segments` meanwhile."""
 
-    def __init__(self, collection: Path, settings: IndexSettings, gpu: int | None = None) -> None:
-        self._collection, self._settings, self._gpu = collection, settings, gpu
+    def __init__(self, folder: CollectionFolder, settings: IndexSettings, gpu: int | None = None) -> None:
+        self._folder, self._settings, self._gpu = folder, settings, gpu
         # By seal. A segment closes with the last release that uses it.
         self._open: WeakValueDictionary[str, OpenSegment] = WeakValueDictionary()
-        self._views: dict[tuple[Segment, tuple[str, ...]], SegmentView] = {}
+        self._views: dict[tuple[str, frozenset[int]], SegmentView] = {}
         # What a failed load did open. A write may have removed a small segment while a large one opened.
         self._unused: set[OpenSegment] = set()
-        self._ledger = _NO_LEDGER
+        self._ledger: Ledger = {}
         self._keywords: tuple[list[str], KeywordIndex] | None = None
 
     def rows_to_open(self, segments: Iterable[Segment]) -> int:
@@ -38,33 +34,36 @@ class ReleaseLoader:
         on_gpu = manifest.gpu_segments
         for segment in manifest.segments:
             gpu = self._gpu if segment in on_gpu else None
-            opened = self._open.get(segment.seal) or OpenSegment(self._collection, segment, gpu)
+            opened = self._open.get(segment.seal) or OpenSegment(self._folder, segment, gpu)
             self._open[segment.seal] = opened
             yield opened
 
-    def load(self, manifest: Manifest, uploads: Uploads, ledger: PermissionLedger) -> Release:
-        manifest = uploads.added_to(manifest)
+    def load(self, manifest: Manifest, ledger: Ledger) -> Release:
+        """Takes a manifest that includes the uploads."""
         self._unused.update(self.open_segments(manifest))
         pairs = [(segment, self._open[segment.seal]) for segment in manifest.segments]
         seals = [segment.seal for segment in manifest.segments]
         if self._keywords is None or self._keywords[0] != seals:
             parts = [
-                KeywordPart(self._collection / segment.path / KEYWORDS_FOLDER, opened.first_key, segment.rows)
+                KeywordPart(self._folder.locate(segment) / KEYWORDS_FOLDER, opened.first_key, segment.rows)
                 for segment, opened in pairs
             ]
             self._keywords = seals, KeywordIndex(parts)
-        known, views = self._views if ledger is self._ledger else {}, {}
+        known, views = self._views if ledger == self._ledger else {}, {}
+        unlabelled = self._settings.unlabelled_groups
         for segment, opened in pairs:
-            key = segment, () if segment.holds_uploads else uploads.shadowed
-            views[key] = known.get(key) or self._view(opened, *key, ledger)
+            gone = frozenset(segment.deleted).union(_replaced_by_uploads(segment, opened, pairs))
+            views[segment.seal, gone] = known.get((segment.seal, gone)) or SegmentView(
+                opened, gone, Visibility(segment, opened.store, opened.fields, gone, ledger, unlabelled)
+            )
         self._views, self._ledger = views, ledger
         self._unused.clear()
         return Release(manifest, list(views.values()), self._keywords[1])
 
-    def _view(
-        self, opened: OpenSegment, segment: Segment, shadowed: tuple[str, ...], ledger: PermissionLedger
-    ) -> SegmentView:
-        sql = "SELECT number FROM documents WHERE key = ?"
-        hidden = [number for key in shadowed for (number,) in opened.store.query(sql, [key])]
-        limits = _NO_LEDGER if segment.holds_uploads else ledger
-        return opened.view(frozenset([*segment.deleted, *hidden]), limits, self._settings.unlabelled_groups)
+
+def _replaced_by_uploads(
+    segment: Segment, opened: OpenSegment, pairs: Sequence[tuple[Segment, OpenSegment]]
+) -> Iterator[int]:
+    for uploads, other in () if segment.holds_uploads else pairs:
+        if uploads.holds_uploads and (namesakes := opened.namesakes(other)):
+            yield from (namesakes[number] for number in namesakes.keys() - uploads.deleted)

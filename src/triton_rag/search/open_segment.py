@@ -1,7 +1,7 @@
 """A segment that is checked and ready to search. Every release that lists it shares this one copy."""
 
-from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,16 +12,18 @@ from triton_rag.search.shelf import Shelf
 from triton_rag.search.vectors import CpuProposer, VectorSearch
 from triton_rag.search.visibility import Visibility
 from triton_rag.store.arrays import map_vectors
-from triton_rag.store.permissions import Label, PermissionLedger
-from triton_rag.store.segment import Segment, verify_segment
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.manifest import Segment
+from triton_rag.store.segment import verify_segment
 from triton_rag.store.tables import Store
 
 _WARM_UP_DEPTH = 100
 
 
 class OpenSegment:
-    def __init__(self, collection: Path, segment: Segment, gpu: int | None) -> None:
-        folder = collection / segment.path
+    def __init__(self, collection: CollectionFolder, segment: Segment, gpu: int | None) -> None:
+        folder = collection.locate(segment)
+        self._namesakes: WeakKeyDictionary[OpenSegment, dict[int, int]] = WeakKeyDictionary()
         self.first_key = verify_segment(folder).first_key
         self.store = Store(folder)
         self.fields = Fields(self.store, segment.documents + len(segment.deleted))
@@ -38,8 +40,12 @@ class OpenSegment:
         for allowed in (None, np.ones(segment.rows, np.bool_)):
             self.search.search(self.vectors[:1], _WARM_UP_DEPTH, allowed)
 
-    def view(self, deleted: frozenset[int], ledger: PermissionLedger, unlabelled: Label) -> "SegmentView":
-        return SegmentView(self, deleted, Visibility(self.store, self.fields, deleted, ledger, unlabelled))
+    def namesakes(self, other: "OpenSegment") -> dict[int, int]:
+        """Maps the number of each of the other's documents to that of the one here with the same id."""
+        if other not in self._namesakes:
+            ours = {key: number for number, key, _ in self.store.find(self.store.common_keys(other.store))}
+            self._namesakes[other] = {number: ours[key] for number, key, _ in other.store.find(ours)}
+        return self._namesakes[other]
 
 
 class SegmentView(NamedTuple):

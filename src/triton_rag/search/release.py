@@ -12,10 +12,10 @@ from triton_rag.search.cards import Card
 from triton_rag.search.filters import Filter, parse_filter
 from triton_rag.search.keywords import KeywordIndex
 from triton_rag.search.open_segment import SegmentView
-from triton_rag.search.outline import Outline
 from triton_rag.search.shelf import Member
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.manifest import Manifest
+from triton_rag.store.outline import Outline
 from triton_rag.types import Hit, Passage
 
 

@@ -4,7 +4,6 @@ The quotation itself stays in its document. So it is found again as soon as perm
 removal put the earlier copies out of reach.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from triton_rag.documents.formats import extension
 from triton_rag.documents.quotations import MAIL_TYPES, is_quoted, sentences, thread_of
 from triton_rag.store.arrays import map_array
+from triton_rag.store.draft import SegmentDraft
 
 # Pairs of a quoted passage's row and a document with an earlier copy. A segment with none has no file.
 _REPEATS_FILE = "repeats.i32"
@@ -30,10 +30,10 @@ class _Passage(NamedTuple):
     is_quoted: bool
 
 
-def write_repeats(folder: Path, db: sqlite3.Connection) -> None:
-    threads = (thread for thread in _threads(db) if any(passage.is_quoted for passage in thread))
-    if pairs := [pair for thread in threads for pair in _repeats(thread, db)]:
-        np.array(pairs, "<i4").tofile(folder / _REPEATS_FILE)
+def write_repeats(draft: SegmentDraft) -> None:
+    threads = (thread for thread in _threads(draft) if any(passage.is_quoted for passage in thread))
+    if pairs := [pair for thread in threads for pair in _repeats(thread, draft)]:
+        np.array(pairs, "<i4").tofile(draft.folder / _REPEATS_FILE)
 
 
 class Repeats:
@@ -46,26 +46,23 @@ class Repeats:
         return self._pairs[allowed_documents[self._pairs[:, 1]], 0]
 
 
-def _threads(db: sqlite3.Connection) -> list[list[_Passage]]:
+def _threads(draft: SegmentDraft) -> list[list[_Passage]]:
     threads = defaultdict(list)
-    sql = "SELECT row, heading FROM main.passages WHERE row >= ? AND row < ? ORDER BY row"
-    documents = db.execute(
-        "SELECT number, id, title, first_row, row_count FROM main.documents ORDER BY number"
-    )
-    for number, doc_id, title, first, count in documents:
-        if extension(doc_id) in MAIL_TYPES:
-            for row, heading in db.execute(sql, [first, first + count]):
-                threads[thread_of(doc_id, title, heading)].append(_Passage(row, number, is_quoted(heading)))
+    for mail in (each for each in draft.records() if extension(each.id) in MAIL_TYPES):
+        for row in range(mail.first_row, mail.first_row + mail.row_count):
+            heading, _ = draft.heading_and_text(row)
+            threads[thread_of(mail.id, mail.title, heading)].append(
+                _Passage(row, mail.number, is_quoted(heading))
+            )
     return list(threads.values())
 
 
-def _repeats(thread: list[_Passage], db: sqlite3.Connection) -> Iterator[tuple[int, int]]:
+def _repeats(thread: list[_Passage], draft: SegmentDraft) -> Iterator[tuple[int, int]]:
     """Originals count as earlier than any quotation, so that the first copy of a text is never hidden."""
     held: defaultdict[int, set[str]] = defaultdict(set)
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for passage in sorted(thread, key=lambda passage: passage.is_quoted):
-        [(text,)] = db.execute("SELECT text FROM main.passages WHERE row = ?", [passage.row])
-        found = sentences(text)
+        found = sentences(draft.heading_and_text(passage.row)[1])
         if passage.is_quoted and found:
             candidates = min((holders[sentence] for sentence in found), key=len)
             # The first is most often the original. The latest are hidden in turn by those before them.

@@ -1,6 +1,6 @@
 """Keeps one collection current for a server.
 
-Each request first looks whether the pointer or the permissions have changed, and takes up what has. So a
+Each request first looks whether the state has changed, and takes up what has. So a
 write or a revocation holds from the moment that it is on disk. Only a large new release loads in the
 background, while the old one is served with the new uploads and permissions.
 """
@@ -17,10 +17,8 @@ from triton_rag.search.release import Release
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.disk import file_stamp
-from triton_rag.store.manifest import Manifest, read_manifest
-from triton_rag.store.permissions import PermissionLedger, read_ledger
-from triton_rag.store.pointer import Pointer, Uploads
-from triton_rag.store.segment import SMALL_ROWS
+from triton_rag.store.manifest import SMALL_ROWS, Manifest
+from triton_rag.store.state import State, Uploads
 
 # A release may fail to load for a temporary reason, such as a full GPU. Retries are spaced out because each
 # one reads the whole release.
@@ -36,11 +34,11 @@ class ServedCollection:
         self.release: Release | None = None
         # When it last took up a change, after the first load.
         self.changed_at = 0.0
-        self._loader = ReleaseLoader(folder.path, settings, gpu)
-        # What `release` is made of.
+        self._loader = ReleaseLoader(folder, settings, gpu)
+        # The newest state that could be read, and what `release` has of it or of an earlier one.
+        self.state = State()
         self._manifest: Manifest | None = None
-        self._uploads, self._ledger = Uploads(), PermissionLedger()
-        self._ledger_stamp: object = None
+        self._uploads = Uploads()
         self._seen: object = None
         # The live release, while it is left to `refresh` to load.
         self._awaited: Manifest | None = None
@@ -57,6 +55,10 @@ class ServedCollection:
         if self._awaited:
             raise Unavailable(f"collection {self.folder.name!r} is still loading; try again shortly")
         raise UnknownCollection(f"there is no collection {self.folder.name!r}")
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._awaited or self._error)
 
     @property
     def needs_refresh(self) -> bool:
@@ -97,22 +99,18 @@ class ServedCollection:
 
     def _stamp(self) -> object:
         try:
-            return file_stamp(self.folder.pointer_file), file_stamp(self.folder.permissions)
+            return file_stamp(self.folder.state_file)
         except OSError as error:
             return str(error)
 
-    def _follow(self) -> None:
-        # Permissions are read first, so that revocations apply even if the rest is refused.
-        if (stamp := file_stamp(self.folder.permissions)) != self._ledger_stamp:
-            self._ledger, self._ledger_stamp = read_ledger(self.folder.permissions), stamp
-        pointer = self.folder.pointer()
-        if pointer is None or pointer.uploads.collection_id != self._uploads.collection_id:
+    def _follow(self, state: State) -> None:
+        if not state.live or state.collection_id != self.state.collection_id:
             self.release = self._manifest = None
-        awaited, self._awaited = self._awaited, None
-        if pointer is None:
+        awaited, self._awaited, self.state = self._awaited, None, state
+        if not (manifest := state.live):
             self._error = ""
             return
-        manifest = self._live_manifest(pointer)
+        manifest.require_encoder(self._encoder)
         if self._loader.rows_to_open(manifest.segments) > SMALL_ROWS:
             self._awaited = manifest
             if manifest != awaited:
@@ -120,25 +118,20 @@ class ServedCollection:
             # If the old release's files are gone, new uploads can only be searched beside the new one.
             with suppress(RagError):
                 if self._manifest:
-                    self._serve(self._manifest, pointer.uploads)
+                    self._serve(self._manifest, state.uploads)
                 return
             if self._error:
                 raise RagError(self._error)
-        self._serve(manifest, pointer.uploads)
+        self._serve(manifest, state.uploads)
         self._awaited, self._error, self._retry_at = None, "", 0
-
-    def _live_manifest(self, pointer: Pointer) -> Manifest:
-        if self._manifest and self._manifest.id == pointer.release:
-            return self._manifest
-        manifest = read_manifest(self.folder.release(pointer.release))
-        manifest.require_encoder(self._encoder)
-        return manifest
 
     def _serve(self, manifest: Manifest, uploads: Uploads) -> None:
         if not uploads.fit(self._encoder.fingerprint):
             raise RagError(f"the uploads of collection {self.folder.name!r} are from another encoder")
-        self.release = self._loader.load(manifest, uploads, self._ledger)
-        if manifest is not self._manifest:
+        self.release = self._loader.load(
+            State(uploads=uploads).with_uploads(manifest), self.state.permissions
+        )
+        if manifest != self._manifest:
             _log.info("Collection %r now serves release %s", self.folder.name, manifest.id)
         self._manifest, self._uploads = manifest, uploads
 
@@ -146,12 +139,10 @@ class ServedCollection:
         """Keeps the old release, with the newest permissions and as much of the uploads as is safe."""
         if self._manifest is None:
             return
-        newest = self._uploads
         with suppress(Exception):
-            newest = self.folder.uploads()
-            return self._serve(self._manifest, newest)
+            return self._serve(self._manifest, self.state.uploads)
         try:
-            self._serve(self._manifest, self._uploads.outdated_by(newest))
+            self._serve(self._manifest, self._uploads.outdated_by(self.state.uploads))
         except Exception:
             self.release = None
 

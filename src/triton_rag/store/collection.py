@@ -1,38 +1,46 @@
-"""Changes a collection's folder, under the writers' locks.
+"""A collection in a folder: `snapshot()` reads its state, and `commit(change)` replaces it.
 
-A command such as `index` holds the build lock for its whole run, and alone changes the releases and their
-segments. The pointer and the uploads' segments change under the commit lock, which is held for milliseconds.
+Readers take no lock. A commit holds one for milliseconds: it moves in the segments that the new state lists,
+replaces the state's file, and removes the segments that are no longer listed. A command such as `index` also
+holds the build lock for its whole run, and alone changes the releases and the permissions.
 """
 
+import fcntl
 import glob
 import logging
-import secrets
-import shutil
+import os
+import re
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from triton_rag.errors import RagError, UnknownCollection
+from triton_rag import paths
+from triton_rag.errors import InvalidRequest, RagError, UnknownCollection
 from triton_rag.store.contents import Contents
-from triton_rag.store.disk import LOCK_POLL_SECONDS, Corrupt, remove_tree, sync, write_stored
-from triton_rag.store.layout import (
-    DELETED_FILE,
-    NAME,
-    POINTER_FILE,
-    CollectionLayout,
-    collections_root,
-)
-from triton_rag.store.manifest import Manifest, read_manifest
-from triton_rag.store.permissions import PermissionLedger
-from triton_rag.store.pointer import Pointer, Uploads
-from triton_rag.store.sealing import write_sealed
-from triton_rag.store.segment import SOURCES, UPLOADS, Segment
+from triton_rag.store.disk import Corrupt, Stored, file_stamp, read_stored, remove_tree, replace_file, sync
+from triton_rag.store.manifest import UPLOADS, Segment
+from triton_rag.store.segment import verify_segment
+from triton_rag.store.state import State, encode_state
+from triton_rag.store.upgrade import PLACES, read_folder_state
+from triton_rag.store.workspace import locked, remove_abandoned, remove_unless_locked, workspace
 
 DEFAULT = "default"
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+Change = Callable[[State], State]
+
+_STATE_FILE = "live.json"
+# Says that the state is absent on purpose, while the collection is being created or deleted.
+_ABSENT_FILE = "deleted.json"
+_LOCK_POLL_SECONDS = 0.002
+_REREADS = 20
+# Room for one entry in the ledger.
+_RESERVED_BYTES_A_DOCUMENT = 200
+_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
@@ -40,33 +48,265 @@ class Busy(RagError):
     """Another writer has the lock."""
 
 
-class CollectionFolder(CollectionLayout):
+class Origin(Stored):
+    """Marks a folder as the copy of a collection in this shared store."""
+
+    shared: str
+
+
+class CollectionFolder:
+    """Each command, and each write, uses an instance of its own."""
+
+    def __init__(self, name: str, home: Path | None = None) -> None:
+        if not NAME.fullmatch(name):
+            raise InvalidRequest(
+                f"{name[:80]!r} cannot name a collection; use up to 64 ASCII letters, digits, dots, "
+                "hyphens and underscores, starting with a letter or digit"
+            )
+        self.name, self.path = name, collections_root(home) / name
+        self.state_file, self.origin = self.path / _STATE_FILE, self.path / "shared.json"
+        self.embeddings = self.path / "embeddings"
+        # The state as of its last change other than to the uploads.
+        self._spare = self.path / "spare.json"
+        # Blocks that a full disk cannot take, so that access can always be taken away.
+        self._reserve = self.path / "reserve"
+        self._absent = self.path / _ABSENT_FILE
+        # The folders of the segments that wait for a commit, by the paths that they will have.
+        self._staged: dict[str, Path] = {}
+        self._work = ExitStack()
+
+    def snapshot(self) -> State:
+        """Returns the state, which has no release if the collection does not exist."""
+        try:
+            return read_folder_state(self.state_file)
+        except FileNotFoundError:
+            return State()
+        except Corrupt as error:
+            raise Corrupt(f"{error}; {self._cure()}") from None
+
+    def reading(self, read: Callable[[State], _T]) -> _T:
+        """Runs a function on the state, and again if a commit took its files away."""
+        for _ in range(_REREADS):
+            stamp = file_stamp(self.state_file)
+            try:
+                return read(self.snapshot())
+            except (RagError, OSError, sqlite3.DatabaseError) as error:
+                if isinstance(error, InvalidRequest) or file_stamp(self.state_file) == stamp:
+                    raise
+        return read(self.snapshot())
+
+    def locate(self, segment: Segment) -> Path:
+        return self._folder_of(segment.path)
+
+    def open(self, segments: Sequence[Segment]) -> Contents:
+        return Contents(segments, map(self.locate, segments))
+
+    def verify(self, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            verify_segment(self.locate(segment))
+
+    def is_whole(self, segments: Iterable[Segment]) -> bool:
+        with suppress(Corrupt):
+            self.verify(segments)
+            return True
+        return False
+
+    def in_each_release(self, state: State, read: Callable[[Contents], Iterable[_T]]) -> Iterator[_T]:
+        """Yields what `read` finds. A corrupt release is never served, so it alone may be passed over."""
+        for release in state.releases:
+            try:
+                with self.open(release.segments) as contents:
+                    yield from read(contents)
+            except (OSError, sqlite3.DatabaseError):
+                if self.is_whole(release.segments):
+                    raise
+
+    def copied_from(self) -> str | None:
+        return read_stored(self.origin, Origin).shared if self.origin.exists() else None
+
     @contextmanager
-    def writing(self, patience: float | None = None) -> Iterator[None]:
-        """Locks the collection for a command. Every command that changes it does so inside this block."""
-        with self.locked(patience):
-            self.begin_write()
-            yield
+    def working(self) -> Iterator[None]:
+        """The folders from `new_scratch`, and the segments from `hold`, last until this block ends."""
+        outer = self._work
+        try:
+            with ExitStack() as self._work:
+                yield
+        finally:
+            self._work = outer
 
-    def begin_write(self, *, uploads_only: bool = False) -> None:
-        """Makes sure that this folder is the one to change.
+    @contextmanager
+    def writing(self, patience: float | None = None) -> Iterator[State]:
+        """Locks the collection for a command, and yields its state. Raises Busy after `patience` seconds."""
+        with self._building(patience), self.working():
+            with self._committing():
+                self._repair()
+            yield self._begin_command()
 
-        A write that concerns only existing uploads can do without the newest release.
-        """
+    def refresh(self, encoder: str | None = None) -> State:
+        """Returns the state for a write of uploads. With an encoder, a copy takes up its newest release."""
+        return self.snapshot()
+
+    def new_scratch(self) -> Path:
+        (folder := self._work.enter_context(workspace(self.path.parent)) / "segment").mkdir()
+        return folder
+
+    def stage(self, built: Path, segment: Segment) -> None:
+        """Says where a finished segment is. The commit of a state that lists it moves it into place."""
+        self._staged[segment.path] = built
+
+    def hold(self, select: Callable[[State], Iterable[Segment]]) -> State:
+        """Returns the state, and keeps some of its segments on disk, whatever is committed meanwhile."""
+        self._work.callback(self.tidy)
+        with self._committing():
+            for path in set(map(self.locate, select(state := self.snapshot()))):
+                with suppress(FileNotFoundError):
+                    self._work.enter_context(locked(path, fcntl.LOCK_SH))
+        return state
+
+    def commit(self, change: Change) -> State:
+        """Replaces the state with what `change` makes of it. A shared store may call it more than once."""
+        with self._committing():
+            old = self._own_state()
+            if (new := change(old)) == old:
+                return old
+            self._write(old, new := replace(new, number=old.number + 1))
+            return new
+
+    def tidy(self) -> None:
+        """Removes the segments that the state does not list, and finishes a deletion."""
+        with self._committing(), suppress(Corrupt):
+            self._remove_unlisted(self._state_or_absent())
+
+    def sweep(self) -> None:
+        """Erases what failed writes left in a shared store. The caller is a command."""
+
+    def erase_leftovers(self) -> None:
+        """Erases all that the state does not list, after waiting for those who hold any of it."""
+        for folder in self._unlisted(self.snapshot()):
+            with suppress(FileNotFoundError), locked(folder, fcntl.LOCK_EX):
+                pass
+        self.tidy()
+        self.sweep()
+        remove_tree(self.embeddings)
+        remove_abandoned(self.path.parent)
+
+    def _folder_of(self, path: str) -> Path:
+        staged = self._staged.get(path)
+        return staged if staged and staged.exists() else self.path / path
+
+    def _begin_command(self) -> State:
+        return self._own_state()
+
+    def _own_state(self) -> State:
         if location := self.copied_from():
             raise RagError(
                 f"collection {self.name!r} is a copy of the one in {location}; use the --pipeline "
                 f"that has this index.shared, or delete {self.origin} to stop sharing it"
             )
-        if not self.pointer_file.exists() and self._has_uploads():
-            # Only under the lock can a lost pointer be told from a first write that is under way.
-            with self.committing():
-                pass
+        return self._state_or_absent()
+
+    def _state_or_absent(self) -> State:
+        """Like `snapshot`, but tells a lost state from none. The caller holds the commit lock."""
+        if (state := self.snapshot()).live:
+            return state
+        if self._absent.exists():
+            self._remove_unlisted(state)
+        elif self._has_own_uploads() or self._spare.exists():
+            raise Corrupt(f"{self.state_file} is missing; {self._cure()}")
+        return state
+
+    def _is_repairable(self) -> bool:
+        return not self._has_own_uploads() and bool(self._spare.exists() or self.copied_from())
+
+    def _cure(self) -> str:
+        if self._is_repairable():
+            return f"run `triton-rag index --collection {self.name}`"
+        return f"restore the collection from a backup, or move {self.path} away to start afresh"
+
+    def _repair(self) -> None:
+        """Replaces a state that is lost or corrupt, if that loses no upload."""
+        try:
+            self._remove_unlisted(self._state_or_absent())
+        except Corrupt:
+            if not self._is_repairable():
+                raise
+            if not self.copied_from():
+                spare = read_folder_state(self._spare)
+                self._write(State(), replace(spare, uploads=replace(spare.uploads, segments=())))
+
+    def _write(self, old: State, new: State) -> None:
+        """Makes this folder hold the new state. The caller holds the commit lock."""
+        if not new.releases:
+            with suppress(FileNotFoundError):
+                self.state_file.rename(self._absent)
+                sync(self.path)
+            return self._remove_unlisted(new)
+        is_new, data = not self.state_file.exists(), encode_state(new)
+        if is_new:
+            self._absent.touch()
+            sync(self.path)
+        if replace(new, number=old.number, uploads=old.uploads) != old:
+            self._spare.unlink(missing_ok=True)
+        try:
+            self._move_in(new.paths)
+            replace_file(self.state_file, data)
+        except OSError:
+            if new.paths - old.paths or not self._reserve.exists():
+                with suppress(RagError, OSError):
+                    self._remove_unlisted(self._state_or_absent())
+                raise
+            replace_file(self.state_file, data, through=self._reserve)
+        for folder in self.path.parents[:2] if is_new else ():
+            sync(folder)
+        # The commit has happened, so nothing below may report it as failed.
+        with suppress(OSError):
+            self._remove_unlisted(new)
+            documents = new.releases[0].documents
+            _reserve(self._reserve, 2 * len(data) + documents * _RESERVED_BYTES_A_DOCUMENT)
+            if not self._spare.exists():
+                replace_file(self._spare, data)
+
+    def _move_in(self, segment_paths: Iterable[str]) -> None:
+        for path in segment_paths:
+            if (built := self._folder_of(path)) != (target := self.path / path):
+                target.parent.mkdir(exist_ok=True)
+                remove_tree(target)
+                built.rename(target)
+                sync(target.parent)
+                sync(self.path)
+
+    def _remove_unlisted(self, state: State) -> None:
+        for folder in self._unlisted(state):
+            remove_unless_locked(folder)
+        if not state.releases and self._absent.exists():
+            # The locks stay, since another writer may be waiting for one.
+            for path in self.path.iterdir():
+                if path.name not in (*PLACES, _ABSENT_FILE) and not path.name.endswith("lock"):
+                    remove_tree(path) if path.is_dir() else path.unlink()
+            sync(self.path)
+        if state.releases or not self._unlisted(state):
+            self._absent.unlink(missing_ok=True)
+
+    def _unlisted(self, state: State) -> set[Path]:
+        if state.live and not state.number:
+            # It was upgraded as it was read, from files that are needed until its first commit.
+            return set()
+        found = {folder for place in PLACES for folder in (self.path / place).glob("*")}
+        return found - {self.path / path for path in state.paths}
+
+    def _has_own_uploads(self) -> bool:
+        return any((self.path / UPLOADS).glob("*")) and not self.copied_from()
 
     @contextmanager
-    def locked(self, patience: float | None = None) -> Iterator[None]:
-        """Holds the build lock, or raises Busy after `patience` seconds. Readers take no lock."""
-        lock = self.lock("lock")
+    def _committing(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / "commit.lock").acquire(poll_interval=_LOCK_POLL_SECONDS):
+            yield
+
+    @contextmanager
+    def _building(self, patience: float | None) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / "lock")
         try:
             lock.acquire(patience or 0)
         except Timeout:
@@ -75,9 +315,6 @@ class CollectionFolder(CollectionLayout):
             _log.warning("Waiting for another command that is changing collection %r", self.name)
             lock.acquire()
         try:
-            if self._deleted.exists():
-                self.finish_deletion()
-            self._clear_leftovers()
             yield
         except (OSError, sqlite3.DatabaseError) as error:
             raise RagError(
@@ -85,167 +322,27 @@ class CollectionFolder(CollectionLayout):
                 "check the disk's free space and permissions, and run the command again"
             ) from None
         finally:
-            try:
-                self._clear_leftovers()
-            finally:
-                lock.release()
+            lock.release()
 
-    @contextmanager
-    def committing(self) -> Iterator[None]:
-        """Holds the commit lock. Afterwards, whatever the pointer does not list is gone from the uploads."""
-        with self.lock("commit.lock").acquire(poll_interval=LOCK_POLL_SECONDS):
-            self._erase_if_deleted()
-            if not self.pointer_file.exists():
-                self._begin_without_pointer()
-            try:
-                yield
-            finally:
-                with suppress(RagError):
-                    pointer = self.pointer()
-                    self._remove_unused(UPLOADS, pointer.uploads.segments if pointer else ())
-                    self._creating.unlink(missing_ok=True)
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Keeps every writer out, so that the folder can be copied."""
-        with self.locked(), self.committing():
-            yield
+def _reserve(file: Path, size: int) -> None:
+    """Takes as much of this size as the disk has left."""
+    with file.open("ab") as stream:
+        while size:
+            with suppress(OSError):
+                return os.posix_fallocate(stream.fileno(), 0, size)
+            size //= 2
 
-    def lock(self, name: str) -> FileLock:
-        self.path.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.path / name)
 
-    def new_scratch(self) -> Path:
-        """Returns an empty folder that lasts as long as the build lock is held."""
-        folder = self._scratch / secrets.token_hex(4)
-        folder.mkdir(parents=True)
-        return folder
-
-    def new_commit_scratch(self) -> Path:
-        """Returns an empty folder that lasts as long as the commit lock is held."""
-        folder = self.path / UPLOADS / f"new-{secrets.token_hex(4)}"
-        folder.mkdir(parents=True)
-        return folder
-
-    def stage(self, built: Path, segment: Segment) -> None:
-        """Does the slow part of storing a segment, so that no commit has to."""
-
-    def sweep(self) -> None:
-        """Erases what failed writes left outside this folder. The caller is a command."""
-
-    def add(self, built: Path, path: str) -> None:
-        """Moves a finished segment or release to its place below the collection's folder."""
-        (target := self.path / path).parent.mkdir(exist_ok=True)
-        built.rename(target)
-        for folder in (target.parent, self.path):
-            sync(folder)
-
-    def add_release(self, manifest: Manifest, scratch: Path | None = None) -> Manifest:
-        """Stores a release whose segments are in place."""
-        sealed = write_sealed(scratch := scratch or self.new_scratch(), manifest)
-        self.add(scratch, f"releases/{manifest.id}")
-        return sealed
-
-    def commit(self, change: Callable[[Pointer | None], Pointer]) -> None:
-        """Replaces the pointer with what `change` makes of it. A shared store may call it again."""
-        with self.committing():
-            if (new := change(old := self.pointer_if_known())) != old:
-                self.point(new)
-
-    def point(self, pointer: Pointer) -> None:
-        """Writes this folder's pointer. The caller holds the commit lock."""
-        is_new = not self.pointer_file.exists()
-        write_stored(self.pointer_file, pointer)
-        for folder in self.path.parents[:2] if is_new else ():
-            sync(folder)
-
-    def make_live(self, release_id: str, revise: Callable[[Uploads], Uploads] = lambda same: same) -> None:
-        """Switches to a release. `revise` fits the uploads to it, in the same step."""
-
-        def change(pointer: Pointer | None) -> Pointer:
-            uploads = revise(pointer.uploads if pointer else Uploads(collection_id=secrets.token_hex(8)))
-            shadowed = []
-            if uploads.segments:
-                with (
-                    Contents(self.path, read_manifest(self.release(release_id)).segments) as sources,
-                    Contents(self.path, uploads.segments) as uploaded,
-                ):
-                    shadowed = sources.common_keys(uploaded)
-            return Pointer(release=release_id, uploads=replace(uploads, shadowed=tuple(shadowed)))
-
-        self.commit(change)
-
-    def delete(self, check: Callable[[], None]) -> None:
-        """Deletes the collection, unless `check` raises under the commit lock."""
-        with self.committing():
-            check()
-            self.erase()
-
-    def erase(self) -> None:
-        """Empties this folder. The caller holds the commit lock."""
-        self.pointer_file.rename(self._deleted)
-        sync(self.path)
-        self._erase_if_deleted()
-
-    def finish_deletion(self) -> None:
-        """Removes what is left of a collection whose deletion was interrupted."""
-        with self.committing():
-            pass
-
-    def write_ledger(self, ledger: PermissionLedger) -> None:
-        write_stored(self.permissions, ledger)
-
-    def remove(self, release_id: str) -> None:
-        # The release is moved away first, so that a crash never leaves half of it in place.
-        shutil.rmtree(self.release(release_id).rename(self.new_scratch() / release_id))
-        sync(self._releases)
-
-    def prune(self, live_id: str, keep: int) -> None:
-        for release_id in self.rank_releases(live_id)[keep:]:
-            self.remove(release_id)
-
-    def forget_embeddings(self) -> None:
-        remove_tree(self.embeddings)
-
-    def _begin_without_pointer(self) -> None:
-        if self._has_uploads() and not (self._creating.exists() or self.copied_from()):
-            raise Corrupt(
-                f"{self.pointer_file} is missing; it lists the uploads, so restore the collection "
-                f"from a backup, or move {self.path} away to start afresh"
-            )
-        self._creating.touch()
-        sync(self.path)
-
-    def _clear_leftovers(self) -> None:
-        remove_tree(self._scratch)
-        # A manifest that cannot be read may name any segment.
-        with suppress(RagError):
-            manifests = [read_manifest(self.release(release_id)) for release_id in self.release_ids()]
-            self._remove_unused(SOURCES, [segment for each in manifests for segment in each.segments])
-
-    def _remove_unused(self, name: str, used: Collection[Segment]) -> None:
-        for folder in set((self.path / name).glob("*")) - {self.path / segment.path for segment in used}:
-            # It is renamed first, so that a folder under a segment's name is always whole.
-            shutil.rmtree(folder.rename(folder.with_name(f"old-{secrets.token_hex(4)}")))
-
-    def _erase_if_deleted(self) -> None:
-        if not self._deleted.exists():
-            return
-        # The locks stay, since another writer may be waiting for one.
-        for path in self.path.iterdir():
-            if path.is_dir():
-                shutil.rmtree(path)
-            elif path != self._deleted and not path.name.endswith("lock"):
-                path.unlink()
-        sync(self.path)
-        self._deleted.unlink()
+def collections_root(home: Path | None) -> Path:
+    return (home or paths.home()).absolute() / "collections"
 
 
 def live_collections(home: Path | None = None) -> list[str]:
-    """Returns the sorted names of the collections that have had a live release."""
+    """Returns the sorted names of the collections that exist."""
     # Servers call this often, and a Path for each of a thousand collections is slow.
-    pointers = glob.glob(f"*/{POINTER_FILE}", root_dir=collections_root(home))  # noqa: PTH207
-    return sorted(filter(NAME.fullmatch, (pointer.partition("/")[0] for pointer in pointers)))
+    states = glob.glob(f"*/{_STATE_FILE}", root_dir=collections_root(home))  # noqa: PTH207
+    return sorted(filter(NAME.fullmatch, (state.partition("/")[0] for state in states)))
 
 
 def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
@@ -253,12 +350,12 @@ def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
 
 
 def is_live(name: str) -> bool:
-    return bool(NAME.fullmatch(name)) and CollectionFolder(name).pointer_file.exists()
+    return bool(NAME.fullmatch(name)) and CollectionFolder(name).state_file.exists()
 
 
 def finish_deletions(home: Path | None = None) -> None:
-    for marker in collections_root(home).glob(f"*/{DELETED_FILE}"):
-        CollectionFolder(marker.parent.name, home).finish_deletion()
+    for marker in collections_root(home).glob(f"*/{_ABSENT_FILE}"):
+        CollectionFolder(marker.parent.name, home).tidy()
 
 
 def choose_collection(asked: str | None, existing: Iterable[str]) -> str:

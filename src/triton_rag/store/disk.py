@@ -11,7 +11,6 @@ import msgspec
 
 from triton_rag.errors import RagError
 
-LOCK_POLL_SECONDS = 0.002
 _TINY_BYTES = 256 << 10
 
 
@@ -29,14 +28,22 @@ _S = TypeVar("_S", bound=Stored)
 
 
 def read_stored(file: Path, shape: type[_S]) -> _S:
+    try:
+        return decode_stored(file.read_bytes(), shape, file)
+    except FileNotFoundError:
+        raise Corrupt(f"{file} is missing") from None
+
+
+def decode_stored(data: bytes, shape: type[_S], origin: object, *, any_format: bool = False) -> _S:
     newest = _newest_format(shape)
     try:
-        data = file.read_bytes()
-        if (found := msgspec.json.decode(data, type=Stored).format) > newest:
-            raise RagError(f"{file} has format {found}, and this version reads {newest}; upgrade triton-rag")
+        if not any_format and (found := msgspec.json.decode(data, type=Stored).format) > newest:
+            raise RagError(
+                f"{origin} has format {found}, and this version reads {newest}; upgrade triton-rag"
+            )
         return msgspec.json.decode(data, type=shape)
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Corrupt(f"{file} is corrupt or missing ({error})") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"{origin} is corrupt ({error})") from None
 
 
 @cache
@@ -45,9 +52,15 @@ def _newest_format(shape: type[Stored]) -> int:
 
 
 def write_stored(file: Path, value: Stored) -> None:
-    """Replaces the file atomically. The caller holds the collection's lock."""
-    unfinished = file.with_suffix(".tmp")
-    unfinished.write_bytes(msgspec.json.format(msgspec.json.encode(value)))
+    replace_file(file, msgspec.json.format(msgspec.json.encode(value)))
+
+
+def replace_file(file: Path, data: bytes, through: Path | None = None) -> None:
+    """Replaces a file atomically, for one writer at a time. `through` is a file whose blocks it may use."""
+    unfinished = through or file.with_suffix(".tmp")
+    with unfinished.open("r+b" if through else "wb") as stream:
+        stream.write(data)
+        stream.truncate()
     sync(unfinished)
     unfinished.replace(file)
     sync(file.parent)

@@ -1,7 +1,7 @@
 """Writes the store of a segment that is being built."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,8 @@ import msgspec
 
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import digest
+from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import Access, document_key, label_of
-from triton_rag.store.recipe import Tuning
-from triton_rag.store.segment import Segment
 from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord
 from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
@@ -22,8 +21,8 @@ encode = msgspec.json.Encoder(order="sorted").encode
 class SegmentDraft:
     """Documents come file by file, each either new or copied from another segment."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, with_text: bool = True) -> None:
+        self.folder, self._with_text = folder, with_text
         self.files = self.documents = self.passages = 0
         self._file_start = (0, 0)
         self.db = sqlite3.connect((folder / STORE_FILE).absolute().as_uri(), uri=True)
@@ -38,9 +37,6 @@ class SegmentDraft:
         found = self.db.execute("SELECT file FROM documents WHERE key = ?", [key]).fetchone()
         return found[0] if found else None
 
-    def file_path(self, number: int) -> bytes:
-        return self.db.execute("SELECT path FROM files WHERE number = ?", [number]).fetchone()[0]
-
     def has_file(self, file: FileRecord) -> bool:
         sql = "SELECT 1 FROM files WHERE path = ? AND id = ?"
         return self.db.execute(sql, [file.path, file.id]).fetchone() is not None
@@ -48,26 +44,18 @@ class SegmentDraft:
     def add(self, passages: Sequence[Passage], own: dict[str, Any], metadata: dict[str, Any]) -> None:
         doc_id, title = passages[0].doc_id, passages[0].title
         contents = [(p.heading, p.text, p.start, p.end, p.page) for p in passages]
-        rest = [
-            (digest(searchable_text(title, p.heading, p.text).encode()), p.gap, p.continues) for p in passages
-        ]
-        self.db.executemany(
-            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            ((self.passages + i, self.documents, *contents[i], *rest[i]) for i in range(len(passages))),
+        rows = (
+            (*content, digest(searchable_text(title, p.heading, p.text).encode()), p.gap, p.continues)
+            for content, p in zip(contents, passages, strict=True)
         )
         names = (document_key(doc_id), doc_id, title)
-        content = digest(encode([title, contents]))
-        self._add_document(DocumentRecord(0, 0, *names, *_encoded(own, metadata), content, 0, len(passages)))
+        whole = digest(encode([title, contents]))
+        self._add_document(
+            DocumentRecord(0, 0, *names, *_encoded(own, metadata), whole, 0, len(passages)), rows
+        )
 
     def copy(self, contents: Contents, document: DocumentRecord) -> None:
-        store, first = contents.stores[document.segment], document.first_row
-        rows = store.stream(
-            f"SELECT row + ?, ?, heading, text, start, stop, page, digest, {store.structure_columns} "
-            "FROM passages WHERE row >= ? AND row < ?",
-            [self.passages - first, self.documents, first, first + document.row_count],
-        )
-        self.db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        self._add_document(document)
+        self._add_document(document, contents.passages(document))
 
     def end_file(self, file: FileRecord) -> None:
         """Gives it the documents that came since the last file."""
@@ -84,15 +72,21 @@ class SegmentDraft:
         """Describes what the draft holds so far, so that `Contents` can read it."""
         self.db.commit()
         path, rows = str(self.folder.absolute()), self.passages
-        return Segment(
-            path=path,
-            seal="",
-            reading="",
-            index=Tuning("flat"),
-            rows=rows,
-            documents=self.documents,
-            passages=rows,
+        return Segment(path=path, rows=rows, documents=self.documents, passages=rows)
+
+    def records(self) -> Iterator[DocumentRecord]:
+        return map(DocumentRecord._make, self.db.execute("SELECT *, 0 FROM main.documents ORDER BY number"))
+
+    def file(self, number: int) -> FileRecord:
+        return FileRecord(*self.db.execute("SELECT * FROM files WHERE number = ?", [number]).fetchone())
+
+    def set_metadata(self, document: DocumentRecord, metadata: dict[str, Any]) -> None:
+        self.db.execute(
+            "UPDATE documents SET metadata = ? WHERE number = ?", [encode(metadata), document.number]
         )
+
+    def heading_and_text(self, row: int) -> tuple[str, str]:
+        return self.db.execute("SELECT heading, text FROM main.passages WHERE row = ?", [row]).fetchone()
 
     def texts(self) -> Iterator[tuple[bytes, str]]:
         """Each passage's digest and searchable text, in order."""
@@ -117,7 +111,11 @@ class SegmentDraft:
     def close(self) -> None:
         self.db.close()
 
-    def _add_document(self, document: DocumentRecord) -> None:
+    def _add_document(self, document: DocumentRecord, passages: Iterable[Sequence[Any]]) -> None:
+        rows = (
+            (self.passages + n, self.documents, *row) for n, row in enumerate(passages) if self._with_text
+        )
+        self.db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         placed = document._replace(number=self.documents, file=self.files, first_row=self.passages)
         self.db.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", placed[:-1])
         self.documents += 1

@@ -1,18 +1,56 @@
 """A release's manifest describes it, and lists the segments that hold the documents of its sources."""
 
-from pathlib import Path
+from collections.abc import Collection
+from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from triton_rag.errors import RagError
 from triton_rag.models.encoder import EncoderIdentity
-from triton_rag.store.format1 import read_format_1
 from triton_rag.store.recipe import BuildInputs, Tuning
-from triton_rag.store.sealing import Sealed, read_sealed
-from triton_rag.store.segment import SMALL_ROWS, Segment, verify_segment
+
+# The folders of a collection that hold the segments of its sources, and those of its uploads.
+SOURCES, UPLOADS = "segments", "uploads"
+# A segment of up to this many passages loads in milliseconds, and is scanned on the CPU.
+SMALL_ROWS = 5000
 
 
-class Manifest(Sealed, kw_only=True):
+class Segment(msgspec.Struct, frozen=True, kw_only=True):
+    """Names a folder of documents that never changes, and marks those of them that no longer count."""
+
+    # Below the collection's folder.
+    path: Annotated[str, msgspec.Meta(pattern=r"\A[a-z]+/[0-9a-f][0-9a-f-]*\Z")]
+    # Identifies its content.
+    seal: str = ""
+    # The fingerprint of the readers and the encoder that made its passages. Empty if there were several.
+    reading: str = ""
+    index: Tuning = Tuning("flat")
+    # How many passages it stores.
+    rows: int
+    # These two leave out what is deleted.
+    documents: int
+    passages: int
+    # The numbers of the deleted documents, in order.
+    deleted: tuple[int, ...] = ()
+
+    @property
+    def holds_uploads(self) -> bool:
+        return self.path.startswith(f"{UPLOADS}/")
+
+    def without(self, numbers: Collection[int], passages: int) -> "Segment":
+        return replace(
+            self,
+            documents=self.documents - len(numbers),
+            passages=self.passages - passages,
+            deleted=tuple(sorted({*self.deleted, *numbers})),
+        )
+
+    def emptied(self) -> "Segment":
+        return self.without({*range(self.documents + len(self.deleted))} - {*self.deleted}, self.passages)
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     collection: str
     created: float
@@ -21,6 +59,10 @@ class Manifest(Sealed, kw_only=True):
     encoder: EncoderIdentity
     recipe: BuildInputs
     segments: tuple[Segment, ...]
+
+    @property
+    def number(self) -> int:
+        return int(self.id.partition("-")[0])
 
     @property
     def documents(self) -> int:
@@ -40,45 +82,12 @@ class Manifest(Sealed, kw_only=True):
         """The segments that a GPU holds, if one is used. A small one would only wait there for the LLM."""
         return [segment for segment in self.segments if segment.rows > SMALL_ROWS]
 
-    def with_segments(self, segments: tuple[Segment, ...]) -> "Manifest":
-        return msgspec.structs.replace(self, segments=segments)
-
-    def require_encoder(self, encoder: EncoderIdentity) -> None:
+    def require_encoder(self, encoder: EncoderIdentity, cure: str = "") -> None:
         if self.encoder.fingerprint == encoder.fingerprint:
             return
         ours = "other weights or settings for it" if self.encoder.name == encoder.name else encoder.name
+        cure = cure or f"run `triton-rag index --collection {self.collection}` with this --pipeline"
         raise RagError(
             f"collection {self.collection!r} was indexed with the encoder {self.encoder.name}, but this "
-            f"pipeline has {ours}; run `triton-rag index --collection {self.collection}` with this pipeline"
+            f"pipeline has {ours}; {cure}"
         )
-
-
-def read_manifest(folder: Path) -> Manifest:
-    if (old := read_format_1(folder)) is None:
-        return read_sealed(folder, Manifest)
-    itself = Segment(
-        path=f"releases/{old.id}",
-        seal=old.seal,
-        reading=old.recipe.reading,
-        index=old.index,
-        rows=old.passages,
-        documents=old.documents,
-        passages=old.passages,
-    )
-    return Manifest(
-        id=old.id,
-        collection=old.collection,
-        created=old.created,
-        previous=old.previous,
-        encoder=old.encoder,
-        recipe=old.recipe,
-        segments=(itself,) if old.passages else (),
-    )
-
-
-def verify(folder: Path) -> Manifest:
-    """Checks every segment of the release in this folder against its checksums, and returns the manifest."""
-    manifest = read_manifest(folder)
-    for segment in manifest.segments:
-        verify_segment(folder.parent.parent / segment.path)
-    return manifest

@@ -1,14 +1,13 @@
 """Who may see a document, and the ledger that carries its newest permissions back to older releases."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from triton_rag.documents.groups import holds, narrow
-from triton_rag.store.disk import Corrupt, Stored, digest, read_stored
+from triton_rag.documents.groups import narrow
+from triton_rag.store.disk import digest
 
 # A label lists the groups that may see a document. None means unlabelled, and an empty one means nobody.
 Label = tuple[str, ...] | None
@@ -20,17 +19,11 @@ class Access(msgspec.Struct, frozen=True, array_like=True):
     own_label: Label
 
 
-class PermissionLedger(Stored):
-    """Records the most access that any release may give to each document whose access has ever changed.
-
-    An entry under a `document_key` limits every text that the document has had. An entry under a
-    `version_key` limits only one of those texts.
-    """
-
-    documents: dict[str, Access] = msgspec.field(default_factory=dict)
-
-
+# The most access that any release may give to each document whose access has ever changed. An entry under a
+# `document_key` limits every text that the document has had, and one under a `version_key` only one of them.
+Ledger = dict[str, Access]
 NOBODY = Access((), ())
+decode_access = msgspec.json.Decoder(Access).decode
 
 
 def label_of(metadata: dict[str, Any]) -> Label:
@@ -48,11 +41,6 @@ def with_label(metadata: dict[str, Any], label: Label) -> dict[str, Any]:
     return others if label is None else {**others, "groups": list(label)}
 
 
-def admits(label: Label, groups: Collection[str], unlabelled_groups: Label) -> bool:
-    admitted = unlabelled_groups if label is None else label
-    return admitted is None or any(holds(groups, entry) for entry in admitted)
-
-
 def intersect(labels: Iterable[Label], unlabelled_groups: Label) -> Label:
     """Returns a label that admits only the callers whom every one of these labels admits."""
     given = set(labels)
@@ -67,22 +55,15 @@ def version_key(key: str, content: bytes) -> str:
     return f"{key}:{content.hex()}"
 
 
-def split_key(entry: str) -> tuple[str, bytes | None]:
-    """Returns the document's key, and the digest of its text if the entry is a `version_key`."""
-    key, _, content = entry.partition(":")
-    return key, bytes.fromhex(content) or None
+def limits(ledger: Ledger, key: str, content: bytes) -> list[Label]:
+    """Returns the labels with which the ledger limits this text of a document."""
+    return [ledger[entry].label for entry in (key, version_key(key, content)) if entry in ledger]
+
+
+def document_keys(ledger: Ledger) -> set[str]:
+    return {entry.partition(":")[0] for entry in ledger}
 
 
 def document_key(doc_id: str) -> str:
     """Hashes the id, so that the ledger can hide a purged document without keeping its name."""
     return digest(doc_id.encode(errors="surrogatepass")).hex()
-
-
-def read_ledger(file: Path) -> PermissionLedger:
-    try:
-        return read_stored(file, PermissionLedger) if file.exists() else PermissionLedger()
-    except Corrupt as error:
-        raise Corrupt(
-            f"{error}; restore it, or delete it and run `triton-rag index`, "
-            "after which a rollback may bring back access that was taken away"
-        ) from None

@@ -24,5 +24,4 @@ class BuildInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     reading: str
     kind: Kind
     min_recall: float
-    # Left out when empty, since the seal of a format 1 manifest does not cover it.
     exclude: tuple[str, ...] = ()

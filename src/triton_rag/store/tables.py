@@ -2,18 +2,19 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from triton_rag.store.disk import is_tiny
+from triton_rag.store.upgrade import upgrade_tables
 from triton_rag.types import Passage
 
 STORE_FILE = "passages.sqlite"
 
-# Kept as SQLite's `user_version`. Version 1 left that at 0, and lacks `gap` and `continues`.
+# Kept as SQLite's `user_version`. When it rises, `upgrade_tables` gives earlier segments what they lack.
 STORE_VERSION = 2
 
 SCHEMA = f"""
@@ -36,6 +37,7 @@ CREATE INDEX files_by_id ON files (id);
 CREATE INDEX documents_by_id ON documents (id);
 CREATE INDEX documents_by_file ON documents (file);
 """
+_AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class FileRecord(NamedTuple):
@@ -72,24 +74,20 @@ class DocumentRecord(NamedTuple):
     segment: int = 0
 
 
-def read_only_uri(folder: Path) -> str:
-    return f"{(folder / STORE_FILE).absolute().as_uri()}?mode=ro&immutable=1"
-
-
 class Store:
     """Holds the file open, so it outlives its folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         tiny = is_tiny(folder / STORE_FILE)
-        uri = ":memory:" if tiny else read_only_uri(folder)
+        uri = ":memory:" if tiny else f"{(folder / STORE_FILE).absolute().as_uri()}?mode=ro&immutable=1"
         self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
         if tiny:
             self._db.deserialize((folder / STORE_FILE).read_bytes())
         self._lock = threading.Lock()
-        [(version,)] = self.query("PRAGMA user_version")
-        # The SQL that selects a passage's `gap` and `continues`.
-        self.structure_columns = "gap, continues" if version >= 2 else "NULL, 0"
+        # Reading must work on a full disk.
+        self._db.execute("PRAGMA temp_store = MEMORY")
+        upgrade_tables(self._db)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Safe from any thread."""
@@ -102,10 +100,10 @@ class Store:
 
     def passages(self, rows: Sequence[int]) -> list[Passage]:
         found = self.query(
-            f"SELECT id, title, heading, text, start, stop, page, metadata, {self.structure_columns} "
+            "SELECT id, title, heading, text, start, stop, page, metadata, gap, continues "
             "FROM (SELECT key AS place, value AS wanted FROM json_each(?)) "
             "CROSS JOIN passages ON row = wanted JOIN documents ON number = document ORDER BY place",
-            [msgspec.json.encode(rows).decode()],
+            [_listed(rows)],
         )
         return [
             Passage(
@@ -128,5 +126,24 @@ class Store:
         date = "json_extract(CAST(metadata AS TEXT), '$.date')"
         return self.query(f"SELECT first_row, id, title, {date} FROM documents WHERE row_count")
 
+    def keys(self, numbers: Iterable[int]) -> list[str]:
+        return [
+            key
+            for (key,) in self.query(f"SELECT key FROM documents WHERE number {_AMONG}", [_listed(numbers)])
+        ]
+
+    def common_keys(self, other: "Store") -> list[str]:
+        """The cost depends on the smaller of the two."""
+        small, large = sorted([self, other], key=lambda each: each.query("SELECT max(number) FROM documents"))
+        return [key for _, key, _ in large.find(key for (key,) in small.query("SELECT key FROM documents"))]
+
+    def find(self, keys: Iterable[str]) -> list[tuple[int, str, bytes]]:
+        """Returns the number, key and digest of each document that has one of these keys."""
+        return self.query(f"SELECT number, key, digest FROM documents WHERE key {_AMONG}", [_listed(keys)])
+
     def close(self) -> None:
         self._db.close()
+
+
+def _listed(values: Iterable[object]) -> str:
+    return msgspec.json.encode(list(values)).decode()

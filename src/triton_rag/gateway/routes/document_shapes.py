@@ -1,5 +1,6 @@
 """The query parameters and replies of the document routes."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -44,6 +45,16 @@ class Me(msgspec.Struct):
 
 class Collection(msgspec.Struct):
     name: str
+
+
+class Problem(msgspec.Struct):
+    id: str
+    cause: str
+
+
+class CollectionStatus(Collection):
+    last_sync: datetime | None
+    problems: list[Problem]
 
 
 class CollectionList(msgspec.Struct):

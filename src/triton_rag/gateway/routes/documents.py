@@ -1,6 +1,7 @@
 """Serves the document API under `/v1/collections`, and `/v1/me`, which tells callers their rights."""
 
 import asyncio
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -31,6 +32,14 @@ async def list_collections(exchange: Exchange) -> web.Response:
     names = [name for name in await asyncio.to_thread(exchange.caller.collections) if name > query.after]
     page = [shapes.Collection(name) for name in names[: query.limit]]
     return json_response(shapes.CollectionList(page, page[-1].name if len(names) > len(page) else None))
+
+
+async def get_collection(exchange: Exchange) -> web.Response:
+    narrowing_query(exchange, shapes.CallerQuery)
+    sync, name = await _documents(exchange).sync(), exchange.request.match_info["collection"]
+    last_sync = datetime.fromtimestamp(int(sync.time), UTC) if sync.time else None
+    problems = [shapes.Problem(problem.id, problem.cause) for problem in sync.problems]
+    return json_response(shapes.CollectionStatus(name, last_sync, problems))
 
 
 async def delete_collection(exchange: Exchange) -> web.Response:
@@ -123,6 +132,14 @@ ROUTES = [
         "List the caller's collections",
         response=shapes.CollectionList,
         query=shapes.CollectionsQuery,
+    ),
+    Route(
+        "GET",
+        _COLLECTION,
+        get_collection,
+        "Get a collection's last sync, and the files that could not be read",
+        response=shapes.CollectionStatus,
+        query=shapes.CallerQuery,
     ),
     Route(
         "DELETE",

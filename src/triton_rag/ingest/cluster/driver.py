@@ -62,7 +62,7 @@ class Cluster(Reader):
         jobs = (
             _Job(self._embed.remote(self._setup, texts), sum(map(len, texts)))
             if texts
-            else _Job(self._encoder.encode_passages([]))
+            else _Job(self.encoder.encode_passages([]))
             for texts in blocks
         )
         return map(_result, self._run_ahead(jobs))

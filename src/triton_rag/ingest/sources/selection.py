@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_rag.errors import RagError
-from triton_rag.ingest.sources.addresses import LocalSource, Source, parse_source, recorded_source
+from triton_rag.ingest.sources.addresses import Source, parse_source, recorded_source
 from triton_rag.store.recipe import BuildInputs
 
 _log = logging.getLogger(__name__)
@@ -56,20 +56,7 @@ def select_sources(
         return Selection(tuple(merged.values()), old_patterns + new_patterns, new_patterns)
     kept = dict.fromkeys(sources)
     dropped = tuple(source for source in old_sources if source not in kept)
-    _warn_of_dropped(dropped, collection)
     if lifted := [pattern for pattern in old_patterns if pattern not in exclude]:
         flags = shlex.join(f"--exclude={pattern}" for pattern in lifted)
         _log.warning("Warning: this no longer leaves out what it did. To keep doing so, add: %s", flags)
     return Selection(tuple(kept), tuple(dict.fromkeys(exclude)), new_patterns, dropped)
-
-
-def _warn_of_dropped(dropped: Sequence[Source], collection: str) -> None:
-    # A path that is gone, such as a folder's name before it moved, cannot be added again.
-    if names := [str(each) for each in dropped if not isinstance(each, LocalSource) or each.path.exists()]:
-        _log.warning(
-            "Warning: these sources replace the recorded ones, so collection %r loses the documents of %s. "
-            "To add to a collection, use --add. To bring them back, run:\n  %s",
-            collection,
-            names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more",
-            shlex.join(["triton-rag", "index", "--collection", collection, "--add", *names]),
-        )

@@ -3,55 +3,111 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.reading import is_streamed, read_file
-from triton_rag.ingest.embedding import StoredVectors
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors, blocks
+from triton_rag.store.embeddings import StoredVectors
 
 # Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
 _BLOCK = 32
 # Searches get the processor first. Linux keeps this value for each thread.
 _NICENESS = 10
+_IDLE_POOLS = 2
 
 
 class UploadParser:
-    """Safe to use from several threads."""
+    """Safe to use from several threads. Each put has its own child processes, so it waits for no other."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         # The cards' memory is planned without this process.
-        self._encoder = load_encoder(pipeline.encoder.model_copy(update={"gpus": ()}))
+        encoder = load_encoder(pipeline.encoder.model_copy(update={"gpus": ()}))
         # Each passage takes one core, since a call on several stalls whenever a search takes one of them.
-        self._encoder.threads = 1
-        self._encoder.encode_passages(["word"])
+        encoder.threads = 1
+        encoder.encode_passages(["word"])
         self._embedding = ThreadPoolExecutor(len(os.sched_getaffinity(0)), "embedding", os.nice, (_NICENESS,))
-        self._reader = Reader(pipeline.documents, self._encoder)
-        self.encoder, self.fingerprint = self._encoder.identity, self._reader.fingerprint
-        self._pool = Pool(pipeline.documents)
-        self._submitting = threading.Lock()
+        self._reader, self._lock = Reader(pipeline.documents, encoder), threading.Lock()
+        self._idle: list[Pool] = []
+
+    @contextmanager
+    def for_put(self, abandoned: Future[None]) -> Iterator["PutParser"]:
+        with self._lock:
+            pool = self._idle.pop() if self._idle else Pool(self._reader.settings)
+        parser = PutParser(self._reader, pool, self._embedding, abandoned)
+        try:
+            yield parser
+        finally:
+            with self._lock:
+                is_kept = parser.release() and len(self._idle) < _IDLE_POOLS
+                self._idle += [pool] * is_kept
+            if not is_kept:
+                pool.close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+        self._embedding.shutdown(cancel_futures=True)
+
+
+class PutParser:
+    """Raises CancelledError soon after `abandoned` is done."""
+
+    def __init__(
+        self, reader: Reader, pool: Pool, embedding: ThreadPoolExecutor, abandoned: Future[None]
+    ) -> None:
+        self.reader, self._pool, self._embedding, self._abandoned = reader, pool, embedding, abandoned
+        self._lock, self._has_pool, self._unread = threading.Lock(), True, 0
+        abandoned.add_done_callback(self._stop)
 
     def read(self, file: SourceFile) -> Iterator[SplitDocument | Problem]:
         """Starts the work now. The iterator may raise UnreadableFile at any point."""
-        with self._submitting:
-            items = read_file(file, self._reader.settings) if is_streamed(file) else self._pool.read(file)
-        return self._reader.split(items)
+        with self._lock:
+            self.check()
+            items = read_file(file, self.reader.settings) if is_streamed(file) else self._pool.read(file)
+        self._unread += 1
+        return self._checked(self.reader.split(items))
 
-    def vectors(self, texts: Iterable[tuple[bytes, str]], stored: StoredVectors) -> Iterator[Vectors]:
-        """Takes (digest, text) pairs, and embeds those that no earlier upload had."""
+    def vectors(self, stored: StoredVectors, texts: Iterable[tuple[bytes, str]]) -> Iterator[Vectors]:
+        """Takes (digest, text) pairs, and embeds those that the collection does not have."""
         for block in blocks(texts, _BLOCK):
+            self.check()
             known = {digest: vector for digest, _ in block if (vector := stored.find(digest)) is not None}
             new = {digest: text for digest, text in block if digest not in known}
-            embedded = self._embedding.map(self._encoder.encode_passages, ([text] for text in new.values()))
+            embedded = self._embedding.map(
+                self.reader.encoder.encode_passages, ([text] for text in new.values())
+            )
             known.update(zip(new, (vector for [vector] in embedded), strict=True))
             yield np.stack([known[digest] for digest, _ in block])
 
-    def close(self) -> None:
-        self._pool.close()
-        self._embedding.shutdown(cancel_futures=True)
+    def check(self) -> None:
+        if self._abandoned.done():
+            raise CancelledError
+
+    def release(self) -> bool:
+        """Returns whether another put can use the pool."""
+        with self._lock:
+            self._has_pool = False
+            return not (self._abandoned.done() or self._unread)
+
+    def _checked(self, items: Iterator[SplitDocument | Problem]) -> Iterator[SplitDocument | Problem]:
+        self._unread -= 1
+        try:
+            for item in items:
+                self.check()
+                yield item
+        finally:
+            # A parser that was stopped looks as if it had crashed.
+            self.check()
+
+    def _stop(self, _: Future[None]) -> None:
+        with self._lock:
+            if self._has_pool:
+                self._pool.close()

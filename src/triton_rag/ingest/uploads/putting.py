@@ -12,11 +12,11 @@ from triton_rag.documents.reading import is_streamed
 from triton_rag.documents.scan import path_metadata
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.ingest.reading import SplitDocument
+from triton_rag.ingest.segments import store_original
 from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import PutResult, UnreadableUpload, Upload
-from triton_rag.ingest.uploads.originals import store_original
-from triton_rag.ingest.uploads.parser import UploadParser
-from triton_rag.ingest.uploads.snapshot import Snapshot
+from triton_rag.ingest.uploads.parser import PutParser
+from triton_rag.ingest.uploads.snapshot import Snapshot, spellings
 from triton_rag.store.arrays import blocks
 from triton_rag.store.draft import SegmentDraft, encode
 from triton_rag.store.permissions import Label, document_key, label_of, with_label
@@ -46,7 +46,7 @@ class Put:
         self._drafted: list[_Drafted] = []
         self._file_ids: set[str] = set()
 
-    def read(self, uploads: Sequence[Upload], snapshot: Snapshot, parser: UploadParser) -> None:
+    def read(self, uploads: Sequence[Upload], snapshot: Snapshot, parser: PutParser) -> None:
         self._file_ids = {upload.id for upload in uploads}
         for row, upload in enumerate(uploads):
             with blaming(row):
@@ -59,20 +59,22 @@ class Put:
 
     def decide(self, snapshot: Snapshot) -> tuple[list[PutResult], list[DocumentRecord]]:
         """Returns the results, and the documents to mark as deleted."""
-        results, replaced = [], dict[str, DocumentRecord]()
+        results, replaced = [], []
         for row, drafted in enumerate(self._drafted):
             with blaming(row):
                 upload, inherited = drafted.upload, rules.file_label(snapshot, drafted.upload)
-                earlier = {each.record.id: each.record for each in rules.replaced_by(snapshot, upload.id)}
-                replaced |= earlier
+                replaced += (earlier := rules.replaced_by(snapshot, upload.id))
                 for doc_id, (own_label, label) in drafted.documents.items():
                     now, old = rules.document_label(snapshot, upload, doc_id, own_label, inherited)
                     if (now, inherited) != (label, drafted.label):
                         raise Outdated(f"the groups of {doc_id[:200]!r} keep changing")
-                    replaced |= {doc_id: old.record} if old else {}
-            removed = [each for each in earlier if self._draft.owner(document_key(each)) is None]
+                    replaced += old
+            removed = [each.id for each in earlier if not self._has(each.id)]
             results.append(PutResult(list(drafted.documents), removed, drafted.warnings))
-        return results, list(replaced.values())
+        return results, replaced
+
+    def _has(self, doc_id: str) -> bool:
+        return any(self._draft.owner(document_key(name)) is not None for name in spellings(doc_id))
 
     def _add_file(
         self, upload: Upload, file: SourceFile, items: Iterator[SplitDocument | Problem], snapshot: Snapshot
@@ -99,7 +101,7 @@ class Put:
         upload, own_label = drafted.upload, label_of(item.metadata)
         rules.check_id(item.id)
         names_another_file = item.id != upload.id and item.id in self._file_ids
-        if names_another_file or self._draft.owner(document_key(item.id)) is not None:
+        if names_another_file or self._has(item.id):
             raise InvalidRequest(f"the id {item.id[:200]!r} comes twice in this call")
         if own_label == () and drafted.warnings and label_of(upload.metadata) is None:
             raise UnreadableFile(drafted.warnings[0].cause)

@@ -1,6 +1,7 @@
 """Decides what a caller may put, replace and delete, and which groups an upload gets."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,16 +19,18 @@ from triton_rag.ingest.uploads.model import (
     UnsupportedFormat,
     Upload,
 )
-from triton_rag.ingest.uploads.snapshot import Found, Snapshot, Viewer
+from triton_rag.ingest.uploads.snapshot import Snapshot
+from triton_rag.search.visibility import Viewer
 from triton_rag.settings.documents import DocumentSettings
-from triton_rag.store.permissions import Label, label_of
+from triton_rag.store.permissions import Label, decode_access, label_of
+from triton_rag.store.tables import DocumentRecord
 
 # Control codes, and the halves of surrogate pairs.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 def checked_upload(upload: Upload, viewer: Viewer, settings: DocumentSettings) -> Upload:
-    """Checks what needs no look at the collection, and returns the upload with its metadata tidied."""
+    """Checks what needs no look at the collection, and returns the upload with its id and metadata tidied."""
     check_id(upload.id)
     # HTTP clients would rewrite the URL of such a document.
     if {"", ".", ".."} & set(upload.id.split("/")):
@@ -44,7 +47,7 @@ def checked_upload(upload: Upload, viewer: Viewer, settings: DocumentSettings) -
         raise InvalidRequest(f"the metadata of {upload.id!r} is over the limit of {MAX_METADATA_BYTES} bytes")
     if (label := label_of(metadata)) is not None:
         _require_own(label, upload.id, viewer)
-    return replace(upload, metadata=metadata)
+    return replace(upload, id=unicodedata.normalize("NFC", upload.id), metadata=metadata)
 
 
 def check_id(doc_id: str) -> None:
@@ -55,7 +58,7 @@ def check_id(doc_id: str) -> None:
         )
 
 
-def replaced_by(snapshot: Snapshot, name: str) -> list[Found]:
+def replaced_by(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
     """Returns the documents that a put under this name replaces, if the caller may replace them all."""
     found = snapshot.named(name)
     _require_replaceable(snapshot, found, name)
@@ -64,23 +67,22 @@ def replaced_by(snapshot: Snapshot, name: str) -> list[Found]:
 
 def file_label(snapshot: Snapshot, upload: Upload) -> Label:
     """Returns the groups that the request names, or else those that were named for the file before."""
-    earlier = [msgspec.json.decode(file.metadata) for file in snapshot.uploaded.files_with_id(upload.id)]
+    earlier = [msgspec.json.decode(file.metadata) for file in snapshot.files(upload.id)]
     return next(filter(None, map(label_of, [upload.metadata, *earlier])), None)
 
 
 def document_label(
     snapshot: Snapshot, upload: Upload, doc_id: str, own_label: Label, inherited: Label
-) -> tuple[Label, Found | None]:
-    """Returns the groups that a new document gets, and the document that it replaces."""
+) -> tuple[Label, list[DocumentRecord]]:
+    """Returns the groups that a new document gets, and the documents that it replaces."""
     # The file's id would stand for this record too, which its owner may be unable to see or replace.
     if doc_id != upload.id and (records := snapshot.records_of(doc_id)):
         _require_replaceable(snapshot, records, doc_id)
         raise InvalidRequest(f"the id {doc_id[:200]!r} is that of a file of records; use another id")
-    old = snapshot.document(doc_id)
-    _require_replaceable(snapshot, [old] if old else [], doc_id)
+    _require_replaceable(snapshot, old := snapshot.documents(doc_id), doc_id)
     if requested := label_of(upload.metadata):
         return requested, old
-    label = old.label if old else inherited
+    label = decode_access(old[0].access).label if old else inherited
     if own_label is not None and own_label != label:
         _require_own(own_label, doc_id, snapshot.viewer)
         label = own_label
@@ -89,17 +91,17 @@ def document_label(
     return label, old
 
 
-def deletable(snapshot: Snapshot, name: str) -> list[Found]:
+def deletable(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
     found = readable(snapshot, name)
     _require_replaceable(snapshot, found, name)
     return found
 
 
-def readable(snapshot: Snapshot, name: str) -> list[Found]:
+def readable(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
     """Returns the documents under this name. If any of them is hidden, it is as if there were none."""
     found = snapshot.named(name) if is_storable(name) else []
     if not found or not all(map(snapshot.is_visible, found)):
-        raise UnknownDocument(f"collection {snapshot.folder.name!r} has no document {name[:200]!r}")
+        raise UnknownDocument(f"collection {snapshot.name!r} has no document {name[:200]!r}")
     return found
 
 
@@ -107,10 +109,10 @@ def is_storable(text: str) -> bool:
     return text == text.encode(errors="replace").decode()
 
 
-def _require_replaceable(snapshot: Snapshot, found: Sequence[Found], name: str) -> None:
+def _require_replaceable(snapshot: Snapshot, found: Sequence[DocumentRecord], name: str) -> None:
     if not all(map(snapshot.is_visible, found)):
         raise AccessDenied(f"the id {name[:200]!r} is taken by a document that the caller may not see")
-    if not all(each.uploaded for each in found):
+    if not all(map(snapshot.contents.is_uploaded, found)):
         raise OwnedBySource(
             f"{name[:200]!r} comes from one of the collection's sources; change it there, or use another id"
         )

@@ -3,8 +3,8 @@
 import logging
 import sqlite3
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,15 +24,16 @@ from triton_rag.ingest.uploads.model import (
 )
 from triton_rag.ingest.uploads.parser import UploadParser
 from triton_rag.ingest.uploads.putting import Outdated, blaming
-from triton_rag.ingest.uploads.snapshot import Snapshot, Viewer
-from triton_rag.ingest.uploads.workspace import workspace
+from triton_rag.ingest.uploads.snapshot import Snapshot
 from triton_rag.ingest.uploads.writing import BeforeCommit, Writer, existing
+from triton_rag.search.visibility import Viewer
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import CollectionFolder, finish_deletions
+from triton_rag.store.collection import CollectionFolder, collections_root, finish_deletions
 from triton_rag.store.disk import Corrupt
-from triton_rag.store.layout import collections_root
 from triton_rag.store.sharing.store import Overtaken, SharedStore, StoreUnavailable
-from triton_rag.store.sharing.writer import SharedCollection
+from triton_rag.store.sharing.writer import open_collection
+from triton_rag.store.state import State, Sync
+from triton_rag.store.workspace import workspace
 
 # The caller's groups. None skips every rule about documents.
 Groups = Collection[str] | None
@@ -71,26 +72,33 @@ class DocumentService:
         groups: Groups,
         *,
         before_commit: BeforeCommit | None = None,
+        abandoned: Future[None] | None = None,
     ) -> list[PutResult]:
-        """Stores all of the uploads or none, and creates the collection if need be."""
+        """Stores all of the uploads or none, and creates the collection if need be.
+
+        Once `abandoned` is done, it stops with CancelledError, unless it has got as far as its commit.
+        """
         if not uploads:
             raise InvalidRequest("there is no document to put")
-        checked, counts = [], Counter(upload.id for upload in uploads)
-        for row, upload in enumerate(uploads):
+        checked: dict[str, Upload] = {}
+        for row, given in enumerate(uploads):
             with blaming(row):
-                checked.append(rules.checked_upload(upload, self._viewer(groups), self._pipeline.documents))
-                if counts[upload.id] > 1:
+                upload = rules.checked_upload(given, self._viewer(groups), self._pipeline.documents)
+                if checked.setdefault(upload.id, upload) is not upload:
                     raise InvalidRequest(f"the id {upload.id!r} comes twice in this call")
-        return self._write(
-            collection, groups, before_commit, lambda writer: writer.put(checked, self._loaded())
-        )
+
+        def put(writer: Writer) -> list[PutResult]:
+            with self._loaded().for_put(abandoned or Future()) as parser:
+                return writer.put(list(checked.values()), parser)
+
+        return self._write(collection, groups, before_commit, put)
 
     def delete(
         self, collection: str, doc_id: str, groups: Groups, *, before_commit: BeforeCommit | None = None
     ) -> list[str]:
         """Deletes an uploaded document, or all records of an uploaded file, and returns their ids."""
         deleted = self._write(collection, groups, before_commit, lambda writer: writer.delete(doc_id))
-        self._erase_questions(lambda log: log.erase_documents(collection, deleted))
+        self._erase_questions(lambda log: log.remove_answers(collection, deleted))
         return deleted
 
     def delete_collection(
@@ -108,12 +116,25 @@ class DocumentService:
         return self._read(collection, groups, lambda snapshot: lookup.text(snapshot, doc_id))
 
     def list_documents(
-        self, collection: str, groups: Groups, *, after: str | None = None, limit: int = 100, prefix: str = ""
+        self,
+        collection: str,
+        groups: Groups,
+        *,
+        after: str | None = None,
+        limit: int = 100,
+        prefix: str = "",
+        containing: str = "",
     ) -> DocumentPage:
         """Returns a page of the documents that the caller may see, in order of id."""
         return self._read(
-            collection, groups, lambda snapshot: lookup.list_documents(snapshot, after, limit, prefix)
+            collection, groups, lambda each: lookup.list_documents(each, after, limit, prefix, containing)
         )
+
+    def sync(self, collection: str, groups: Groups) -> Sync:
+        """Returns when `index` last ran to its end, and the problems that the caller may know of."""
+        sync, viewer = self._read(collection, groups, lambda each: each.state.sync), self._viewer(groups)
+        visible = tuple(problem for problem in sync.problems if viewer.may_see(problem.label))
+        return Sync(sync.time, visible, len(visible))
 
     def close(self) -> None:
         if self._parser:
@@ -123,8 +144,8 @@ class DocumentService:
     def _read(self, collection: str, groups: Groups, read: Callable[[Snapshot], _T]) -> _T:
         folder = CollectionFolder(collection, self._home)
 
-        def attempt() -> _T:
-            with existing(folder, self._viewer(groups)) as snapshot:
+        def attempt(state: State) -> _T:
+            with Snapshot(folder, existing(folder, state), self._viewer(groups)) as snapshot:
                 return read(snapshot)
 
         try:
@@ -168,9 +189,7 @@ class DocumentService:
         return Viewer(groups, self._pipeline.index.unlabelled_groups)
 
     def _folder(self, collection: str) -> CollectionFolder:
-        if self._store:
-            return SharedCollection(collection, self._store, self._home)
-        return CollectionFolder(collection, self._home)
+        return open_collection(collection, self._store, self._home)
 
     @cached_property
     def _store(self) -> SharedStore | None:

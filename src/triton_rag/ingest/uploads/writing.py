@@ -1,32 +1,29 @@
 """Makes one write to a collection. Each ends in a single commit, so it happens wholly or not at all."""
 
-import secrets
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
-from triton_rag.errors import AccessDenied, UnknownCollection
-from triton_rag.ingest.assembly import SegmentPlan, assemble
-from triton_rag.ingest.embedding import StoredVectors
+from triton_rag.errors import AccessDenied, Unavailable, UnknownCollection
+from triton_rag.ingest.segments import SegmentPlan, assemble
 from triton_rag.ingest.uploads import rules
 from triton_rag.ingest.uploads.model import CannotWrite, CollectionBusy, PutResult, Upload
-from triton_rag.ingest.uploads.parser import UploadParser
+from triton_rag.ingest.uploads.parser import PutParser
 from triton_rag.ingest.uploads.putting import Put
-from triton_rag.ingest.uploads.snapshot import Found, Snapshot, Viewer
-from triton_rag.ingest.uploads.workspace import workspace
-from triton_rag.search.approximate import choose_added_kind, choose_kind
+from triton_rag.ingest.uploads.snapshot import Snapshot
+from triton_rag.models.encoder import EncoderIdentity
+from triton_rag.search.approximate import choose_kind
+from triton_rag.search.visibility import Viewer
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import Busy, CollectionFolder
+from triton_rag.store.contents import Contents
 from triton_rag.store.draft import SegmentDraft
-from triton_rag.store.manifest import Manifest
-from triton_rag.store.permissions import document_key
-from triton_rag.store.pointer import Pointer, Uploads
+from triton_rag.store.embeddings import StoredVectors
+from triton_rag.store.manifest import UPLOADS
 from triton_rag.store.recipe import BuildInputs
-from triton_rag.store.segment import UPLOADS
-from triton_rag.store.tables import DocumentRecord
+from triton_rag.store.state import State
 
 # Takes the ids of the documents that a write is about to add, replace or remove. It may raise to stop it.
 BeforeCommit = Callable[[list[str]], None]
@@ -42,40 +39,38 @@ class Writer:
         self._folder, self._viewer, self._settings = folder, viewer, settings
         self._before_commit = before_commit
 
-    def put(self, uploads: Sequence[Upload], parser: UploadParser) -> list[PutResult]:
-        folder, results = self._folder, list[PutResult]()
-        folder.begin_write()
-        with workspace(folder.path.parent) as work, ExitStack() as opened:
-            (built := work / "segment").mkdir()
+    def put(self, uploads: Sequence[Upload], parser: PutParser) -> list[PutResult]:
+        folder, results, settings = self._folder, list[PutResult](), self._settings
+        encoder, reading = parser.reader.encoder.identity, parser.reader.fingerprint
+        folder.refresh(encoder.fingerprint)
+        with folder.working(), ExitStack() as opened:
 
-            def look() -> tuple[Snapshot, StoredVectors]:
-                snapshot = opened.enter_context(Snapshot(folder, self._viewer))
-                return snapshot, StoredVectors(snapshot.uploaded)
+            def look(state: State) -> tuple[Snapshot, StoredVectors]:
+                self._require_encoder(state, encoder)
+                snapshot = opened.enter_context(Snapshot(folder, state, self._viewer))
+                return snapshot, StoredVectors(snapshot.contents)
 
             snapshot, stored = folder.reading(look)
-            _require_encoder(snapshot, parser)
-            draft = opened.enter_context(closing(SegmentDraft(built)))
+            draft = opened.enter_context(closing(SegmentDraft(folder.new_scratch())))
             (put := Put(draft)).read(uploads, snapshot, parser)
-            kind = choose_added_kind(self._settings, draft.passages)
-            plan = SegmentPlan(UPLOADS, parser.fingerprint, kind, self._settings.min_recall)
-            segment = assemble(draft, parser.vectors(draft.texts(), stored), plan)
-            folder.stage(built, segment)
+            segment = assemble(
+                folder, draft, partial(parser.vectors, stored), SegmentPlan(UPLOADS, reading, settings)
+            )
 
-            def change(pointer: Pointer | None) -> Pointer:
-                # The store took the last attempt, and only its reply was lost.
-                if pointer and any(each.path == segment.path for each in pointer.uploads.segments):
-                    return pointer
-                with Snapshot(folder, self._viewer) as now:
-                    _require_encoder(now, parser)
+            def change(state: State) -> State:
+                self._require_encoder(state, encoder)
+                with Snapshot(folder, state, self._viewer) as now:
                     results[:], replaced = put.decide(now)
-                    left = _without(now, replaced, [each for result in results for each in result.removed])
+                    state = now.without(replaced)
                 self._before_commit(
                     [each for result in results for each in result.documents + result.removed]
                 )
-                if built.exists():
-                    folder.add(built, segment.path)
-                added = replace(left, encoder=parser.encoder.fingerprint, segments=(*left.segments, segment))
-                return replace(pointer, uploads=added) if pointer else self._first_pointer(added, parser)
+                if not state.live:
+                    recipe = BuildInputs((), reading, choose_kind(settings, 0), settings.min_recall)
+                    state = state.with_live(state.new_release(folder.name, encoder, recipe, ()))
+                return replace(
+                    state, uploads=replace(state.uploads, segments=(*state.uploads.segments, segment))
+                )
 
             folder.commit(change)
         return results
@@ -83,92 +78,57 @@ class Writer:
     def delete(self, name: str) -> list[str]:
         removed: list[str] = []
 
-        def change(pointer: Pointer | None) -> Pointer:
-            with existing(self._folder, self._viewer) as now:
-                records = [found.record for found in rules.deletable(now, name)]
+        def change(state: State) -> State:
+            with Snapshot(self._folder, existing(self._folder, state), self._viewer) as now:
+                records = rules.deletable(now, name)
                 removed[:] = [record.id for record in records]
-                uploads = _without(now, records, removed)
-            self._before_commit(removed)
-            assert pointer is not None
-            return replace(pointer, uploads=uploads)
+                self._before_commit(removed)
+                return now.without(records)
 
-        self._begin_on_existing(uploads_only=True)
+        existing(self._folder, self._folder.refresh())
         self._folder.commit(change)
         return removed
 
     def delete_collection(self) -> int:
-        removed: list[str] = []
+        folder, removed = self._folder, list[str]()
 
-        def check() -> None:
-            removed.clear()
-            with existing(self._folder, self._viewer) as now:
-                for found in chain(now.documents_from(""), now.shadowed()):
-                    _require_sight(now, found)
-                    removed.append(found.record.id)
-                for found in now.in_any_release():
-                    _require_sight(now, found)
+        def change(state: State) -> State:
+            def sight(contents: Contents) -> Iterator[bool]:
+                for each in contents.documents_from(""):
+                    yield self._viewer.may_see_document(
+                        each, contents.segments[each.segment], state.permissions
+                    )
+
+            with Snapshot(folder, existing(folder, state), self._viewer) as now:
+                if not (all(sight(now.contents)) and all(folder.in_each_release(state, sight))):
+                    raise AccessDenied(
+                        f"collection {folder.name!r} holds documents that the caller may not see"
+                    )
+                removed[:] = [document.id for document in now.contents.documents_from("")]
             self._before_commit(removed)
+            return state.deleted()
 
-        self._begin_on_existing(uploads_only=False)
+        existing(folder, folder.refresh())
         try:
-            with self._folder.writing(_PATIENCE_SECONDS):
-                self._folder.delete(check)
+            with folder.writing(_PATIENCE_SECONDS):
+                folder.commit(change)
+                with suppress(Unavailable):
+                    folder.sweep()
         except Busy:
             raise CollectionBusy(
-                f"a command such as `index` is changing collection {self._folder.name!r}"
+                f"a command such as `index` is changing collection {folder.name!r}"
             ) from None
         return len(removed)
 
-    def _begin_on_existing(self, *, uploads_only: bool) -> None:
-        self._folder.begin_write(uploads_only=uploads_only)
-        if not self._folder.pointer_file.exists():
-            raise _unknown(self._folder)
-
-    def _first_pointer(self, uploads: Uploads, parser: UploadParser) -> Pointer:
-        """Creates the collection, with a release that has no sources."""
-        recipe = BuildInputs(
-            (), parser.fingerprint, choose_kind(self._settings, 0), self._settings.min_recall
-        )
-        manifest = Manifest(
-            id=self._folder.next_id(),
-            collection=self._folder.name,
-            created=time.time(),
-            previous=None,
-            encoder=parser.encoder,
-            recipe=recipe,
-            segments=(),
-        )
-        self._folder.add_release(manifest, self._folder.new_commit_scratch())
-        return Pointer(release=manifest.id, uploads=replace(uploads, collection_id=secrets.token_hex(8)))
+    def _require_encoder(self, state: State, encoder: EncoderIdentity) -> None:
+        if state.live and {state.live.encoder.fingerprint, state.uploads.encoder} != {encoder.fingerprint}:
+            raise CannotWrite(
+                f"collection {self._folder.name!r} was indexed with another encoder than this server's; "
+                "restart the server with that pipeline"
+            )
 
 
-def existing(folder: CollectionFolder, viewer: Viewer) -> Snapshot:
-    if (snapshot := Snapshot(folder, viewer)).pointer is None:
-        raise _unknown(folder)
-    return snapshot
-
-
-def _unknown(folder: CollectionFolder) -> UnknownCollection:
-    return UnknownCollection(f"there is no collection {folder.name!r}")
-
-
-def _without(snapshot: Snapshot, records: Sequence[DocumentRecord], freed_ids: Sequence[str]) -> Uploads:
-    """Marks the records as deleted. `freed_ids` are those of them that get no new version."""
-    if not records:
-        return snapshot.uploads
-    return snapshot.uploads.after_removal(
-        snapshot.uploaded.without(records), set(map(document_key, freed_ids))
-    )
-
-
-def _require_sight(snapshot: Snapshot, found: Found) -> None:
-    if not snapshot.is_visible(found):
-        raise AccessDenied(f"collection {snapshot.folder.name!r} holds documents that the caller may not see")
-
-
-def _require_encoder(snapshot: Snapshot, parser: UploadParser) -> None:
-    if snapshot.manifest and snapshot.manifest.encoder.fingerprint != parser.encoder.fingerprint:
-        raise CannotWrite(
-            f"collection {snapshot.folder.name!r} was indexed with another encoder than this server's, "
-            f"{snapshot.manifest.encoder.name}; restart the server with that pipeline"
-        )
+def existing(folder: CollectionFolder, state: State) -> State:
+    if not state.live:
+        raise UnknownCollection(f"there is no collection {folder.name!r}")
+    return state

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from triton_rag.documents.formats import READERS
 from triton_rag.rag.model import Candidate, Excerpt, ExcerptReason
 from triton_rag.rag.retrieval.reach import Reach
-from triton_rag.search.outline import Entry
+from triton_rag.store.outline import Entry
 from triton_rag.text.words import content_words
 
 _FILE_NAME = re.compile(rf"(?<![\w./-])[\w./-]{{1,200}}\.(?:{'|'.join(READERS)})\b", re.IGNORECASE)

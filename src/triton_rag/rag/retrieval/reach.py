@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.rag.model import Candidate, Question
-from triton_rag.search.outline import Entry
 from triton_rag.store.arrays import Vectors
+from triton_rag.store.outline import Entry
 from triton_rag.types import Hit
 
 # Importing it loads FAISS, which only one of Triton's steps needs.

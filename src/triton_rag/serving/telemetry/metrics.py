@@ -73,6 +73,8 @@ PREFIX_HITS = Family("rag_prefix_hit_tokens_total", "COUNTER", "Tokens found in 
 RELEASE = Family("rag_index_release_info", "GAUGE", "1 for the release being served")
 RELEASE_CREATED = Family("rag_index_created_timestamp_seconds", "GAUGE", "When that release was built")
 RELEASE_BEHIND = Family("rag_index_behind", "GAUGE", "1 while the live release is not the one being served")
+LAST_SYNC = Family("rag_index_last_sync_timestamp_seconds", "GAUGE", "When `index` last ran to its end")
+SYNC_PROBLEMS = Family("rag_index_problems", "GAUGE", "Files and folders that its last run could not read")
 DOCUMENTS = Family("rag_index_documents", "GAUGE", "Documents in the release being served")
 PASSAGES = Family("rag_index_passages", "GAUGE", "Passages in the release being served")
 

@@ -11,7 +11,6 @@ from triton_rag.serving.engine_owner import EngineReport
 from triton_rag.serving.quirks.queue_refusals import QueueRefusals
 from triton_rag.serving.telemetry import metrics
 from triton_rag.serving.telemetry.metrics import Reading
-from triton_rag.store.collection import collection_folders
 
 _ENGINE_STATS = {
     "kv_cache_used": metrics.KV_CACHE,
@@ -52,13 +51,14 @@ def read_feedback() -> Iterator[Reading]:
 
 
 def read_index(catalog: Catalog) -> Iterator[Reading]:
-    served = {release.collection: release.manifest for release in catalog.releases()}
-    for collection, manifest in served.items():
-        labels = {"collection": collection}
-        yield metrics.RELEASE, {**labels, "release": manifest.id}, 1
-        yield metrics.RELEASE_CREATED, labels, manifest.created
-        yield metrics.DOCUMENTS, labels, manifest.documents
-        yield metrics.PASSAGES, labels, manifest.passages
-    for collection, folder in collection_folders().items():
-        behind = collection not in served or folder.live_id_if_known() != served[collection].id
-        yield metrics.RELEASE_BEHIND, {"collection": collection}, behind or catalog.behind_shared_store
+    for served in catalog.collections():
+        labels, sync = {"collection": served.folder.name}, served.state.sync
+        yield metrics.RELEASE_BEHIND, labels, served.is_behind or catalog.behind_shared_store
+        if sync.time:
+            yield metrics.LAST_SYNC, labels, sync.time
+            yield metrics.SYNC_PROBLEMS, labels, sync.problem_count
+        if release := served.release:
+            yield metrics.RELEASE, {**labels, "release": release.id}, 1
+            yield metrics.RELEASE_CREATED, labels, release.manifest.created
+            yield metrics.DOCUMENTS, labels, release.manifest.documents
+            yield metrics.PASSAGES, labels, release.manifest.passages

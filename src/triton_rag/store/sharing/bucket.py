@@ -33,6 +33,10 @@ class Bucket:
         with as_os_errors():
             return [file["path"].removeprefix(f"{folder}/") for file in self.store.list(folder).collect()]
 
+    def read(self, name: str) -> bytes:
+        with as_os_errors():
+            return bytes(self.store.get(name).bytes())
+
     def download(self, name: str, target: Path) -> None:
         with as_os_errors(), target.open("wb") as stream:
             stream.writelines(self.store.get(name).stream())
@@ -41,9 +45,9 @@ class Bucket:
         with as_os_errors():
             self.store.put(name, source, chunk_size=max(_PART_BYTES, source.stat().st_size // _PARTS))
 
-    def create(self, source: Path, name: str) -> None:
+    def create(self, data: bytes, name: str) -> None:
         with as_os_errors():
-            self.store.put(name, source, mode="create")
+            self.store.put(name, data, mode="create")
 
     def delete(self, names: Sequence[str]) -> None:
         with as_os_errors():

@@ -9,16 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from triton_rag.errors import RagError
 from triton_rag.models.encoder import EncoderIdentity
-from triton_rag.store.collection import Busy, CollectionFolder, collection_folders
+from triton_rag.store.collection import Busy, collection_folders
 from triton_rag.store.disk import Corrupt
-from triton_rag.store.manifest import verify
-from triton_rag.store.sharing import copying
-from triton_rag.store.sharing.state import SharedRelease, State
 from triton_rag.store.sharing.store import SharedStore
+from triton_rag.store.sharing.writer import NameTaken, SharedCollection
 
 _POLL_SECONDS = 2
 # Retries are spaced out, because each one downloads the whole corrupt release again.
@@ -31,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Step:
-    take: Callable[[CollectionFolder], None]
+    take: Callable[[SharedCollection], None]
     # How long it waits for one collection before it goes on to the next. None waits however long it takes.
     patience: float | None = None
     # The number of the last state that it took up, for each collection.
@@ -48,10 +44,11 @@ class Follower:
 
     def __init__(self, location: str, encoder: EncoderIdentity, home: Path) -> None:
         # Waiting does not fix this problem, so a server should not start with it.
-        self.name_taken: copying.NameTaken | None = None
+        self.name_taken: NameTaken | None = None
         self._store, self._encoder, self._home = SharedStore(location), encoder, home
         self._steps = (_Step(self._take_changes, _PATIENCE_SECONDS), _Step(self._take_release))
-        self._retry_at: dict[str, float] = {}
+        # By release: when to try it again, and what is wrong with it.
+        self._corrupt: dict[str, tuple[float, Corrupt | None]] = {}
         self._logged: str | None = None
         self._logging, self._closed = threading.Lock(), threading.Event()
         self._threads = [
@@ -128,77 +125,36 @@ class Follower:
         try:
             # While another writer is at work, the step is left for the next round.
             with suppress(Busy):
-                step.take(CollectionFolder(name, self._home))
+                step.take(SharedCollection(name, self._store, self._home))
                 step.copied[name] = number
             step.problems.pop(name, None)
         except Exception as error:  # One collection's failure must not stop the others.
             step.problems[name] = str(error)
-            if isinstance(error, copying.NameTaken):
+            if isinstance(error, NameTaken):
                 self.name_taken = error
         finally:
             del step.working[name]
 
-    def _take_changes(self, folder: CollectionFolder) -> None:
-        def take(state: State | None) -> None:
-            if state:
-                copying.drop_if_deleted(folder, self._store, state)
-            if state and (live_id := folder.live_id_if_known()):
-                self._point(folder, live_id, state)
-
+    def _take_changes(self, folder: SharedCollection) -> None:
         # Releases that did not come from this store keep their own permissions until they are replaced.
         if folder.copied_from() == self._store.location:
-            # The state is read under the lock, since a write in this home may be about to replace it.
-            with folder.committing():
-                self._store.with_state(folder.name, take)
+            folder.catch_up(encoder=self._encoder.fingerprint)
 
-    def _take_release(self, folder: CollectionFolder) -> None:
-        with folder.locked(patience=0):
-            state = self._store.state(folder.name)
-            if state is None or not state.releases:
-                return
-            copying.require_replaceable(folder, self._store, state)
-            try:
-                if (release := self._usable_release(folder.name, state)).id != folder.live_id_if_known():
-                    self._fetch(folder, release)
-                # Writes went on during the download.
-                with folder.committing():
-                    self._store.with_state(folder.name, partial(self._switch, folder, release.id))
-            finally:
-                if folder.copied_from() == self._store.location:
-                    copying.drop_other_releases(folder, state)
-
-    def _switch(self, folder: CollectionFolder, release_id: str, state: State | None) -> None:
-        if state is None or release_id not in state.release_ids:
-            raise Busy
-        self._point(folder, release_id, state)
-
-    def _point(self, folder: CollectionFolder, release_id: str, state: State) -> None:
-        copying.copy_permissions(folder, state)
-        copying.mark_as_copy(folder, self._store)
-        uploads = state.uploads
-        if not uploads.fit(self._encoder.fingerprint):
-            uploads = replace(folder.uploads().outdated_by(uploads), collection_id=uploads.collection_id)
-        copying.copy_pointer(folder, self._store, release_id, uploads)
-
-    def _usable_release(self, name: str, state: State) -> SharedRelease:
-        """Returns the live release or, if it has another encoder, the last one built with ours."""
-        for release in state.releases:
-            if release.encoder == self._encoder.fingerprint:
-                return release
-        raise RagError(
-            f"{self._store.location} has no release of collection {name!r} from this pipeline's encoder, "
-            f"{self._encoder.name}; give each encoder an index.shared of its own"
-        )
-
-    def _fetch(self, folder: CollectionFolder, release: SharedRelease) -> None:
-        if time.monotonic() >= self._retry_at.get(release.id, 0):
-            copying.copy_release(folder, self._store, release)
-            with suppress(Corrupt):
-                verify(folder.release(release.id))
-                return
-            copying.discard_release(folder, release)
-            self._retry_at[release.id] = time.monotonic() + _RETRY_SECONDS
-        raise Corrupt(
-            f"release {release.id} of collection {folder.name!r} is corrupt in {self._store.location}; "
-            "run `triton-rag rollback` on that collection"
-        )
+    def _take_release(self, folder: SharedCollection) -> None:
+        """Takes the live release or, if it has another encoder, the last one built with ours."""
+        if not (releases := self._store.state(folder.name).releases):
+            return
+        ours = self._encoder.fingerprint
+        if not (release := next((each for each in releases if each.encoder.fingerprint == ours), None)):
+            raise RagError(
+                f"{self._store.location} has no release of collection {folder.name!r} from this pipeline's "
+                f"encoder, {self._encoder.name}; give each encoder an index.shared of its own"
+            )
+        retry_at, error = self._corrupt.get(release.id, (0, None))
+        if error and time.monotonic() < retry_at:
+            raise error
+        try:
+            folder.take_release(release, ours, patience=0)
+        except Corrupt as corrupt:
+            self._corrupt[release.id] = time.monotonic() + _RETRY_SECONDS, Corrupt(str(corrupt))
+            raise

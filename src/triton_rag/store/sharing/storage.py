@@ -15,11 +15,13 @@ class Storage(Protocol):
     def names(self, folder: str) -> list[str]:
         """Lists every file below the folder, by its path relative to the folder."""
 
+    def read(self, name: str) -> bytes: ...
+
     def download(self, name: str, target: Path) -> None: ...
 
     def upload(self, source: Path, name: str) -> None: ...
 
-    def create(self, source: Path, name: str) -> None:
+    def create(self, data: bytes, name: str) -> None:
         """Creates a file atomically. Raises FileExistsError if the name is taken."""
 
     def delete(self, names: Sequence[str]) -> None: ...
@@ -42,6 +44,9 @@ class _Folder:
     def names(self, folder: str) -> list[str]:
         return files_below(self._path(folder))
 
+    def read(self, name: str) -> bytes:
+        return self._path(name).read_bytes()
+
     def download(self, name: str, target: Path) -> None:
         shutil.copyfile(self._path(name), target)
 
@@ -52,15 +57,17 @@ class _Folder:
         sync(target)
         sync(target.parent)
 
-    def create(self, source: Path, name: str) -> None:
-        unfinished = f"{name}.{secrets.token_hex(4)}.tmp"
+    def create(self, data: bytes, name: str) -> None:
+        unfinished = self._path(f"{name}.{secrets.token_hex(4)}.tmp")
+        unfinished.parent.mkdir(parents=True, exist_ok=True)
         try:
-            self.upload(source, unfinished)
+            unfinished.write_bytes(data)
+            sync(unfinished)
             # Unlike a rename, a link fails if the name is taken, also on NFS.
-            self._path(name).hardlink_to(self._path(unfinished))
-            sync(self._path(name).parent)
+            self._path(name).hardlink_to(unfinished)
+            sync(unfinished.parent)
         finally:
-            self._path(unfinished).unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:

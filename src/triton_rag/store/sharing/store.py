@@ -1,27 +1,23 @@
-"""The shared store holds releases and segments, and numbered states that list those in use.
+"""The shared store holds segments, and numbered states that list those in use.
 
 A state is only ever created, never replaced. So if two writers start from the same state, one of them fails.
 """
 
 import logging
 import re
-import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.store.disk import Corrupt, read_stored, sync, write_stored
-from triton_rag.store.layout import NAME
-from triton_rag.store.manifest import Manifest, read_manifest
-from triton_rag.store.sealing import MANIFEST_FILE
-from triton_rag.store.segment import SOURCES, UPLOADS
-from triton_rag.store.sharing.state import State
+from triton_rag.store.collection import NAME
+from triton_rag.store.disk import Corrupt, sync
 from triton_rag.store.sharing.storage import open_storage
+from triton_rag.store.state import State, encode_state
+from triton_rag.store.upgrade import PLACES, read_shared_state
 
 # A reader that has just listed the states must still find the one that it chose.
 _STATES_KEPT = 10
-_REREADS = 5
 _STATE_FILE = re.compile(rf"({NAME.pattern})/([0-9]+)\.json")
 _PART_ID = re.compile(r"[0-9a-f][0-9a-f-]*")
 _log = logging.getLogger(__name__)
@@ -53,40 +49,30 @@ class SharedStore:
 
     def collections(self) -> list[str]:
         """Returns the names of the collections that have not been deleted."""
-        return [name for name in self.state_numbers() if (state := self.state(name)) and state.releases]
+        return [name for name in self.state_numbers() if self.state(name).live]
 
-    def state(self, collection: str) -> State | None:
+    def state(self, collection: str) -> State:
+        """Returns the newest state. Its number is 0 if the store has never had this collection."""
         if not (number := self._newest_number(collection)):
-            return None
+            return State()
         name = _state_name(collection, number)
-        with self._fetched(name) as file:
+        with self._reaching():
             try:
-                return read_stored(file, State)
-            except Corrupt:
-                raise Corrupt(f"{self.location}/{name} is corrupt; restore it, or delete it") from None
-
-    def with_state(self, collection: str, use: Callable[[State | None], None]) -> None:
-        """Calls `use` with the newest state, and again if a later one retired what it was downloading."""
-        for _ in range(_REREADS):
-            state = self.state(collection)
-            try:
-                return use(state)
-            except (Corrupt, StoreUnavailable):
-                if state is None or self._newest_number(collection) == state.number:
-                    raise
-        return use(self.state(collection))
-
-    def manifest(self, collection: str, release_id: str) -> Manifest:
-        with self._fetched(f"releases/{collection}/{release_id}/{MANIFEST_FILE}") as file:
-            return read_manifest(file.parent)
+                return read_shared_state(
+                    self._storage.read(name),
+                    f"{self.location}/{name}",
+                    lambda path: self._storage.read(_part_name(collection, path)),
+                )
+            except Corrupt as error:
+                raise Corrupt(f"{error}; restore it, or delete {name}") from None
 
     def parts(self, collection: str) -> set[str]:
-        """Returns every release and segment in the store, including unfinished uploads."""
+        """Returns the path of every segment in the store, including unfinished uploads."""
         found = set()
-        for kind in ("releases", SOURCES, UPLOADS):
+        for place in PLACES:
             with self._reaching():
-                folders = {name.partition("/")[0] for name in self._storage.names(f"{kind}/{collection}")}
-            found |= {f"{kind}/{name}" for name in folders if _PART_ID.fullmatch(name)}
+                folders = {name.partition("/")[0] for name in self._storage.names(f"{place}/{collection}")}
+            found |= {f"{place}/{name}" for name in folders if _PART_ID.fullmatch(name)}
         return found
 
     def download(self, collection: str, part: str, target: Path) -> None:
@@ -108,18 +94,16 @@ class SharedStore:
             for folder in (_part_name(collection, part) for part in parts):
                 self._storage.delete([f"{folder}/{name}" for name in self._storage.names(folder)])
 
-    def require_next(self, collection: str, number: int) -> None:
-        if self._newest_number(collection) != number - 1:
-            raise StateTaken(self.changed_meanwhile(collection))
-
-    def commit(self, collection: str, state: State) -> None:
-        self.require_next(collection, state.number)
-        with self._reaching(), tempfile.TemporaryDirectory() as folder:
-            write_stored(file := Path(folder, "state.json"), state)
+    def create(self, collection: str, state: State) -> None:
+        """Makes this the newest state, or raises StateTaken if another writer has taken its number."""
+        name, data = _state_name(collection, state.number), encode_state(state)
+        with self._reaching():
             try:
-                self._storage.create(file, _state_name(collection, state.number))
+                self._storage.create(data, name)
             except FileExistsError:
-                raise StateTaken(self.changed_meanwhile(collection)) from None
+                # A client that lost the reply tries again, and then finds its own file.
+                if self._storage.read(name) != data:
+                    raise StateTaken(self.changed_meanwhile(collection)) from None
             # A writer that stalled may have found the number free only because that state had been deleted.
             if self._newest_number(collection) >= state.number + _STATES_KEPT:
                 raise Unavailable(self.changed_meanwhile(collection))
@@ -139,13 +123,6 @@ class SharedStore:
         return max((int(match[2]) for match in found if match), default=0)
 
     @contextmanager
-    def _fetched(self, name: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory() as folder:
-            with self._reaching():
-                self._storage.download(name, file := Path(folder, Path(name).name))
-            yield file
-
-    @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
@@ -162,4 +139,4 @@ def _state_name(collection: str, number: int) -> str:
 
 
 def _part_name(collection: str, part: str) -> str:
-    return part.replace("/", f"/{collection}/")
+    return part.replace("/", f"/{collection}/", 1)

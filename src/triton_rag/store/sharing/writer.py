@@ -1,245 +1,227 @@
-"""Changes a shared collection: pulls it from the store, edits the local copy, and pushes the result.
+"""A collection in a shared store, with this home's copy of it.
 
-A command fails if another command changed the collection meanwhile. Writes of uploads get in no one's way:
-whoever loses the race for a state applies its change again to the winner's.
+A commit goes to the store first, so what the store refuses changes nothing here. Whoever loses the race for a
+state applies its change again to the winner's. Only a command fails, if another command came between.
 """
 
 import logging
 import random
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from triton_rag.errors import RagError
-from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.disk import Corrupt
-from triton_rag.store.history import ListedRelease
-from triton_rag.store.layout import release_number
-from triton_rag.store.manifest import read_manifest, verify
-from triton_rag.store.permissions import PermissionLedger, read_ledger
-from triton_rag.store.pointer import Pointer, Uploads
-from triton_rag.store.segment import Segment
-from triton_rag.store.sharing import copying
-from triton_rag.store.sharing.state import SharedRelease, State
+from triton_rag.store.collection import Change, CollectionFolder, Origin
+from triton_rag.store.disk import Corrupt, remove_tree, write_stored
+from triton_rag.store.manifest import Manifest, Segment
 from triton_rag.store.sharing.store import Overtaken, SharedStore, StateTaken, StoreUnavailable
+from triton_rag.store.state import State
 
 _RACES = 50
+_REREADS = 5
 _PAUSE_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
+class NameTaken(RagError):
+    """The store and this home each have a collection of their own under one name."""
+
+
 class SharedCollection(CollectionFolder):
-    """Each command, and each write, uses an instance of its own."""
+    """The copy has the store's state, but only the releases that it has fetched, so its live one may lag."""
 
     def __init__(self, name: str, store: SharedStore, home: Path | None = None) -> None:
         super().__init__(name, home)
         self._store = store
-        # The newest state that this writer has seen.
-        self._state: State | None = None
-        self._is_command = False
-        # Whether the release that is live here stays so, even if the store has a newer one.
-        self._keeps_release = False
-        # What it has uploaded, and no state lists yet.
-        self._staged: set[str] = set()
+        # The newest of the store's states that this writer has seen.
+        self._seen = State()
+        # For a command: what no other may change while it runs.
+        self._basis: object = None
+        # What it has uploaded and no state lists yet, each with the count of sweeps at that time.
+        self._uploaded: dict[str, int] = {}
 
-    @contextmanager
-    def writing(self, patience: float | None = None) -> Iterator[None]:
-        with self.locked(patience):
-            self._is_command = True
-            self._pull(every_release=True)
-            self._store.delete(self.name, self._state.retired_parts if self._state else ())
-            yield
-            self._push_command()
+    def refresh(self, encoder: str | None = None) -> State:
+        local = self.catch_up()
+        usable = [each for each in self._seen.releases if encoder in (None, each.encoder.fingerprint)]
+        if usable and (not local.live or (encoder and usable[0] != local.live)):
+            return self.take_release(usable[0])
+        return local
 
-    def begin_write(self, *, uploads_only: bool = False) -> None:
-        with self.committing():
-            self._begin()
-            live_id = self._state.release_ids[0] if self._state and self._state.releases else None
-            if live_id is None:
-                return
-            own_id = self.live_id_if_known() if self.copied_from() == self._store.location else None
-            self._keeps_release = uploads_only and own_id is not None
-            if self._keeps_release or own_id == live_id:
-                return self._catch_up()
-        with self.locked():
-            self._pull(every_release=False)
+    def catch_up(self, live: Manifest | None = None, encoder: str | None = None) -> State:
+        """Returns the copy's state. `live` was fetched. With an encoder, another's uploads are left out."""
+        with self.working(), self._committing():
+            return self._catch_up(live, encoder)
 
-    def stage(self, built: Path, segment: Segment) -> None:
-        try:
-            self._upload(segment.path, built)
-        except StoreUnavailable:
-            self._discard([segment.path])
-            raise
-
-    def sweep(self) -> None:
-        def attempt() -> None:
-            if (old := self._state) and self._store.parts(self.name) - old.parts:
-                # A new state comes first, so that no write that is under way can go live without its files.
-                state = self._create_state(old.releases, old.permissions, old.uploads)
-                # Here a failure is an error, and not only logged.
-                self._store.delete(self.name, state.retired)
-
-        self._push_command()
-        with self.committing():
-            self._race(attempt)
-
-    def write_ledger(self, ledger: PermissionLedger) -> None:
-        self._push_command(ledger)
-
-    def make_live(self, release_id: str, revise: Callable[[Uploads], Uploads] = lambda same: same) -> None:
-        for part in set(self._describe(release_id).parts) - (self._state.parts if self._state else set()):
-            self._upload(part, self.path / part)
-        super().make_live(release_id, revise)
-
-    def commit(self, change: Callable[[Pointer | None], Pointer]) -> None:
-        def attempt() -> None:
+    def take_release(
+        self, release: Manifest, encoder: str | None = None, patience: float | None = None
+    ) -> State:
+        """Fetches a release, and makes it the copy's live one. Writes go on during the download."""
+        with self._building(patience), self.working():
             try:
-                pointer = change(self.pointer_if_known())
-            except Exception:
-                # Only this refusal is certain. If the store fails later on, it may have taken the state.
-                self._discard(self._staged - (self._state.parts if self._state else set()))
-                raise
-            self._push(pointer)
+                if release != self._local().live:
+                    self.verify(self._fetch(release.segments, check=True))
+            except Corrupt:
+                raise Corrupt(
+                    f"release {release.id} of collection {self.name!r} is corrupt in {self._store.location}; "
+                    "run `triton-rag rollback` on that collection"
+                ) from None
+            return self.catch_up(release, encoder)
 
-        with self.committing():
-            self._race(attempt)
-
-    def delete(self, check: Callable[[], None]) -> None:
-        def attempt() -> None:
-            check()
-            self._create_state([], PermissionLedger(), Uploads())
-
-        with self.committing():
-            self._race(attempt)
-            self.erase()
-
-    def _pull(self, *, every_release: bool) -> None:
-        with self.committing():
-            self._begin()
-        if not ((state := self._state) and state.releases):
-            return
-        copying.require_replaceable(self, self._store, state)
-        copying.mark_as_copy(self, self._store)
-        for release in state.releases if every_release else state.releases[:1]:
-            copying.copy_release(self, self._store, release)
-        if not every_release:
-            verify(self.release(state.release_ids[0]))
-        with self.committing():
-            self._catch_up()
-        copying.drop_other_releases(self, state)
-
-    def _begin(self) -> None:
-        self._state = state = self._store.state(self.name)
-        if state:
-            copying.drop_if_deleted(self, self._store, state)
-        elif self.copied_from() == self._store.location:
-            raise RagError(
-                f"{self._store.location} no longer holds collection {self.name!r}; check that it is "
-                f"mounted, or delete {self.origin} to fill it again from this machine"
-            )
-
-    def _catch_up(self) -> None:
-        self._store.with_state(self.name, self._take_up)
-
-    def _take_up(self, state: State | None) -> None:
-        """Copies the writes of others, or raises if a command came between."""
-        if _basis(state) != _basis(self._state):
-            # That command may have purged a document that our uploads hold.
-            self._store.delete(self.name, self._staged - (state.parts if state else set()))
-            raise Overtaken(self._store.changed_meanwhile(self.name))
-        self._state = state
-        if state and state.releases:
-            copying.copy_permissions(self, state)
-            own_id = self.live_id_if_known() if self._keeps_release else None
-            copying.copy_pointer(self, self._store, own_id or state.release_ids[0], state.uploads)
-
-    def _race(self, attempt: Callable[[], None]) -> None:
-        for _ in range(_RACES):
-            self._catch_up()
-            with suppress(StateTaken):
-                return attempt()
-            time.sleep(random.uniform(0, _PAUSE_SECONDS))
+    def commit(self, change: Change) -> State:
+        with self.working():
+            # The slow part comes before the lock.
+            self._upload(path for path, built in self._staged.items() if built.exists())
+            with self._committing():
+                for _ in range(_RACES):
+                    with suppress(StateTaken):
+                        return self._try(change)
+                    time.sleep(random.uniform(0, _PAUSE_SECONDS))
         raise Overtaken(self._store.changed_meanwhile(self.name))
 
-    def _push_command(self, ledger: PermissionLedger | None = None) -> None:
-        def attempt() -> None:
-            if pointer := self.pointer_if_known():
-                self._push(pointer, ledger)
+    def sweep(self) -> None:
+        if stray := self._store.parts(self.name) - self._store.state(self.name).paths:
+            # Some may belong to a write that is under way. The count tells it to start again.
+            swept = self.commit(lambda state: replace(state, sweeps=state.sweeps + 1))
+            self._store.delete(self.name, stray - swept.paths)
 
-        with self.committing():
-            self._race(attempt)
-            if ledger is not None:
-                super().write_ledger(ledger)
+    def _begin_command(self) -> State:
+        self._basis = None
+        self.catch_up()
+        state = self._seen
+        self._basis = _basis(state)
+        self._fetch((segment for release in state.releases for segment in release.segments), check=True)
+        return self.catch_up(state.live)
 
-    def _push(self, pointer: Pointer, ledger: PermissionLedger | None = None) -> None:
-        """The store comes first, so that what it refuses changes nothing here."""
-        old = self._state
-        releases = old.releases if old else []
-        if self._is_command or not releases:
-            releases = [self._describe(each) for each in self.rank_releases(pointer.release)]
-        permissions = read_ledger(self.permissions) if ledger is None else ledger
-        if not old or (old.releases, old.permissions, old.uploads) != (
-            releases,
-            permissions,
-            pointer.uploads,
-        ):
-            self._create_state(releases, permissions, pointer.uploads)
-            copying.mark_as_copy(self, self._store)
-            self.point(pointer)
-
-    def _create_state(
-        self, releases: list[SharedRelease], ledger: PermissionLedger, uploads: Uploads
-    ) -> State:
-        old = self._state or State(number=0, releases=[], permissions=ledger)
-        commands = old.commands + self._is_command
-        state = State(
-            number=old.number + 1, releases=releases, permissions=ledger, uploads=uploads, commands=commands
-        )
-        for part in state.parts - old.parts:
-            self._upload(part, self.path / part)
-        # A command lists the store before its commit, so another writer's upload in it can no longer go live.
-        stored = self._store.parts(self.name) if self._is_command else old.parts
-        state.retired = sorted(stored - state.parts)
-        self._store.commit(self.name, state)
-        self._state = state
-        self._discard(state.retired)
-        return state
-
-    def _discard(self, parts: Collection[str]) -> None:
-        """Deletes what no state lists. A failure does not change the outcome of the write."""
-        self._staged.difference_update(parts)
+    def _try(self, change: Change) -> State:
         try:
-            self._store.delete(self.name, parts)
+            local, old = self._catch_up(), self._seen
+            if set(self._uploaded.values()) - {old.sweeps} or (old.live and not (local.live or self._basis)):
+                raise Overtaken(self._store.changed_meanwhile(self.name))
+            changed = change(old if self._basis and old.live else local)
+            # A write of uploads keeps the store's releases, which may be ahead of the copy's.
+            is_own = self._basis is not None or not (old.live and changed.live)
+            new = replace(changed, releases=changed.releases if is_own else old.releases)
+            new = replace(new, number=old.number, sweeps=max(new.sweeps, old.sweeps))
+            self._upload(new.paths - old.paths)
+        except Exception:
+            # Only this refusal is certain. If the store fails later on, it may have taken the state.
+            self._discard(self._uploaded)
+            raise
+        if new != old:
+            self._store.create(self.name, new := replace(new, number=old.number + 1))
+        self._seen, self._basis = new, self._basis and _basis(new)
+        self._discard([*old.paths, *self._uploaded])
+        return self._adopt(new, changed.live)
+
+    def _catch_up(self, live: Manifest | None = None, encoder: str | None = None) -> State:
+        """Reads the store again if a later state retired what this one was downloading."""
+        for rereads in count():
+            self._seen = state = self._store.state(self.name)
+            if self._basis not in (None, _basis(state)):
+                raise Overtaken(self._store.changed_meanwhile(self.name))
+            try:
+                return self._take_up(state, live, encoder)
+            except (Corrupt, StoreUnavailable):
+                if rereads == _REREADS or self._store.state(self.name).number == state.number:
+                    raise
+        raise AssertionError
+
+    def _take_up(self, state: State, live: Manifest | None, encoder: str | None) -> State:
+        own, location = self._local(), self._store.location
+        if self.copied_from() != location:
+            if not state.live:
+                return own
+            self._require_replaceable(own, state)
+            own = State()
+        elif not state.number:
+            raise RagError(
+                f"{location} no longer holds collection {self.name!r}; check that it is "
+                f"mounted, or delete {self.origin} to fill it again from this machine"
+            )
+        elif own.live and (not state.live or state.collection_id != own.collection_id):
+            # It was deleted, even if another has its name by now.
+            self._write(own, own := State())
+        if own.live and own.permissions != state.permissions:
+            # A revocation waits for no download.
+            self._write(own, own := replace(own, permissions=state.permissions))
+        if not (live := live if live in state.releases else own.live):
+            return own
+        if encoder and not state.uploads.fit(encoder):
+            state = replace(state, uploads=own.uploads.outdated_by(state.uploads))
+        self.verify(self._fetch(state.uploads.segments))
+        return self._adopt(state, live)
+
+    def _adopt(self, state: State, live: Manifest | None) -> State:
+        own = self._local()
+        others = (each for each in state.releases if each != live)
+        fetched = [each for each in others if all(self.locate(part).exists() for part in each.segments)]
+        local = replace(state, releases=(live, *fetched) if live else ())
+        if live and self.copied_from() != self._store.location:
+            write_stored(self.origin, Origin(self._store.location))
+        if local != own and (live or own.live):
+            self._write(own, local)
+        if local.purges != own.purges:
+            remove_tree(self.embeddings)
+        return local
+
+    def _local(self) -> State:
+        """Returns the state in this folder. A copy's is never worth more than the store's."""
+        try:
+            return self._state_or_absent()
+        except Corrupt:
+            if self.copied_from():
+                return State()
+            raise
+
+    def _require_replaceable(self, own: State, state: State) -> None:
+        """Raises if the store's state would replace releases or writes that exist nowhere else."""
+        has_own_writes = own.uploads.removals or own.uploads.segments
+        has_own_writes = has_own_writes and own.uploads.segments != state.uploads.segments
+        own_releases = {each.id for each in own.releases} - {each.id for each in state.releases}
+        if (has_own_writes or own_releases) and not self.copied_from():
+            raise NameTaken(
+                f"{self._store.location} holds a collection {self.name!r}, which would replace the unshared "
+                f"one in {self.path}; move or delete that folder, or set TRITON_RAG_HOME to another home"
+            )
+
+    def _fetch(self, segments: Iterable[Segment], *, check: bool = False) -> list[Segment]:
+        """Stages those that this folder lacks or, with `check`, has a corrupt copy of, and returns them."""
+        fetched = []
+        for segment in {segment.path: segment for segment in segments}.values():
+            if not (self.is_whole([segment]) if check else self.locate(segment).exists()):
+                self._store.download(self.name, segment.path, scratch := self.new_scratch())
+                self.stage(scratch, segment)
+                fetched.append(segment)
+        return fetched
+
+    def _upload(self, paths: Iterable[str]) -> None:
+        for path in set(paths) - self._uploaded.keys() - self._seen.paths:
+            self._uploaded[path] = self._seen.sweeps
+            try:
+                self._store.upload(self.name, path, self._folder_of(path))
+            except StoreUnavailable:
+                self._discard(self._uploaded)
+                raise
+
+    def _discard(self, paths: Collection[str]) -> None:
+        """Deletes what no state lists. A failure does not change the outcome of the write."""
+        unlisted = set(paths) - self._seen.paths
+        self._uploaded = {}
+        self._staged = {path: built for path, built in self._staged.items() if path not in unlisted}
+        try:
+            self._store.delete(self.name, unlisted)
         except StoreUnavailable as error:
             _log.error("Unused files of collection %r stay in the store: %s", self.name, error)
 
-    def _upload(self, part: str, source: Path) -> None:
-        if part not in self._staged:
-            self._store.upload(self.name, part, source)
-            self._staged.add(part)
 
-    def _describe(self, release_id: str) -> SharedRelease:
-        with suppress(Corrupt):
-            manifest = read_manifest(self.release(release_id))
-            paths = [segment.path for segment in manifest.segments]
-            return SharedRelease(release_id, manifest.encoder.fingerprint, paths)
-        return SharedRelease(release_id, None)
+def open_collection(name: str, store: SharedStore | None, home: Path | None = None) -> CollectionFolder:
+    return SharedCollection(name, store, home) if store else CollectionFolder(name, home)
 
 
-def _basis(state: State | None) -> object:
-    """What must stay the same for a writer to go on. Older versions do not count their commands."""
-    return state and (state.commands, state.releases, state.permissions)
-
-
-def list_shared_releases(store: SharedStore, collection: str) -> list[ListedRelease]:
-    """Lists the store's releases, newest first. Only their manifests are downloaded."""
-    state = store.state(collection)
-    release_ids, uploads = (state.release_ids, state.uploads) if state else ([], Uploads())
-    listed = []
-    for release_id in sorted(release_ids, key=release_number, reverse=True):
-        manifest = None
-        with suppress(RagError):
-            manifest = uploads.added_to(store.manifest(collection, release_id))
-        listed.append(ListedRelease(collection, release_id, release_id == release_ids[0], manifest))
-    return listed
+def _basis(state: State) -> object:
+    # The empty release with which a put creates a collection is in no command's way.
+    return [each.id for each in state.releases if each.recipe.sources], state.permissions, state.purges

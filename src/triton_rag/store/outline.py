@@ -45,7 +45,7 @@ class Outline:
     def entries(self, rows: range) -> list[Entry]:
         """Returns the entries of rows within one document."""
         store, start = self.locate(rows.start)
-        columns = f"row + ?, heading, stop - start, {store.structure_columns}"
+        columns = "row + ?, heading, stop - start, gap, continues"
         sql = f"SELECT {columns} FROM passages WHERE row >= ? AND row < ? ORDER BY row"
         return list(map(Entry._make, store.query(sql, [start, rows.start - start, rows.stop - start])))
 
