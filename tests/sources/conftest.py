@@ -48,7 +48,7 @@ class Repository:
         who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
         return subprocess.run(["git", "-C", self.path, *who, *arguments], check=True, capture_output=True)
 
-    def commit(self, texts=(), links=()):
+    def commit(self, texts=(), links=(), year=2024):
         """A text of None removes the file."""
         for name, text in dict(texts).items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ class Repository:
         for name, target in dict(links).items():
             (self.path / name).symlink_to(target)
         self.git("add", "--all")
-        self.git("commit", "--message", "Change the documents")
+        self.git("commit", "--message", "Change the documents", f"--date={year}-01-02T03:04:05Z")
 
 
 @pytest.fixture

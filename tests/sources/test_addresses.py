@@ -8,6 +8,9 @@ from triton_rag.ingest.sources.addresses import parse_source, recorded_source
     [
         ("/srv/my docs/a@b:c", "file:///srv/my%20docs/a%40b%3Ac"),
         ("s3://bucket", "s3://bucket"),
+        ("rclone:company:", "rclone:company:"),
+        ("rclone:my drive:HR/a:b #1/", "rclone:my drive:HR/a:b #1"),
+        ("rclone:nas:/srv//docs", "rclone:nas:/srv/docs"),
         ("S3://bucket/a b/#1/", "s3://bucket/a b/#1"),
         ("file:///srv/docs.git", "git+file:///srv/docs.git"),
         ("https://token@example.invalid/docs.git/#v1", "git+https://example.invalid/docs.git#v1"),

@@ -183,3 +183,18 @@ def test_sidecars_above_a_folder_of_the_repository_apply_and_those_above_its_cop
     (home / "_meta.yaml").write_text("groups: [nobody]")
     index(f"{repository.url}#:hr/pay/2026", f"{repository.url}#:hrx")
     assert (drive.texts(groups=[]), len(drive.texts(groups=["hr"]))) == ({"b.md": "Open."}, 2)
+
+
+def test_a_link_keeps_the_groups_of_its_target_and_stays_within_the_source(repository, index, drive):
+    texts = {
+        "docs/hr/_meta.yaml": "groups: [hr]",
+        "docs/hr/pay.md": "Pay.",
+        "docs/a.md": "A.",
+        "code.md": "Code.",
+    }
+    repository.commit(
+        texts, {"docs/folder": "hr", "docs/pay.md": "folder/pay.md", "docs/code.md": "../code.md"}
+    )
+    causes = skipped(index(f"{repository.url}#:docs", "--exclude", "hr/"))
+    assert causes.keys() == {"folder", "code.md"} and "follow_links" in causes["code.md"]
+    assert (set(drive.texts(groups=[])), set(drive.texts(groups=["hr"]))) == ({"a.md"}, {"a.md", "pay.md"})

@@ -27,7 +27,7 @@ def register(subcommands: Subcommands) -> None:
         "paths",
         nargs="*",
         metavar="SOURCE",
-        help="a file, a folder, s3://BUCKET/PREFIX or a git URL; default: the recorded ones",
+        help="a path, s3://BUCKET/PREFIX, a git URL or rclone:REMOTE:PATH; default: the recorded ones",
     )
     index.add_argument("--add", action="store_true", help="keep the recorded sources too")
     index.add_argument(

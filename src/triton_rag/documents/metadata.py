@@ -29,19 +29,19 @@ class BadMetadata(ValueError):
 
 def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
     """Returns the final metadata. A document's own keys win, but its groups only narrow the file's."""
-    merged = _modified(file) | file.metadata | document_metadata
+    merged = modified_at(file.mtime_ns) | file.metadata | document_metadata
     if GROUPS in document_metadata:
         merged[GROUPS] = narrow(file.metadata.get(GROUPS), _well_formed_groups(merged[GROUPS]) or [])
     return merged
 
 
-def _modified(file: SourceFile) -> dict[str, Any]:
-    """The file's time of modification in UTC. Nothing if it is unknown (0) or outside the calendar."""
+def modified_at(mtime_ns: int) -> dict[str, Any]:
+    """Returns `modified` in UTC, or nothing if the time is unknown (0) or outside the calendar."""
     try:
-        time = datetime.fromtimestamp(file.mtime_ns // 10**9, UTC)
+        time = datetime.fromtimestamp(mtime_ns // 10**9, UTC)
     except (ValueError, OverflowError, OSError):
         return {}
-    return {MODIFIED: time.isoformat().replace("+00:00", "Z")} if file.mtime_ns else {}
+    return {MODIFIED: time.isoformat().replace("+00:00", "Z")} if mtime_ns else {}
 
 
 def parse_json(text: str) -> dict[str, Any]:

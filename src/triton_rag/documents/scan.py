@@ -21,7 +21,7 @@ from triton_rag.settings.documents import DocumentSettings
 # Hidden files, Office's lock files, and what archivers, Windows and file servers leave behind.
 _SKIPPED_PREFIXES = (".", "~$")
 _SKIPPED_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle"}
-_LEADS_OUT = "is a link out of the source; to follow such links, set documents.follow_links"
+LEADS_OUT = "is a link out of the source; to follow such links, set documents.follow_links"
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,18 @@ class Scan:
     unsupported: Counter[str] = field(default_factory=Counter)
     # An id that ends in "/" is a folder that could not be listed.
     problems: list[Problem] = field(default_factory=list)
-    # For each problem that could not be reached: the groups that its place allows, if it limits them.
+    # For each problem: the groups that its place allows, if it limits them. Others may not learn its name.
     groups_above: dict[str, list[str]] = field(default_factory=dict)
     # The extensions that were looked for.
     readable: set[str] = field(default_factory=set)
     # What was left out on purpose. Sidecars never are, because that would lift their permissions.
     exclusions: Exclusions = field(default_factory=Exclusions)
+
+    def report(self, problem: Problem, groups: list[str] | None) -> None:
+        self.problems.append(problem)
+        if groups is not None:
+            # Two sources may both have this id.
+            self.groups_above[problem.id] = narrow(self.groups_above.get(problem.id), groups)
 
 
 @dataclass
@@ -54,6 +60,8 @@ class Fetched:
     refused: dict[Path, str] = field(default_factory=dict)
     # Whom a drive lets read each of its files.
     groups: dict[Path, list[str]] = field(default_factory=dict)
+    # The files that are links in their repository, each with the place that it leads to.
+    targets: dict[Path, Path] = field(default_factory=dict)
 
 
 class _Entry(NamedTuple):
@@ -117,7 +125,7 @@ class _Scanner:
                 self._add_file(entry._replace(id=unicode_name(path.name)), path.stat())
         for path, cause in self._sidecars.broken.items():
             shown = path.relative_to(top) if (top := self._top_of(path)) else path
-            self._found.problems.append(Problem(self._sidecar_ids.get(path, unicode_name(str(shown))), cause))
+            self._found.report(Problem(self._sidecar_ids.get(path, unicode_name(str(shown))), cause), [])
 
     def _scan_tree(self, root: _Entry) -> None:
         pending = [root]
@@ -153,9 +161,14 @@ class _Scanner:
                 _Entry(folder.path / name, folder.id + unicode_name(name), own, elsewhere, parents)
             )
         for name in (name for target in unused for name in listing[target] if not is_hidden(name)):
-            self._found.problems.append(
-                Problem(folder.id + unicode_name(name), "this sidecar names no file beside it")
+            own = self._sidecars.apply(folder.path, [name], shared)
+            orphan = _Entry(
+                folder.path / name,
+                folder.id + unicode_name(name),
+                own,
+                folder.elsewhere and folder.elsewhere / name,
             )
+            self._add_unreached(orphan, "this sidecar names no file beside it")
         return subfolders
 
     def _visit(self, entry: _Entry) -> list[_Entry]:
@@ -167,7 +180,8 @@ class _Scanner:
                 entry = entry._replace(elsewhere=(target := _real(entry.path)))
                 if not self._may_follow(target):
                     name = entry.id + "/" * os.path.isdir(target)  # noqa: PTH112 (it never raises)
-                    found.problems += [] if found.exclusions.match(name) else [NotFollowed(name, _LEADS_OUT)]
+                    if not found.exclusions.match(name):
+                        found.report(NotFollowed(name, LEADS_OUT), entry.inherited.groups)
                     return []
                 status = entry.path.stat()
         except OSError as error:
@@ -197,14 +211,13 @@ class _Scanner:
             found.files.append(SourceFile(entry.path, entry.id, status.st_size, status.st_mtime_ns, metadata))
 
     def _add_unreached(self, entry: _Entry, cause: str) -> None:
-        self._found.problems.append(Problem(entry.id, cause))
-        if (groups := self._groups(entry)) is not None:
-            self._found.groups_above[entry.id] = groups
+        self._found.report(Problem(entry.id, cause), self._groups(entry))
 
     def _groups(self, entry: _Entry) -> list[str] | None:
         """A reader has to be allowed where the entry is listed, where it really is, and by its drive."""
         groups = entry.inherited.groups
-        if entry.elsewhere and (there := self._sidecars.at(entry.elsewhere).groups) is not None:
+        elsewhere = entry.elsewhere or (self._fetched.targets and self._fetched.targets.get(entry.path))
+        if elsewhere and (there := self._sidecars.at(elsewhere).groups) is not None:
             groups = narrow(groups, there)
         if self._fetched.groups and (in_drive := self._fetched.groups.get(entry.path)) is not None:
             groups = narrow(groups, in_drive)
@@ -216,7 +229,7 @@ class _Scanner:
             and self._is_in_a_source(_real(path.parent))
             and not self._may_follow(_real(path))
         )
-        return _LEADS_OUT if leads_out else self._fetched.refused.get(path)
+        return LEADS_OUT if leads_out else self._fetched.refused.get(path)
 
     def _may_follow(self, target: Path) -> bool:
         return self._follow_links or self._is_in_a_source(target)

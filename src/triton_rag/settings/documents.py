@@ -23,6 +23,8 @@ class DocumentSettings(SettingsTable):
     parse_seconds: PositiveFloat = Field(600, le=86_400)
     # Whether a symbolic link that leads out of the sources is followed.
     follow_links: bool = False
+    # For each of rclone's remotes: our groups for some of the drive's own.
+    drive_groups: dict[str, dict[str, tuple[str, ...]]] = Field(default_factory=dict)
     ocr: bool = False
     # Index what a file holds but does not show, such as hidden rows, sheets, slides and text.
     include_hidden: bool = False

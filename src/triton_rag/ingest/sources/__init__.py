@@ -1,1 +1,1 @@
-"""The folders, buckets and git repositories that a collection mirrors."""
+"""The folders, buckets, git repositories and drives that a collection mirrors."""

@@ -59,13 +59,36 @@ class GitSource:
         return f"git+{self}"
 
 
-RemoteSource = BucketSource | GitSource
+@dataclass(frozen=True)
+class RcloneSource:
+    # A name in rclone's configuration.
+    remote: str
+    # The folder or file within the remote. Empty means all of it.
+    part: str
+    # On a server, a path that starts with "/" differs from one that does not.
+    absolute: bool = False
+
+    def __str__(self) -> str:
+        return f"rclone:{self.root}{self.part}"
+
+    @property
+    def root(self) -> str:
+        return f"{self.remote}:{'/' * self.absolute}"
+
+    @property
+    def uri(self) -> str:
+        return str(self)
+
+
+RemoteSource = BucketSource | GitSource | RcloneSource
 Source = LocalSource | RemoteSource
 
 
 def parse_source(given: Path | str) -> Source:
     """Reads a path or a URL. No error repeats a URL, because it may hold a password."""
     if isinstance(given, str):
+        if given.startswith("rclone:"):
+            return _rclone(given.removeprefix("rclone:"))
         if url := _URL.fullmatch(given):
             return _remote(url[1].lower(), url[2], url[3], url[4])
         if short := _SHORT_SSH.fullmatch(given):
@@ -88,7 +111,8 @@ def _remote(scheme: str, login: str | None, host: str, path: str) -> RemoteSourc
             )
         return BucketSource(host, _inner_path(path))
     if scheme not in _GIT_SCHEMES:
-        raise InvalidRequest(f"cannot index {scheme}:// URLs; give a path, an s3:// prefix or a git URL")
+        kinds = "a path, an s3:// prefix, a git URL or rclone:REMOTE:PATH"
+        raise InvalidRequest(f"cannot index {scheme}:// URLs; give {kinds}")
     # After an unescaped "/" or "#" in a password, the rest of it would pass for the repository's path.
     if scheme != "file" and re.search("[?@]", host + path):
         raise InvalidRequest(
@@ -101,6 +125,15 @@ def _remote(scheme: str, login: str | None, host: str, path: str) -> RemoteSourc
     return _git(f"{scheme}://{host}{path}", (unquote(user), unquote(password)) if login else None)
 
 
+def _rclone(address: str) -> RcloneSource:
+    # Options after the name, as in `name,pass=…:`, would be recorded with their secrets.
+    if not (parts := re.fullmatch(r"(:?\w[\w.+@ -]*):(.*)", address, re.DOTALL)):
+        raise InvalidRequest(
+            "write a drive as rclone:REMOTE:PATH, with a name that `rclone listremotes` shows"
+        )
+    return RcloneSource(parts[1], _inner_path(parts[2]), parts[2].startswith("/"))
+
+
 def _git(address: str, login: tuple[str, str] | None = None) -> GitSource:
     url, _, fragment = address.partition("#")
     ref, _, part = fragment.partition(":")
@@ -110,5 +143,5 @@ def _git(address: str, login: tuple[str, str] | None = None) -> GitSource:
 def _inner_path(text: str) -> str:
     names = [name for name in text.split("/") if name not in ("", ".")]
     if ".." in names:
-        raise InvalidRequest("a path within a bucket or a repository cannot hold `..`")
+        raise InvalidRequest("a path within a remote source cannot hold `..`")
     return "/".join(names)

@@ -1,20 +1,19 @@
 """Lists and downloads a prefix of an S3-compatible bucket."""
 
 import logging
-import re
 from pathlib import Path
 
 from obstore.exceptions import PermissionDeniedError
 
 from triton_rag.documents.formats import extension
 from triton_rag.ingest.sources.addresses import BucketSource
-from triton_rag.ingest.sources.remote import Refused, RemoteFile
+from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile, folders_above
 from triton_rag.store.sharing.bucket import Bucket, as_os_errors
 
 _log = logging.getLogger(__name__)
 
 
-class BucketRemote:
+class BucketRemote(Remote):
     def __init__(self, source: BucketSource) -> None:
         self._source = source
         self._store = Bucket(f"s3://{source.bucket}").store
@@ -23,7 +22,7 @@ class BucketRemote:
         part = self._source.part
         with as_os_errors():
             objects = list(self._store.list(part or None).collect())
-            for folder in [part[: slash.start()] for slash in re.finditer("^|/", part)] if part else ():
+            for folder in folders_above(part):
                 try:
                     objects += self._store.list_with_delimiter(folder or None)["objects"]
                 except PermissionDeniedError:

@@ -31,6 +31,7 @@ class LocalCopy:
         self.path = path
         self.files = path / "files"
         self.repository = path / "git"
+        self.incoming = path / "incoming"
         self._versions = path / "versions.json"
 
     def update(
@@ -63,9 +64,11 @@ class LocalCopy:
                 versions.by_stamp[self._stamp(name)] = file.version
 
         try:
+            remote.prefetch(changed)
             with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
                 list(stages.counting("Fetching files", pool.map(download, changed), len(changed)))
         finally:
+            shutil.rmtree(self.incoming, ignore_errors=True)
             write_stored(self._versions, versions)
         return refused
 
@@ -105,8 +108,8 @@ def forget_fetched(folder: CollectionFolder, doc_id: str) -> None:
     name = doc_id.rpartition("/")[2]
     stem = (name.rpartition(".")[0] or name).lower()
     for copy in map(LocalCopy, _root(folder).glob("*")):
-        if copy.repository.exists():
-            shutil.rmtree(copy.repository)
+        for whole in filter(Path.exists, (copy.repository, copy.incoming)):
+            shutil.rmtree(whole)
         for file in [path for path in copy.files.rglob("*") if path.is_file()]:
             its_sidecar = is_sidecar(file.name) and file.name.lower().startswith(f"{stem}.")
             # A record may be in any JSON Lines file.

@@ -2,19 +2,21 @@
 
 import logging
 import os
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from triton_rag.documents.exclusions import Exclusions
 from triton_rag.documents.formats import STREAMED, extension, readable_extensions
 from triton_rag.documents.model import Problem
-from triton_rag.documents.scan import Fetched, Scan, is_hidden, scan, unicode_name
+from triton_rag.documents.scan import LEADS_OUT, Fetched, NotFollowed, Scan, is_hidden, scan, unicode_name
 from triton_rag.documents.sidecars import is_sidecar
 from triton_rag.errors import RagError
 from triton_rag.ingest.progress import ProgressBars
-from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RemoteSource
+from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RcloneSource, RemoteSource
+from triton_rag.ingest.sources.commit_dates import in_working_trees, with_commit_dates
 from triton_rag.ingest.sources.copies import LocalCopy, local_copy, remove_other_copies
 from triton_rag.ingest.sources.git import GitRemote
-from triton_rag.ingest.sources.remote import Remote, RemoteFile
+from triton_rag.ingest.sources.rclone import RcloneRemote
+from triton_rag.ingest.sources.remote import Remote, RemoteFile, folders_above
 from triton_rag.ingest.sources.selection import Selection
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.collection import CollectionFolder
@@ -38,7 +40,10 @@ def gather(
         for source in selection.sources
     ]
     found = scan(paths, settings, fetcher.exclusions, fetcher.fetched)
-    found.problems += fetcher.problems
+    for problem in fetcher.problems:
+        found.report(problem, [])
+    local = (file.path for file in found.files if file.path not in fetcher.listed)
+    found.files = with_commit_dates(found.files, in_working_trees(local) | fetcher.committed)
     for pattern in sorted(set(selection.new_patterns).intersection(fetcher.exclusions.unused)):
         _log.warning("Warning: --exclude %r matches nothing. Paths start below each source's top", pattern)
     return found
@@ -50,6 +55,9 @@ class _Fetcher:
         self.fetched = Fetched()
         # The files that no copy can hold.
         self.problems: list[Problem] = []
+        # Every fetched file, and the time of the last commit of those from git.
+        self.listed: set[Path] = set()
+        self.committed: dict[Path, int] = {}
         self._settings, self._stages = settings, stages
         self._readable = readable_extensions(settings)
 
@@ -58,7 +66,7 @@ class _Fetcher:
         copy.path.mkdir(parents=True, exist_ok=True)
         self.fetched.tops.add(copy.files)
         try:
-            remote = _open_remote(source, copy)
+            remote = _open_remote(source, copy, self._settings)
             listed = remote.files()
             if not any(_id_within(source.part, name) for name in listed):
                 raise RagError(f"{source} holds no files; check its spelling")
@@ -67,6 +75,14 @@ class _Fetcher:
         except OSError as error:
             raise RagError(f"cannot fetch {source}: {error}") from None
         self.fetched.refused |= {copy.files / name: cause for name, cause in refused.items()}
+        for name in wanted.keys() | unread:
+            self.listed.add(path := copy.files / name)
+            if (file := listed[name]).groups is not None:
+                self.fetched.groups[path] = file.groups
+            if file.target:
+                self.fetched.targets[path] = copy.files / file.target
+            if isinstance(source, GitSource):
+                self.committed[path] = int(file.modified)
         # Everything in the source may be hidden or excluded.
         if source.part not in wanted.keys() | unread:
             (copy.files / source.part).mkdir(parents=True, exist_ok=True)
@@ -77,25 +93,36 @@ class _Fetcher:
     ) -> tuple[dict[str, RemoteFile], set[str]]:
         """Returns the files that a scan would read, and those of which it would see only the name."""
         wanted, unread = {}, set()
-        folders = {str(parent) for name in listed for parent in PurePosixPath(name).parents}
+        folders = {folder for name in listed for folder in folders_above(name)}
+        targets = (file.target for name, file in listed.items() if _id_within(source.part, name))
+        above = {folder for place in (source.part, *targets) for folder in folders_above(place)}
         for name, file in listed.items():
-            sidecar = is_sidecar(name.rpartition("/")[2])
-            above = source.part.startswith(name[: name.rfind("/") + 1])
-            file_id = _id_within(source.part, name) or (name.rpartition("/")[2] if sidecar and above else "")
+            folder, _, last = name.rpartition("/")
+            sidecar, file_id = is_sidecar(last), _id_within(source.part, name)
             # No name may lead out of the copy.
-            if not file_id or {"", ".", ".."} & set(name.split("/")) or self._is_passed_over(file_id):
+            if {"", ".", ".."} & set(name.split("/")):
                 continue
+            if not (sidecar and folder in above) and (not file_id or self._is_passed_over(file_id)):
+                continue
+            leads_out = file.target and not (
+                self._settings.follow_links or _id_within(source.part, file.target)
+            )
             if name in folders or max(map(len, os.fsencode(name).split(b"/"))) > _LONGEST_NAME:
                 cause = "has a name that is too long for this disk, or that a folder has too"
                 if sidecar:
-                    raise RagError(f"the sidecar {file_id!r} in {source} {cause}; rename it")
+                    raise RagError(f"the sidecar {name!r} in {source} {cause}; rename it")
                 if file.size:
                     self.problems.append(Problem(file_id, cause))
+            elif leads_out and not sidecar:
+                self.problems += [] if self.exclusions.match(file_id) else [NotFollowed(file_id, LEADS_OUT)]
             elif cause := file.refusal:
                 unread.add(name)
                 self.fetched.refused[copy.files / name] = cause
             elif not sidecar and (extension(name) not in self._readable or self.exclusions.match(file_id)):
                 unread.add(name)
+            elif file.closed and not sidecar:
+                unread.add(name)
+                self.fetched.refused[copy.files / name] = file.closed
             elif file.size > self._settings.max_file_mb << 20 and extension(name) not in STREAMED:
                 unread.add(name)
                 cause = f"too large: over the limit of {self._settings.max_file_mb} MB"
@@ -119,7 +146,9 @@ def _id_within(part: str, name: str) -> str:
     return unicode_name(name.removeprefix(prefix)) if name.startswith(prefix) else ""
 
 
-def _open_remote(source: RemoteSource, copy: LocalCopy) -> Remote:
+def _open_remote(source: RemoteSource, copy: LocalCopy, settings: DocumentSettings) -> Remote:
+    if isinstance(source, RcloneSource):
+        return RcloneRemote(source, copy.incoming, settings.drive_groups.get(source.remote, {}))
     if isinstance(source, GitSource):
         return GitRemote(source, copy.repository)
     try:

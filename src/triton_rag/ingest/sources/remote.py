@@ -1,5 +1,7 @@
-"""What a bucket and a git repository have in common."""
+"""What buckets, git repositories and drives have in common."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,6 +14,11 @@ class RemoteFile(NamedTuple):
     modified: float
     # Why it cannot be fetched, if the listing shows that.
     refusal: str = ""
+    # Who may read it, if the remote limits that, and why nobody may, if that is so.
+    groups: list[str] | None = None
+    closed: str = ""
+    # The file that it is a link to.
+    target: str = ""
 
 
 class Refused(Exception):
@@ -22,5 +29,13 @@ class Remote(Protocol):
     def files(self) -> dict[str, RemoteFile]:
         """Lists at least the source's files and the sidecars above it, by their paths from the top."""
 
+    def prefetch(self, names: Collection[str]) -> None:
+        """Is told what will be downloaded, in case that is quicker all at once."""
+
     def download(self, name: str, target: Path) -> None:
         """Writes a listed file, or raises Refused. Several threads call this at once."""
+
+
+def folders_above(name: str) -> list[str]:
+    """Returns "", "a" and "a/b" for "a/b/c"."""
+    return ["", *(name[: slash.start()] for slash in re.finditer("/", name))] if name else []
