@@ -20,16 +20,18 @@ _UNLIKELY_ENCODINGS = [
         for page in (437, 720, 737, 775, 850, 852, 856, 857, 858, *range(860, 866), 869, 1006, 1125)
     ),
     *(f"mac{script}" for script in ("roman", "latin2", "cyrillic", "greek", "iceland", "turkish")),
-    *["ibm855", "windows-1253", "iso-8859-1"],
+    *["ibm855", "iso-8859-1"],
 ]
 
 # Its warning about bytes that it replaced names no file.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, *, is_html: bool = False) -> str:
     # UTF-8 goes first, since chardet takes a short text with one stray NUL for UTF-16.
-    found = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY_ENCODINGS)
+    found = UnicodeDammit(
+        data, is_html=is_html, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY_ENCODINGS
+    )
     if found.contains_replacement_characters and b"\0" in data:
         raise UnreadableFile("corrupt, or not a text file: it holds binary data")
     return clean(found.unicode_markup or "")

@@ -29,6 +29,8 @@ class DocumentDraft:
         # The best first: the title that the text states or opens with, its property, and its first page's.
         self.title = self._title_property = self.shown_title = ""
         self._hidden: dict[str, None] = {}
+        # True for a file that another shows a part of, as a table on a slide may be a workbook.
+        self.is_object = False
         self.metadata: dict[str, Any] = {}
         self.problems: list[Problem] = []
         self._paragraphs: list[str] = []

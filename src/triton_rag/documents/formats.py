@@ -50,9 +50,12 @@ def read_into(draft: DocumentDraft, data: bytes) -> None:
     write(draft, read_blocks(data, draft))
 
 
-def read_inner(draft: DocumentDraft, name: str, data: bytes, label: str = "part") -> list[Node] | None:
+def read_inner(
+    draft: DocumentDraft, name: str, data: bytes, label: str = "part", *, is_object: bool = False
+) -> list[Node] | None:
     """The blocks of a file inside the draft's. None, with a warning, if it cannot be read."""
     inner = draft.inner(name)
+    inner.is_object = is_object
     blocks: list[Node] | None = None
     try:
         found = list(read_blocks(data, inner))

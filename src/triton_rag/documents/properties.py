@@ -13,7 +13,8 @@ _PLACEHOLDER = re.compile(
     r"|.*\.(do[ct][xm]?|p[op]tx?|xl[st]x?|od[tsp]|pdf|dvi|tex|indd|qxd|rtf)",
     re.IGNORECASE,
 )
-_CODE = re.compile(r"[\W\d_]*|(?=(\D*\d){7})[\w.-]*")
+# A serial number, a hash, a path, or a working name such as `rpt_final_v2`.
+_CODE = re.compile(r"[\W\d]*|\S*(?:_|\d{5})\S*|[\da-f-]{12,}|(?:[a-z]:\\|/|\w+://).*", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]{3,}")
 _TEMPLATE = re.compile(r"template|vorlage|modèle|plantilla", re.IGNORECASE)
 # How much of a document's start is searched for the words of its title.

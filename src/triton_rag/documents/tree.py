@@ -128,7 +128,7 @@ def runs_of(blocks: Iterable[Node]) -> Iterator[Run]:
                 yield from (run._replace(anchored=()) if run.anchored else run for run in runs)
                 yield Run("\n")
                 yield from runs_of(anchored(runs))
-            case Table(rows):
+            case Table(rows) | Sheet(rows):
                 yield from (Run(f"{plain(row)}\n") for row in rows)
             case Lines(inner) | Page(_, inner) | Attachment(inner):
                 yield from runs_of(inner)

@@ -1,5 +1,6 @@
 """Writes a tree of blocks as a document's text."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -12,6 +13,8 @@ from triton_rag.documents.tables.headers import Head
 from triton_rag.documents.tables.sheets import add_sheet
 from triton_rag.documents.tables.writing import Table, add_table, write_table
 from triton_rag.documents.tree import Node, Text, anchored, runs_of
+
+_TYPED_PAGE_NUMBER = re.compile(r"\W*page \d+( ?(of|/) ?\d+)?\W*", re.IGNORECASE)
 
 
 def write(draft: DocumentDraft, blocks: Iterable[Node]) -> None:
@@ -93,7 +96,8 @@ class _Writer:
 
     def _new_lines(self, text: str) -> Iterator[str]:
         for line in (" ".join(line.split()) for line in text.split("\n")):
-            if any(map(str.isalpha, line)) and line not in self._margins:
+            is_number = not any(map(str.isalpha, line)) or _TYPED_PAGE_NUMBER.fullmatch(line)
+            if not is_number and line not in self._margins:
                 self._margins.add(line)
                 yield line
 

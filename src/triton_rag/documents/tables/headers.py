@@ -22,6 +22,7 @@ from triton_rag.documents.tables.cells import (
     names_fields,
     numeric_columns,
     plain,
+    span_end,
 )
 
 # How many rows are looked at to tell what a column holds.
@@ -32,6 +33,7 @@ _MAX_HEADER_CHARS = 200
 _LINK_TARGET = re.compile(r" \((?:\w+://|mailto:|\.{0,2}/)\S*\)")
 # The first line of a header that wraps into the next row, such as `Less than`.
 _UNFINISHED = re.compile(r"\b(?:than|per|of|to|and|in|over|under|before|after)$", re.IGNORECASE)
+_PRICE = re.compile(r"[$€£¥] ?[1-9]")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -56,7 +58,12 @@ def find_head(rows: Sequence[Row], headed: bool | None, *, usually_headed: bool 
     count = 1
     while count < min(_MAX_HEADER_ROWS, len(rows) - 1) and _extends_header(rows, count):
         count += 1
-    return Head(titles, rows[:count], _labels(rows[:count], rows[count:]))
+    headers, data = rows[:count], [row for row in rows[count:] if not is_lone(row)]
+    labels = _labels(headers, rows[count:])
+    fits = _fits(labels, headers[-1], data)
+    if _is_form(headers, data) or (not fits and labels and all(map(is_lone, headers))):
+        return Head(titles, [], [])
+    return Head(titles, headers, labels if fits else [])
 
 
 def count_title_rows(rows: Sequence[Row]) -> int:
@@ -115,7 +122,7 @@ def interrupts(row: Row, numeric: set[int]) -> bool:
     over = [cell for column in numeric if (cell := cell_at(row, column))]
     if not over or any(map(is_amount, over)) or any(cell_at(row, column) == "" for column in numeric):
         return False
-    if is_lone(row) or any(map(is_placeholder, over)) or _has_amount(row):
+    if is_lone(row) or any(map(is_placeholder, over)) or any(map(_PRICE.search, over)) or _has_amount(row):
         return False
     return len(set(over)) == len(over)
 
@@ -204,6 +211,41 @@ def _heads_two_columns(second: str, keys: list[str], values: list[str]) -> bool 
     if any(_DIGITS.search(key) for key in keys) and all(map(is_number, keys)):
         return True
     return False if any(map(is_number, values)) else None
+
+
+def _is_form(headers: Sequence[Row], data: Sequence[Row]) -> bool:
+    """A form's boxes are laid out in a grid too, but none of them names those below it."""
+    texts = [cell for row in headers for cell in row if cell]
+    if any("___" in cell for cell in texts):
+        return True
+    if not all(map(is_lone, headers)):
+        return False
+    values = [cell for row in data for cell in list(filled(row).values())[1:]]
+    is_prompt = texts[-1].endswith(":") and not isinstance(texts[-1], Prominent)
+    return is_prompt or (bool(values) and all(cell.endswith(":") for cell in values))
+
+
+def _fits(labels: list[str], header: Row, data: Sequence[Row]) -> bool:
+    """Whether the values stand under the labels, and not mostly beside or across them."""
+    values = [
+        (column, span_end(row, column), cell)
+        for row in data
+        for column, cell in list(filled(row).items())[1:]
+    ]
+    beside = sum(
+        not any(labels[start : end if is_number(cell) else start + 1])
+        for start, end, cell in values
+        if not is_sign(cell)
+    )
+    across = sum(
+        cell_at(header, start) is None and any(header[start:end])
+        for start, end, cell in values
+        if not is_number(cell)
+    )
+    # A heading among the names, as `Notes:` is, belongs to a block of its own.
+    prompts = {cell.endswith(":") for cell in header if cell}
+    has_amounts = any(map(_has_amount, data))
+    return 2 * beside <= len(values) and across < 2 and (has_amounts or len(prompts) < 2)
 
 
 def _heads_groups(row: Row, below: Row) -> bool:

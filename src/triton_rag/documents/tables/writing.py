@@ -221,14 +221,22 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             opens = sure and len(name) <= _MAX_SECTION_CHARS and not is_unit(name)
             names, used = [*([] if used else names[-1:]), name.rstrip(":")] if opens else [], False
             yield "", row
+        elif all(cell.endswith(":") for cell in row if cell):  # The empty fields of a form.
+            yield "", row
         elif is_sum(row) or _RESULT.match(name) or not (name or is_lone(row)):
             # A sum closes its section. It belongs to it if other sections have the same one.
             yield " > ".join(names) if sums[name] > 1 else "", row
             names = []
         else:
-            used = True
+            names, used = [] if names and not used and _follows(name, names[-1]) else names, True
             yield " > ".join(each for each in names if each != name), row
         after_blank = False
+
+
+def _follows(name: str, above: str) -> bool:
+    """Whether a row has the next number, and so is no part of the one above."""
+    first, second = (re.match(r"(\d{1,3})(?:[.)]| [-–]) ", each) for each in (above, name))
+    return bool(first and second and int(first[1]) + 1 == int(second[1]))
 
 
 def _is_marked(row: Row) -> bool:
@@ -238,7 +246,7 @@ def _is_marked(row: Row) -> bool:
 def _labelled(row: Row, labels: list[str]) -> Iterator[str]:
     for column, value in _with_signs(row, labels).items():
         stop = span_end(row, column)
-        spans_all = column == 0 and stop >= len(labels) > 1
+        spans_all = column == 0 and (stop >= len(labels) > 1 or len(set(labels[:stop])) > 3)
         label = "" if spans_all else " / ".join(dict.fromkeys(filter(None, labels[column:stop])))
         # The corner often holds the table's period or scale, and no name for the rows.
         separator = " | " if column == 0 and (label.endswith(",") or gives_scale([label])) else ": "

@@ -17,6 +17,7 @@ from triton_rag.documents.formats import READERS, STREAMED, extension, read_inne
 from triton_rag.documents.model import LockedFile
 from triton_rag.documents.quotations import thread_name
 from triton_rag.documents.readers.mail.body import html_body, text_body
+from triton_rag.documents.readers.mail.invitations import calendar_events
 from triton_rag.documents.tree import Attachment, Heading, Node, Paragraph
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date")
@@ -88,6 +89,11 @@ def _blocks(draft: DocumentDraft, part: Message, said: set[str]) -> Iterator[Nod
         usable = [each for each in _parts(part) if _has_body(each)]
         for best in usable[-1:]:
             yield from _blocks(draft, best, said)
+        for each in _parts(part):
+            if each.get_content_type() == "text/calendar":
+                yield from _invitation(draft, _text(each), said)
+    elif kind in ("text/calendar", "application/ics") or extension(part.get_filename("")) == "ics":
+        yield from _invitation(draft, _text(part), said)
     elif part.is_multipart():
         for each in _parts(part):
             if kind == "message/rfc822":
@@ -99,6 +105,19 @@ def _blocks(draft: DocumentDraft, part: Message, said: set[str]) -> Iterator[Nod
         yield from html_body(draft, _text(part), said)
     elif kind == "text/plain" or kind.startswith("multipart/"):  # The latter has lost its boundary.
         yield from text_body(_text(part), said)
+
+
+def _invitation(draft: DocumentDraft, calendar: str, said: set[str]) -> Iterator[Node]:
+    """Many programs send it twice: beside the text, and as a file."""
+    try:
+        events = [event for event in calendar_events(calendar) if event.text not in said]
+    except (ValueError, AttributeError) as error:
+        draft.warn(f"the invitation is corrupt, and was left out ({str(error)[:100]})")
+        return
+    said.update(str(event.text) for event in events)
+    for event in events:
+        yield Heading("", 3, written="")  # It is no part of a quotation or an attachment above it.
+        yield event
 
 
 def _parts(part: Message) -> Iterator[Message]:

@@ -8,6 +8,7 @@ from oxmsg import Message
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.mail.body import html_body, text_body
+from triton_rag.documents.readers.mail.invitations import outlook_event
 from triton_rag.documents.readers.mail.message import (
     attachment_blocks,
     decode_header,
@@ -27,6 +28,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
         "Date": email.utils.format_datetime(message.sent_date) if message.sent_date else "",
     }
     yield from header_blocks(draft, headers, alone=True)
+    yield from outlook_event(data, message)
     if message.html_body:
         yield from html_body(draft, clean(message.html_body), set())
     elif message.body:

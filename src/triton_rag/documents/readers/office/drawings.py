@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.formats import extension, read_inner
 from triton_rag.documents.inline import PAGE_NUMBER, Run
 from triton_rag.documents.numbering import BULLET, Counters, spell
 from triton_rag.documents.readers.office.charts import chart_blocks
@@ -17,7 +18,7 @@ from triton_rag.documents.readers.office.package import (
     whole_number,
 )
 from triton_rag.documents.symbols import bullet
-from triton_rag.documents.tree import Lines, Node, Paragraph, TableCell, is_shown, table_of
+from triton_rag.documents.tree import Heading, Lines, Node, Paragraph, TableCell, is_shown, table_of
 
 _NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 _NUMBER_FRAMES = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
@@ -69,6 +70,12 @@ class Drawings:
                 yield from chart_blocks(self._package.xml(link.part))
             case "relIds" if link := self.links.get(attribute(element, "dm")):
                 yield Lines(list(self._diagram(self._package.xml(link.part))))
+            case "OLEObject" | "oleObj" if link := self.links.get(attribute(element, "id")):
+                is_icon = element.get("DrawAspect") == "Icon" or is_on(element, "showAsIcon")
+                if not is_icon and extension(link.part) in ("docx", "xlsx", "xlsm"):
+                    blocks = read_inner(self._draft, link.part, self._package.read(link.part), is_object=True)
+                    # Its headings are not those of the text around it.
+                    yield from (Paragraph(b.text) if isinstance(b, Heading) else b for b in blocks or ())
             case _:
                 for child in element:
                     yield from self.blocks(child)

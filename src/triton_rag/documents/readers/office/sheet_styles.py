@@ -73,6 +73,8 @@ class XlsxStyles:
 
     def __init__(self, package: Package, draft: DocumentDraft) -> None:
         self._package, self._draft = package, draft
+        # Of a workbook inside another file: the sheet that shows there, and the corners of what shows of it.
+        self.window: tuple[str, list[_Place]] | None = None
         self._styles: list[CellStyle] = []
         self._rich: dict[str, Element] = {}
         main = next((link.part for link in package.links("").values() if link.kind == "officeDocument"), "")
@@ -84,6 +86,13 @@ class XlsxStyles:
         book = package.xml(main)
         keys = {sheet.get("name"): attribute(sheet, "id") for sheet in book.iterfind("{*}sheets/{*}sheet")}
         self._sheets = {name: links[key].part for name, key in keys.items() if key in links}
+        if draft.is_object:
+            view, area = book.find("*/{*}workbookView"), book.find("{*}oleSize")
+            name = list(keys)[whole_number(None if view is None else view.get("activeTab"), 0)]
+            self.window = (
+                name,
+                [] if area is None else list(filter(None, map(_place, area.get("ref", "").split(":")))),
+            )
         # Programs that cannot calculate save 0 for each result, and ask Excel to do so.
         self._is_uncalculated = is_on(book.find("{*}calcPr"), "fullCalcOnLoad")
         for link in links.values():

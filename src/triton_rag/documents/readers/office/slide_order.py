@@ -9,6 +9,7 @@ from triton_rag.documents.tree import Heading, Node, Page, Paragraph, Table, run
 
 # Boxes are drawn larger than their text, so neighbours often overlap by this share.
 _SLACK = 0.12
+_TITLE_POINTS = 24
 _ACROSS, _DOWN = 0, 1
 
 
@@ -17,8 +18,8 @@ class Shape(NamedTuple):
     # Left and top, then width and height.
     start: tuple[float, float]
     size: tuple[float, float]
-    # Of its first letters, if the file says.
-    type_size: str = ""
+    # Of its first letters, in points, if the file says.
+    type_size: float = 0
     # True for a rectangle that cannot be seen through.
     covers: bool = False
 
@@ -40,8 +41,23 @@ def slide_page(
             size and _is_out_of_view(shape, shapes[place:], size) and draft.hides(f"text on slide {number}")
         )
     ]
+    if not title and shown and _is_title(top := min(shown, key=lambda shape: shape.start[_DOWN]), shown):
+        title = top.blocks
+        shown.remove(top)
     headings = [Heading("", 1, written=""), Heading(join_runs(runs_of(title), links=False), 1)]
     return Page(number, [*headings, *in_reading_order(shown), *after])
+
+
+def _is_title(top: Shape, shapes: Sequence[Shape]) -> bool:
+    """For a slide whose title is an ordinary text box."""
+    others = [shape.type_size for shape in shapes if shape is not top]
+    has_words = sum(map(str.isalpha, join_runs(runs_of(top.blocks)))) > 2
+    return (
+        _is_line(top)
+        and has_words
+        and top.type_size >= _TITLE_POINTS
+        and top.type_size > max(others, default=0)
+    )
 
 
 def _is_out_of_view(shape: Shape, in_front: Sequence[Shape], slide: tuple[float, float]) -> bool:
@@ -118,6 +134,6 @@ def _is_line(shape: Shape) -> bool:
     )
 
 
-def _look(shape: Shape) -> tuple[bool, bool, str]:
+def _look(shape: Shape) -> tuple[bool, bool, float]:
     runs = [run for run in runs_of(shape.blocks) if run.text.strip()]
     return _is_line(shape) and len(join_runs(runs)) < 60, all(run.bold for run in runs), shape.type_size

@@ -5,7 +5,14 @@ from functools import cache
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
-from triton_rag.documents.readers.office.package import Element, Package, attribute, is_on, name_of
+from triton_rag.documents.readers.office.package import (
+    Element,
+    Package,
+    attribute,
+    is_on,
+    name_of,
+    whole_number,
+)
 from triton_rag.documents.readers.office.slide_order import Shape, slide_page
 from triton_rag.documents.tree import Margin, Node, runs_of
 
@@ -86,7 +93,9 @@ class _Presentation:
         start, size = _measures(place := next(places, None), "off", "ext", frame)
         style = element.find(".//{*}rPr")
         covers = place is not None and not place.get("rot") and bool(element.xpath(_FILLS))
-        return Shape(blocks, start, size, "" if style is None else style.get("sz", ""), covers)
+        return Shape(
+            blocks, start, size, 0 if style is None else whole_number(style.get("sz"), 0) / 100, covers
+        )
 
 
 def _shapes(group: Element, frame: _Frame) -> Iterator[tuple[Element, _Frame]]:

@@ -50,11 +50,18 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     except PasswordError:
         raise LockedFile(LOCKED) from None
     styles = XlsxStyles(package, draft) if package else XlsStyles(data)
+    window = styles.window if isinstance(styles, XlsxStyles) else None
     for sheet in workbook.sheets_metadata:
+        if window and sheet.name != window[0]:
+            continue
         if sheet.visible != SheetVisibleEnum.Visible and draft.hides(f"sheet {sheet.name!r}"):
             continue
         look = styles.of_sheet(sheet.name)
         rows = _rows(_load(workbook, sheet.name), look, draft) if sheet.typ == SheetTypeEnum.WorkSheet else []
+        if window and window[1] and rows:
+            (top, left), (bottom, right) = window[1][0], window[1][-1]
+            look.hidden_rows |= {*range(top), *range(bottom + 1, len(rows))}
+            look.hidden_columns |= {*range(left), *range(right + 1, len(rows[0]))}
         shown = visible_cells(draft, sheet.name, rows, look.hidden_rows, look.hidden_columns)
         if look.blocks or any(cell and cell.strip() for row in shown for cell in row):
             yield from [Heading(sheet.name, 2), Sheet(shown), *look.blocks]

@@ -45,6 +45,9 @@ PAGE_FIELD = re.compile(r"\s*(?:PAGE|NUMPAGES|SECTIONPAGES)\b", re.IGNORECASE)
 # What may lie behind white text, and so make it readable.
 _BACKDROP = re.compile(rb"<\w+:(?:anchor|background|pict)[ >]")
 _MAX_SPAN = 100
+_TITLE_PLACES, _MAX_TITLE_CHARS = 8, 150
+# In half points.
+_TITLE_SIZE = 28
 
 
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
@@ -86,9 +89,32 @@ class _WordFile:
     def blocks(self) -> Iterator[Node]:
         if (body := self._open(self._main).find("{*}body")) is None:
             raise ValueError("it has no body")
+        self._draft.shown_title = self._largest_line(body)
         yield from self._margins(body, "header")
         yield from self._blocks(body)
         yield from self._margins(body, "footer")
+
+    def _largest_line(self, body: Element) -> str:
+        """Of the first few paragraphs, if it is larger than all the others, as a title is."""
+        lines = []
+        for paragraph in body.iter("{*}p"):
+            inherited = self._styles.get(value_of(paragraph, "pPr/pStyle"), {})
+            runs = [
+                (run, inherited | own_properties(run.find("{*}rPr"))) for run in paragraph.iterfind("{*}r")
+            ]
+            shown = [
+                (run, own)
+                for run, own in runs
+                if not (is_unseen(run, own, self._on_white) or run_style(own, "").struck)
+            ]
+            if (
+                text := "".join(node.text or "" for run, _ in shown for node in run.iterfind("{*}t"))
+            ).strip():
+                lines.append((max(whole_number(own.get("sz"), 0) for _, own in shown), text))
+            if len(lines) == _TITLE_PLACES:
+                break
+        (size, text), (second, _), *_ = [*sorted(lines, reverse=True), (0, ""), (0, "")]
+        return text if size >= _TITLE_SIZE and size > second and 3 < len(text) <= _MAX_TITLE_CHARS else ""
 
     def _for_part(self, part: str) -> "_WordFile":
         """Each part has links of its own."""

@@ -23,7 +23,7 @@ _LEAST_RISE = 5
 _USED = {"vertAlign", "position", "strike", "dstrike", "vanish", "b", "outlineLvl", "numId", "ilvl"}
 # Those whose value is not in `val`.
 _KEYS = {"rFonts": "ascii", "shd": "fill"}
-_USED |= {"color", "highlight", *_KEYS}
+_USED |= {"color", "highlight", "sz", *_KEYS}
 _OFF = ("0", "false", "off")
 _HIGHLIGHTS = {"black": "000000", "white": "FFFFFF"}
 

@@ -32,7 +32,7 @@ _PUBLISHED_IN_JSON = re.compile(r'"datePublished"\s*:\s*"([^"]*)"')
 
 
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
-    page = _parse(decode(data))
+    page = _parse(decode(data, is_html=True))
     draft.suggest_title(page.findtext("head/title", ""))
     draft.set_properties(created=next(filter(own_date, _dates(page)), None))
     return _blocks(draft, page)
