@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from triton_rag.documents.parsing import read_file
@@ -26,3 +28,21 @@ def read(write):
         return list(read_file(file, settings))
 
     return read
+
+
+@pytest.fixture(scope="session")
+def saved_as(tmp_path_factory):
+    """Saves a file again with LibreOffice, in another format."""
+    folder = tmp_path_factory.mktemp("office")
+
+    def saved_as(kind, name, content):
+        if not name.endswith(f".{kind}"):
+            (folder / name).write_bytes(content)
+            profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+            subprocess.run(
+                ["soffice", profile, "--headless", "--convert-to", kind, name], cwd=folder, check=True
+            )
+            content = (folder / name).with_suffix(f".{kind}").read_bytes()
+        return f"a.{kind}", content
+
+    return saved_as

@@ -1,8 +1,6 @@
 """Raised, struck and numbered text, equations, links and number formats read as they are shown."""
 
 import random
-import shutil
-import subprocess
 from datetime import timedelta
 
 import docx
@@ -12,43 +10,18 @@ from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
-from docx.oxml.ns import nsdecls
 from lxml import etree
 from xlfmt import format_value
 
 from tests.documents import samples
+from tests.documents.office_files import NAMESPACES, converted, run
 from triton_rag.documents.inline import Run, join_runs
 from triton_rag.documents.readers.office.number_formats import formatted
-
-NAMESPACES = nsdecls("w", "m", "r")
-needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
 
 
 @pytest.fixture
 def text_of(read):
     return lambda name, content: read(name, content)[0].text
-
-
-@pytest.fixture(scope="module")
-def saved_as(tmp_path_factory):
-    """Saves a file again with LibreOffice, in another format."""
-    folder = tmp_path_factory.mktemp("office")
-
-    def saved_as(kind, name, content):
-        if not name.endswith(kind):
-            (folder / name).write_bytes(content)
-            profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-            subprocess.run(
-                ["soffice", profile, "--headless", "--convert-to", kind, name], cwd=folder, check=True
-            )
-            content = (folder / name).with_suffix(f".{kind}").read_bytes()
-        return f"a.{kind}", content
-
-    return saved_as
-
-
-def converted(*kinds):
-    return [pytest.param(kind, marks=needs_libreoffice) for kind in kinds]
 
 
 @pytest.mark.parametrize(
@@ -74,10 +47,6 @@ def converted(*kinds):
 )
 def test_runs_join_without_changing_a_number(runs, expected):
     assert join_runs(runs) == expected
-
-
-def run(text, style=""):
-    return f'<w:r><w:rPr>{style}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
 
 
 def numbered(text, level, list_id=90, style="Normal", mark=""):

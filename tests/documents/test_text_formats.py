@@ -23,7 +23,8 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("Café au lait", "cp1252"),
+        ("Un café au lait, please", "cp1252"),
+        ("Άδεια δικαιούνται όλοι οι εργαζόμενοι.", "cp1253"),
         ("Müller zahlt 5 €", "cp1252"),
         ("BMW starts as a bitmap does", "utf-8"),
         ("Привет, как дела?", "cp1251"),

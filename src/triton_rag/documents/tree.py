@@ -102,6 +102,12 @@ class TableCell(NamedTuple):
         return Cell(cell_text(runs_of(self.blocks), header=self.header), self.columns, self.rows)
 
 
+def named_sheet(name: str, rows: Sequence[Row], drawn: Sequence[Node]) -> list[Node]:
+    """Nothing if it is blank."""
+    has_text = any(cell and cell.strip() for row in rows for cell in row) or is_shown(runs_of(drawn))
+    return [Heading(name, 2), Sheet(rows), *drawn] if has_text else []
+
+
 def verbatim(text: str, *, titled: bool = False) -> Lines:
     return Lines([Paragraph(text)], titled)
 

@@ -147,6 +147,11 @@ def is_placeholder(cell: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(cell))
 
 
+def is_box(cell: str) -> bool:
+    """True for a check box, with or without its label."""
+    return cell.startswith(("☐", "☑", "☒"))
+
+
 def is_sign(cell: str) -> bool:
     """True for a `$`, `%` or `)` that has a cell of its own."""
     return len(cell) < 4 and bool(_SIGN.fullmatch(cell))

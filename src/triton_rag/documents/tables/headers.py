@@ -12,6 +12,7 @@ from triton_rag.documents.tables.cells import (
     filled,
     gives_scale,
     is_amount,
+    is_box,
     is_date,
     is_lone,
     is_number,
@@ -96,7 +97,7 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
         return False
     if any(map(is_amount, texts)):
         return _is_scale(row, data)
-    if ":" in texts:
+    if ":" in texts or any(map(is_box, texts)):
         return False
     if any(_is_like_values(cell, _column(data, column)) for column, cell in cells.items()):
         return False

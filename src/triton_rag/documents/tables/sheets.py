@@ -11,6 +11,7 @@ from triton_rag.documents.tables.cells import (
     cell_at,
     filled,
     is_amount,
+    is_box,
     is_lone,
     is_number,
     is_prominent,
@@ -217,6 +218,8 @@ def _stand_apart(left: Sequence[Row], right: Sequence[Row]) -> bool:
     if len(ours) < 2 or len(theirs) < 2:
         return False
     names = [cell for number in theirs[1:SAMPLE_ROWS] if (cell := right[number][0])]
+    if any(is_box(cell) for row in right for cell in row[:1] if cell):  # They answer what is on their left.
+        return False
     if sum(len(name) > 1 and not is_number(name) for name in names) * 2 > len(names):
         return True
     same_corner = right[theirs[0]][0] == next(filter(None, left[ours[0]]))

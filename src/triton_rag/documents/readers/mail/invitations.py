@@ -1,5 +1,6 @@
 """The time and place of a meeting, which a mail program shows above the invitation's text."""
 
+import io
 import struct
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
@@ -31,7 +32,7 @@ def calendar_events(text: str) -> Iterator[Paragraph]:
 def outlook_event(data: bytes, message: Message) -> Iterator[Paragraph]:
     if not message.message_class.startswith(("IPM.Appointment", "IPM.Schedule.Meeting")):
         return
-    with olefile.OleFileIO(data) as file:
+    with olefile.OleFileIO(io.BytesIO(data)) as file:
         table = file.openstream(_NAMED_PROPERTIES).read() if file.exists(_NAMED_PROPERTIES) else b""
     keys = {name: 0x8000 + number for name, _, number in struct.iter_unpack("<IHH", table)}
     start, end = (message.properties.date_prop_value(keys.get(name, 0)) for name in (_START, _END))

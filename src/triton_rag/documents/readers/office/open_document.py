@@ -31,8 +31,8 @@ from triton_rag.documents.tree import (
     Node,
     Note,
     Paragraph,
-    Sheet,
     TableCell,
+    named_sheet,
     runs_of,
     table_of,
 )
@@ -47,6 +47,9 @@ _SLIDE_FURNITURE = ("page-number", "date-time", "header")
 _POINTS = {"cm": 28.35, "mm": 2.835, "in": 72, "pt": 1}
 _MAX_COLUMNS = 16_384
 _MAX_REPEATS = {"columns": _MAX_COLUMNS, "rows": 1 << 24}
+_BACKDROPS = (
+    "//@*[local-name() = 'z-index'] | //*[contains(name(), 'page-')]/@*[local-name() = 'fill'][. != 'none']"
+)
 _MAX_LEVEL = 10
 
 
@@ -66,6 +69,10 @@ class _OpenDocument:
         self._shared = package.xml("styles.xml") if "styles.xml" in package.parts else etree.Element("none")
         self._styles = Styles([self._shared, *self._content.iterfind("{*}automatic-styles")])
         self._controls = {attribute(each, "id"): each for each in self._content.iterfind(".//{*}form/*")}
+        # A shape or a page's own colour may lie behind white text.
+        self._on_white = self._content.find("{*}body/{*}text") is not None and not any(
+            root.xpath(_BACKDROPS) for root in (self._content, self._shared)
+        )
         # By paragraph, the number or bullet before it, and its depth.
         self._markers: dict[Element, tuple[str, int]] = {}
 
@@ -85,10 +92,15 @@ class _OpenDocument:
                 ):
                     yield self._slide(page, number)
 
-    def _margins(self, kind: str) -> Iterator[Margin]:
-        for margin in self._shared.iterfind("{*}master-styles/*/*"):
-            if name_of(margin).startswith(kind) and attribute(margin, "display") != "false":
-                yield Margin(list(runs_of(self._blocks(margin))))
+    def _margins(self, kinds: tuple[str, ...] | str, master: str = "") -> Iterator[Margin]:
+        for page in self._shared.iterfind("{*}master-styles/*"):
+            for margin in page if master in ("", attribute(page, "name")) else ():
+                # A slide's master has shapes instead, of which those with no class show as they are.
+                is_fixed = "drawing" in margin.tag and "shape" in kinds and not attribute(margin, "class")
+                if (is_fixed or name_of(margin).startswith(kinds)) and attribute(
+                    margin, "display"
+                ) != "false":
+                    yield Margin(list(runs_of(self._blocks(margin))))
 
     def _number_lists(self, body: Element) -> None:
         by_id: dict[str, Counters] = {}
@@ -123,6 +135,7 @@ class _OpenDocument:
             for e in self._content.iter("{*}footer-decl")
             if attribute(e, "name") == footer
         ]
+        after += self._margins("shape", attribute(page, "master-page-name"))
         for element in _shapes(page):
             blocks = list(self._blocks([element]))
             if attribute(element, "class") == "title":
@@ -179,7 +192,9 @@ class _OpenDocument:
         if name_of(element) == "a":
             font = font._replace(link=attribute(element, "href"))
         ink, paper = (self._styles.value(element, name) for name in ("color", "background-color"))
-        is_unseen = self._styles.value(element, "display") == "none" or (ink and ink == paper)
+        is_unseen = self._styles.value(element, "display") == "none" or (
+            ink and ink == (paper or self._paper(element))
+        )
         if is_unseen or attribute(element, "is-hidden") == "true":
             font = font._replace(struck=self._draft.hides("text" * bool("".join(element.itertext()).strip())))
         yield font._replace(text=_collapsed(element.text))
@@ -209,6 +224,15 @@ class _OpenDocument:
                 case _:
                     yield from self._runs(child, font)
             yield font._replace(text=_collapsed(child.tail))
+
+    def _paper(self, element: Element) -> str:
+        """The colour behind a text, if that is known."""
+        for outer in element.iterancestors():
+            if colour := self._styles.value(outer, "background-color").replace("transparent", ""):
+                return colour
+            if name_of(outer) == "table-cell":
+                return ""
+        return "#ffffff" if self._on_white else ""
 
     def _control(self, element: Element) -> str:
         """What a form's control shows, or a field that came from Word."""
@@ -264,8 +288,10 @@ class _OpenDocument:
         hidden_columns = {number for number, column in enumerate(columns[:width]) if _is_folded(column)}
         grid = [[*row, *[""] * (width - len(row))] for row in grid]
         shown = visible_cells(self._draft, name, grid, hidden_rows, hidden_columns)
-        if drawn or any(cell and cell.strip() for row in shown for cell in row):
-            yield from [Heading(name, 2), Sheet(shown), *drawn]
+        drawn += self._margins(
+            ("header", "footer"), self._styles.value(sheet, "master-page-name") or "Default"
+        )
+        yield from named_sheet(name, shown, drawn)
 
     def _cells(self, line: Element, defaults: list[str]) -> Iterator[TableCell]:
         """Without the empty ones at the end, which a sheet repeats up to its last column."""

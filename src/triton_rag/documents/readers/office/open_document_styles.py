@@ -45,7 +45,9 @@ class Styles:
     def value(self, element: Element, name: str) -> str:
         """A property, such as `display`, of an element's style."""
         lineage = self._lineage(attribute(element, "style-name"))
-        return next(filter(None, (attribute(each, name) for style in lineage for each in style)), "")
+        return next(
+            filter(None, (attribute(each, name) for style in lineage for each in (style, *style))), ""
+        )
 
     def is_based_on(self, name: str, base: str) -> bool:
         return any(attribute(style, "name") == base for style in self._lineage(name))

@@ -20,7 +20,7 @@ from triton_rag.documents.symbols import box, bullet, translate
 from triton_rag.documents.tree import Heading, Margin, Node, Note, Paragraph, TableCell
 
 _UNSEEN = re.compile(
-    r"fonttbl|colortbl|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"
+    r"fonttbl|pict|objdata|nonshppict|shprslt|nonesttables|listtable|listoverridetable|revtbl"
     r"|annotation|xe|tc|pn|sn|sv"
 )
 # Groups that a reader may skip, but that hold text.
@@ -33,6 +33,7 @@ _FONTS: dict[str, dict[str, Any]] = {
     "plain": {"shift": "", "struck": False, "bold": False},
 }
 _BODY_LEVEL = 10
+_SHADES, _WHITE = ("red", "green", "blue"), (255, 255, 255)
 
 
 @dataclass
@@ -45,6 +46,9 @@ class _Group:
     level: int = _BODY_LEVEL
     in_table: bool = False
     hidden: bool = False
+    # The numbers of the text's colour, and of the one behind it. 0 is the default.
+    ink: int = 0
+    paper: int = 0
 
 
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
@@ -64,6 +68,8 @@ class _RichText:
         self._note_count = 0
         self._style_levels: dict[int | None, int] = {}
         self._table = Table()
+        self._colours: dict[int, tuple[int | None, ...]] = {}
+        self._on_white = not re.search(rb"\\(?:shp|cbpat[1-9]|background)", data)
 
     def blocks(self) -> list[Node]:
         for token in self._tokens:
@@ -74,7 +80,7 @@ class _RichText:
             if isinstance(token, str):
                 group = self._groups[-1]
                 is_gone = group.font.struck or (
-                    group.hidden and self._draft.hides("text" * bool(token.strip()))
+                    self._is_unseen(group) and self._draft.hides("text" * bool(token.strip()))
                 )
                 group.runs.append(group.font._replace(text=token, struck=is_gone))
             elif _UNSEEN.fullmatch(token.name):
@@ -86,6 +92,11 @@ class _RichText:
         self._end_paragraph(self._groups[0])
         return self._blocks + self._footers
 
+    def _is_unseen(self, group: _Group) -> bool:
+        ink, paper = (self._colours.get(number) for number in (group.ink, group.paper))
+        on_white = self._on_white and not group.in_table
+        return group.hidden or (ink is not None and ink == (paper or (_WHITE if on_white else None)))
+
     def _obey(self, word: Word, group: _Group) -> None:
         name, on = word.name, word.number != 0
         match name:
@@ -95,6 +106,21 @@ class _RichText:
                 self._close_group()
             case "stylesheet":
                 self._read_styles()
+            case "colortbl":
+                table = take_group(self._tokens)
+                shades = [
+                    token.number for token in table if isinstance(token, Word) and token.name in _SHADES
+                ]
+                # The first entry is mostly empty, for the default.
+                first = 0 if table and isinstance(table[0], Word) else 1
+                self._colours = dict(
+                    enumerate(zip(shades[::3], shades[1::3], shades[2::3], strict=False), first)
+                )
+                self._close_group()
+            case "cf":
+                group.ink = word.number or 0
+            case "highlight" | "chcbpat":
+                group.paper = word.number or 0
             case "info":
                 self._draft.set_properties(*_properties(take_group(self._tokens)))
                 self._close_group()
@@ -126,7 +152,8 @@ class _RichText:
                 group.font = group.font._replace(shift="super" if name == "up" else "sub")
             case _ if name in _FONTS:
                 group.font = group.font._replace(**_FONTS[name])
-                group.hidden &= name != "plain"
+                if name == "plain":
+                    group.hidden, group.ink, group.paper = False, 0, 0
             case "pard":
                 group.level, group.in_table = _BODY_LEVEL, False
             case "s":

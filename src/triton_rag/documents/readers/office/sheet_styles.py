@@ -12,7 +12,8 @@ from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import PAGE_NUMBER, Run, Shift
-from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
+from triton_rag.documents.readers.office.controls import activex, sheet_controls
+from triton_rag.documents.readers.office.drawings import Drawings
 from triton_rag.documents.readers.office.number_formats import BUILT_IN
 from triton_rag.documents.readers.office.package import (
     Element,
@@ -22,7 +23,7 @@ from triton_rag.documents.readers.office.package import (
     name_of,
     whole_number,
 )
-from triton_rag.documents.symbols import box, symbol_font
+from triton_rag.documents.symbols import symbol_font
 from triton_rag.documents.tree import Margin, Node
 
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
@@ -59,10 +60,13 @@ class SheetLook:
     styles: dict[_Place, CellStyle] = field(default_factory=dict)
     # Formulas that were never calculated, and check boxes.
     texts: dict[_Place, str] = field(default_factory=dict)
+    # By the number of its shape, the link to each control.
+    controls: dict[str, str] = field(default_factory=dict)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
-    # Text boxes, charts, and the printed header and footer.
+    # Text boxes and charts, then the printed header and footer.
     blocks: list[Node] = field(default_factory=list)
+    margins: list[Node] = field(default_factory=list)
 
 
 _PLAIN = CellStyle()
@@ -112,12 +116,18 @@ class XlsxStyles:
                 f"sheet {name!r} has {len(look.texts)} formula(s) with no result, given as "
                 "written; open and save the file in a spreadsheet program"
             )
-        for link in self._package.links(part).values():
+        links = self._package.links(part)
+        controls = {
+            shape: activex(self._package, links[key].part)
+            for shape, key in look.controls.items()
+            if key in links
+        }
+        for link in links.values():
             if link.kind == "drawing":
                 look.blocks += self._drawn(link.part, look)
             elif link.kind == "vmlDrawing":
-                for place, text in _check_boxes(self._package.read(link.part)):
-                    look.texts[place] = f"{look.texts.get(place, '')} {text}".strip()
+                for y, x, text in sheet_controls(self._package, link.part, controls):
+                    look.texts[y, x] = f"{look.texts.get((y, x), '')} {text}".strip()
         return look
 
     def _drawn(self, part: str, look: SheetLook) -> Iterator[Node]:
@@ -148,7 +158,16 @@ class XlsxStyles:
 
     def _read_xml(self, part: str, look: SheetLook) -> None:
         addresses, styles, row = self._package.addresses(part), look.styles, -1
-        names = ("row", "col", "hyperlink", "oddHeader", "oddFooter", "conditionalFormatting", "tablePart")
+        names = (
+            "row",
+            "col",
+            "hyperlink",
+            "oddHeader",
+            "oddFooter",
+            "conditionalFormatting",
+            "tablePart",
+            "control",
+        )
         for _, element in etree.iterparse(
             self._package.open(part),
             tag=[f"{{*}}{name}" for name in names],
@@ -164,8 +183,10 @@ class XlsxStyles:
                 case "col" if is_folded:
                     first, last = (whole_number(element.get(end), 1) for end in ("min", "max"))
                     look.hidden_columns.update(range(first - 1, min(last, _MAX_COLUMNS)))
+                case "control":
+                    look.controls[element.get("shapeId")] = attribute(element, "id")
                 case "oddHeader" | "oddFooter":
-                    look.blocks.append(Margin([Run(_MARGIN_CODE.sub(_margin_code, element.text or ""))]))
+                    look.margins.append(Margin([Run(_MARGIN_CODE.sub(_margin_code, element.text or ""))]))
                 case "conditionalFormatting" | "tablePart":  # Either may colour a cell, and so show its text.
                     for place in [place for place, style in styles.items() if style.unseen]:
                         styles[place] = styles[place]._replace(unseen=styles[place].number_format == ";;;")
@@ -297,20 +318,6 @@ def _rich_run(run: Element, cell_font: Run) -> Run:
 
 def _margin_code(code: re.Match[str]) -> str:
     return PAGE_NUMBER if code[1] else "\n" if code[2] else code[3] or ""
-
-
-def _check_boxes(drawing: bytes) -> Iterator[tuple[_Place, str]]:
-    """Each with its label, by the cell in which it begins. Excel writes these parts as loose XML."""
-    root = etree.fromstring(drawing or b"<xml/>", etree.XMLParser(recover=True, resolve_entities=False))
-    for control in () if root is None else root.iter("{*}ClientData"):
-        shape, corners = control.getparent(), re.findall(r"\d{1,7}", control.findtext("{*}Anchor", ""))
-        if control.get("ObjectType") in ("Checkbox", "Radio") and len(corners) == 8 and not is_hidden(shape):
-            label = " ".join(
-                " ".join(t for each in shape.iterfind("{*}textbox") for t in each.itertext()).split()
-            )
-            # A box is taller than its row, and often starts in the one above.
-            row = (int(corners[2]) + int(corners[6])) // 2
-            yield (row, int(corners[0])), f"{box(control.findtext('{*}Checked', '').strip() == '1')} {label}"
 
 
 def _records(package: Package, part: str) -> Iterator[tuple[int, bytes]]:

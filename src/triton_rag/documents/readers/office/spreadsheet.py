@@ -31,7 +31,7 @@ from triton_rag.documents.readers.office.package import (
 from triton_rag.documents.readers.office.sheet_styles import CellStyle, SheetLook, XlsStyles, XlsxStyles
 from triton_rag.documents.readers.web import html
 from triton_rag.documents.tables.sheets import visible_cells
-from triton_rag.documents.tree import Heading, Node, Sheet
+from triton_rag.documents.tree import Node, named_sheet
 
 
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
@@ -63,8 +63,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
             look.hidden_rows |= {*range(top), *range(bottom + 1, len(rows))}
             look.hidden_columns |= {*range(left), *range(right + 1, len(rows[0]))}
         shown = visible_cells(draft, sheet.name, rows, look.hidden_rows, look.hidden_columns)
-        if look.blocks or any(cell and cell.strip() for row in shown for cell in row):
-            yield from [Heading(sheet.name, 2), Sheet(shown), *look.blocks]
+        yield from named_sheet("" if window else sheet.name, shown, look.blocks + look.margins)
 
 
 def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:

@@ -11,6 +11,7 @@ from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import read_inner
 from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark, join_runs
 from triton_rag.documents.numbering import BULLET, spell
+from triton_rag.documents.readers.office.controls import activex
 from triton_rag.documents.readers.office.drawings import Drawings
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
@@ -44,6 +45,7 @@ _HYPERLINK_FIELD = re.compile(r'\s*HYPERLINK\s+(?:"([^"]*)"|([^\s\\]\S*))(?:.*\\
 PAGE_FIELD = re.compile(r"\s*(?:PAGE|NUMPAGES|SECTIONPAGES)\b", re.IGNORECASE)
 # What may lie behind white text, and so make it readable.
 _BACKDROP = re.compile(rb"<\w+:(?:anchor|background|pict)[ >]")
+_PROMPT = re.compile(r"Click (?:or tap|here) |Choose an item|\[.*\]$")
 _MAX_SPAN = 100
 _TITLE_PLACES, _MAX_TITLE_CHARS = 8, 150
 # In half points.
@@ -71,6 +73,12 @@ class _WordFile:
         self._styles = read_styles(package, parts["styles"]) if "styles" in parts else {}
         numbering = package.xml(parts["numbering"]) if "numbering" in parts else None
         self._numbering = Numbering(numbering, self._styles)
+        stock = (
+            self._package.xml(parts["glossaryDocument"])
+            if "glossaryDocument" in parts
+            else etree.Element("none")
+        )
+        self._prompts = {"".join(each.itertext("{*}t")) for each in stock.iter("{*}docPartBody")}
         # The instructions of the fields that are open, outermost first.
         self._fields: list[str] = []
         self._on_white = not any(
@@ -125,7 +133,7 @@ class _WordFile:
     def _margins(self, body: Element, kind: str) -> Iterator[Margin]:
         """A header for the first page, or for even ones, stays in the file when it is switched off."""
         sections = list(body.iter("{*}sectPr"))
-        shown = {"default", ""} | {"first" for each in sections if is_set(each, "titlePg")}
+        shown = {"default", "odd", ""} | {"first" for each in sections if is_set(each, "titlePg")}
         if "settings" in self._parts and is_set(
             self._package.xml(self._parts["settings"]), "evenAndOddHeaders"
         ):
@@ -144,13 +152,16 @@ class _WordFile:
                 holder.getparent().tag = mark.tag
             elif name_of(holder) == "rPr" and name_of(holder.getparent()) == "pPr":
                 holder.getparent().getparent().set("deleted", "")
-        # A field that nobody filled shows a prompt, such as "Click here to enter text".
+        # A field that nobody filled shows a prompt. Programs that fill one often leave the switch on.
         for control in root.iter("{*}sdt"):
-            if is_set(control, "sdtPr/showingPlcHdr") and control.find("{*}sdtPr/{*}checkbox") is None:
+            if is_set(control, "sdtPr/showingPlcHdr") and self._is_prompt("".join(control.itertext("{*}t"))):
                 for text in control.iter("{*}t"):
                     text.text = ""
         etree.strip_elements(root, *_UNSEEN_TAGS)
         return root
+
+    def _is_prompt(self, text: str) -> bool:
+        return text in self._prompts or bool(_PROMPT.match(text))
 
     def _blocks(self, parent: Element) -> Iterator[Node]:
         for is_code, elements in groupby(_children(parent, "p", "tbl", "altChunk"), self._is_code):
@@ -228,6 +239,12 @@ class _WordFile:
                     self._fields[-1] += node.text or ""
                 case "footnoteReference" | "endnoteReference":
                     yield self._cite(name.removesuffix("Reference"), node, style)
+                case "object" if control := self._drawings.links.get(
+                    attribute(node.find("{*}control"), "id")
+                ):
+                    yield Run(
+                        f" {activex(self._package, control.part)} ", struck=style.struck, bold=style.bold
+                    )
                 case "ruby":
                     yield from self._runs(node, inherited, link)
                 case _ if name in _MARKS:
