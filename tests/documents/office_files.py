@@ -74,7 +74,22 @@ def with_parts(content, change):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
     change(parts)
-    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
-        for name, part in parts.items():
-            archive.writestr(name, part)
+    return zipped(parts)
+
+
+ODF = " ".join(
+    f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "text", "table")
+)
+
+
+def zipped(parts):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
     return stream.getvalue()
+
+
+def open_document(body, kind="text", prolog=""):
+    body = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
+    return zipped({"content.xml": f'{prolog}<office:document {ODF} xmlns:x="x">{body}</office:document>'})

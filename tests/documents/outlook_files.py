@@ -14,10 +14,10 @@ def outlook_message(subject, body, *, html=False):
     listing = {tag: len(value) for tag, value in values.items()} | {_CODE_PAGE: _UTF_8}
     properties = bytes(32) + b"".join(struct.pack("<IIQ", tag, 6, value) for tag, value in listing.items())
     streams = {f"__substg1.0_{tag:08X}": value for tag, value in values.items()}
-    return _ole_file(streams | {"__properties_version1.0": properties})
+    return ole_file(streams | {"__properties_version1.0": properties})
 
 
-def _ole_file(streams):
+def ole_file(streams):
     """Holds three streams of under 4 KB. Its sectors are two tables, the directory, then the streams."""
     data, small_table, entries = b"", [], b""
     for number, (name, content) in enumerate(streams.items(), 1):

@@ -1,11 +1,13 @@
 """Ticks, choices and filled fields read as they are shown."""
 
 import re
+import struct
 
 import pytest
 
 from tests.documents import samples
-from tests.documents.office_files import converted, field, needs_libreoffice, run, with_parts, word
+from tests.documents.office_files import converted, field, open_document, run, with_parts, word
+from tests.documents.outlook_files import ole_file
 from tests.documents.table_files import as_docx, as_xlsx
 
 
@@ -69,34 +71,31 @@ def test_content_controls_give_their_values_and_not_their_prompts(lines):
     assert lines("a.docx", content) == ["Owner:", "Site: Leeds", "☑ Done"]
 
 
-SPACES = " ".join(
-    f'xmlns:{prefix}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
-    for prefix, name in [
-        ("office",) * 2,
-        ("t", "text"),
-        ("f", "form"),
-        ("d", "drawing"),
-        ("s", "svg-compatible"),
-    ]
-)
-RADIO = 'f:radio f:name="a" f:control-implementation="ooo:com.sun.star.form.component.RadioButton"'
-CONTROLS = f"""<?xml version="1.0" encoding="UTF-8"?>
-<office:document {SPACES} office:mimetype="application/vnd.oasis.opendocument.text">
-<office:body><office:text><office:forms>
-<f:form xmlns:ooo="http://openoffice.org/2004/office"
-f:control-implementation="ooo:com.sun.star.form.component.Form">
-<{RADIO} f:id="a" xml:id="a" f:label="Café"/>
-<{RADIO} f:id="b" xml:id="b" f:label="東京" f:selected="true" f:current-selected="true"/>
-</f:form></office:forms><t:p>Venue:
-<d:control t:anchor-type="as-char" s:width="2cm" s:height="1cm" d:control="a"/>
-<d:control t:anchor-type="as-char" s:width="2cm" s:height="1cm" d:control="b"/>
-</t:p></office:text></office:body></office:document>"""
+def test_radio_buttons_in_open_document(lines):
+    content = open_document(
+        '<office:forms><x:form><x:radio x:id="a" x:label="Hull"/>'
+        '<x:radio x:id="b" x:label="York" x:current-selected="true"/></x:form></office:forms>'
+        '<text:p>Venue: <x:control x:control="a"/> <x:control x:control="b"/></text:p>'
+    )
+    assert lines("a.odt", content) == ["Venue: ☐ Hull ☒ York"]
 
 
-@needs_libreoffice
-@pytest.mark.parametrize("kind", ["odt", "docx"])
-def test_radio_buttons(kind, lines, saved_as):
-    assert lines(*saved_as(kind, "venue.fodt", CONTROLS.encode())) == ["Venue: ☐ Café ☒ 東京"]
+def test_an_activex_radio_button_in_word(lines):
+    # It has a display style, a size, a value in single bytes and a caption in UTF-16.
+    mask = 1 << 6 | 1 << 8 | 1 << 22 | 1 << 23
+    contents = struct.pack("<BBHQB3xII8x4s", 0, 2, 36, mask, 5, 1 << 31 | 1, 4, b"1") + "東京".encode(
+        "utf-16-le"
+    )
+    control = b'<ocx xmlns:a="a" a:classid="{8BD21D50-EC42-11CE-9E0D-00AA006002F3}"/>'
+    content = word(
+        run("Venue:") + '<w:r><w:object><w:control r:id="PART0"/></w:object></w:r>',
+        parts=[("control.xml", "control", control)],
+    )
+    saved = {
+        "word/_rels/control.xml.rels": '<Relationships><Relationship Id="a" Target="a.bin"/></Relationships>',
+        "word/a.bin": ole_file({"contents": contents, "other": b"x", "third": b"x"}),
+    }
+    assert lines("a.docx", with_parts(content, lambda parts: parts.update(saved))) == ["Venue: ☒ 東京"]
 
 
 def test_ticks_on_a_sheet(lines):

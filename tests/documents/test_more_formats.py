@@ -1,11 +1,9 @@
 """Documentation sites, notebooks, books, rich text, OpenDocument, old Office files and source code."""
 
-import io
 import json
 import shutil
 import subprocess
 import threading
-import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import docx
@@ -16,31 +14,15 @@ from docx.oxml.ns import nsdecls
 from pydantic import ValidationError
 
 from tests.documents import samples
+from tests.documents.office_files import open_document, zipped
 from triton_rag.documents.model import Document, UnreadableFile
 from triton_rag.documents.passages import split_passages
 from triton_rag.documents.scan import scan
 from triton_rag.settings.documents import DocumentSettings
 
-ODF = " ".join(
-    f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "text", "table")
-)
-
 
 def outline(document):
     return [(section.heading, document.text[section.start : section.end]) for section in document.sections]
-
-
-def zipped(parts):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in parts.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
-
-
-def open_document(body, kind="text", prolog=""):
-    body = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
-    return zipped({"content.xml": f'{prolog}<office:document {ODF} xmlns:x="x">{body}</office:document>'})
 
 
 def book(pages, extra=None):

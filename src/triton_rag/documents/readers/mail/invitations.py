@@ -25,7 +25,7 @@ def calendar_events(text: str) -> Iterator[Paragraph]:
         if end and not isinstance(end, datetime):  # A whole day ends when the next begins.
             end -= timedelta(days=1)
         kind = _KINDS.get("CANCEL" if is_off else str(calendar.get("METHOD", "")).upper(), "Invitation")
-        rule = event["RRULE"].to_ical().decode() if "RRULE" in event else ""
+        rule = ", ".join(each.to_ical().decode() for each in event.rrules)
         yield _event(f"{kind}: {event.get('SUMMARY', '')}", start, end, rule, event.get("LOCATION"))
 
 
