@@ -105,6 +105,23 @@ groups:
           summary: The release being served is over 30 days old
           runbook: docs/runbook.md#ragindexstale
 
+      # One night's run may be late, but not missing.
+      - alert: RagSyncMissed
+        expr: time() - max by (collection) (rag_index_last_sync_timestamp_seconds) > 30 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No run of `index` has succeeded for 30 hours
+          runbook: docs/runbook.md#ragsyncmissed
+
+      - alert: RagSyncProblems
+        expr: max by (collection) (rag_index_problems) > min by (collection) (min_over_time(rag_index_problems[26h]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The last run of `index` could read fewer files than the one before
+          runbook: docs/runbook.md#ragsyncproblems
+
       - alert: RagIndexBehind
         expr: max by (instance, collection) (rag_index_behind) == 1
         for: 10m

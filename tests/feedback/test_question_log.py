@@ -134,3 +134,12 @@ def test_exported_questions_are_skipped_until_they_are_filled_in(tmp_path, caplo
     assert filled == [(questions[0], ("two",)), (questions[1], ())]
     with pytest.raises(SystemExit, match="name a new file"):
         main(["questions", "--export", str(file)])
+
+
+def test_a_purge_from_another_machine_is_applied_once():
+    (log := QuestionLog(retention_seconds=1000)).add([entry("gone"), entry("kept", doc_id="b.md")])
+    purges = {"A.MD": time.time(), "B.MD": time.time() - 2000}
+    log.apply_purges("default", purges, str.upper)
+    log.add([entry("after it came back")])
+    QuestionLog().apply_purges("default", purges, str.upper)
+    assert {each.request_id for each in log.newest()} == {"kept", "after it came back"}

@@ -9,6 +9,7 @@ import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from unittest import mock
 from urllib.parse import quote
 
@@ -23,6 +24,8 @@ from triton_rag import AccessDenied, AsyncClient, Client, InvalidRequest
 from triton_rag.cli.main import main
 from triton_rag.gateway.auth.keys import create_key
 from triton_rag.gateway.documents import Documents
+from triton_rag.ingest.build import build_index
+from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.store.collection import collection_folders
 
 PARKING = pdf([(72, 700, "Scooters are parked on the roof.")])
@@ -325,3 +328,41 @@ def test_writes_that_wait_hold_up_neither_the_event_loop_nor_reads(tmp_path):
 
     assert asyncio.run(read_during_writes()) is store.text.return_value
     assert len(staged_on) == 2 and threading.current_thread() not in staged_on
+
+
+def test_a_collection_shows_its_last_sync_and_the_problems_that_the_caller_may_see(
+    server, writer, with_key, collection, tmp_path
+):
+    for name, text in {
+        "a.txt": "Text.",
+        "b.pdf": "%PDF-",
+        "hr/c.pdf": "%PDF-",
+        "hr/_meta.yaml": "groups: hr",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    build_index(load_pipeline(str(server.pipeline)), collection, [tmp_path])
+    for front, ids in ((with_key(), ["b.pdf"]), (writer, ["b.pdf", "hr/c.pdf"])):
+        reply = send(front, "GET", collection).json()
+        assert [each["id"] for each in reply["problems"]] == ids and "corrupt" in reply["problems"][0][
+            "cause"
+        ]
+    assert datetime.now(UTC) - datetime.fromisoformat(reply["last_sync"]) < timedelta(minutes=10)
+    assert failure(send(with_key(collections=("staff",)), "GET", collection)) == (404, "unknown_collection")
+
+
+def test_a_put_stops_when_its_client_hangs_up(server, writer, client, collection):
+    def is_working():
+        return any((server.folder / "home/collections").glob(".incoming/*/segment/originals"))
+
+    body = "".join(f"Parcel {n} is in bay {n * 7}.\n\n" for n in range(500_000)).encode()
+    head = f"PUT /v1/collections/{collection}/documents/large.txt HTTP/1.1\r\nHost: localhost\r\n"
+    with socket.create_connection(("127.0.0.1", server.gateway_port)) as connection:
+        connection.sendall(
+            f"{head}Authorization: Bearer {writer.key}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+        )
+        wait_for(is_working)
+        client.put_document("small.txt", "Twenty-two bytes here.", collection=collection)
+    # Embedding it would take many minutes.
+    wait_for(lambda: not is_working())
+    assert [each.id for each in client.list_documents(collection=collection)] == ["small.txt"]

@@ -207,3 +207,19 @@ def test_what_came_through_a_link_out_of_the_source_is_withdrawn(drive, tmp_path
     drive.settings = {}
     assert [problem.id for problem in drive.index().skipped] == ["link.txt"]
     assert set(drive.texts()) == {"open.txt"}
+
+
+def test_a_search_and_the_list_of_documents_agree(drive, make_uploader):
+    chance, names = random.Random(0), list("abcdefghij")
+    labels = [{}, *({"groups": each} for each in (["x"], ["y"], ["x", "y"], ["x ∧ y"], []))]
+    drive.settings = {"index": {"unlabelled_groups": ["z"]}}
+    uploader = make_uploader(**drive.settings)
+    uploader.put_records("u.jsonl", {"a": "Upload."}, None, label=["y"])
+    for _ in range(3):
+        drive.write_records(
+            "a.jsonl", dict.fromkeys(names, "Text."), **{n: chance.choice(labels) for n in names}
+        )
+        drive.index()
+    roll_back(drive.folder)
+    for groups in ([], ["x"], ["y"], ["x", "y"], ["z"], ["x", "z"]):
+        assert sorted(drive.texts(groups=groups)) == uploader.ids(groups)

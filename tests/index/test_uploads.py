@@ -1,11 +1,18 @@
 """What a put, a get and a delete do, and what they refuse."""
 
 import json
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from tests.feedback.test_question_log import entry
+from tests.harness import wait_for
+from triton_rag.documents.worker import Worker
 from triton_rag.errors import AccessDenied, InvalidRequest, UnknownCollection
-from triton_rag.ingest.uploads import model
+from triton_rag.feedback.log import QuestionLog
+from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.uploads import model, rules
 from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
 from triton_rag.store.collection import CollectionFolder, collection_folders
@@ -266,3 +273,64 @@ def test_a_hidden_document_in_an_earlier_release_keeps_its_collection_from_being
         uploader.delete_collection("default", ())
     assert drive.folder.release_ids() == releases[::-1]
     assert uploader.delete_collection("default", ["hr"]) == 1
+
+
+def test_two_spellings_of_an_id_are_one_document(drive, uploader, monkeypatch):
+    composed, apart = "caf\u00e9.txt", "cafe\u0301.txt"
+    with monkeypatch.context() as patch:
+        # As an earlier version stored it.
+        patch.setattr(rules, "checked_upload", lambda upload, *_: upload)
+        uploader.put_text(apart, "First.", ["hr"], label=["hr"])
+    assert uploader.bytes_of(composed, ["hr"]) == b"First."
+    for name in (composed, apart):
+        result = uploader.put_text(name, "Second.", ["hr"])
+        assert (result.documents, result.removed) == ([composed], [])
+        assert (drive.texts(groups=()), drive.texts()) == ({}, {composed: "Second."})
+    assert uploader.text("default", apart, ["hr"])[1] == "Second."
+    with pytest.raises(InvalidRequest, match="twice"):
+        uploader.put_texts({composed: "One.", apart: "Two."}, ["hr"])
+    assert uploader.delete("default", apart, ["hr"]) == [composed]
+
+
+def test_a_deletion_takes_the_text_from_the_log_and_only_a_purge_the_rating(drive, uploader):
+    uploader.put_records("u.jsonl", {"a.md": "Text.", "b.md": "Other."})
+    (log := QuestionLog()).add(
+        [entry("rated", rating="down", comment="Wrong"), entry("other", doc_id="b.md")]
+    )
+    uploader.delete("default", "a.md", ())
+    log.add([entry("late", age=5)])
+    assert log.rate("late", "up", None, [])
+    [rated] = log.find("rated")
+    assert (rated.rating, rated.comment, rated.transcript.question) == ("down", "Wrong", "Where?")
+    assert [
+        name for name in (b"rated", b"late", b"other") if b"Said in " + name in log.file.read_bytes()
+    ] == [b"other"]
+    assert purge_document(drive.folder, "a.md").logged_questions == 2
+
+
+def test_a_small_put_waits_for_no_large_one_and_an_abandoned_one_stops(
+    drive, uploader, monkeypatch, tmp_path
+):
+    def read(worker, file, read=Worker.read):
+        if file.id.startswith("large"):
+            stuck.append(process := psutil.Process(worker._process.pid))
+            process.suspend()
+        return read(worker, file)
+
+    stuck, hung_up = [], Future()
+    monkeypatch.setattr(Worker, "read", read)
+    (body := tmp_path / "body").write_text("a,b\n1,2")
+    with ThreadPoolExecutor() as pool:
+        try:
+            large = [
+                pool.submit(
+                    uploader.put, "bulk", [model.Upload(f"large{n}.csv", body)], (), abandoned=hung_up
+                )
+                for n in range(2)
+            ]
+            wait_for(lambda: len(stuck) == 2)
+            uploader.put_text("small.txt", "Twenty-two bytes here.")
+        finally:
+            hung_up.set_result(None)
+        assert all(isinstance(each.exception(), CancelledError) for each in large)
+    assert not any(process.is_running() for process in stuck) and list(collection_folders()) == ["default"]

@@ -204,6 +204,29 @@ tests:
               summary: The release being served is over 30 days old
               runbook: docs/runbook.md#ragindexstale
 
+  # These ran 31 and 25 hours ago.
+  - interval: 1m
+    input_series:
+      - {series: 'rag_index_last_sync_timestamp_seconds{collection="bad"}', values: -111600+0x20}
+      - {series: 'rag_index_last_sync_timestamp_seconds{collection="late"}', values: -90000+0x20}
+      - {series: 'rag_index_problems{collection="bad"}', values: 2x4 3x20}
+      - {series: 'rag_index_problems{collection="as before"}', values: 2x25}
+    alert_rule_test:
+      - alertname: RagSyncMissed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, collection: bad}
+            exp_annotations:
+              summary: No run of `index` has succeeded for 30 hours
+              runbook: docs/runbook.md#ragsyncmissed
+      - alertname: RagSyncProblems
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, collection: bad}
+            exp_annotations:
+              summary: The last run of `index` could read fewer files than the one before
+              runbook: docs/runbook.md#ragsyncproblems
+
   - interval: 1m
     input_series:
       - {series: 'rag_index_behind{instance="bad", collection="wiki"}', values: 1x20}

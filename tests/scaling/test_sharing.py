@@ -171,3 +171,12 @@ def test_missing_extras_are_named(drive, monkeypatch):
     drive.write("a.txt", "One.")
     with pytest.raises(RagError, match=r"triton-rag\[ray\]"):
         drive.index(ray="127.0.0.1:6379")
+
+
+def test_metadata_that_cannot_be_read_is_no_purge(fleet):
+    for text in ("Text.", "---\ngroups: [hr\n---\nText."):
+        fleet.drive.write("a.md", text)
+        fleet.index({"b": "Other."})
+    assert fleet.served() == {"b": "Other."} and not fleet.on("replica").snapshot().purges
+    purge_document(fleet.on("laptop"), "a.md")
+    assert fleet.served() == {"b": "Other."} and len(fleet.on("replica").snapshot().purges) == 1

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -119,9 +118,15 @@ class Mirror:
         earlier = {problem.id: problem.label for problem in last.problems}
 
         def narrowed(problem: SyncProblem) -> SyncProblem:
-            found = filter(None, (each.document(document_key(problem.id)) for each in (new, self._base)))
-            labels = [decode_access(document.access).label for document in islice(found, 1)]
-            labels += [earlier[problem.id]] if not labels and problem.id in earlier else []
+            key = document_key(problem.id)
+            if document := new.document(key) or self._base.document(key):
+                # A locked file's entry admits nobody, but its readers are to know why it has gone.
+                labels = [
+                    decode_access(document.access).label,
+                    *filter(None, limits(self._ledger, key, document.digest)),
+                ]
+            else:
+                labels = [earlier.get(problem.id)]
             given = [label for label in (problem.label, *labels) if label is not None]
             return SyncProblem(problem.id, problem.cause, intersect(given, None) if given else None)
 

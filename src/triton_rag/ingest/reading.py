@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+from tokenizers import Tokenizer
 
 from triton_rag.documents import parsing
 from triton_rag.documents.model import Document, Problem, SourceFile
@@ -38,11 +39,14 @@ class Reader:
         """Embeds blocks of texts, in order. It may read several blocks ahead."""
         return map(self.encoder.encode_passages, blocks)
 
-    def split(self, items: Iterable[Document | Problem]) -> Iterator[SplitDocument | Problem]:
-        return (self._split_one(item) if isinstance(item, Document) else item for item in items)
+    def split(
+        self, items: Iterable[Document | Problem], tokenizer: Tokenizer | None = None
+    ) -> Iterator[SplitDocument | Problem]:
+        tokenizer = tokenizer or self.encoder.tokenizer
+        return (self._split_one(item, tokenizer) if isinstance(item, Document) else item for item in items)
 
-    def _split_one(self, document: Document) -> SplitDocument | Problem:
-        tokenizer, limit = self.encoder.tokenizer, self.encoder.passage_token_limit
+    def _split_one(self, document: Document, tokenizer: Tokenizer) -> SplitDocument | Problem:
+        limit = self.encoder.passage_token_limit
         if passages := split_passages(document, tokenizer, limit, self.settings):
             return SplitDocument(document.id, document.metadata, passages)
         return Problem(document.id, "has no text")

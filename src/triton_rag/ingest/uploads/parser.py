@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class PutParser:
             self.check()
             items = read_file(file, self.reader.settings) if is_streamed(file) else self._pool.read(file)
         self._unread += 1
-        return self._checked(self.reader.split(items))
+        return self._checked(self.reader.split(items, _Stoppable(self)))
 
     def vectors(self, stored: StoredVectors, texts: Iterable[tuple[bytes, str]]) -> Iterator[Vectors]:
         """Takes (digest, text) pairs, and embeds those that the collection does not have."""
@@ -100,9 +101,7 @@ class PutParser:
     def _checked(self, items: Iterator[SplitDocument | Problem]) -> Iterator[SplitDocument | Problem]:
         self._unread -= 1
         try:
-            for item in items:
-                self.check()
-                yield item
+            yield from items
         finally:
             # A parser that was stopped looks as if it had crashed.
             self.check()
@@ -111,3 +110,14 @@ class PutParser:
         with self._lock:
             if self._has_pool:
                 self._pool.close()
+
+
+class _Stoppable:
+    """Stands for the tokenizer, which the splitting of a long text calls all the time."""
+
+    def __init__(self, parser: PutParser) -> None:
+        self._parser = parser
+
+    def __getattr__(self, name: str) -> Any:
+        self._parser.check()
+        return getattr(self._parser.reader.encoder.tokenizer, name)

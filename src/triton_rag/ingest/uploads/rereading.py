@@ -50,14 +50,19 @@ class Rereader:
 
     def commit(self, change: Change) -> None:
         """Commits a change together with uploads that have this reader's passages and vectors."""
+        state = self._commit(change)
+        # Those that came at the last moment still have the passages of the old reader.
+        for _ in range(_ROUNDS):
+            if not all(segment.reading for segment in state.uploads.segments):
+                state = self._commit(lambda same: same)
+        remove_tree(self._folder.embeddings)
+
+    def _commit(self, change: Change) -> State:
+        self._rewrites.clear()
         with self._folder.working(), self._opened:
             for _ in range(_ROUNDS):
                 self._prepare()
-            self._folder.commit(lambda state: change(self._revised(state)))
-        rewrites, self._rewrites = self._rewrites, []
-        if not all(rewrite.segment.reading for rewrite in rewrites):
-            self.commit(lambda same: same)
-        remove_tree(self._folder.embeddings)
+            return self._folder.commit(lambda state: change(self._revised(state)))
 
     def _prepare(self) -> None:
         self._folder.refresh()
