@@ -111,9 +111,13 @@ class DocumentDraft:
 
     def hides(self, what: str) -> bool:
         """Whether to leave out something that the file does not show. If so, `what` is reported."""
-        if what and not self.settings.include_hidden:
+        if not self.settings.include_hidden:
             self._hidden[what] = None
         return not self.settings.include_hidden
+
+    def hides_text(self, text: str) -> bool:
+        """As `hides`, but blank text is not worth a report."""
+        return self.hides("text") if text.strip() else not self.settings.include_hidden
 
     def inner(self, name: str) -> "DocumentDraft":
         """For a file inside this one, which has its own title and metadata."""

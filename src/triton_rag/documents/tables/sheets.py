@@ -55,7 +55,7 @@ def visible_cells(
     draft: DocumentDraft, name: str, rows: Sequence[Row], hidden_rows: Container[int], columns: Container[int]
 ) -> Sequence[Row]:
     """A sheet without its hidden rows and columns. A merged cell shows if any of its columns does."""
-    if not (hidden_rows or columns) or not draft.hides(""):
+    if not (hidden_rows or columns) or draft.settings.include_hidden:
         return rows
     shown: list[Row] = []
     for y, row in enumerate(rows):

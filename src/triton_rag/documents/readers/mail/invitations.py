@@ -1,6 +1,7 @@
 """The time and place of a meeting, which a mail program shows above the invitation's text."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
@@ -18,7 +19,9 @@ _PLACE, _START, _END, _REPEATS = 0x8208, 0x820D, 0x820E, 0x8232
 
 
 def calendar_events(text: str) -> Iterator[Paragraph]:
-    calendar = Calendar.from_ical(text)
+    calendar = Calendar.from_ical(
+        re.sub(r"[ \t]+(?=\n\S|\s*\Z)", "", text)
+    )  # Editors leave spaces at line ends.
     for event in calendar.events:
         is_off = str(event.get("STATUS", "")).upper() == "CANCELLED"
         start, end = (event.start, event.end) if "DTSTART" in event else (None, None)

@@ -196,7 +196,7 @@ class _OpenDocument:
             ink and ink == (paper or self._paper(element))
         )
         if is_unseen or attribute(element, "is-hidden") == "true":
-            font = font._replace(struck=self._draft.hides("text" * bool("".join(element.itertext()).strip())))
+            font = font._replace(struck=self._draft.hides_text("".join(element.itertext())))
         yield font._replace(text=_collapsed(element.text))
         for child in element:
             match name_of(child):
@@ -281,7 +281,7 @@ class _OpenDocument:
             self._draft.check_unpacked_size(size)
             hidden_rows.update(range(len(rows), len(rows) + repeats) if _is_folded(line) else ())
             rows += [row] * repeats
-            if not (_is_folded(line) and self._draft.hides("")):
+            if self._draft.settings.include_hidden or not _is_folded(line):
                 drawn += self._blocks(e for e in line.iterfind("*/*") if _is_drawn(e))
         grid = list(spread(rows))
         width = max(map(len, grid), default=0)

@@ -79,9 +79,7 @@ class _RichText:
                     token = Word("pict")
             if isinstance(token, str):
                 group = self._groups[-1]
-                is_gone = group.font.struck or (
-                    self._is_unseen(group) and self._draft.hides("text" * bool(token.strip()))
-                )
+                is_gone = group.font.struck or (self._is_unseen(group) and self._draft.hides_text(token))
                 group.runs.append(group.font._replace(text=token, struck=is_gone))
             elif _UNSEEN.fullmatch(token.name):
                 take_group(self._tokens)

@@ -2,19 +2,19 @@
 
 import io
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import PAGE_NUMBER, Run, Shift
+from triton_rag.documents.readers.office import binary_workbook
+from triton_rag.documents.readers.office.cell_styles import CellStyle, cell_styles, rich_run
 from triton_rag.documents.readers.office.controls import activex, sheet_controls
 from triton_rag.documents.readers.office.drawings import Drawings
-from triton_rag.documents.readers.office.number_formats import BUILT_IN
 from triton_rag.documents.readers.office.package import (
     Element,
     Package,
@@ -31,25 +31,9 @@ _HYPERLINK_FORMULA = re.compile(r'HYPERLINK\("([^"]*)"\s*,', re.IGNORECASE)
 
 # In a printed header: the page's number, the start of a part, and the codes for fonts, dates and names.
 _MARGIN_CODE = re.compile(r'&(?:([PN])|([LCR])|(&)|"[^"]*"|K\w\w[\w+-]\w{3}|\d+|[A-Z])')
-_WHITE = {("rgb", "FFFFFFFF"), ("rgb", "00FFFFFF"), ("theme", "0"), ("indexed", "9")}
-# The numbers of a binary workbook's records.
-_ROW, _COLUMNS, _SHEET = 0, 60, 156
-
-_RECORD_HEAD = re.compile(rb"([\x80-\xff]?[\x00-\x7f])([\x80-\xff]{0,3}[\x00-\x7f])")
 _MAX_COLUMNS = 16_384
 
 _Place = tuple[int, int]
-
-
-class CellStyle(NamedTuple):
-    number_format: str = ""
-    # A run with no text.
-    font: Run = Run()
-    # The cell's text, if its parts have fonts of their own.
-    runs: Sequence[Run] = ()
-    link: str = ""
-    # True if its format shows nothing, or its text has the colour of its fill.
-    unseen: bool = False
 
 
 @dataclass
@@ -84,7 +68,7 @@ class XlsxStyles:
         main = next((link.part for link in package.links("").values() if link.kind == "officeDocument"), "")
         links = package.links(main)
         if not main.endswith(".xml"):
-            sheets = [_strings(body[8:]) for kind, body in _records(package, main) if kind == _SHEET]
+            sheets = binary_workbook.sheets(package.read(main) if main else b"")
             self._sheets = {name: links[key].part for key, name in sheets if key in links}
             return
         book = package.xml(main)
@@ -101,7 +85,7 @@ class XlsxStyles:
         self._is_uncalculated = is_on(book.find("{*}calcPr"), "fullCalcOnLoad")
         for link in links.values():
             if link.kind == "styles":
-                self._styles = _cell_styles(package.xml(link.part))
+                self._styles = cell_styles(package.xml(link.part))
             elif link.kind == "sharedStrings" and b"rPr" in package.read(link.part):
                 strings = enumerate(package.xml(link.part).iterfind("{*}si"))
                 self._rich = {str(n): each for n, each in strings if each.find("{*}r") is not None}
@@ -110,7 +94,10 @@ class XlsxStyles:
         look = SheetLook()
         if not (part := self._sheets.get(name)):
             return look
-        (self._read_xml if part.endswith(".xml") else self._read_binary)(part, look)
+        if part.endswith(".xml"):
+            self._read_xml(part, look)
+        else:
+            look.hidden_rows, look.hidden_columns = binary_workbook.hidden(self._package.read(part))
         if look.texts:
             self._draft.warn(
                 f"sheet {name!r} has {len(look.texts)} formula(s) with no result, given as "
@@ -147,14 +134,6 @@ class XlsxStyles:
             )
             if (blocks := drawings.blocks(anchor)) and not (is_folded and self._draft.hides("shapes")):
                 yield from blocks
-
-    def _read_binary(self, part: str, look: SheetLook) -> None:
-        for kind, body in _records(self._package, part):
-            if kind == _ROW and body[11] & 0x10:
-                look.hidden_rows.update(struct.unpack_from("<I", body))
-            elif kind == _COLUMNS and body[16] & 1:
-                first, last = struct.unpack_from("<II", body)
-                look.hidden_columns.update(range(first, min(last + 1, _MAX_COLUMNS)))
 
     def _read_xml(self, part: str, look: SheetLook) -> None:
         addresses, styles, row = self._package.addresses(part), look.styles, -1
@@ -210,7 +189,7 @@ class XlsxStyles:
             kind = cell.get("t")
             rich = self._rich.get(cell[-1].text) if kind == "s" else cell[-1] if kind == "inlineStr" else None
             if rich is not None:
-                style = style._replace(runs=[_rich_run(run, style.font) for run in rich.iterfind("{*}r")])
+                style = style._replace(runs=[rich_run(run, style.font) for run in rich.iterfind("{*}r")])
             if cell[0].tag.endswith("}f"):
                 formula, result = cell[0].text or "", cell.findtext("{*}v", "")
                 if link := _HYPERLINK_FORMULA.match(formula):
@@ -274,66 +253,8 @@ class XlsStyles:
         )
 
 
-def _cell_styles(root: Element) -> list[CellStyle]:
-    own = {whole_number(e.get("numFmtId"), 0): e.get("formatCode", "") for e in root.iterfind("{*}numFmts/*")}
-    codes = BUILT_IN | own
-    fonts, fills = (root.findall(f"{{*}}{name}/*") for name in ("fonts", "fills"))
-    styles = []
-    for xf in root.iterfind("{*}cellXfs/*"):
-        code = codes.get(whole_number(xf.get("numFmtId"), 0), "")
-        font, fill = (
-            next(iter(among[whole_number(xf.get(key), 0) :][:1]), etree.Element("none"))
-            for among, key in ((fonts, "fontId"), (fills, "fillId"))
-        )
-        styles.append(CellStyle(code, _font(font), unseen=code == ";;;" or _blends_in(font, fill)))
-    return styles
-
-
-def _blends_in(font: Element, fill: Element) -> bool:
-    ink, pattern = font.find("{*}color"), fill.find("{*}patternFill")
-    if ink is None or pattern is None:
-        return False
-    if pattern.get("patternType", "none") == "none":
-        return _WHITE.issuperset(ink.items()) and bool(ink.items())
-    paper = pattern.find("{*}fgColor")
-    return pattern.get("patternType") == "solid" and paper is not None and paper.items() == ink.items()
-
-
-def _font(element: Element) -> Run:
-    values = {name_of(child): child.get("val", "1") for child in element}
-    position = values.get("vertAlign")
-    return Run(
-        shift="super" if position == "superscript" else "sub" if position == "subscript" else "",
-        struck=values.get("strike") in ("1", "true"),
-        bold=values.get("b") in ("1", "true"),
-        font=symbol_font(values.get("name") or values.get("rFont", "")),
-    )
-
-
-def _rich_run(run: Element, cell_font: Run) -> Run:
-    font = run.find("{*}rPr")
-    text = run.findtext("{*}t", "").replace("_x000D_", "")
-    return (cell_font if font is None else _font(font))._replace(text=text)
-
-
 def _margin_code(code: re.Match[str]) -> str:
     return PAGE_NUMBER if code[1] else "\n" if code[2] else code[3] or ""
-
-
-def _records(package: Package, part: str) -> Iterator[tuple[int, bytes]]:
-    """Each starts with its kind and its size, in seven bits a byte."""
-    data = package.read(part) if part in package.parts else b""
-    position = 0
-    while head := _RECORD_HEAD.match(data, position):
-        kind, size = (sum((byte & 127) << 7 * n for n, byte in enumerate(each)) for each in head.groups())
-        position = head.end() + size
-        yield kind, data[head.end() : position]
-
-
-def _strings(data: bytes) -> tuple[str, str]:
-    """Two strings, each after its length."""
-    end = 4 + 2 * int.from_bytes(data[:4], "little")
-    return data[4:end].decode("utf-16-le", "replace"), data[end + 4 :].decode("utf-16-le", "replace")
 
 
 def _place(reference: str) -> tuple[int, int] | None:

@@ -36,7 +36,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
 class _Presentation:
     def __init__(self, package: Package, draft: DocumentDraft) -> None:
         self._package, self._draft = package, draft
-        self._template = cache(package.xml)
+        self._template, self._fixed_text = cache(package.xml), cache(self._read_fixed_text)
 
     def pages(self) -> Iterator[Node]:
         main = self._package.main_part()
@@ -64,14 +64,19 @@ class _Presentation:
         for above, template in zip([slide, *map(self._template, templates)], templates, strict=False):
             if not is_on(above, "showMasterSp", default=True):
                 break
-            fixed = (each for each in self._template(template).iter("{*}sp") if _role(each) is None)
-            after += [Margin(list(runs_of(drawings.blocks(each)))) for each in fixed if not is_hidden(each)]
+            after += self._fixed_text(template)
         for notes in self._linked(part, "notesSlide"):
             spoken = Drawings(self._package, notes, self._draft)
             for element in self._package.xml(notes).iter("{*}sp"):
                 after += [] if _role(element) in (*_UNSEEN, "ftr") else spoken.blocks(element)
         is_animated = slide.find("{*}timing//{*}spTgt") is not None
         return slide_page(self._draft, number, title, shapes, after, None if is_animated else size)
+
+    def _read_fixed_text(self, template: str) -> list[Margin]:
+        """That of a layout or a master, which shows on each of its slides."""
+        drawings = Drawings(self._package, template, self._draft)
+        fixed = (each for each in self._template(template).iter("{*}sp") if _role(each) is None)
+        return [Margin(list(runs_of(drawings.blocks(each)))) for each in fixed if not is_hidden(each)]
 
     def _linked(self, part: str, kind: str) -> list[str]:
         return [link.part for link in self._package.links(part).values() if link.kind == kind]

@@ -20,6 +20,7 @@ from triton_rag.documents.formats import extension
 from triton_rag.documents.inline import cell_text
 from triton_rag.documents.model import LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
+from triton_rag.documents.readers.office.cell_styles import CellStyle
 from triton_rag.documents.readers.office.number_formats import formatted, general
 from triton_rag.documents.readers.office.package import (
     LOCKED,
@@ -28,7 +29,7 @@ from triton_rag.documents.readers.office.package import (
     Package,
     refuse_locked,
 )
-from triton_rag.documents.readers.office.sheet_styles import CellStyle, SheetLook, XlsStyles, XlsxStyles
+from triton_rag.documents.readers.office.sheet_styles import SheetLook, XlsStyles, XlsxStyles
 from triton_rag.documents.readers.web import html
 from triton_rag.documents.tables.sheets import visible_cells
 from triton_rag.documents.tree import Node, named_sheet

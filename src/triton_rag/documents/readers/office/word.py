@@ -127,6 +127,7 @@ class _WordFile:
     def _for_part(self, part: str) -> "_WordFile":
         """Each part has links of its own."""
         reader = copy(self)
+        reader._fields = []
         reader._drawings = Drawings(self._package, part, self._draft, reader._blocks)
         return reader
 
@@ -221,7 +222,7 @@ class _WordFile:
             inherited = inherited | self._styles.get(value_of(holder, "rStyle"), {}) | own_properties(holder)
         style = run_style(inherited, link or next(filter(None, map(hyperlink_in, self._fields)), ""))
         if is_unseen(run, inherited, self._on_white):
-            style = style._replace(struck=self._draft.hides("text" * bool(run.findtext("{*}t", "").strip())))
+            style = style._replace(struck=self._draft.hides_text(run.findtext("{*}t", "")))
         for node in run:
             match name := name_of(node):
                 case "rPr":

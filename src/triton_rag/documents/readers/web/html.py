@@ -89,28 +89,22 @@ def _blocks(
     return iter(PageText(sheet, relative_links=relative_links).blocks(page))
 
 
-def _has_text(element: Element) -> bool:
-    return any(map(str.strip, element.itertext()))
-
-
 def _is_hidden(element: Element, sheet: StyleSheet, draft: DocumentDraft) -> bool:
     css = sheet.declarations(element)
     has_no_box = element.get("hidden") not in (None, "until-found") or css.get("display") == "none"
-    is_blank = is_invisible(css, has_children=len(element) > 0)
-    if (
-        element.tag in ("td", "th")
-        and is_blank
-        and not has_no_box
-        and draft.hides("text" * _has_text(element))
-    ):
-        # Without one of its cells, a row's later values would move under other headers.
-        element.text, element[:] = "", []
+    if not (has_no_box or is_invisible(css, has_children=len(element) > 0)):
         return False
     # Wikis hide an equation's MathML, and show a picture of it. A styled tick box hides the real one.
     is_stood_in = (len(element) == 1 and element[0].tag == "math") or (
         element.tag == "input" and not has_no_box
     )
-    return (has_no_box or is_blank) and not is_stood_in and draft.hides("text" * _has_text(element))
+    if is_stood_in or not draft.hides_text("".join(element.itertext())):
+        return False
+    if element.tag in ("td", "th") and not has_no_box:
+        # Without one of its cells, a row's later values would move under other headers.
+        element.text, element[:] = "", []
+        return False
+    return True
 
 
 def _is_furniture(element: Element) -> bool:

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count, groupby
 from urllib.parse import unquote
 
@@ -44,7 +45,7 @@ _SHORT_ALT_TEXTS = ".//img/@alt[string-length() <= 40]"
 # How note-taking programs mark a task, in a class or another attribute.
 _OPEN_TASK = re.compile(r"\b(?:checkbox-off|unchecked|(?<![\w-])to-do(?![:-]))\b")
 _DONE_TASK = re.compile(r"\b(?:checkbox-on|to-do:completed|(?:todo-|is-)?checked)(?![\w-])")
-_TASK_LIST = re.compile(r"inline-task-list|joplin-checklist")
+_TASK_LIST = re.compile(r"inline-task-list|joplin-checklist|tox-checklist")
 _DONE_ITEMS = "self::*[contains(@class, 'checklist')]/li[contains(@class, 'checked')]"
 _TYPED_INPUTS = {"text", "number", "date", "time", "datetime-local", "month", "week", "email", "tel", "url"}
 
@@ -237,10 +238,12 @@ def _tick(element: Element, css: Declarations) -> bool | None:
     if _OPEN_TASK.search(names) or _DONE_TASK.search(names):
         return not _OPEN_TASK.search(names)
     # In such a list, an open task has no mark of its own.
-    is_task = element.tag == "li" and (
-        _TASK_LIST.search(holder.get("class", "")) or holder.xpath(_DONE_ITEMS)
-    )
-    return False if is_task else None
+    return False if element.tag == "li" and _is_task_list(holder) else None
+
+
+@lru_cache(maxsize=16)
+def _is_task_list(items: Element) -> bool:
+    return bool(_TASK_LIST.search(items.get("class", "")) or items.xpath(_DONE_ITEMS))
 
 
 def _holds_data(table: Element) -> bool:
