@@ -78,6 +78,8 @@ class Deployment:
         ports = {"http_port": self.http_port, "grpc_port": self.grpc_port, "metrics_port": self.metrics_port}
         self.pipeline = folder / "pipeline.toml"
         base = {"extends": "cpu", "llm": {"model": SMALL_LLM}, "server": ports}
+        # Most tests have an LLM say any words, which the checks would hold back.
+        base["checks"] = {"coverage": False, "support": False}
         base["gateway"] = {"port": self.gateway_port}
         self.pipeline.write_text(tomli_w.dumps(merge_tables(base, settings or {})))
         self.environment = os.environ | {"TRITON_RAG_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT)}

@@ -14,6 +14,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from triton_rag.engines.interface import EngineStats
+from triton_rag.rag.checks.coverage import TRIAL
 
 
 def script(question="How long are nightly backups kept?", **directions):
@@ -60,8 +61,17 @@ class ScriptedEngine:
 
     async def next_tokens(self, job):
         found = re.findall(r'"odds": (\{[^{}]*\})', self._tokenizer.decode(job.prompt_ids))
-        odds = json.loads(found[-1]) if found else {}
+        odds = json.loads(found[-1]) if found else self._trial_odds(job)
         return {self._tokenizer.encode(word).ids[0]: math.log(each) for word, each in odds.items()}
+
+    def _trial_odds(self, job):
+        """With the option `judges`, it passes the trial of the coverage check."""
+        prompt = self._tokenizer.decode(job.prompt_ids)
+        asked = [[question in prompt for question in questions] for _, *questions in TRIAL]
+        return next(
+            ({"Yes" if yes else "No": 1} for yes, no in asked if (yes or no) and self._options.get("judges")),
+            {},
+        )
 
     async def abort(self, job_id):
         if job_id in self._active:

@@ -9,6 +9,7 @@ from triton_rag.evaluation.model import Example, Outcome
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure
 from triton_rag.evaluation.quality.rows import failure
+from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.model import Prompt
 
 
@@ -48,8 +49,15 @@ def test_figures_against_a_worked_example():
         outcome(Example("4", "?", ("Di",), {"d": 1}), answer=""),
         outcome(Example("5", "?"), refused=True),
     ]
+    for each, cited in zip(outcomes, ([2], [1], [1]), strict=False):
+        each.checked = Checked("supported", citations=[{"sources": cited}])
     assert measure(outcomes, citations=True) == pytest.approx(
         {
+            "right_answers": 1 / 4,
+            "complete_held_back": 0,
+            "complete_caught": 0,
+            "unanswerable_held_back": None,
+            "unanswerable_caught": None,
             "ndcg_at_10": (1 / math.log2(3) + 1) / 4,
             "recall_at_10": 2 / 4,
             "mrr_at_10": 1.5 / 4,
@@ -70,10 +78,28 @@ def test_figures_against_a_worked_example():
             "answer_contains_gold": 2 / 4,
             "answer_exact_match": 1 / 4,
             "answer_f1": (2 / 3 + 1) / 4,
-            "answers_cited": 3 / 4,
-            "citation_accuracy": 2 / 3,
+            "answers_cited": 2 / 3,
+            "citation_accuracy": 1 / 2,
         }
     )
+
+
+def test_the_checks_decide_what_is_held_back_and_caught():
+    def answered(example, verdict):
+        made = outcome(example, context=[passage("Ada won")], answer="Ada")
+        return replace(made, signs=Signs(), checked=Checked(verdict))
+
+    verdicts = ("supported", "doubtful", "partly_unsupported", "declined")
+    outcomes = [answered(Example("1", "?", ("Ada",)), verdict) for verdict in verdicts]
+    outcomes += [answered(Example("2", "?"), verdict) for verdict in ("uncovered", "doubtful")]
+    names = (
+        "right_answers",
+        "complete_held_back",
+        "complete_caught",
+        "unanswerable_held_back",
+        "unanswerable_caught",
+    )
+    assert [measure(outcomes, citations=False)[name] for name in names] == [0.75, 0.25, 0.75, 0.5, 1]
 
 
 def test_a_failure_names_the_stage_that_lost_the_evidence():

@@ -113,6 +113,12 @@ def test_a_tight_plan_is_not_refused(machine, gib, llm):
     assert plan(llm=llm)[0].problems == []
 
 
+@pytest.mark.parametrize(("gib", "on_gpu"), [(80, True), (24, False)])
+def test_the_checker_takes_a_card_only_if_it_has_room(machine, gib, on_gpu):
+    machine.plug_in(["card", gib, gib, 9, 0])
+    assert ("checker" in sizes(plan()[0])) == on_gpu
+
+
 def test_a_model_that_we_cannot_size_counts_as_its_share(machine):
     (card,) = plan(llm={"model": machine.checkpoint(**dict.fromkeys(LLAMA_8B))})
     assert (sizes(card)["LLM share"], card.problems) == (64 * GIB, [])

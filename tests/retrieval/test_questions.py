@@ -2,7 +2,7 @@
 
 import pytest
 
-from triton_rag.rag.generation.history import declines
+from triton_rag.rag.checks.declines import declines
 from triton_rag.rag.model import Question
 from triton_rag.rag.question.followups import refers_back
 from triton_rag.rag.question.needs import (

@@ -13,6 +13,11 @@ def in_range(series: str) -> str:
     return f"sum(increase({series}[$__range]))"
 
 
+def share_of_verdicts(names: str) -> str:
+    chosen = rate(f'rag_verdicts_total{{verdict=~"{names}"}}')
+    return f"sum by (verdict) ({chosen}) / scalar(sum({rate('rag_verdicts_total')}))"
+
+
 RATINGS = in_range("rag_feedback_total")
 
 PANELS = [
@@ -79,9 +84,23 @@ PANELS = [
     ),
     graph(
         "No-answer rate",
-        "Questions for which no passage was good enough. A jump after a release points at the index.",
+        "Questions that were refused or held back. A jump after a release points at the index.",
         "percentunit",
         {"no answer": f"sum({UNANSWERED}) / sum({QUESTIONS})"},
+    ),
+    graph(
+        "Held-back answers",
+        "Questions that got no answer, by the reason. `triton-rag questions --gaps` groups them.",
+        "percentunit",
+        {"{{verdict}}": share_of_verdicts("uncovered|unsupported|declined")},
+        stacked=True,
+    ),
+    graph(
+        "Unsupported and doubtful answers",
+        "Answers that went out with low confidence, by the reason.",
+        "percentunit",
+        {"{{verdict}}": share_of_verdicts("partly_unsupported|doubtful|unreadable")},
+        stacked=True,
     ),
     graph(
         "Retrieval latency, p95",

@@ -10,7 +10,12 @@ from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
 def register(subcommands: Subcommands) -> None:
     parser = add_command(subcommands, "eval", _evaluate, "Measure answer quality, beside two simpler systems")
     add = parser.add_argument
-    add("dataset", type=Path, metavar="DATASET", help="a folder with queries.jsonl, or a CSV of questions")
+    add(
+        "dataset",
+        type=Path,
+        metavar="DATASET",
+        help="a CSV of questions, or a folder with queries.jsonl or answers.jsonl",
+    )
     add("--collection", metavar="C", help="ask this collection, in place of the dataset's own corpus")
     add("--questions", type=at_least(1), default=1500, metavar="N", help="sample size (default: 1500)")
     add("--seed", type=int, default=0, metavar="N", help="of the sample and the half left out (default: 0)")
@@ -21,7 +26,7 @@ def register(subcommands: Subcommands) -> None:
         metavar="N",
         help="how many of the questions the LLM answers; 0 starts no engine (default: 20)",
     )
-    add("--max-tokens", type=at_least(1), default=48, metavar="N", help="of each answer (default: 48)")
+    add("--max-tokens", type=at_least(1), default=200, metavar="N", help="of each answer (default: 200)")
     add(
         "--top-k",
         type=at_least(1),
@@ -44,11 +49,16 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.dataset import leave_out_half, load_dataset
     from triton_rag.evaluation.offline import generating
     from triton_rag.evaluation.quality.display import format_report
+    from triton_rag.evaluation.quality.labelled import LABELLED_FILE, report_on_labelled
     from triton_rag.evaluation.quality.rows import write_rows
     from triton_rag.evaluation.quality.run import Options, open_release, report_on, run_systems
     from triton_rag.settings.pipeline import load_pipeline
 
-    pipeline, dataset = load_pipeline(arguments.pipeline), load_dataset(arguments.dataset)
+    pipeline = load_pipeline(arguments.pipeline)
+    if (labelled := arguments.dataset / LABELLED_FILE).is_file():
+        print_json(report_on_labelled(pipeline, labelled, arguments.questions))
+        return
+    dataset = load_dataset(arguments.dataset)
     if arguments.leave_out_half:
         if arguments.collection is not None:
             raise RagError("--leave-out-half builds an index of its own; remove --collection")

@@ -10,5 +10,5 @@ if __name__ == "__main__":
         pipeline = load_pipeline(sys.argv[1])
     except RagError as error:
         sys.exit(f"triton-rag: {error}")
-    on_gpu = pipeline.encoder.gpus or pipeline.index.gpus or pipeline.reranker.gpus
+    on_gpu = pipeline.encoder.gpus or pipeline.index.gpus or pipeline.reranker.gpus or pipeline.checker_gpus
     print("gpu" if on_gpu else "cpu", "" if pipeline.llm.python else pipeline.llm.engine)

@@ -71,16 +71,17 @@ def _search(arguments: argparse.Namespace) -> None:
 
 def _print_answer(chunks: "Iterable[Chunk]") -> None:
     sources: list[Source] = []
+    response = ""
     for chunk in chunks:
-        sources = chunk.sources or sources
+        sources, response = chunk.sources or sources, response + chunk.response
         print(printable(chunk.response), end="\n" if chunk.details else "", flush=True)
         if chunk.details:
-            _print_notes(chunk.details)
+            _print_notes(chunk.details, response)
     if sources:
         print("\nSources:", *(_label(source, sources) for source in sources), sep="\n")
 
 
-def _print_notes(details: "Details") -> None:
+def _print_notes(details: "Details", response: str = "") -> None:
     if reason := _CUT_SHORT.get(details.finish_reason):
         print(f"The answer {reason}.", file=sys.stderr)
     if details.warning:
@@ -90,19 +91,28 @@ def _print_notes(details: "Details") -> None:
             " ".join(printable(f"{each['title']} ({each['doc_id']})").split()) for each in details.closest
         )
         print("\nClosest documents:", *names, sep="\n")
+    elif details.unsupported:
+        statements = (
+            textwrap.indent(printable(response[start:end]), "  ! ") for start, end in details.unsupported
+        )
+        print("The confidence is low. The sources do not support:", *statements, sep="\n", file=sys.stderr)
+    elif details.checks and details.checks["verdict"] == "unreadable":
+        print("The confidence is low: answers in this language cannot be checked.", file=sys.stderr)
     elif details.confidence == "low":
         print("The confidence is low: the sources may not hold the answer.", file=sys.stderr)
     if details.explain:
-        _print_explanation(details.explain)
+        _print_explanation(details.explain, details.checks or {})
 
 
-def _print_explanation(explanation: dict[str, Any]) -> None:
+def _print_explanation(explanation: dict[str, Any], checks: dict[str, Any]) -> None:
     lines = [
         "",
         *(f"Searched for: {text}" for text in explanation["searched_for"]),
         f"Need: {explanation['need']}",
     ]
     lines += [f"Verdict: {explanation['verdict']}"] if "verdict" in explanation else []
+    lines += [f"Checks, {name}: {value}" for name, value in checks.items() if value is not None]
+    lines += [f"Held back: {explanation['held_back']}"] if explanation.get("held_back") else []
     lines.append("  score  relevance  passage")
     for each in explanation["candidates"]:
         relevance = "-" if each["relevance"] is None else f"{each['relevance']:.1f}"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _TURN_ON = "questions are kept only with `enabled = true` under [question_log]"
 _PREVIEW_CHARS = 70
+_WORDINGS_SHOWN = 3
 
 
 def register(subcommands: Subcommands) -> None:
@@ -26,10 +27,16 @@ def register(subcommands: Subcommands) -> None:
     one_of.add_argument(
         "--export", type=Path, metavar="FILE", help="write those rated down to a new CSV for `eval`"
     )
+    one_of.add_argument("--gaps", action="store_true", help="group what people ask and the documents lack")
     add("--collection", metavar="C", help="only those asked of this collection")
     add("--rating", choices=["up", "down"], help="only those with this rating")
     add("--low-confidence", action="store_true", help="only those refused or answered with low confidence")
-    add("--limit", type=at_least(1), metavar="N", help="the newest N; default: 50, or all for an export")
+    add(
+        "--limit",
+        type=at_least(1),
+        metavar="N",
+        help="the newest N; default: 50, or all for --export and --gaps",
+    )
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -38,6 +45,8 @@ def _run(arguments: argparse.Namespace) -> None:
     log, confidence = QuestionLog(), "low" if arguments.low_confidence else None
     if arguments.request_id:
         _show(log.find(arguments.request_id.strip()), arguments.json)
+    elif arguments.gaps:
+        _gaps(log.newest(arguments.limit, arguments.collection, arguments.rating, "low"), arguments)
     elif arguments.export:
         rating: Rating | None = arguments.rating or (None if confidence else "down")
         entries = log.newest(arguments.limit, arguments.collection, rating, confidence)
@@ -64,6 +73,26 @@ def _list(entries: "list[Entry]", as_json: bool) -> None:
     print_table(rows)
 
 
+def _gaps(entries: "list[Entry]", arguments: argparse.Namespace) -> None:
+    from triton_rag.feedback.gaps import find_gaps
+    from triton_rag.models.encoder import load_encoder
+    from triton_rag.settings.pipeline import load_pipeline
+
+    # A running server holds the GPU's memory.
+    settings = load_pipeline(arguments.pipeline).encoder.model_copy(update={"gpus": ()})
+    gaps = find_gaps(entries, lambda texts: load_encoder(settings).encode_queries(texts))
+    if arguments.json:
+        print_json([vars(gap) for gap in gaps])
+    elif not gaps:
+        print(f"No logged question went unanswered; {_TURN_ON}")
+    else:
+        rows = [["ASKED", "QUESTION", "CLOSEST DOCUMENTS"]]
+        for gap in gaps:
+            rows.append([str(gap.times_asked), _preview(gap.questions[0]), _preview(", ".join(gap.closest))])
+            rows += [["", f"  {_preview(other)}", ""] for other in gap.questions[1:_WORDINGS_SHOWN]]
+        print_table(rows)
+
+
 def _show(entries: "list[Entry]", as_json: bool) -> None:
     if not entries:
         raise RagError(
@@ -74,6 +103,7 @@ def _show(entries: "list[Entry]", as_json: bool) -> None:
         return
     for entry in entries:
         fields = _fields(entry) | {"documents": [document.doc_id for document in entry.documents]}
+        fields["checks"] = [f"{name}: {value}" for name, value in entry.checks.items() if value is not None]
         for name, value in fields.items():
             lines = printable("\n".join(value) if isinstance(value, list) else value or "").splitlines()
             for number, line in enumerate(lines):

@@ -47,8 +47,12 @@ class Details(_Result):
     timings_ms: dict[str, float]
     # Says why these results may be worse than usual, if there is a reason.
     warning: str | None = None
-    # `high`, or `low` where the evidence was weak. A search has none.
+    # `high`, or `low` where a check was not passed. A search has none.
     confidence: str | None = None
+    # The start and end of each statement in the response that the sources do not support.
+    unsupported: list[tuple[int, int]] = Field(default_factory=list)
+    # The checks' `verdict`, and their odds of `coverage` and `support`.
+    checks: dict[str, Any] | None = None
     # On a refusal, up to three nearby documents, each with `doc_id`, `title` and `url`.
     closest: list[dict[str, Any]] = Field(default_factory=list)
     # Only with the `explain` option.

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.model import Message, Question
 from triton_rag.types import Passage
@@ -68,3 +69,19 @@ class Outcome:
     answer: str | None = None
     # Every passage from which the context was chosen.
     found: list[Passage] = field(default_factory=list)
+    # Only the pipeline has these two, since its rivals check nothing.
+    signs: Signs | None = None
+    coverage_prompt: Prompt | None = None
+    # What the checks made of `answer`.
+    checked: Checked | None = None
+
+    @property
+    def held_back(self) -> bool:
+        return self.refused or bool(self.checked and not self.checked.is_answer)
+
+    @property
+    def caught(self) -> bool:
+        """Whether the caller would get no answer, or one with low confidence."""
+        if self.signs and self.checked:
+            return self.refused or self.checked.verdict != "supported"
+        return self.low_confidence

@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
-import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from triton_rag import paths
 from triton_rag.engines.supervisor import Supervisor
-from triton_rag.rag.generation.chat import chat_format
-from triton_rag.rag.generation.choice import greedy_answers, open_generator
-from triton_rag.rag.generation.generator import Generator
-from triton_rag.rag.pipeline import Generate
+from triton_rag.rag.checks.coverage import Judge
+from triton_rag.rag.generation.choice import open_generator, write_greedily
+from triton_rag.rag.generation.generator import Generator, Written
+from triton_rag.rag.generation.model import Prompt
+from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
@@ -28,17 +29,45 @@ def running_engine(settings: LlmSettings) -> Iterator[Supervisor]:
             supervisor.stop()
 
 
+class OfflineLlm:
+    """Gives greedy answers, as the server would. The engine starts when it is first needed."""
+
+    def __init__(self, pipeline: Pipeline, cleanup: contextlib.ExitStack) -> None:
+        self._settings, self._rag, self._cleanup = pipeline.llm, Rag(pipeline), cleanup
+
+    def __call__(self, prompts: list[Prompt]) -> list[str]:
+        return [written.text for written in self.write(prompts)]
+
+    def write(self, prompts: list[Prompt]) -> list[Written]:
+        return asyncio.run(write_greedily(self._open(), prompts, self._settings.slots))
+
+    def coverage(self, prompts: list[Prompt]) -> list[float | None]:
+        """Returns the odds for each coverage prompt, where the LLM can judge."""
+
+        async def ask_all(generator: Generator) -> list[float | None]:
+            judge, slots = Judge(generator, self._rag.prompts), asyncio.Semaphore(self._settings.slots)
+
+            async def ask(prompt: Prompt) -> float | None:
+                async with slots:
+                    return await judge.odds(prompt)
+
+            try:
+                return await asyncio.gather(*map(ask, prompts))
+            finally:
+                await generator.close()
+
+        return asyncio.run(ask_all(self._open()))
+
+    @cached_property
+    def _sockets(self) -> Path:
+        local = self._settings.is_local
+        return self._cleanup.enter_context(running_engine(self._settings)).socket.parent if local else Path()
+
+    def _open(self) -> Generator:
+        return open_generator(self._settings, self._rag.chat, self._sockets)
+
+
 @contextlib.contextmanager
-def generating(pipeline: Pipeline) -> Iterator[Generate]:
-    """Gives greedy answers, as the server would. The engine starts when the first is asked for."""
-    settings = pipeline.llm
+def generating(pipeline: Pipeline) -> Iterator[OfflineLlm]:
     with contextlib.ExitStack() as cleanup:
-
-        @functools.cache
-        def started() -> Callable[[], Generator]:
-            engines = (
-                cleanup.enter_context(running_engine(settings)).socket.parent if settings.is_local else Path()
-            )
-            return functools.partial(open_generator, settings, chat_format(settings), engines)
-
-        yield lambda prompts: asyncio.run(greedy_answers(started()(), prompts, settings.slots))
+        yield OfflineLlm(pipeline, cleanup)

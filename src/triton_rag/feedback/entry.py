@@ -1,6 +1,6 @@
 """What the question log knows of one answer."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,6 +17,9 @@ class Transcript(msgspec.Struct, frozen=True, kw_only=True):
     # Earlier answers are left out, because `purge` could not tell which documents they quote.
     earlier_questions: list[str]
     answer: str
+    # Its statements that the sources do not support, and the sources as the LLM read them.
+    unsupported: list[str] = []
+    sources: list[str] = []
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +35,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     release: str | None
     finish_reason: str
     confidence: str | None
+    # As in the answer's `details`.
+    checks: dict[str, Any] = {}
     # Those of the sources or, for a refusal, the closest ones.
     documents: list[ShownDocument]
     # This is None unless `question_log.enabled` was set.

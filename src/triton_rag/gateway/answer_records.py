@@ -134,10 +134,13 @@ def _entry(answered: AnsweredQuestion) -> Entry:
         release=details["release"],
         finish_reason=details["finish_reason"],
         confidence=details.get("confidence"),
+        checks=details.get("checks", {}),
         documents=list(dict.fromkeys(documents)),
         transcript=Transcript(
             question=answered.question,
             earlier_questions=earlier[-_EARLIER_QUESTIONS:],
             answer=answered.answer,
+            unsupported=[answered.answer[start:end] for start, end in details.get("unsupported", [])],
+            sources=["[{n}] {doc_id} ({start}-{end})\n{text}".format_map(each) for each in answered.sources],
         ),
     )

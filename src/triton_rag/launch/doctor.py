@@ -158,7 +158,7 @@ def _libraries(pipeline: Pipeline) -> str:
     reranker_on_gpu = pipeline.reranker.enabled and pipeline.reranker.gpus
     cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     builds = {
-        "onnxruntime": (pipeline.encoder.gpus or reranker_on_gpu) and not cuda,
+        "onnxruntime": (pipeline.encoder.gpus or reranker_on_gpu or pipeline.checker_gpus) and not cuda,
         "faiss": pipeline.index.gpus and not hasattr(faiss, "StandardGpuResources"),
     }
     if lacking := [name for name, is_lacking in builds.items() if is_lacking]:

@@ -73,7 +73,9 @@ def check_cards(pipeline: Pipeline) -> None:
 def _needs_cuda_13(pipeline: Pipeline) -> bool:
     """FAISS brings its own CUDA 12, and so may an engine in the user's own environment."""
     steps, llm = step_gpus(pipeline), pipeline.llm
-    return bool(steps["query_encoder"] or steps["reranker"] or (llm.gpus and not llm.python))
+    return bool(
+        steps["query_encoder"] or steps["reranker"] or steps["postprocessor"] or (llm.gpus and not llm.python)
+    )
 
 
 def check_memory(pipeline: Pipeline, home: Path | None = None) -> None:

@@ -11,7 +11,7 @@ from triton_rag.gpus import visible_gpus
 from triton_rag.models import llm
 from triton_rag.models.cache import Export
 from triton_rag.models.encoder import encoder_export
-from triton_rag.models.reranker import reranker_export
+from triton_rag.models.reranker import cross_encoder_export, reranker_export
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
@@ -31,6 +31,10 @@ def preparations(pipeline: Pipeline) -> list[Preparation]:
     steps = [_exporting("encoder", encoder_export(pipeline.encoder))]
     if pipeline.reranker.enabled:
         steps.append(_exporting("reranker", reranker_export(pipeline.reranker)))
+    if pipeline.checks_support:
+        steps.append(
+            _exporting("checker", cross_encoder_export(pipeline.checks.model, pipeline.checks.revision))
+        )
     if pipeline.llm.is_local:
         steps.append(_preparing_llm(pipeline.llm))
     if draft := pipeline.llm.speculation and pipeline.llm.speculation.model:

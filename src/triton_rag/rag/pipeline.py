@@ -12,7 +12,10 @@ import numpy as np
 
 from triton_rag.errors import InvalidRequest
 from triton_rag.models.encoder import Encoder, load_encoder
-from triton_rag.rag.context.confidence import doubt_about, is_refused
+from triton_rag.rag.checks.model import Checked, Signs
+from triton_rag.rag.checks.signs import is_pointed_summary, read_signs
+from triton_rag.rag.checks.verdict import is_weak
+from triton_rag.rag.context.confidence import is_refused
 from triton_rag.rag.context.selection import Selection, select_context
 from triton_rag.rag.generation.chat import ChatFormat, chat_format
 from triton_rag.rag.generation.hosted.messages import MessageFormat
@@ -27,7 +30,6 @@ from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.rag.retrieval.retriever import Releases, Retriever
 from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.settings.retrieval import ContextSettings
 from triton_rag.store.arrays import Vectors
 
 # Returns the LLM's greedy answer to each prompt.
@@ -44,6 +46,10 @@ class Prepared:
     details: dict[str, Any] = field(default_factory=dict)
     # What to add after the LLM's answer.
     ending: str = ""
+    # For the checks. A prompt with no sources has no signs, and its answer is not checked.
+    signs: Signs | None = None
+    coverage_prompt: Prompt | None = None
+    closest: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Rag:
@@ -113,27 +119,32 @@ class Rag:
         self, question: Question, found: Retrieved, max_tokens: int | None, json_schema: str | None = None
     ) -> Prepared:
         """Refuses the question, or chooses its passages and words its prompt."""
-        settings = self.pipeline.for_collection(found.collection).context
-        prompts = self.prompts(found.collection, json_schema)
-        selection, ending = Selection(), ""
-        details: dict[str, Any] = {"confidence": "high"}
+        pipeline = self.pipeline.for_collection(found.collection)
+        settings, prompts = pipeline.context, self.prompts(found.collection, json_schema)
+        selection, ending, signs, coverage_prompt = Selection(), "", None, None
+        details: dict[str, Any] = {"confidence": "high", "unsupported": []}
+        closest = closest_documents(found, self.pipeline)
         if is_small_talk(question.text) and not json_schema:
             prompt, verdict = prompts.build_small_talk(question, max_tokens), "small talk needs no sources"
-        elif reason := _reason_to_refuse(found, settings, may_decline=not json_schema):
-            prompt, verdict = None, f"refused, since {reason}"
-            details = {"confidence": "low", "closest": closest_documents(found, self.pipeline)}
+        elif is_refused(found, settings):
+            prompt, verdict = None, "refused, since no passage is relevant enough"
+            details |= Checked("uncovered").details(None) | {"closest": closest}
         else:
-            doubt = doubt_about(found, settings)
-            selection, prompt = self._fill(prompts, question, found, max_tokens, doubt is not None)
-            verdict = doubt or "the best passages seem to hold the answer"
-            details["confidence"] = "low" if doubt else "high"
+            selection, prompt = self._fill(prompts, question, found, max_tokens)
+            signs = read_signs(question, found, prompt.candidates)
+            if (weak := is_weak(signs, pipeline)) and prompts.template.doubt:
+                selection, prompt = self._fill(prompts, question, found, max_tokens, in_doubt=True)
+            if pipeline.checks.coverage and not pipeline.llm.is_native and not is_pointed_summary(found):
+                coverage_prompt = prompts.build_coverage(question, prompt.candidates)
+            verdict = f"by the search alone, the sources {'may not' if weak else 'seem to'} hold the answer"
+            details["confidence"] = "low" if weak else "high"
             if selection.partial:
                 details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
                 ending = settings.partial_text if found.query.need == "summary" and not json_schema else ""
         if question.explain:
             text = prompt and self.chat.show(prompt)
             details["explain"] = explain_search(found, selection) | {"verdict": verdict, "prompt": text}
-        return Prepared(prompt, details, ending)
+        return Prepared(prompt, details, ending, signs, coverage_prompt, closest)
 
     def _fill(
         self,
@@ -141,7 +152,7 @@ class Rag:
         question: Question,
         found: Retrieved,
         max_tokens: int | None,
-        in_doubt: bool,
+        in_doubt: bool = False,
     ) -> tuple[Selection, Prompt]:
         settings = self.pipeline.for_collection(found.collection).context
         room = prompts.room_for_passages(question, max_tokens)
@@ -157,12 +168,3 @@ class Rag:
                 if len(selection.sent) == 1:
                     raise
             room = room * 9 // 10 - 1
-
-
-def _reason_to_refuse(found: Retrieved, settings: ContextSettings, may_decline: bool) -> str | None:
-    """A doubtful question is left to the LLM only if it may decline. A schema would force a guess."""
-    if is_refused(found, settings):
-        return "no passage is relevant enough"
-    if may_decline or not settings.refuse or settings.min_relevance is not None:
-        return None
-    return doubt_about(found, settings)

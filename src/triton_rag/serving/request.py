@@ -1,13 +1,13 @@
 """The `request` tensor: one JSON object a row, which each step reads, adds to and passes on."""
 
 import time
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
 
+from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.generator import Written
-from triton_rag.rag.generation.model import Chat, Sampling
+from triton_rag.rag.generation.model import Chat, Prompt, Sampling
 from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.sources import describe_sources
 from triton_rag.settings.pipeline import Pipeline
@@ -40,6 +40,10 @@ class Request(msgspec.Struct, kw_only=True):
     messages: Chat = []
     thinking: bool = False
     prompt_tokens: int = 0
+    # For the checks. An answer with no sources has no signs, and goes out as it was written.
+    signs: Signs | None = None
+    coverage_prompt: Prompt | None = None
+    closest: list[dict[str, Any]] = []
     answer: str = ""
     completion_tokens: int = 0
     finish_reason: str | None = None
@@ -56,10 +60,21 @@ class Request(msgspec.Struct, kw_only=True):
         if written.first_token_time:
             self.timings_ms["first_token"] = round((written.first_token_time - self.received) * 1000, 2)
 
+    def take_verdict(self, checked: Checked) -> None:
+        self.more_details |= checked.details(self.signs)
+        if not checked.is_answer:
+            self.finish_reason, self.more_details["closest"] = "no_answer", self.closest
+        if checked.withheld:
+            # The thinking would give the answer away.
+            self.more_details.pop("reasoning", None)
+            if explanation := self.more_details.get("explain"):
+                explanation["held_back"] = self.answer
+            self.answer, self.retrieved.candidates = "", []
+
     def sources(self, pipeline: Pipeline) -> str:
         return _json(describe_sources(self.retrieved, pipeline))
 
-    def details(self, citations: Sequence[dict[str, Any]] = ()) -> str:
+    def details(self) -> str:
         self.record("total", self.received)
         return _json(
             {
@@ -69,7 +84,7 @@ class Request(msgspec.Struct, kw_only=True):
                 "finish_reason": self.finish_reason,
                 "prompt_tokens": self.prompt_tokens,
                 "completion_tokens": self.completion_tokens,
-                "citations": citations,
+                "citations": [],
                 "timings_ms": self.timings_ms,
                 **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),
                 **self.more_details,

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from triton_rag import paths
 from triton_rag.errors import RagError
+from triton_rag.settings.checks import CheckSettings
 from triton_rag.settings.collections import CollectionSettings
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
@@ -35,6 +36,7 @@ class Pipeline(SettingsTable):
     reranker: RerankerSettings = RerankerSettings()
     context: ContextSettings = ContextSettings()
     prompt: PromptSettings = PromptSettings()
+    checks: CheckSettings = CheckSettings()
     collections: dict[str, CollectionSettings] = Field(default_factory=dict)
     llm: LlmSettings = LlmSettings()
     admission: AdmissionSettings = AdmissionSettings()
@@ -54,6 +56,16 @@ class Pipeline(SettingsTable):
         if self.retrieval.rewrite and self.llm.engine == "none":
             raise ValueError('retrieval.rewrite needs an LLM, and llm.engine is "none"; remove one of them')
         return self
+
+    @property
+    def checks_support(self) -> bool:
+        """Whether the checker's model is needed."""
+        return self.checks.support and self.llm.engine != "none"
+
+    @property
+    def checker_gpus(self) -> tuple[int, ...]:
+        gpus = self.reranker.gpus[:1] if self.checks.gpus is None else self.checks.gpus
+        return gpus if self.checks_support else ()
 
     def for_collection(self, name: str) -> "Pipeline":
         """Returns a copy in which the collection's own prompt and context settings apply."""

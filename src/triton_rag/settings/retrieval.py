@@ -61,7 +61,7 @@ class ContextSettings(SettingsTable):
     hopeless_relevance: float = -5.0
     hopeless_similarity: float = 0.22
     # Below this, `details.confidence` is low.
-    confident_relevance: float = -5.0
+    confident_relevance: float | None = None
     no_answer_text: str = Field("I could not find the answer in the documents.", min_length=1)
     # Ends a summary of a document that did not fit the prompt.
     partial_text: str = "(This is based on parts of the document, which was too long to read whole.)"

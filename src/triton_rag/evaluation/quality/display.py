@@ -3,6 +3,11 @@
 from typing import Any
 
 _LABELS = {
+    "right_answers": "Right answers",
+    "unanswerable_held_back": "Unanswerable, held back",
+    "unanswerable_caught": "Unanswerable, held back or low",
+    "complete_held_back": "Complete, held back",
+    "complete_caught": "Complete, held back or low",
     "complete": "Complete prompts",
     "words": "Words sent",
     "ndcg_at_10": "nDCG@10",

@@ -9,8 +9,8 @@ import ir_measures
 
 from triton_rag.evaluation.matching import contains_answer, exact_match, f1, holds_answer, is_right
 from triton_rag.evaluation.model import Outcome
-from triton_rag.rag.generation.citations import find_citations, without_markers
-from triton_rag.rag.generation.history import declines
+from triton_rag.rag.checks.declines import declines
+from triton_rag.rag.checks.markers import without_markers
 from triton_rag.text.words import UNSPACED
 
 Figures = dict[str, float | None]
@@ -27,6 +27,7 @@ def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
     unanswerable = [o for o in outcomes if not o.example.answerable]
     generated = [o for o in answerable if o.answer is not None]
     return {
+        **_checks([o for o in outcomes if o.answer is not None]),
         **_ranking([o for o in outcomes if o.example.relevant]),
         **_completeness(answerable),
         "answer_in_context": _mean(holds_answer(o.context, o.example) for o in answerable),
@@ -49,7 +50,7 @@ def measure(outcomes: Sequence[Outcome], citations: bool) -> Figures:
             if o.example.references
         ),
         **_answers([o for o in generated if o.example.answers]),
-        **_citations(generated if citations else []),
+        **_citations([o for o in generated if citations and not o.held_back]),
     }
 
 
@@ -61,13 +62,30 @@ def measure_by_kind(outcomes: Mapping[str, Sequence[Outcome]]) -> dict[str, dict
         of_kind = {name: [o for o in each if o.example.kind == kind] for name, each in outcomes.items()}
         report[kind] = {
             "questions": count,
-            "low_confidence": _mean(o.low_confidence for o in of_kind["pipeline"]),
+            "low_confidence": _mean(o.caught for o in of_kind["pipeline"]),
             **{
                 name: _completeness([o for o in each if o.example.answerable])
                 for name, each in of_kind.items()
             },
         }
     return report
+
+
+def _checks(generated: Sequence[Outcome]) -> Figures:
+    """As served: an answer that is held back is not right."""
+    uncovered = [o for o in generated if not o.example.answerable]
+    complete = [o for o in generated if o.example.answerable and is_right(o)]
+    return {
+        "right_answers": _mean(
+            not o.held_back and contains_answer(without_markers(o.answer or ""), o.example.answers)
+            for o in generated
+            if o.example.answers
+        ),
+        "unanswerable_held_back": _mean(o.held_back for o in uncovered),
+        "unanswerable_caught": _mean(o.held_back or o.caught for o in uncovered),
+        "complete_held_back": _mean(o.held_back for o in complete),
+        "complete_caught": _mean(o.held_back or o.caught for o in complete),
+    }
 
 
 def _completeness(answerable: Sequence[Outcome]) -> Figures:
@@ -110,7 +128,7 @@ def _citations(outcomes: Sequence[Outcome]) -> Figures:
     """A cited source is right if it is from a relevant document or, where none is named, holds the answer."""
     cited, right = [], []
     for outcome in outcomes:
-        example, found = outcome.example, find_citations(outcome.answer or "", outcome.context)
+        example, found = outcome.example, outcome.checked.citations if outcome.checked else []
         cited.append(bool(found))
         for passage in (outcome.context[n - 1] for citation in found for n in citation["sources"]):
             known = example.relevant

@@ -15,17 +15,17 @@ def write_rows(outcomes: Iterable[Outcome], file: TextIO) -> None:
 def failure(outcome: Outcome) -> str | None:
     """Returns the first thing that went wrong on the question's way, or None if nothing did."""
     example = outcome.example
-    if is_right(outcome):
-        return None
     if not example.answerable:
-        return "answered with high confidence"
+        return None if outcome.caught else "answered with high confidence"
+    if is_right(outcome):
+        return "held back" if outcome.held_back else None
     if outcome.refused:
         return "refused"
     return "found, but not sent" if is_complete(outcome.found, example) else "not found"
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:
-    example = outcome.example
+    example, checked = outcome.example, outcome.checked and outcome.checked.details(outcome.signs)
     return {
         "id": example.id,
         "question": example.text,
@@ -38,6 +38,8 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "sources": [passage.doc_id for passage in outcome.context],
         "prompt_tokens": outcome.prompt.tokens if outcome.prompt else 0,
         "best_relevance": outcome.best_relevance,
-        "confidence": "low" if outcome.low_confidence else "high",
+        "confidence": "low" if outcome.caught else "high",
         "answer": outcome.answer,
+        "held_back": outcome.held_back,
+        **({key: checked[key] for key in ("checks", "unsupported", "citations")} if checked else {}),
     }

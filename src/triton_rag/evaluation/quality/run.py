@@ -13,12 +13,15 @@ from rich.progress import track
 
 from triton_rag import paths
 from triton_rag.evaluation.model import Dataset, Example, Outcome
+from triton_rag.evaluation.offline import OfflineLlm
 from triton_rag.evaluation.quality.calibration import calibrate
 from triton_rag.evaluation.quality.metrics import measure, measure_by_kind
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.ingest.build import build_index
 from triton_rag.models.encoder import load_encoder
-from triton_rag.rag.pipeline import Generate
+from triton_rag.rag.checks.checker import Checker
+from triton_rag.rag.checks.model import Checked, Draft, Signs
+from triton_rag.rag.checks.verdict import is_uncovered
 from triton_rag.search.catalog import Catalog
 from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
@@ -34,7 +37,7 @@ class Options:
 
 
 def run_systems(
-    pipeline: Pipeline, release: Release, examples: Sequence[Example], options: Options, generate: Generate
+    pipeline: Pipeline, release: Release, examples: Sequence[Example], options: Options, generate: OfflineLlm
 ) -> dict[str, list[Outcome]]:
     """Returns each system's outcomes, by its key in the report."""
     systems = Systems(pipeline, options.max_tokens, generate)
@@ -49,13 +52,34 @@ def run_systems(
     known = known or [i for i, example in enumerate(examples) if example.evidence]
     unanswerable = [i for i, example in enumerate(examples) if not example.answerable]
     chosen = known[: options.generate] + unanswerable[: options.generate]
-    if asked := [each for outcomes in (served, dense) for i in chosen if (each := outcomes[i]).prompt]:
+    if chosen:
         print(f"Generating {len(chosen)} answers with each of two systems", file=sys.stderr, flush=True)
-        for outcome, answer in zip(
-            asked, generate([each.prompt for each in asked if each.prompt]), strict=True
-        ):
-            outcome.answer = answer
+        own = pipeline.for_collection(release.collection)
+        answer_and_check(own, [served[i] for i in chosen], generate)
+        answer_and_check(
+            own.changed(checks={"coverage": False, "support": False}), [dense[i] for i in chosen], generate
+        )
     return {"pipeline": served, "dense_top_5": dense, "reranked_top_k": fixed}
+
+
+def answer_and_check(pipeline: Pipeline, outcomes: Sequence[Outcome], llm: OfflineLlm) -> None:
+    """Even a question that the server would refuse is answered, to show what the checks held back."""
+    if judged := [(o.signs, o.coverage_prompt) for o in outcomes if o.signs and o.coverage_prompt]:
+        for (signs, _), odds in zip(judged, llm.coverage([prompt for _, prompt in judged]), strict=True):
+            signs.coverage = odds
+    asked = [(outcome, outcome.prompt) for outcome in outcomes if outcome.prompt]
+    drafts = []
+    for (outcome, _), written in zip(asked, llm.write([prompt for _, prompt in asked]), strict=True):
+        outcome.answer, finished = written.text, written.finish_reason == "stop"
+        if outcome.context:
+            drafts.append(
+                (outcome, Draft(written.text, outcome.context, outcome.signs or Signs(), finished=finished))
+            )
+    for (outcome, draft), checked in zip(
+        drafts, Checker(pipeline).check([draft for _, draft in drafts]), strict=True
+    ):
+        never_written = outcome.coverage_prompt and is_uncovered(draft.signs, pipeline)
+        outcome.checked = Checked("uncovered", withheld=True) if never_written else checked
 
 
 def report_on(pipeline: Pipeline, release: Release, outcomes: dict[str, list[Outcome]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example, Outcome
@@ -39,13 +40,11 @@ class Systems:
         """A refused question keeps the prompt that it would have had, to measure with refusal off too."""
         with _naming(example):
             prepared = self._rag.prepare(example.question(), found, self._max_tokens)
-            prompt = (
-                prepared.prompt
-                or self._never_refusing.prepare(example.question(), found, self._max_tokens).prompt
-            )
-        return _outcome(
-            example, found, prompt, prepared.prompt is None, prepared.details["confidence"] == "low"
-        )
+            refused, low_confidence = prepared.prompt is None, prepared.details["confidence"] == "low"
+            if refused:
+                prepared = self._never_refusing.prepare(example.question(), found, self._max_tokens)
+        outcome = _outcome(example, found, prepared.prompt, refused, low_confidence)
+        return replace(outcome, signs=prepared.signs, coverage_prompt=prepared.coverage_prompt)
 
     def top(self, example: Example, found: Retrieved, count: int) -> Outcome:
         with _naming(example):

@@ -33,10 +33,16 @@ class Search(_Question):
 
 
 class Ask(_Question):
-    """Answers a question from the documents, with its sources, or says that they do not hold the answer."""
+    """Answers a question from the documents, with its sources, or says that they do not hold the answer.
+
+    `unsupported` lists the answer's statements that the sources do not support. Do not pass them on as facts.
+    """
 
     async def run(self, service: Service) -> dict[str, Any]:
-        return _result(await only(service.ask(**self._options())))
+        result = _result(await only(service.ask(**self._options())))
+        return result | {
+            "unsupported": [result["response"][a:b] for a, b in result["details"].get("unsupported", [])]
+        }
 
 
 class ReadDocument(msgspec.Struct, forbid_unknown_fields=True):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from triton_rag.gpus import Gpu
-from triton_rag.launch.planning.plan import plan_memory, step_gpus
+from triton_rag.launch.planning.plan import plan_memory, step_gpus, with_checker_placed
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
 
@@ -18,6 +18,7 @@ def with_instances(pipeline: Pipeline, cards: list[Gpu], home: Path | None = Non
 
     A count that the pipeline sets is left alone.
     """
+    pipeline = with_checker_placed(pipeline, cards, home)
     if len(os.sched_getaffinity(0)) < _LEAST_CORES:
         return pipeline
     steps, on_gpu = dict(pipeline.steps), step_gpus(pipeline)

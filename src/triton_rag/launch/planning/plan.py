@@ -34,6 +34,7 @@ def step_gpus(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
         "query_encoder": pipeline.encoder.gpus,
         "retriever": pipeline.index.gpus,
         "reranker": pipeline.reranker.gpus if pipeline.reranker.enabled else (),
+        "postprocessor": pipeline.checker_gpus,
     }
 
 
@@ -43,7 +44,19 @@ def used_gpus(pipeline: Pipeline) -> list[int]:
 
 def plan_memory(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> list[CardPlan]:
     """Returns one plan for each card that the pipeline uses."""
+    pipeline = with_checker_placed(pipeline, cards, home)
     return [_plan_card(pipeline, gpu, cards[gpu], home) for gpu in used_gpus(pipeline)]
+
+
+def with_checker_placed(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> Pipeline:
+    """Unless the settings place it, the checker goes beside the reranker if there is room, or on the CPU."""
+    if pipeline.checks.gpus is not None or not (gpus := pipeline.checker_gpus):
+        return pipeline
+    plan = _plan_card(pipeline, gpus[0], cards[gpus[0]], home)
+    checks = pipeline.checks.model_copy(
+        update={"gpus": gpus if plan.planned_bytes <= plan.total_bytes else ()}
+    )
+    return pipeline.model_copy(update={"checks": checks})
 
 
 def _plan_card(pipeline: Pipeline, gpu: int, card: Gpu, home: Path | None) -> CardPlan:

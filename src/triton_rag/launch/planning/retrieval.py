@@ -1,4 +1,4 @@
-"""Estimates the memory that the encoder, FAISS and the reranker take on each of their cards."""
+"""Estimates the memory that the encoder, FAISS, the reranker and the checker take on each of their cards."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from triton_rag.gpus import GIB, MIB
 from triton_rag.launch.planning.model import Use, cuda_process
 from triton_rag.models.encoder import encoder_export
 from triton_rag.models.onnx_session import graph_file
-from triton_rag.models.reranker import reranker_export
+from triton_rag.models.reranker import cross_encoder_export, reranker_export
 from triton_rag.search.catalog import live_manifests
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
@@ -34,6 +34,13 @@ def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[
     if pipeline.reranker.enabled and gpu in pipeline.reranker.gpus:
         graph = graph_file(reranker_export(pipeline.reranker).folder, pipeline.reranker.precision or "fp16")
         yield each("reranker", cuda_process("reranker", _size(graph), 512 * MIB))
+    if gpu in pipeline.checker_gpus:
+        weights = _size(
+            cross_encoder_export(pipeline.checks.model, pipeline.checks.revision).folder / "model.onnx"
+        )
+        yield each("postprocessor", cuda_process("checker", weights, 512 * MIB))
+        if gpu == pipeline.checker_gpus[0] and not pipeline.llm.is_native:
+            yield cuda_process("checker of streams", weights, 512 * MIB)
     if gpu in pipeline.index.gpus:
         releases = [_release_bytes(manifest) for manifest in live_manifests(home).values()]
         yield each("retriever", cuda_process("FAISS", sum(releases)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from triton_rag.engines.supervisor import any_engine_answers, engine_sockets
 from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.generation.generator import Completion, Generator
+from triton_rag.rag.generation.generator import Completion, Generator, Written
 from triton_rag.rag.generation.hosted.check import HostedProbe
 from triton_rag.rag.generation.hosted.generator import HostedGenerator
 from triton_rag.rag.generation.hosted.messages import MessageFormat
@@ -34,14 +34,18 @@ def open_generator(settings: LlmSettings, chat: ChatFormat | MessageFormat, fold
 
 
 async def greedy_answers(generator: Generator, prompts: Sequence[Prompt], at_once: int) -> list[str]:
+    return [written.text for written in await write_greedily(generator, prompts, at_once)]
+
+
+async def write_greedily(generator: Generator, prompts: Sequence[Prompt], at_once: int) -> list[Written]:
     """Answers the prompts and closes the generator. Cancelling this aborts them all."""
     slots = asyncio.Semaphore(at_once)
 
-    async def answer(prompt: Prompt) -> str:
+    async def answer(prompt: Prompt) -> Written:
         async with slots:
             completion = await generator.submit(prompt, Sampling())
             await completion.wait()
-            return completion.result().text
+            return completion.result()
 
     answers = [asyncio.create_task(answer(prompt)) for prompt in prompts]
     try:

@@ -1,5 +1,7 @@
 """Builds a prompt that fits the model's context."""
 
+import contextlib
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +17,10 @@ from triton_rag.settings.pipeline import Pipeline
 # No token is this long on average, so a longer message is over budget without being tokenized.
 _MAX_CHARS_PER_TOKEN = 16
 _SMALL_TALK_TOKENS = 48
+# The weights of the checks were fitted to this wording, so templates cannot change it.
+_COVERAGE_QUESTION = (
+    "Do the sources above state the answer to this exact question? Reply with only Yes or No."
+)
 # A chat that cannot be shortened is refused if it leaves less than this for the answer.
 _LEAST_ANSWER_TOKENS = 32
 _REFUSED_QUESTION_CHARS = 300
@@ -75,6 +81,20 @@ class PromptBuilder:
         system = "\n\n".join(filter(None, [self.template.small_talk, question.instructions]))
         limit = min(max_tokens or self._default_max_tokens, _SMALL_TALK_TOKENS)
         return self.build_chat([("system", system), ("user", question.text)], limit)
+
+    def build_coverage(self, question: Question, candidates: list[Candidate]) -> Prompt | None:
+        """Asks whether the sources cover the question. None means that there is no room to ask.
+
+        It equals the answer's prompt as far as the question, so that the engine reads the sources once.
+        """
+        user, asking = self.template.user, copy.copy(self)
+        shared = max(user.rindex(field) + len(field) for field in ("{passages}", "{question}"))
+        asking.template = replace(self.template, user=f"{user[:shared]}\n{_COVERAGE_QUESTION}")
+        asking._json_note, asking._thinking = "", False
+        with contextlib.suppress(ContextTooLong):
+            if len((prompt := asking.build(question, candidates, 1)).candidates) == len(candidates):
+                return replace(prompt, candidates=[])
+        return None
 
     def build_without_sources(self, question: Question, max_tokens: int | None) -> Prompt:
         """Passes the caller's own chat on, with none of our wording."""

@@ -1,9 +1,10 @@
 """What the steps between `admit` and the answer share: deadlines, cancellation, timing and tickets."""
 
+import contextlib
 import logging
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -50,6 +51,16 @@ def check_still_wanted(
         if time.monotonic() >= item.request.deadline:
             expired = expiry(f"the request's timeout_ms expired before {stage}")
             raise naming_row(expired, row, len(items))
+
+
+@contextlib.contextmanager
+def exiting_without_gpu() -> Iterator[None]:
+    """`health` and the watchdog see a dead step, but not one that fails every request."""
+    try:
+        yield
+    except GpuLost as error:
+        log.error("%s", error)
+        os._exit(1)
 
 
 class BatchingStep(Step):
@@ -114,11 +125,8 @@ class BatchingStep(Step):
     def _process_groups(self, groups: dict[int, list[Item]]) -> dict[int, list[Row] | Exception]:
         batch = [item for items in groups.values() for item in items]
         try:
-            rows = iter(self.process(batch) if batch else [])
-        except GpuLost as error:
-            # `health` and the watchdog see a dead step, but not one that fails every request.
-            log.error("%s", error)
-            os._exit(1)
+            with exiting_without_gpu():
+                rows = iter(self.process(batch) if batch else [])
         except Exception as error:
             # Find out which row it was, so that the other calls do not fail with it.
             return {

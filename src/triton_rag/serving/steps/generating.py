@@ -5,13 +5,17 @@ import contextlib
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
-from triton_rag.rag.generation.chat import chat_format
+from triton_rag.rag.checks.coverage import Judge
+from triton_rag.rag.checks.model import Checked
+from triton_rag.rag.checks.verdict import is_uncovered
 from triton_rag.rag.generation.choice import open_generator
 from triton_rag.rag.generation.generator import Completion
 from triton_rag.rag.generation.model import Prompt
+from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
+from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 
 _CANCEL_POLL_SECONDS = 0.05
@@ -20,11 +24,16 @@ _CANCEL_POLL_SECONDS = 0.05
 class GeneratingStep:
     """Works on an event loop of its own, so `submit` returns at once."""
 
+    # Whether a later step gives back the ticket of a request that did not fail.
+    hands_on_ticket = False
+
     def __init__(self, context: StepContext) -> None:
         self.context = context
-        settings = context.pipeline.llm
-        self._generator = open_generator(settings, chat_format(settings), context.runtime.folder)
-        self._in_flight: dict[int, list[Completion]] = defaultdict(list)
+        rag = Rag(context.pipeline)
+        self._generator = open_generator(context.pipeline.llm, rag.chat, context.runtime.folder)
+        self._judge = Judge(self._generator, rag.prompts)
+        # For each request, the functions that abort its jobs. They take the reason.
+        self._in_flight: dict[int, list[Callable[[str], object]]] = defaultdict(list)
         self._calls: set[asyncio.Task[None]] = set()
         self._loop = asyncio.new_event_loop()
         self._cancel_watch = self._loop.create_task(self._watch_cancellations())
@@ -43,12 +52,28 @@ class GeneratingStep:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 
+    async def check_coverage(self, request: Request) -> None:
+        """Asks the LLM if the sources cover the question, and refuses it if they clearly do not."""
+        signs, prompt, began = request.signs, request.coverage_prompt, time.monotonic()
+        if not (signs and prompt):
+            return
+        request.coverage_prompt, asking = None, asyncio.create_task(self._judge.odds(prompt))
+        self._in_flight[request.key].append(asking.cancel)
+        await asyncio.wait([asking], timeout=request.deadline - began)
+        request.record("coverage", began)
+        # A request that is cancelled or out of time goes on to its answer, which ends at once and says why.
+        if asking.cancel() or asking.cancelled():
+            return
+        signs.coverage = asking.result()
+        if is_uncovered(signs, self.context.pipeline.for_collection(request.retrieved.collection)):
+            request.take_verdict(Checked("uncovered", withheld=True))
+
     @contextlib.asynccontextmanager
     async def generating(self, item: Item) -> AsyncIterator[Completion]:
         """Gives one row's answer once the LLM has taken the job. Leaving the block ends and records it."""
         request, began = item.request, time.monotonic()
         completion = await self._generator.submit(_prompt(item), request.sampling)
-        self._in_flight[request.key].append(completion)
+        self._in_flight[request.key].append(completion.abort)
         timer = self._loop.call_later(request.deadline - began, completion.abort, "timeout")
         try:
             if not await completion.begin():
@@ -59,6 +84,8 @@ class GeneratingStep:
             completion.abort("stop")
         request.record("llm", began)
         request.take_answer(completion.result())
+        if request.signs and request.finish_reason == "no_answer":
+            request.take_verdict(Checked("declined"))
 
     async def _serve(self, call: StepCall, reply: Reply) -> None:
         if task := asyncio.current_task():
@@ -72,23 +99,25 @@ class GeneratingStep:
             reply.send(outputs, final=True)
 
     async def _respond_with_ticket(self, items: list[Item], reply: Reply) -> Tensors:
-        ledger, key = self.context.ledger, items[0].request.key
+        ledger, key, keeps_ticket = self.context.ledger, items[0].request.key, False
         try:
             check_still_wanted(items, ledger.cancelled([key]), "generation")
             ledger.claim(key, max(item.request.deadline for item in items))
-            return await self.respond(items, reply)
+            outputs, keeps_ticket = await self.respond(items, reply), self.hands_on_ticket
+            return outputs
         finally:
             # When one row fails, the others must not run on.
-            for completion in self._in_flight.pop(key, ()):
-                completion.abort("cancelled")
-            ledger.leave(key)
+            for abort in self._in_flight.pop(key, ()):
+                abort("cancelled")
+            if not keeps_ticket:
+                ledger.leave(key)
 
     async def _watch_cancellations(self) -> None:
         while True:
             await asyncio.sleep(_CANCEL_POLL_SECONDS)
             for key in self.context.ledger.cancelled(self._in_flight) if self._in_flight else ():
-                for completion in self._in_flight[key]:
-                    completion.abort("cancelled")
+                for abort in self._in_flight[key]:
+                    abort("cancelled")
 
     async def _fail_calls_in_flight(self) -> None:
         self._cancel_watch.cancel()

@@ -24,6 +24,8 @@ _NO_TOKENS = {"output_ids": np.zeros((1, 1), np.int32), "sequence_length": np.ze
 
 
 class Llm(GeneratingStep):
+    hands_on_ticket = True
+
     def __init__(self, context: StepContext) -> None:
         settings = context.pipeline.llm
         self._engine_owner = engines_for_step(settings, context.runtime.folder)
@@ -42,6 +44,7 @@ class Llm(GeneratingStep):
         self._engine_owner.stop()
 
     async def _generate(self, item: Item) -> Row:
+        await self.check_coverage(item.request)
         if item.request.finish_reason != "no_answer":
             async with self.generating(item) as completion:
                 await completion.wait()

@@ -1,14 +1,15 @@
-"""Gives the finished answer its sources and its details."""
+"""Checks each finished answer against its sources, and gives it its citations and details."""
 
 import time
+from collections.abc import Sequence
 
+from triton_rag.rag.checks.checker import Checker
 from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.generation.citations import find_citations
 from triton_rag.serving.calls import Row, Step, StepCall, StepContext, Tensors, stack
 from triton_rag.serving.native.tensors import read_answer
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import Item, read_items
-from triton_rag.settings.retrieval import ContextSettings
+from triton_rag.serving.steps.checking import check_answers, closing_text
 
 
 class Postprocessor(Step):
@@ -18,34 +19,36 @@ class Postprocessor(Step):
         super().__init__(context)
         # Only the native backend leaves the decoding to this step.
         self._native_chat = ChatFormat(context.pipeline.llm) if context.pipeline.llm.is_native else None
+        self._checker = Checker(context.pipeline, context.gpu)
+        self._checker.warm_up()
 
-    def answer(self, call: StepCall) -> Tensors:
-        return stack([self._finish(item) for item in read_items(call)])
+    def run(self, calls: Sequence[StepCall]) -> list[Tensors | Exception]:
+        try:
+            return [*self._finish(calls)]
+        except Exception as error:
+            # Find out which call it was, so that the others do not fail with it.
+            return [error] if len(calls) == 1 else [self.run([call])[0] for call in calls]
 
-    def _finish(self, item: Item) -> Row:
-        began, request, pipeline = time.monotonic(), item.request, self.context.pipeline
-        settings = pipeline.for_collection(request.retrieved.collection).context
+    def _finish(self, calls: Sequence[StepCall]) -> list[Tensors]:
+        began, groups = time.monotonic(), [read_items(call) for call in calls]
+        try:
+            check_answers(self._checker, [self._written(item) for items in groups for item in items])
+        finally:
+            # The ticket lasts until here, so that admission bounds this step's queue too.
+            for items in groups:
+                self.context.ledger.leave(items[0].request.key)
+        return [stack([self._row(item.request, began) for item in items]) for items in groups]
+
+    def _written(self, item: Item) -> Request:
         if chat := self._native_chat:
-            self.context.ledger.leave(request.key)
-            read_answer(
-                request, item.inputs, chat, [] if pipeline.llm.ignore_end_tokens else chat.model.end_ids
-            )
+            end_ids = [] if self.context.pipeline.llm.ignore_end_tokens else chat.model.end_ids
+            read_answer(item.request, item.inputs, chat, end_ids)
+        return item.request
+
+    def _row(self, request: Request, began: float) -> Row:
         request.record("postprocessor", began)
         return {
-            "response": request.answer + closing_text(request, settings),
-            "sources": request.sources(pipeline),
-            "details": closing_details(request, settings),
+            "response": request.answer + closing_text(request, self.context.pipeline),
+            "sources": request.sources(self.context.pipeline),
+            "details": request.details(),
         }
-
-
-def closing_text(request: Request, settings: ContextSettings) -> str:
-    """Returns what follows the LLM's own words, or stands in for them."""
-    refused = request.finish_reason == "no_answer"
-    return settings.no_answer_text if refused and not request.answer else request.ending
-
-
-def closing_details(request: Request, settings: ContextSettings) -> str:
-    passages = [candidate.passage for candidate in request.retrieved.candidates]
-    # In JSON, `[1]` is a list.
-    cites = settings.citations and passages and not request.sampling.json_schema
-    return request.details(find_citations(request.answer, passages) if cites else [])

@@ -47,6 +47,11 @@ class PromptBuilderStep(BatchingStep):
 
     def _tensors(self, request: Request, prepared: Prepared) -> Row:
         sampling, prompt = request.sampling, prepared.prompt
+        request.signs, request.coverage_prompt, request.closest = (
+            prepared.signs,
+            prepared.coverage_prompt,
+            prepared.closest,
+        )
         request.more_details, request.ending = prepared.details, prepared.ending and f"\n\n{prepared.ending}"
         # Later steps have no use for the rest, and it can be large.
         sent = prompt.candidates if prompt else []

@@ -10,6 +10,7 @@ from typing import get_args
 import msgspec
 
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.rag.checks.model import Verdict
 from triton_rag.serving.admission.ledger import SearchFull
 from triton_rag.serving.calls import Cancelled, Expired, StepCall, Tensors
 from triton_rag.serving.request import Route
@@ -39,12 +40,16 @@ _ROUTES_ENDING_AT = {
 _RETRIEVAL_ROUTES = ("rag_search", "rag_embed")
 _FINISH_REASONS = ("stop", "length", "timeout", "cancelled", "no_answer")
 # These stages do not work in batches, so they are timed for each request.
-_STAGES_TIMED_BY_REQUEST = ("admit", "llm")
+_STAGES_TIMED_BY_REQUEST = ("admit", "coverage", "llm", "checks")
 
 
 class _Envelope(msgspec.Struct):
     id: str
     route: Route
+
+
+class _Checks(msgspec.Struct):
+    verdict: str
 
 
 class _Details(msgspec.Struct):
@@ -53,6 +58,7 @@ class _Details(msgspec.Struct):
     completion_tokens: int
     timings_ms: dict[str, float]
     confidence: str | None = None
+    checks: _Checks | None = None
 
 
 class Outcomes:
@@ -92,20 +98,26 @@ class Outcomes:
         self._metrics.count(metrics.ANSWERS, route=route, finish_reason=str(reason))
         if details.confidence:
             self._metrics.count(metrics.CONFIDENCE, confidence=details.confidence)
+        if details.checks:
+            self._metrics.count(metrics.VERDICTS, verdict=details.checks.verdict)
         if self._log_answers:
             milliseconds = details.timings_ms["total"]
             log.info("request %r on %s ended with %s in %.0f ms", envelope.id, route, reason, milliseconds)
         observe(metrics.LATENCY, seconds["total"], route=route)
         for stage in seconds.keys() & _STAGES_TIMED_BY_REQUEST:
             observe(metrics.STAGE, seconds[stage], stage=stage)
-        if route in _RETRIEVAL_ROUTES or reason == "no_answer":
+        if route in _RETRIEVAL_ROUTES or (reason == "no_answer" and not details.completion_tokens):
             return
         observe(metrics.PROMPT_TOKENS, details.prompt_tokens)
         observe(metrics.OUTPUT_TOKENS, details.completion_tokens)
         if "first_token" in seconds:
             observe(metrics.FIRST_TOKEN, seconds["first_token"], route=route)
             if (gaps := details.completion_tokens - 1) > 0:
-                decoding = seconds["total"] - seconds.get("postprocessor", 0) - seconds["first_token"]
+                decoding = (
+                    seconds["total"]
+                    - seconds.get("postprocessor", seconds.get("checks", 0))
+                    - seconds["first_token"]
+                )
                 observe(metrics.BETWEEN_TOKENS, max(0, decoding) / gaps)
 
     def _declare_series(self) -> None:
@@ -123,6 +135,8 @@ class Outcomes:
                 declare(metrics.FIRST_TOKEN, route=route)
                 for confidence in ("high", "low"):
                     declare(metrics.CONFIDENCE, confidence=confidence)
+                for verdict in get_args(Verdict):
+                    declare(metrics.VERDICTS, verdict=verdict)
                 for stage in _STAGES_TIMED_BY_REQUEST:
                     declare(metrics.STAGE, stage=stage)
                 for family in (metrics.PROMPT_TOKENS, metrics.OUTPUT_TOKENS, metrics.BETWEEN_TOKENS):

@@ -1,9 +1,18 @@
+"""Citations with the checks off, where the LLM's markers and shared words decide."""
+
 import pytest
 
 from tests.retrieval.corpus import DOCUMENTS, passage
-from triton_rag.rag.generation.citations import find_citations
+from triton_rag.rag.checks.checker import Checker
+from triton_rag.rag.checks.model import Draft, Signs
+from triton_rag.settings.pipeline import load_pipeline
 
 SOURCES = [passage(DOCUMENTS[key]) for key in ("founder", "leave", "travel")]
+UNCHECKED = Checker(load_pipeline("cpu", {"checks": {"coverage": False, "support": False}}))
+
+
+def find_citations(answer, sources):
+    return UNCHECKED.check([Draft(answer, sources, Signs())])[0].citations
 
 
 def cite(answer, sources=SOURCES):

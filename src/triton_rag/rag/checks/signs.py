@@ -1,0 +1,59 @@
+"""Reads the signs that the chosen sources answer a question, before the LLM has seen them."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+
+from triton_rag.rag.checks.evidence import terms
+from triton_rag.rag.checks.model import Signs
+from triton_rag.rag.context.confidence import best_relevance
+from triton_rag.rag.model import Candidate, Query, Question, Retrieved
+from triton_rag.text.languages import foreign_language
+from triton_rag.text.words import FUNCTION_WORDS, words
+
+# A word with a capital that does not open a sentence, or a code that mixes digits with letters or dots.
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][\w+#]+|\b\d+\.\d+\.\d+\b|\b(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{3,}\b")
+# Names are compared by their start, so that `Canada` is found in `Canadian`.
+_NAME_LETTERS = 5
+
+
+def read_signs(question: Question, found: Retrieved, sources: Sequence[Candidate]) -> Signs:
+    said = [
+        " ".join(question.text.split()),
+        *(turn.content for turn in question.history if turn.role == "user"),
+    ]
+    background = "\n".join([*said, question.instructions, date.today().isoformat()])
+    if is_pointed_summary(found):
+        return Signs(background=background)
+    shown = " ".join(f"{source.passage.doc_id} {source.searchable}" for source in sources)
+    signs = Signs(relevance=best_relevance(found), background=background)
+    # The other signs read English. German, for one, gives every noun a capital.
+    if not found.warning and not foreign_language(found.query.text, ["en"]):
+        asked = terms(found.query.text) if found.query.need != "summary" else set()
+        signs.lacking = len(asked - terms(shown)) / max(len(asked), 1)
+        signs.missing_name = _misses_a_name(found.query, f" {' '.join(words(shown))} ")
+    return signs
+
+
+def is_pointed_summary(found: Retrieved) -> bool:
+    """Whether the caller said which document to summarize, or can mean no other. That is always covered."""
+    reasons = ("named file", "filtered to one document", "the only document")
+    return found.query.need == "summary" and any(part.reason in reasons for part in found.excerpts)
+
+
+def _misses_a_name(query: Query, shown: str) -> bool:
+    asked = query.text
+    # An abbreviation and its long form stand for each other, so neither has to be there.
+    for change in query.changes.values():
+        asked = asked.replace(change, "x") if change.endswith(")") else asked
+    for name in _NAME.findall(asked):
+        spelled = " ".join(words(name))
+        is_long_word = name.isalpha() and len(name) >= _NAME_LETTERS
+        forms = (
+            [f" {spelled[:_NAME_LETTERS]}"]
+            if is_long_word
+            else [f" {spelled} ", f" {spelled}s ", f" v{spelled} "]
+        )
+        if (name.isupper() or spelled not in FUNCTION_WORDS) and not any(form in shown for form in forms):
+            return True
+    return False

@@ -1,0 +1,46 @@
+"""What `postprocessor` and `llm_stream` share: checking finished answers, and closing their requests."""
+
+import time
+from collections.abc import Sequence
+
+from triton_rag.rag.checks.checker import Checker
+from triton_rag.rag.checks.model import Draft
+from triton_rag.serving.request import Request
+from triton_rag.serving.steps.batching import exiting_without_gpu
+from triton_rag.settings.pipeline import Pipeline
+
+
+def check_answers(checker: Checker, requests: Sequence[Request]) -> None:
+    """Checks those that the LLM answered from sources, as one batch."""
+    began = time.monotonic()
+    due = [(r, r.signs) for r in requests if r.signs and _is_written(r)]
+    drafts = [
+        Draft(
+            r.answer,
+            [c.passage for c in r.retrieved.candidates],
+            signs,
+            r.sampling.json_schema,
+            r.retrieved.collection,
+            r.finish_reason == "stop",
+        )
+        for r, signs in due
+    ]
+    with exiting_without_gpu():
+        results = checker.check(drafts)
+    for (request, _), checked in zip(due, results, strict=True):
+        request.take_verdict(checked)
+        request.record("checks", began)
+
+
+def _is_written(request: Request) -> bool:
+    """One that was cancelled or timed out before its first word keeps that as its reason."""
+    return request.finish_reason == "stop" or (bool(request.answer) and request.finish_reason != "no_answer")
+
+
+def closing_text(request: Request, pipeline: Pipeline) -> str:
+    """Returns what follows the LLM's own words, or stands in for them."""
+    if request.finish_reason != "no_answer":
+        return request.ending
+    return (
+        "" if request.answer else pipeline.for_collection(request.retrieved.collection).context.no_answer_text
+    )
