@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -178,3 +179,36 @@ def test_an_engine_that_cannot_start_again_ends_the_server(tmp_path):
 
         assert server.process.wait(300) == 1
     assert "told not to start" in server.log.read_text().splitlines()[-1]
+
+
+def test_restarts_after_pauses_do_not_count_towards_the_limit(tmp_path):
+    settings = {"llm": scripted_llm(tmp_path), "reranker": {"enabled": False}, "server": {"restart_limit": 1}}
+    done = []
+
+    def keep_asking(client):
+        while not done:
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                reply = server.infer("llm_text", text_input=f"Answer {client}")
+                assert reply.status != 200 or reply["text_output"] == f"Answer {client}"
+            time.sleep(0.05)
+
+    with Deployment(tmp_path, settings) as server, ThreadPoolExecutor(4) as pool:
+        server.start()
+        clients = [pool.submit(keep_asking, client) for client in range(4)]
+        try:
+            for count in (1, 2):
+                # The step stops first, so that Triton is sure to be waiting for it.
+                server.processes("/intake/")[0].suspend()
+                time.sleep(0.3)
+                faults.pause(server, 2)
+                wait_for(
+                    lambda count=count: (
+                        server.log.read_text().count("Serving again") == count or server.process.poll()
+                    ),
+                    300,
+                )
+                assert server.process.poll() is None, server.log.read_text()
+        finally:
+            done.append(True)
+        assert [client.result() for client in clients] == [None] * 4
+        assert all("pause" in cause for cause in server.restarts())
