@@ -204,3 +204,28 @@ def test_a_link_out_of_the_source_is_followed_only_by_a_setting(write, root):
 
     followed = scan([root / "public"], DocumentSettings(follow_links=True))
     assert groups(followed) == {name: ["hr"] for name in ["hr/pay.txt", "in/a.txt", "pay.txt"]}
+
+
+def test_a_link_does_not_show_a_hidden_file_but_a_mounted_config_map_works(write, root):
+    write(".git/config", "token")
+    write("..2026_01_01/a.txt", "x")
+    for name, target in {
+        "config.txt": ".git/config",
+        "..data": "..2026_01_01",
+        "a.txt": "..data/a.txt",
+    }.items():
+        (root / name).symlink_to(target)
+    found = look(root)
+    assert (list(groups(found)), [problem.id for problem in found.problems]) == (["a.txt"], ["config.txt"])
+
+
+def test_the_name_of_a_problem_is_as_restricted_as_its_folder(write, root):
+    write("hr/_meta.yaml", "groups: [hr]")
+    write("hr/renamed.meta.yaml", "team: pay")
+    write("hr/broken/_meta.yaml", "groups: [")
+    (root / "hr/out.txt").symlink_to(root.parent / "elsewhere.txt")
+    assert look(root).groups_above == {
+        "hr/renamed.meta.yaml": ["hr"],
+        "hr/out.txt": ["hr"],
+        "hr/broken/_meta.yaml": [],
+    }

@@ -33,6 +33,7 @@ class Pool:
         )
         self._jobs: SimpleQueue[tuple[SourceFile, _Result] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
+        self._unfinished: list[_Result] = []
         self._workers: dict[int, Worker] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -42,7 +43,9 @@ class Pool:
         """Starts the work now. The iterator waits for it."""
         result = _Result()
         self._jobs.put((file, result))
-        if len(self._threads) < self._size:
+        self._unfinished = [each for each in self._unfinished if not each.done()] + [result]
+        # A caller that reads one file at a time needs only one worker.
+        if len(self._threads) < min(self._size, len(self._unfinished)):
             self._threads.append(threading.Thread(target=self._work, daemon=True))
             self._threads[-1].start()
         return _when_done(result)

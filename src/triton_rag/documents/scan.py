@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -94,6 +94,11 @@ def path_metadata(file_id: str) -> dict[str, Any]:
 
 def is_hidden(name: str) -> bool:
     return name.startswith(_SKIPPED_PREFIXES) or name in _SKIPPED_NAMES
+
+
+def leads_through_hidden(names: Iterable[str]) -> bool:
+    """What is hidden, such as `.git/config`, is no part of a source. Kubernetes mounts files in `..data`."""
+    return any(is_hidden(name) and not (name.startswith("..") or is_sidecar(name)) for name in names)
 
 
 def unicode_name(name: str) -> str:
@@ -235,7 +240,8 @@ class _Scanner:
         return self._follow_links or self._is_in_a_source(target)
 
     def _is_in_a_source(self, real: Path) -> bool:
-        return not self._roots.isdisjoint((real, *real.parents))
+        root = next((place for place in (real, *real.parents) if place in self._roots), None)
+        return root is not None and not leads_through_hidden(real.relative_to(root).parts)
 
     def _top_of(self, path: Path) -> Path | None:
         return next((top for top in self._fetched.tops if path.is_relative_to(top)), None)

@@ -71,8 +71,8 @@ class Watchdog:
         self._streak("silent", False)
         # Triton has outlived these. When it crashes, its steps end before its keeper reports its exit.
         if abandoned := [step.model for step in steps if step.state == "abandoned"]:
-            cause = f"{', '.join(abandoned)} was paused for over a second, and Triton gave up on it"
-            return Fault(cause, _FINISH_SECONDS, from_pause=True)
+            paused = f"{', '.join(abandoned)} was paused for over a second, and Triton gave up on it"
+            return Fault(paused, _FINISH_SECONDS, from_pause=True)
         if dead := [step.model for step in steps if step.state == "dead"]:
             return Fault(f"these steps died: {', '.join(dead)}", _FINISH_SECONDS)
         for model in {step.model for step in steps}:

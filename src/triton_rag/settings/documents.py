@@ -35,3 +35,7 @@ class DocumentSettings(SettingsTable):
     # The most that a passage repeats from the one before, when a paragraph has to be split.
     # Never more than half a passage.
     overlap_tokens: NonNegativeInt = 48
+
+    def __hash__(self) -> int:
+        # `drive_groups` is a dict, and Ray's workers cache by these settings.
+        return hash(self.model_dump_json())

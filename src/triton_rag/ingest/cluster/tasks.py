@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
-from triton_rag.documents.worker import Worker
+from triton_rag.documents.pool import Pool
 from triton_rag.errors import RagError
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import Encoder, load_encoder
@@ -26,15 +26,12 @@ class Setup:
 
 
 def parse(setup: Setup, file: SourceFile, content: bytes) -> Split:
-    if not _parser(setup.documents).alive:
-        _parser(setup.documents).close()
-        _parser.cache_clear()
     # The temporary file has no name, so it disappears even if the worker is killed.
     with tempfile.TemporaryFile(buffering=0) as copy:
         path = Path("/proc/self").resolve() / "fd" / str(copy.fileno())
         path.write_bytes(content)
         try:
-            return split(setup, _parser(setup.documents).read(replace(file, path=path)))
+            return split(setup, list(_parser(setup.documents).read(replace(file, path=path))))
         except UnreadableFile as refusal:
             return refusal
 
@@ -48,8 +45,8 @@ def embed(setup: Setup, texts: list[str]) -> Vectors:
 
 
 @cache
-def _parser(settings: DocumentSettings) -> Worker:
-    return Worker(settings)
+def _parser(settings: DocumentSettings) -> Pool:
+    return Pool(settings)
 
 
 @cache

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from triton_rag.documents.metadata import modified_at
 from triton_rag.documents.model import SourceFile
@@ -53,7 +54,7 @@ def in_working_trees(paths: Iterable[Path]) -> dict[Path, int]:
         real = path.resolve() if path.is_symlink() else real_folder(path.parent) / path.name
         if top := top_of(real.parent):
             trees[top][path] = real.relative_to(top).as_posix()
-    found = {}
+    found: dict[Path, int] = {}
     for top, names in trees.items():
         times = _unchanged_in(top, os.path.commonpath(list(names.values())))
         found |= {path: times[name] for path, name in names.items() if name in times}
@@ -85,7 +86,7 @@ def _unchanged_in(top: Path, below: str) -> dict[str, int]:
             for key in git("config", "-z", "--name-only", "--list").split("\0")
             if key.startswith("filter.")
         ]
-        settings, first = {}, int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        settings, first = dict[str, Any](), int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         for number, key in enumerate(["core.fsmonitor", *filters], first):
             settings |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
             settings["GIT_CONFIG_COUNT"] = str(number + 1)

@@ -7,7 +7,16 @@ from pathlib import Path
 from triton_rag.documents.exclusions import Exclusions
 from triton_rag.documents.formats import STREAMED, extension, readable_extensions
 from triton_rag.documents.model import Problem
-from triton_rag.documents.scan import LEADS_OUT, Fetched, NotFollowed, Scan, is_hidden, scan, unicode_name
+from triton_rag.documents.scan import (
+    LEADS_OUT,
+    Fetched,
+    NotFollowed,
+    Scan,
+    is_hidden,
+    leads_through_hidden,
+    scan,
+    unicode_name,
+)
 from triton_rag.documents.sidecars import is_sidecar
 from triton_rag.errors import RagError
 from triton_rag.ingest.progress import ProgressBars
@@ -104,16 +113,13 @@ class _Fetcher:
                 continue
             if not (sidecar and folder in above) and (not file_id or self._is_passed_over(file_id)):
                 continue
-            leads_out = file.target and not (
-                self._settings.follow_links or _id_within(source.part, file.target)
-            )
             if name in folders or max(map(len, os.fsencode(name).split(b"/"))) > _LONGEST_NAME:
                 cause = "has a name that is too long for this disk, or that a folder has too"
                 if sidecar:
                     raise RagError(f"the sidecar {name!r} in {source} {cause}; rename it")
                 if file.size:
                     self.problems.append(Problem(file_id, cause))
-            elif leads_out and not sidecar:
+            elif file.target and not sidecar and not self._may_follow(source, file.target):
                 self.problems += [] if self.exclusions.match(file_id) else [NotFollowed(file_id, LEADS_OUT)]
             elif cause := file.refusal:
                 unread.add(name)
@@ -130,6 +136,10 @@ class _Fetcher:
             else:
                 wanted[name] = file
         return wanted, unread
+
+    def _may_follow(self, source: RemoteSource, target: str) -> bool:
+        within = _id_within(source.part, target)
+        return self._settings.follow_links or bool(within and not leads_through_hidden(within.split("/")))
 
     def _is_passed_over(self, file_id: str) -> bool:
         *folders, name = file_id.split("/")

@@ -31,6 +31,7 @@ class Remote(Protocol):
 
     def prefetch(self, names: Collection[str]) -> None:
         """Is told what will be downloaded, in case that is quicker all at once."""
+        return
 
     def download(self, name: str, target: Path) -> None:
         """Writes a listed file, or raises Refused. Several threads call this at once."""
