@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import huggingface_hub.errors
 import psutil
@@ -149,7 +150,7 @@ def test_a_build_that_cannot_work_runs_no_tool(machine, capfd, cards, recipe, me
 
 def test_a_gated_model_says_how_to_get_access(machine, capfd, monkeypatch):
     def refuse(*_, **__):
-        raise huggingface_hub.errors.GatedRepoError("401")
+        raise huggingface_hub.errors.GatedRepoError("401", response=Mock())
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(SystemExit, match=r"accept its licence at \S+/gated-org/llama.*HF_TOKEN"):

@@ -38,7 +38,7 @@ def test_the_ids_are_those_of_transformers(chat):
 
     messages = [{"role": role, "content": content} for role, content in CHAT]
     expected = AutoTokenizer.from_pretrained(SMALL_LLM).apply_chat_template(
-        messages, add_generation_prompt=True
+        messages, add_generation_prompt=True, return_dict=False
     )
     assert chat.encode(CHAT) == expected
 

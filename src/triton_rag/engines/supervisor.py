@@ -19,6 +19,7 @@ from triton_rag.engines.memory import planned_cache_tokens
 from triton_rag.engines.trtllm.build import loadable_folder
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
+from triton_rag.models.checkpoint import readable_by
 from triton_rag.models.llm import describe_llm, download_weights
 from triton_rag.processes import KeptProcess, restart_delay
 from triton_rag.settings.llm import LlmSettings
@@ -63,7 +64,7 @@ def supervisors(settings: LlmSettings, folder: Path) -> list["Supervisor"]:
 def engine_config(settings: LlmSettings) -> EngineConfig:
     cards = visible_gpus() if settings.gpus else []
     check_fitness(settings, cards)
-    description = describe_llm(settings)
+    description, python = describe_llm(settings), engine_python(settings)
     draft = settings.speculation and settings.speculation.model
     return EngineConfig(
         model_folder=str(loadable_folder(settings)),
@@ -74,8 +75,8 @@ def engine_config(settings: LlmSettings) -> EngineConfig:
         compiled=is_compiled(settings),
         quantize_on_load=quantizes_on_load(settings),
         kv_cache_tokens=planned_cache_tokens(settings, cards),
-        draft_folder=str(download_weights(draft, None)) if draft else None,
-        tokenizer_folder=str(description.tokenizer_file.parent),
+        draft_folder=str(readable_by(python, download_weights(draft, None))) if draft else None,
+        tokenizer_folder=str(readable_by(python, description.tokenizer_file.parent)),
     )
 
 

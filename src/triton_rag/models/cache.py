@@ -15,6 +15,7 @@ from filelock import FileLock
 from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.models import hub
+from triton_rag.models.checkpoint import readable_by
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Export:
     @property
     def folder(self) -> Path:
         source = hub.local_folder(self.model)
-        origin = _describe_files(source) if source else [self.model, self.revision]
+        origin = hub.describe_files(source) if source else [self.model, self.revision]
         key = hashlib.sha256(json.dumps([self.module, self.recipe, origin, self.options]).encode())
         name = re.sub(r"[^\w.-]+", "_", source.name if source else self.model, flags=re.ASCII)
         return paths.cache() / "models" / f"{name}-{key.hexdigest()[:12]}"
@@ -54,7 +55,7 @@ class Export:
 
     def _run(self, folder: Path) -> None:
         print(f"Exporting {self.model} (once; this can take a few minutes)", file=sys.stderr, flush=True)
-        source = hub.download(self.model, self.revision)
+        source = readable_by(sys.executable, hub.download(self.model, self.revision))
         partial, log = Path(f"{folder}.partial"), Path(f"{folder}.log")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
@@ -66,9 +67,3 @@ class Export:
             raise RagError(f"cannot export {self.model}: {lines[-1]} (full log: {log})")
         partial.rename(folder)
         log.unlink()
-
-
-def _describe_files(folder: Path) -> list[object]:
-    """Lists the files' names, sizes and times, which show an edit without reading the weights."""
-    files = {file: file.stat() for file in sorted(folder.rglob("*")) if file.is_file()}
-    return [(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in files.items()]

@@ -1,54 +1,22 @@
-"""Exports a sentence-transformers model, with its pooling and later layers, as ONNX: plain and fused fp16."""
+"""Exports a sentence-transformers model, with its pooling and later layers, as ONNX, in fp32 and fp16."""
 
 import hashlib
 import json
 import sys
 from pathlib import Path
-from typing import Any, ClassVar
 
 import torch
-from optimum.exporters.onnx import export
-from optimum.exporters.onnx.config import TextEncoderOnnxConfig
-from optimum.utils import NormalizedTextConfig
 from sentence_transformers import SentenceTransformer
 
+from triton_rag.models import export_graphs as graphs
 from triton_rag.models.encoder import Encoder, EncoderSpec
-from triton_rag.models.fusing import write_fused_graph
-from triton_rag.models.onnx_session import graph_file
 
-_TOKENS = {0: "batch_size", 1: "sequence_length"}
 _LEAST_COSINE = 0.999
 _PROBES = [
     "Short.",
-    "A longer sentence, with Capitals and the number 42, so that the first one is padded. " * 3,
+    # Longer than ModernBERT's window, and than the distances that DeBERTa counts exactly.
+    "A longer sentence, with Capitals and the number 42, so that the first one is padded. " * 16,
 ]
-
-
-class _Embedder(torch.nn.Module):
-    def __init__(self, model: SentenceTransformer) -> None:
-        super().__init__()
-        self.layers = torch.nn.ModuleList(model)
-        self.config = model[0].auto_model.config
-
-    def forward(self, input_ids: Any, attention_mask: Any, pooling_mask: Any) -> dict[str, Any]:
-        features = self.layers[0]({"input_ids": input_ids, "attention_mask": attention_mask})
-        # Some models leave their prefix out of the pooling.
-        features["attention_mask"] = pooling_mask
-        for layer in self.layers[1:]:
-            features = layer(features)
-        return {"embedding": features["sentence_embedding"]}
-
-
-class _EmbedderConfig(TextEncoderOnnxConfig):
-    NORMALIZED_CONFIG_CLASS = NormalizedTextConfig
-    inputs: ClassVar = {"input_ids": _TOKENS, "attention_mask": _TOKENS, "pooling_mask": _TOKENS}
-    outputs: ClassVar = {"embedding": {0: "batch_size"}}
-
-    def generate_dummy_inputs(self, framework: str = "pt", **shapes: Any) -> dict[str, Any]:
-        # A padded row keeps the tracer from dropping the mask as all ones.
-        mask = torch.tensor([[1] * 8, [1] * 5 + [0] * 3])
-        inputs = {"input_ids": mask * 5, "attention_mask": mask, "pooling_mask": mask.clone()}
-        return inputs if framework == "pt" else {name: values.numpy() for name, values in inputs.items()}
 
 
 def _weights_digest(model: SentenceTransformer) -> str:
@@ -67,29 +35,25 @@ def _agreement(model: SentenceTransformer, encoder: Encoder) -> float:
     return float(torch.cosine_similarity(expected, torch.tensor(encoder.encode_queries(_PROBES))).min())
 
 
-def _add_fused_graph(model: SentenceTransformer, folder: Path, spec: EncoderSpec) -> None:
-    """Adds the fused fp16 graph, which is only a speed-up.
-
-    A model that cannot be fused, or that loses accuracy by it, keeps just its fp32 graph.
-    """
+def _add_fp16_graph(model: SentenceTransformer, network: graphs.Network, folder: Path) -> None:
+    """The graph is only a speed-up, so a model that fails or loses accuracy in fp16 goes without."""
     try:
-        write_fused_graph(folder)
-        agrees = _agreement(model, Encoder(folder, spec, "", query_precision="fp16")) >= _LEAST_COSINE
+        graphs.write_fp16(network, folder)
+        halved = Encoder(folder, EncoderSpec.load(folder), "", query_precision="fp16")
+        agrees = _agreement(model, halved) >= _LEAST_COSINE
     except Exception:
         agrees = False
     if not agrees:
-        for file in folder.glob(f"{graph_file(folder, 'fp16').name}*"):
-            file.unlink()
+        graphs.remove_graph(folder, "fp16")
 
 
 def main(source: str, target: Path) -> None:
-    arguments = {"attn_implementation": "eager", "dtype": torch.float32}
-    model = SentenceTransformer(source, device="cpu", model_kwargs=arguments).eval()
+    model = SentenceTransformer(source, device="cpu", model_kwargs=graphs.LOADING).eval()
     if not hasattr(model[0], "auto_model"):
         sys.exit(f"its first module is a {type(model[0]).__name__}; the encoder must be a transformer")
-    embedder = _Embedder(model).eval()
-    export(embedder, _EmbedderConfig(embedder.config), target / "model.onnx")
-    model.tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
+    network = graphs.Network(model, ["input_ids", "attention_mask", "pooling_mask"], "sentence_embedding")
+    graphs.write_fp32(network, target)
+    graphs.write_tokenizer(model, target)
 
     prompts = model.prompts
     default = prompts.get(model.default_prompt_name) or ""
@@ -107,7 +71,7 @@ def main(source: str, target: Path) -> None:
     spec.save(target)
     if not (cosine := _agreement(model, Encoder(target, spec, source))) >= _LEAST_COSINE:
         sys.exit(f"the ONNX graph disagrees with sentence-transformers (cosine {cosine:.4f})")
-    _add_fused_graph(model, target, spec)
+    _add_fp16_graph(model, network, target)
 
 
 if __name__ == "__main__":

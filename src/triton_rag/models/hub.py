@@ -1,6 +1,8 @@
-"""Turns a hub id or a folder into local files."""
+"""Turns a hub id or a folder into local files, and reads them."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from triton_rag.errors import RagError
 
@@ -52,10 +54,27 @@ def download(model: str, revision: str | None, only: list[str] | None = None) ->
         ) from None
     except errors.RevisionNotFoundError:
         raise RagError(f"{model} has no revision {revision!r}; correct the pipeline file") from None
-    except (OSError, ValueError) as error:
+    except Exception as error:  # The hub passes on its HTTP client's own errors.
         raise RagError(
-            f"cannot download {model}: {str(error).splitlines()[0]} "
+            f"cannot download {model}: {(str(error) or repr(error)).splitlines()[0]} "
             "Check the name and the network, or name a folder. A gated model also needs its licence "
             f"accepted at https://huggingface.co/{model} and HF_TOKEN set."
         ) from None
     return folder
+
+
+def read_json(file: Path, required: bool = False) -> dict[str, Any]:
+    if not required and not file.is_file():
+        return {}
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise RagError(
+            f"cannot read the model's {file.name}: {error}; name a Hugging Face checkpoint"
+        ) from None
+
+
+def describe_files(folder: Path) -> list[object]:
+    """Lists the files' names, sizes and times, which show an edit without reading the weights."""
+    files = {file: file.stat() for file in sorted(folder.rglob("*")) if file.is_file()}
+    return [(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in files.items()]

@@ -13,6 +13,7 @@ from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.models import hub
 from triton_rag.models.cache import Export
+from triton_rag.models.hub import read_json
 from triton_rag.settings.llm import LlmSettings
 
 _TEXT_FILES = [
@@ -53,7 +54,12 @@ def describe_preparation(settings: LlmSettings) -> str:
 def weights_folder(settings: LlmSettings) -> Path:
     """Returns the checkpoint, or OpenVINO's export of it, after any download or export."""
     if settings.engine == "openvino":
-        return openvino_export(settings).ensure()
+        export = openvino_export(settings)
+        config = read_json(export.folder / "config.json")
+        if "rope_parameters" in config and config["transformers_version"].startswith("4."):
+            # The transformers that exported it overlooked those parameters.
+            shutil.rmtree(export.folder, ignore_errors=True)
+        return export.ensure()
     if settings.random_weights:
         return text_folder(settings)
     return download_weights(settings.model, settings.revision)
@@ -165,14 +171,3 @@ def _chat_template(folder: Path, tokenizer_config: dict[str, Any], model: str) -
 def _cache_entry(model: str, revision: str | None) -> Path:
     key = hashlib.sha256(json.dumps([model, revision]).encode()).hexdigest()[:12]
     return paths.cache() / "llm" / key
-
-
-def read_json(file: Path, required: bool = False) -> dict[str, Any]:
-    if not required and not file.is_file():
-        return {}
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (OSError, ValueError) as error:
-        raise RagError(
-            f"cannot read the model's {file.name}: {error}; name a Hugging Face checkpoint"
-        ) from None

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from triton_rag import paths
-from triton_rag.models.llm import config_at_hand, read_json, text_folder
+from triton_rag.models.hub import read_json
+from triton_rag.models.llm import config_at_hand, text_folder
 from triton_rag.settings.llm import LlmSettings
 
 _SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "vocab_size")

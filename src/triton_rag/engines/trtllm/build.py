@@ -19,6 +19,7 @@ from triton_rag.errors import RagError
 from triton_rag.gpus import Gpu, visible_gpus
 from triton_rag.models import hub, llm
 from triton_rag.models.cache import Export
+from triton_rag.models.checkpoint import readable_by
 from triton_rag.processes import KeptProcess
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.recipe import load_recipe
@@ -75,7 +76,9 @@ class EngineBuild:
                 raise RagError(
                     f"{script} does not exist; set quantize_script in the recipe to TensorRT-LLM's"
                 )
-            source = llm.download_weights(settings.model, settings.revision)
+            source = readable_by(
+                engine_python(settings), llm.download_weights(settings.model, settings.revision)
+            )
             self._run("quantizing", self._quantize_command(str(source)), self._checkpoint, "safetensors")
             _publish(self._checkpoint)
         self._run("compiling", self._compile_command(), self.folder, "engine")
@@ -119,7 +122,7 @@ def loadable_folder(settings: LlmSettings) -> Path:
     folder = llm.weights_folder(settings)
     if llm.engine_limits(settings.model):
         check_engine(folder, settings, visible_gpus())
-    return folder
+    return readable_by(engine_python(settings), folder)
 
 
 def engine_folder(settings: LlmSettings) -> Path | None:

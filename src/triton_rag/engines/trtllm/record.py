@@ -8,7 +8,7 @@ import msgspec
 from triton_rag.engines.environment import library_versions
 from triton_rag.errors import RagError
 from triton_rag.gpus import Gpu
-from triton_rag.models.llm import read_json
+from triton_rag.models.hub import read_json
 from triton_rag.settings.llm import LlmSettings
 
 _FILE = "triton-rag-build.json"
