@@ -40,9 +40,13 @@ class ChatFormat:
         self._words = WordCache(self.tokenizer)
         try:
             self._template = _environment().from_string(self.model.chat_template)
-        except TemplateError as error:
-            raise RagError(f"the chat template of {settings.model} is not valid: {error}") from None
-        self._takes_system_role = self._wedge in self._trial([("system", self._wedge), ("user", "Hello")])
+            self._takes_system_role = self._wedge in self._trial([("system", self._wedge), ("user", "Hello")])
+            chat = [("system", "Hello")] if self._takes_system_role else []
+            # Some templates for pictures read only a list of parts, and skip a string without a word.
+            if self._wedge not in self._render([*chat, ("user", self._wedge)], thinking=False):
+                raise TemplateError("it leaves out the user's text")
+        except (TemplateError, TypeError) as error:
+            raise RagError(f"the chat template of {settings.model} cannot be used: {error}") from None
         self._opens_thinking = self._trial([("user", "Hello")]).rstrip().endswith(THINK_START)
 
     def prompt(self, chat: Chat, thinking: bool) -> Prompt:
