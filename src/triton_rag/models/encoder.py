@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from triton_rag.models.cache import Export
+from triton_rag.models.calibration import Calibration, calibrate, similarity_anchors
 from triton_rag.models.onnx_session import graph_file, open_session, run
 from triton_rag.settings.encoder import EncoderSettings
 
@@ -92,6 +93,14 @@ class Encoder:
     def passage_token_limit(self) -> int:
         """Tokens left for a passage's own text, after the prefix and the special tokens."""
         return self.spec.max_tokens - len(self.tokenizer.encode(self.spec.passage_prefix))
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """Turns the product of a query's vector and a passage's into a cosine on the reference's scale."""
+        exact = Encoder(self._folder, self.spec, "")
+        measure = partial(similarity_anchors, exact.encode_queries, exact.encode_passages)
+        prefixes = [self.spec.query_prefix, self.spec.passage_prefix]
+        return calibrate("encoder", self.identity.name, self._folder, measure, prefixes)
 
     def encode_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return self._encode(texts, self.spec.query_prefix, self._query_precision)
@@ -176,6 +185,11 @@ def mask_for(lengths: Sequence[int]) -> NDArray[np.int64]:
 
 def encoder_export(settings: EncoderSettings) -> Export:
     return Export("triton_rag.models.export_encoder", 1, settings.model, settings.revision)
+
+
+def prepare_encoder(settings: EncoderSettings) -> Path:
+    _ = load_encoder(settings).calibration
+    return encoder_export(settings).folder
 
 
 def load_encoder(settings: EncoderSettings, gpu: int | None = None) -> Encoder:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from triton_rag.errors import RagError
 from triton_rag.models.cache import Export
+from triton_rag.models.calibration import Calibration, calibrate, logit_anchors
 from triton_rag.models.encoder import batches_by_length, mask_for, pad
 from triton_rag.models.onnx_session import graph_file, open_session, run
 from triton_rag.models.pairs import PairTokenizer, PairTokens
@@ -42,16 +44,17 @@ class CrossEncoder:
         graph = graph_file(folder, precision)
         if not graph.is_file():
             raise RagError(f'{graph} is missing or was not accurate enough; set reranker.precision = "fp32"')
-        self.labels = list(self._spec.labels)
+        self.labels, self._folder = list(self._spec.labels), folder
+        self.calibration = Calibration()
         self._session = open_session(graph, gpu)
         self._tokenizer = PairTokenizer(folder, self._spec.max_tokens)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
-        """Returns one logit for each pair. Higher is more relevant."""
-        return self.logits(pairs)[:, 0]
+        """Returns one logit for each pair, on the reference reranker's scale. Higher is more relevant."""
+        return self.calibration(self.logits(pairs)[:, 0])
 
     def logits(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
-        """Returns a row for each pair, with a column for each of `labels`."""
+        """Returns the model's own logits: a row for each pair, with a column for each of `labels`."""
         encodings = self._tokenizer.encode(pairs)
         logits = np.empty((len(pairs), len(self.labels)), np.float32)
         for batch in self._batches([len(encoding.ids) for encoding in encodings]):
@@ -62,7 +65,14 @@ class CrossEncoder:
                 "token_type_ids": pad([row.type_ids for row in rows], 0),
             }
             logits[batch] = run(self._session, inputs)[: len(batch)]
+        # Some models overflow fp16 on a few texts.
+        if self._precision == "fp16" and not np.isfinite(logits).all():
+            return self._exact.logits(pairs)
         return logits
+
+    @cached_property
+    def _exact(self) -> "CrossEncoder":
+        return CrossEncoder(self._folder, "fp32", self._gpu)
 
     def _filled(self, rows: list[PairTokens]) -> list[PairTokens]:
         lacking = -sum(len(row.ids) for row in rows) % _TOKEN_STEP
@@ -92,16 +102,27 @@ def open_cross_encoder(export: Export, gpu: int | None) -> CrossEncoder:
     return CrossEncoder(folder, smaller if graph_file(folder, smaller).is_file() else "fp32", gpu)
 
 
+def prepare_reranker(settings: RerankerSettings) -> Path:
+    _calibration(settings)
+    return reranker_export(settings).folder
+
+
 def load_cross_encoder(settings: RerankerSettings, gpu: int | None) -> CrossEncoder:
-    """Loads the reranker, and exports it first if need be."""
-    export = reranker_export(settings)
-    if settings.precision:
-        model = CrossEncoder(export.ensure(), settings.precision, gpu)
-    else:
-        model = open_cross_encoder(export, gpu)
-    if len(model.labels) != 1:
-        raise RagError(
-            f"{settings.model} gives {len(model.labels)} scores ({', '.join(model.labels)}), "
-            "not one of relevance; name another reranker.model"
-        )
+    """Loads the reranker, and exports and calibrates it first if need be."""
+    export, calibration = reranker_export(settings), _calibration(settings)
+    precision = settings.precision
+    model = CrossEncoder(export.folder, precision, gpu) if precision else open_cross_encoder(export, gpu)
+    model.calibration = calibration
     return model
+
+
+def _calibration(settings: RerankerSettings) -> Calibration:
+    folder = reranker_export(settings).ensure()
+    if len(labels := RerankerSpec.load(folder).labels) != 1:
+        raise RagError(
+            f"{settings.model} gives {len(labels)} scores ({', '.join(labels)}), not one of relevance; "
+            "name another reranker.model"
+        )
+    return calibrate(
+        "reranker", settings.model, folder, lambda: logit_anchors(CrossEncoder(folder, "fp32").score)
+    )
