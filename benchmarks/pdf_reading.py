@@ -15,16 +15,16 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.formats import read_into
 from triton_rag.documents.model import UnreadableFile
-from triton_rag.documents.readers import pdf
 from triton_rag.settings.documents import DocumentSettings
 
 TARGET_PAGES_A_SECOND = 20
 
 
 def read_with_ours(file: Path) -> None:
-    draft = DocumentDraft(file.name, DocumentSettings())
-    pdf.read(file.read_bytes(), draft)
+    draft = DocumentDraft(file.name, DocumentSettings(ocr=False))
+    read_into(draft, file.read_bytes())
     draft.finish()
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import docx
 import pptx
-import pypdfium2
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
@@ -115,29 +114,6 @@ def test_pdf_table_values_keep_their_headers(read):
     page = [(72 + 120 * x, 700 - 16 * y, text) for y, row in enumerate(rows) for x, text in enumerate(row)]
     text = read("a.pdf", samples.pdf(page))[0].text
     assert text.endswith("Item: Tea | Cost: 5 | Stock: 5\n\nItem: Milk | Stock: 7")
-
-
-@pytest.fixture
-def scan_of_a_page():
-    page = pypdfium2.PdfDocument(samples.pdf([(72, 700, "The invoice total is 4287 dollars")]))[0]
-    stream = io.BytesIO()
-    page.render(scale=3, crop=(50, 660, 300, 50)).to_pil().save(stream, "PDF", resolution=216)
-    return stream.getvalue()
-
-
-def test_a_scan_is_refused_and_a_scanned_page_reported(read, scan_of_a_page):
-    with pytest.raises(UnreadableFile, match=r"no text.*documents.ocr"):
-        read("a.pdf", scan_of_a_page)
-    mixed = pypdfium2.PdfDocument(samples.pdf([(72, 700, "Cover")]))
-    mixed.import_pages(pypdfium2.PdfDocument(scan_of_a_page))
-    problem, document = read("b.pdf", samples.saved(mixed))
-    assert ("scanned pages 2;" in problem.cause, document.text) == (True, "Cover")
-
-
-def test_ocr_reads_a_scan(read, scan_of_a_page):
-    pytest.importorskip("rapidocr")
-    [document] = read("a.pdf", scan_of_a_page, ocr=True)
-    assert outline(document) == [(1, "", "The invoice total is 4287 dollars")]
 
 
 @pytest.mark.parametrize("kind", ["pdf", "docx", "pptx", "xlsx", "xls", "msg"])

@@ -27,6 +27,7 @@ _FONTS = {
     | _signs("4a 4b 4c 43 44 28 2a df e0 e1 e2 e7 e8 e9 ea f0", "☺😐☹👍👎☎✉←→↑↓←→↑↓→"),
     "wingdings 2": _signs("4f 50 51 52 53 54 a3 2a 30 98 99", "✗✓☒☑☒☒☐☐☐●○"),
     "webdings": _signs("61 72 63 67 6e", "✓✗☐■●"),
+    "zapfdingbats": _signs("33 34 35 36 37 38 48 6c 6e 6f 70 71 72 75", "✓✔✗✗✗✘★●■☐☐☐☐◆"),
     "marlett": _signs("61 62 72", "✓✓✗"),
 }
 # Without its font, a private character may be a bullet, so it counts as the Symbol font's only near a digit.

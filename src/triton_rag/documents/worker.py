@@ -45,8 +45,9 @@ class Worker:
 
     def __init__(self, settings: DocumentSettings, budget: MemoryBudget) -> None:
         self._seconds, self._budget = settings.parse_seconds, budget
+        arguments = [settings.model_dump_json(exclude_defaults=True), *map(str, settings.gpus)]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, settings.model_dump_json(exclude_defaults=True)],
+            [sys.executable, "-P", "-m", __name__, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # Ctrl-C is for the parent, which then stops its workers.
@@ -149,4 +150,4 @@ def _serve(settings: DocumentSettings) -> None:
 
 
 if __name__ == "__main__":
-    _serve(DocumentSettings.model_validate_json(sys.argv[1]))
+    _serve(DocumentSettings.model_validate_json(sys.argv[1]).on(tuple(map(int, sys.argv[2:]))))

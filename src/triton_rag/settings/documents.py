@@ -1,8 +1,8 @@
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from triton_rag.settings.table import SettingsTable
+from triton_rag.settings.table import Gpus, SettingsTable
 
 
 def _extension(text: str) -> str:
@@ -25,7 +25,7 @@ class DocumentSettings(SettingsTable):
     follow_links: bool = False
     # For each of rclone's remotes: our groups for some of the drive's own.
     drive_groups: dict[str, dict[str, tuple[str, ...]]] = Field(default_factory=dict)
-    ocr: bool = False
+    ocr: bool = True
     # Index what a file holds but does not show, such as hidden rows, sheets, slides and text.
     include_hidden: bool = False
     # More types to read as they are written, such as source code, JSON and XML. Those may hold secrets.
@@ -35,6 +35,17 @@ class DocumentSettings(SettingsTable):
     # The most that a passage repeats from the one before, when a paragraph has to be split.
     # Never more than half a passage.
     overlap_tokens: NonNegativeInt = 48
+    # The encoder's, for OCR. Private, since the device has no bearing on what a file yields.
+    _gpus: Gpus = ()
+
+    @property
+    def gpus(self) -> Gpus:
+        return self._gpus
+
+    def on(self, gpus: Gpus) -> Self:
+        copy = self.model_copy()
+        copy._gpus = gpus
+        return copy
 
     def __hash__(self) -> int:
         # `drive_groups` is a dict, and Ray's workers cache by these settings.

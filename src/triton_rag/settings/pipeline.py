@@ -57,6 +57,11 @@ class Pipeline(SettingsTable):
             raise ValueError('retrieval.rewrite needs an LLM, and llm.engine is "none"; remove one of them')
         return self
 
+    @model_validator(mode="after")
+    def _ocr_runs_beside_the_encoder(self) -> Self:
+        self.__dict__["documents"] = self.documents.on(self.encoder.gpus)  # The table is frozen.
+        return self
+
     @property
     def checks_support(self) -> bool:
         """Whether the checker's model is needed."""

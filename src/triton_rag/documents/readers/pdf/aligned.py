@@ -37,6 +37,7 @@ def find_table(bands: Sequence[Band], rules: Sequence[Rule]) -> tuple[int, PageT
         fullest_above = max((len(band.cells) for band in bands[:start] if not _is_form(band)), default=0)
         if len(bands[start].cells) > fullest_above and (table := _lined_up(bands[start:], rules)):
             return start, table
+    rows = [number for number in rows if not _has_entries(bands[number])]
     texts = [cell.text for number in rows for cell in bands[number].cells]
     if len(rows) < 3 or len(texts) < 2.5 * len(rows) or sum(map(is_amount, texts)) * 3 < len(texts):
         return None
@@ -74,8 +75,14 @@ def _cells_touch(band: Band) -> bool:
     )
 
 
+def _has_entries(band: Band) -> bool:
+    return any(word.entered for line in band.lines for word in line.words)
+
+
 def _is_form(band: Band) -> bool:
-    return any(cell.text.endswith(":") or ": " in cell.text or "=" in cell.text for cell in band.cells)
+    return _has_entries(band) or any(
+        cell.text.endswith(":") or ": " in cell.text or "=" in cell.text for cell in band.cells
+    )
 
 
 def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
@@ -94,7 +101,7 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
         band for band in head[last + 1 :] if band.cells[0].left < columns[0][1] and band not in scales
     ]
     head, rest = [band for band in head if band not in scales + sections], sections + rest
-    if not head:
+    if not head or any(map(_has_entries, head)):
         return None
     is_data = any(is_amount(cell.text) for cell in head[0].cells) and len(head[0].cells) > 1
     flat = head[0] if is_data else flatten(head, columns, rules)

@@ -11,39 +11,37 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Rules, Upright
+from triton_rag.documents.readers.pdf.objects import PATH, Colour, Item, annotations, fill_colour, matrix_of
 
 # Strokes that are this close count as one.
 TOLERANCE = 2.5
 _MAX_THICKNESS = 3.5
 # Maps and charts have far more of these than any table.
-_MAX_PATHS = 6000
-_MAX_FORM_DEPTH = 4
-
-_Colour = tuple[int, ...]
+MAX_PATHS = 6000
 
 
-def find_rules(page: pdfium.PdfPage, upright: Upright) -> Rules:
+def find_rules(page: pdfium.PdfPage, items: list[Item], upright: Upright) -> Rules:
     horizontal, vertical, shade_edges = [], [], []
-    paths = _paths(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, pdfium.PdfMatrix(), 0)
-    strokes = (stroke for path, matrix in islice(paths, _MAX_PATHS) for stroke in _strokes(path, matrix))
-    boxes = [(upright.box(*stroke), tint) for stroke, tint in islice(strokes, 4 * _MAX_PATHS)]
+    paths = islice((item for item in items if item.kind == PATH), MAX_PATHS)
+    strokes = (stroke for path in paths for stroke in _strokes(path))
+    boxes = [(upright.box(*stroke), tint) for stroke, tint in islice(strokes, 4 * MAX_PATHS)]
     # A narrow cell of a shaded row is no rule.
-    shades = {tint for box, tint in boxes if tint and _is_area(box)}
+    shades = {tint for box, tint in boxes if tint and is_area(box)}
     for box, tint in boxes:
         left, top, right, bottom = box
-        if _is_area(box) or (tint in shades and bottom - top > right - left):
+        if is_area(box) or (tint in shades and bottom - top > right - left):
             shade_edges += [Rule(top, left, right), Rule(bottom, left, right)]
         elif right - left > max(bottom - top, TOLERANCE):
             horizontal.append(Rule((top + bottom) / 2, left, right))
         elif bottom - top > TOLERANCE:
             vertical.append(Rule((left + right) / 2, top, bottom))
-    for left, top, right, bottom in (upright.box(*corners) for corners in _struck_by_comments(page)):
+    for left, top, right, bottom in _struck_by_comments(page, upright):
         horizontal.append(Rule((top + bottom) / 2, left, right))
     return Rules(_joined(horizontal), _joined(vertical), _joined(shade_edges))
 
 
-def _is_area(box: Box) -> bool:
-    return min(box.right - box.left, box.bottom - box.top) > _MAX_THICKNESS
+def is_area(box: Box) -> bool:
+    return min(box.width, box.height) > _MAX_THICKNESS
 
 
 def strikes_part(rules: Sequence[Rule], word: PlacedWord) -> bool:
@@ -92,31 +90,13 @@ def _through(rules: Sequence[Rule], word: PlacedWord) -> Sequence[Rule]:
     return rules[bisect_left(rules, high) : bisect_left(rules, low)]
 
 
-def _paths(parent: Any, count: Any, get: Any, matrix: pdfium.PdfMatrix, depth: int) -> Iterator[Any]:
-    """Each path, with the matrix of the forms that it lies in."""
-    for index in range(count(parent)):
-        item = get(parent, index)
-        kind = raw.FPDFPageObj_GetType(item)
-        if kind == raw.FPDF_PAGEOBJ_PATH:
-            yield item, matrix
-        elif kind == raw.FPDF_PAGEOBJ_FORM and depth < _MAX_FORM_DEPTH:
-            inner = _matrix(item).multiply(matrix)
-            yield from _paths(item, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject, inner, depth + 1)
-
-
-def _matrix(item: Any) -> pdfium.PdfMatrix:
-    matrix = raw.FS_MATRIX()
-    raw.FPDFPageObj_GetMatrix(item, matrix)
-    return pdfium.PdfMatrix.from_raw(matrix)
-
-
-def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[tuple[Box, _Colour | None]]:
+def _strokes(path: Item) -> Iterator[tuple[Box, Colour | None]]:
     """The straight parts of a path: its stroked edges, and its filled rectangles, with their tint if pale."""
     fill, stroked = ctypes.c_int(), ctypes.c_int()
-    raw.FPDFPath_GetDrawMode(path, fill, stroked)
+    raw.FPDFPath_GetDrawMode(path.handle, fill, stroked)
     matrix = None
-    for points in _outlines(path):
-        matrix = matrix or _matrix(path).multiply(outer)
+    for points in _outlines(path.handle):
+        matrix = matrix or matrix_of(path)
         points = list(starmap(matrix.on_point, points))
         xs, ys = zip(*points, strict=True)
         is_rectangle = len(set(xs)) == len(set(ys)) == 2 and len(points) > 3 and not stroked
@@ -128,10 +108,8 @@ def _strokes(path: Any, outer: pdfium.PdfMatrix) -> Iterator[tuple[Box, _Colour 
                     yield Box(x0, y0, x1, y1), None
 
 
-def _tint(path: Any) -> _Colour | None:
-    channels = [ctypes.c_uint() for _ in "rgba"]
-    raw.FPDFPageObj_GetFillColor(path, *channels)
-    colour = tuple(channel.value for channel in channels[:3])
+def _tint(path: Item) -> Colour | None:
+    colour = fill_colour(path.handle)[:3]
     return colour if 160 < min(colour) < 255 else None
 
 
@@ -139,7 +117,7 @@ def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
     """The corners of each part of a path, up to its first curve."""
     x, y = ctypes.c_float(), ctypes.c_float()
     points: list[tuple[float, float]] = []
-    for index in range(min(raw.FPDFPath_CountSegments(path), _MAX_PATHS)):
+    for index in range(min(raw.FPDFPath_CountSegments(path), MAX_PATHS)):
         segment = raw.FPDFPath_GetPathSegment(path, index)
         kind = raw.FPDFPathSegment_GetType(segment)
         if kind == raw.FPDF_SEGMENT_BEZIERTO:
@@ -153,16 +131,15 @@ def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
         yield points
 
 
-def _struck_by_comments(page: pdfium.PdfPage) -> Iterator[Box]:
+def _struck_by_comments(page: pdfium.PdfPage, upright: Upright) -> Iterator[Box]:
     quad = raw.FS_QUADPOINTSF()
-    for index in range(raw.FPDFPage_GetAnnotCount(page.raw)):
-        comment = raw.FPDFPage_GetAnnot(page.raw, index)
-        if raw.FPDFAnnot_GetSubtype(comment) == raw.FPDF_ANNOT_STRIKEOUT:
-            for number in range(raw.FPDFAnnot_CountAttachmentPoints(comment)):
-                raw.FPDFAnnot_GetAttachmentPoints(comment, number, quad)
-                xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
-                yield Box(min(xs), min(ys), max(xs), max(ys))
-        raw.FPDFPage_CloseAnnot(comment)
+    for comment in (
+        each.handle for each in annotations(page, upright) if each.kind == raw.FPDF_ANNOT_STRIKEOUT
+    ):
+        for number in range(raw.FPDFAnnot_CountAttachmentPoints(comment)):
+            raw.FPDFAnnot_GetAttachmentPoints(comment, number, quad)
+            xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+            yield upright.box(min(xs), min(ys), max(xs), max(ys))
 
 
 def _joined(rules: Iterable[Rule]) -> list[Rule]:

@@ -15,11 +15,43 @@ class Box(NamedTuple):
     def holds(self, x: float, y: float) -> bool:
         return self.left <= x <= self.right and self.top <= y <= self.bottom
 
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    def touches(self, other: "Box") -> bool:
+        return (
+            self.left <= other.right
+            and other.left <= self.right
+            and self.top <= other.bottom
+            and other.top <= self.bottom
+        )
+
+    def within(self, other: "Box") -> "Box":
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def inset(self, by: float) -> "Box":
+        return Box(self.left + by, self.top + by, self.right - by, self.bottom - by)
+
+
+def around(boxes: Sequence[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
 
 class Upright:
     """Converts PDF coordinates to ours, turning the page so that text at `degrees` runs left to right."""
 
     def __init__(self, degrees: int) -> None:
+        self.degrees = degrees
         self._cos, self._sin = round(math.cos(math.radians(degrees))), round(math.sin(math.radians(degrees)))
 
     def point(self, x: float, y: float) -> tuple[float, float]:
@@ -33,6 +65,20 @@ class Upright:
         """The left and right of `box`, in a quarter of the time."""
         a, b = x0 * self._cos + y0 * self._sin, x1 * self._cos + y1 * self._sin
         return (a, b) if a < b else (b, a)
+
+
+class Style(NamedTuple):
+    """Of one of PDFium's text objects."""
+
+    size: float
+    bold: bool
+    degrees: int
+    origin: tuple[float, float]
+    address: bytes
+    font: bytes
+    # Red, green, blue and opacity.
+    colour: tuple[int, ...]
+    is_clipped: bool
 
 
 @dataclass(slots=True)
@@ -49,8 +95,17 @@ class PlacedWord:
     spaced: bool | None
     # True if it runs in another direction than the page's text.
     askew: bool = False
+    # None if PDFium did not read it, and otherwise PDFium's numbers for its letters.
+    style: Style | None = None
+    letters: range = range(0)
     struck: bool = False
     link: str = ""
+    # True if it was filled in, typed on or corrected.
+    entered: bool = False
+
+    @property
+    def box(self) -> Box:
+        return Box(self.left, self.baseline - 0.75 * self.size, self.right, self.baseline + 0.2 * self.size)
 
     @property
     def centre(self) -> tuple[float, float]:

@@ -30,6 +30,8 @@ class Grid(NamedTuple):
     rows: list[Row]
     # Of most of its text.
     size: float
+    # True if its cells hold labels and their entries, and no header.
+    is_form: bool
 
 
 def take_grids(words: list[PlacedWord], rules: Rules) -> tuple[list[Grid], list[PlacedWord]]:
@@ -47,7 +49,9 @@ def take_grids(words: list[PlacedWord], rules: Rules) -> tuple[list[Grid], list[
             and (rows := _Cells(frame, xs, ys, inside).rows())
             and not _heads_open_rows(rows, box, words)
         ):
-            grids.append(Grid(box, list(pairwise(xs)), rows, median(word.size for word in inside)))
+            entries = [word.centre[1] for word in inside if word.entered]
+            is_form = bool(entries) and (min(entries) < ys[1] or not all(rows[0][1:]))
+            grids.append(Grid(box, list(pairwise(xs)), rows, median(word.size for word in inside), is_form))
             words = [word for word in words if not box.holds(*word.centre)]
     return grids, words
 

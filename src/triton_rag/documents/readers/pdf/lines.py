@@ -180,8 +180,7 @@ def _runs(line: Line) -> Iterator[Run]:
         gap = max(word.left - previous.right, previous.left - word.right) / line.size
         spaced = gap > _SPACE if word.spaced is None or own[0] else word.spaced or gap > _COLUMN_GAP
         spaced &= word.text != ")" or not previous.text[-1].isdigit()  # Accounts give it a cell of its own.
-        # Two numbers in different columns must not read as one, such as 754 600.
-        space = " | " if gap > _COLUMN_GAP and previous.text[-1].isdigit() and word.text[0].isdigit() else " "
+        space = _wide_space(previous, word) if gap > _COLUMN_GAP else " "
         if own == style:
             text += space * spaced + word.text
         else:
@@ -192,6 +191,15 @@ def _runs(line: Line) -> Iterator[Run]:
             text, style = word.text, own
         previous = word
     yield _run(text, *own)
+
+
+def _wide_space(before: PlacedWord, after: PlacedWord) -> str:
+    if "☐" in (before.text, after.text) or "☒" in (before.text, after.text):
+        return " "
+    if after.entered and not before.entered and before.text[-1].isalpha():
+        return ": "
+    # Two numbers in different columns must not read as one, such as 754 600.
+    return " | " if before.entered or (before.text[-1].isdigit() and after.text[0].isdigit()) else " "
 
 
 def _run(text: str, shift: Shift, struck: bool, link: str) -> Run:

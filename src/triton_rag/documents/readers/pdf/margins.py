@@ -38,6 +38,10 @@ class PrintedPage:
     lines: list[Line]
     grids: list[Grid]
     rules: Rules
+    hides_text: bool = False
+    # Why some of its text is missing.
+    problem: str = ""
+    is_filled_in: bool = False
 
     @cached_property
     def rows(self) -> list[list[Line]]:
@@ -103,7 +107,7 @@ def _running(page: PrintedPage, rows: list[list[Line]], neighbours: Sequence[Pri
 
 
 def _is_running(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage], gap: float) -> bool:
-    height = page.box.bottom - page.box.top
+    height = page.box.height
     from_top, from_bottom = (line.top - page.box.top) / height, (page.box.bottom - line.bottom) / height
     in_margin = min(from_top, from_bottom) < _MARGIN
     if line.size > 1.2 * page.usual_size and not _PAGE_NUMBER.fullmatch(line.text):
@@ -184,7 +188,7 @@ def _is_stamp(line: Line, page: PrintedPage, neighbours: Sequence[PrintedPage]) 
     """Text up the side of the page, or a large watermark across it."""
     if not line.askew:
         return False
-    margin = _SIDE_MARGIN * (page.box.right - page.box.left)
+    margin = _SIDE_MARGIN * page.box.width
     if line.right < page.box.left + margin or line.left > page.box.right - margin:
         return True
     twins = (twin for other in neighbours for twin in other.lines if twin.askew)

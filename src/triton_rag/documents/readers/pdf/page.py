@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-
-import pypdfium2 as pdfium
+from typing import NamedTuple
 
 from triton_rag.documents.readers.pdf.aligned import continue_table, find_table, lone_header
 from triton_rag.documents.readers.pdf.bands import Band, bands_of
-from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, mark_struck
 from triton_rag.documents.readers.pdf.extent import table_length, tops_header
-from triton_rag.documents.readers.pdf.fractions import join_fractions
-from triton_rag.documents.readers.pdf.grids import Grid, take_grids
-from triton_rag.documents.readers.pdf.lines import Line, lines_of
+from triton_rag.documents.readers.pdf.grids import Grid
+from triton_rag.documents.readers.pdf.lines import Line
 from triton_rag.documents.readers.pdf.margins import PrintedPage, split_margins
 from triton_rag.documents.readers.pdf.paragraphs import Paragraph, is_finished, paragraphs_of, usual_step
 from triton_rag.documents.readers.pdf.tables import PageTable
-from triton_rag.documents.readers.pdf.words import PageWords
+from triton_rag.documents.tables.cells import plain
 
 PagePart = Paragraph | PageTable
 
@@ -26,23 +22,15 @@ _TABLE_NOTE = re.compile(r"[*†‡^]|.{0,60}\bcont(?:inued|'d)", re.IGNORECASE)
 _MAX_NOTE_CHARS = 80
 
 
-@dataclass
-class Page:
+class Page(NamedTuple):
     blocks: list[PagePart]
     # The running lines above and below them.
-    header: list[str] = field(default_factory=list)
-    footer: list[str] = field(default_factory=list)
-
-
-def read_page(page: pdfium.PdfPage, number: int) -> PrintedPage:
-    text = PageWords(page.get_textpage())
-    rules = find_rules(page, text.upright)
-    words = text.words(rules.horizontal)
-    mark_struck(words, rules.horizontal)
-    words = join_fractions(words, rules.horizontal)  # Any earlier, and its bar would strike a fraction out.
-    mark_links(words, page, text.upright)
-    grids, outside = take_grids(words, rules)
-    return PrintedPage(number, text.upright.box(*page.get_bbox()), lines_of(outside), grids, rules)
+    header: list[str]
+    footer: list[str]
+    # As in `PrintedPage`.
+    hides_text: bool
+    problem: str
+    is_filled_in: bool
 
 
 def lay_out(printed: PrintedPage, neighbours: Sequence[PrintedPage], open_table: PageTable | None) -> Page:
@@ -51,13 +39,22 @@ def lay_out(printed: PrintedPage, neighbours: Sequence[PrintedPage], open_table:
     step = usual_step(lines)
     blocks: list[PagePart] = []
     for part in _with_grids(lines, printed.grids):
-        if isinstance(part, Grid):
+        if isinstance(part, Grid) and part.is_form:
+            blocks += [Paragraph(plain(row), size=0, bold=False, bottom=part.box.bottom) for row in part.rows]
+        elif isinstance(part, Grid):
             blocks.append(PageTable(part.columns, part.rows, part.box.bottom, ruled=True))
         else:
             blocks += _text_blocks(part, printed, step, None if blocks else open_table)
     if open_table:
         _link(blocks, open_table, _page_end(printed))
-    return Page(blocks, [line.text for line in header], [line.text for line in footer])
+    return Page(
+        blocks,
+        [line.text for line in header],
+        [line.text for line in footer],
+        printed.hides_text,
+        printed.problem,
+        printed.is_filled_in,
+    )
 
 
 def last_table(blocks: list[PagePart]) -> PageTable | None:
@@ -87,7 +84,7 @@ def _link(blocks: list[PagePart], open_table: PageTable, page_end: float) -> Non
 
 
 def _page_end(printed: PrintedPage) -> float:
-    return printed.box.top + _PAGE_END * (printed.box.bottom - printed.box.top)
+    return printed.box.top + _PAGE_END * printed.box.height
 
 
 def _with_grids(lines: list[Line], grids: list[Grid]) -> Iterator[list[Line] | Grid]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents import tree
 from triton_rag.documents.readers.pdf.right_to_left import is_right_to_left
 from triton_rag.documents.tables.cells import (
     Row,
@@ -14,8 +14,8 @@ from triton_rag.documents.tables.cells import (
     plain,
     tidy,
 )
-from triton_rag.documents.tables.headers import Head, interrupts
-from triton_rag.documents.tables.writing import Table, add_table, find_tables, possible_header, write_table
+from triton_rag.documents.tables.headers import interrupts
+from triton_rag.documents.tables.writing import find_tables
 
 # Its left and right edge.
 Column = tuple[float, float]
@@ -36,51 +36,33 @@ class PageTable:
     earlier: "PageTable | None" = None
     # False if the earlier part has other columns, or left room for more rows. This may then be another table.
     surely_continues: bool = True
-    # Such as `(in millions)`, from the text above it.
-    scale: str = ""
     # Filled in when the table is written, for the next part.
-    title: str = ""
     headers: Sequence[Row] = ()
 
 
-def add_page_table(draft: DocumentDraft, table: PageTable) -> None:
+def table_block(table: PageTable) -> tree.Table:
     rows = [row for row in map(tidy, _in_reading_order(table.rows)) if any(row)]
     if not rows:
-        return
-    earlier, headed, caption = table.earlier, None, ""
+        return tree.Table([])
+    earlier, headed, continues = table.earlier, None, False
     if earlier and earlier.headers and _repeats_header(rows, earlier.headers):
-        caption, table.header_rows = earlier.title if table.surely_continues else "", len(earlier.headers)
+        continues, table.header_rows = table.surely_continues, len(earlier.headers)
         table.unlabelled |= earlier.unlabelled
     elif earlier and not _has_own_header(rows, earlier):
         rows, headed = [*earlier.headers, *rows], bool(earlier.headers)
-        caption = earlier.title if table.surely_continues else ""
+        continues, table.header_rows = table.surely_continues, len(earlier.headers)
         table.unlabelled |= earlier.unlabelled or not table.surely_continues
-        table.header_rows = len(earlier.headers)
     elif None in rows[0] and len(filled(rows[0])) > 1 and not numeric_columns(rows[:1]):
         headed = True if numeric_columns(rows[2:]) else None
-    table.title = caption or draft.title_above()
-    if table.scale and table.scale.strip("()") not in " ".join([table.title, *map(plain, rows[:3])]):
-        table.title = caption = ", ".join(filter(None, [caption, table.scale]))
     if table.unlabelled:
-        table.headers, body = rows[: table.header_rows], rows[table.header_rows :]
-        with draft.block(table.title, with_title_above=not caption):
-            draft.add(caption)
-            write_table(draft, Table(Head([], table.headers, []), body))
-        return
+        table.headers = rows[: table.header_rows]
+        return tree.Table(rows, unlabelled=table.header_rows, continues=continues)
     if len(rows) == 2 and None in rows[0] and len(filled(rows[0])) > 1 and not numeric_columns(rows[1:]):
         # Both may be headers, of rows that follow on the next page.
-        add_table(draft, rows, False, caption)
-        table.headers = rows
-        return
-    add_table(draft, rows, headed, caption)
-    *before, last = find_tables(rows, headed)
-    table.headers = last.head.headers
-    titles = [
-        "" if before and last.title else table.title,
-        last.title,
-        "" if earlier else possible_header(last),
-    ]
-    table.title = ", ".join(filter(None, titles))
+        table.headers, headed = rows, False
+    else:
+        table.headers = list(find_tables(rows, headed))[-1].head.headers
+    return tree.Table(rows, headed, continues=continues)
 
 
 def _in_reading_order(rows: list[Row]) -> list[Row]:
