@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from triton_rag.engines.fitness import check_fitness
@@ -10,8 +11,8 @@ from triton_rag.engines.trtllm.build import EngineBuild, loadable_folder
 from triton_rag.gpus import visible_gpus
 from triton_rag.models import llm
 from triton_rag.models.cache import Export
-from triton_rag.models.encoder import encoder_export
-from triton_rag.models.reranker import cross_encoder_export, reranker_export
+from triton_rag.models.encoder import encoder_export, prepare_encoder
+from triton_rag.models.reranker import cross_encoder_export, prepare_reranker, reranker_export
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
@@ -28,9 +29,10 @@ class Preparation:
 
 
 def preparations(pipeline: Pipeline) -> list[Preparation]:
-    steps = [_exporting("encoder", encoder_export(pipeline.encoder))]
-    if pipeline.reranker.enabled:
-        steps.append(_exporting("reranker", reranker_export(pipeline.reranker)))
+    encoder, reranker = pipeline.encoder, pipeline.reranker
+    steps = [_exporting("encoder", encoder_export(encoder), partial(prepare_encoder, encoder))]
+    if reranker.enabled:
+        steps.append(_exporting("reranker", reranker_export(reranker), partial(prepare_reranker, reranker)))
     if pipeline.checks_support:
         steps.append(
             _exporting("checker", cross_encoder_export(pipeline.checks.model, pipeline.checks.revision))
@@ -60,5 +62,5 @@ def _preparing_llm(settings: LlmSettings) -> Preparation:
     return Preparation("llm", llm.describe_preparation(settings), run, done)
 
 
-def _exporting(role: str, export: Export) -> Preparation:
-    return Preparation(role, export.describe(), export.ensure, export.folder.is_dir())
+def _exporting(role: str, export: Export, run: Callable[[], Path] | None = None) -> Preparation:
+    return Preparation(role, export.describe(), run or export.ensure, export.folder.is_dir())

@@ -54,7 +54,7 @@ class ContextSettings(SettingsTable):
     expand: bool = True
     merge: bool = True
     refuse: bool = True
-    # The next four are on the scales of the default reranker and encoder, so other models need their own.
+    # The next four are on the scales of the default reranker and encoder, to which others are calibrated.
     # If this is set, it alone decides what is refused. `triton-rag eval` calibrates it.
     min_relevance: float | None = None
     # Otherwise a question is refused if its best passage is below both of these.
