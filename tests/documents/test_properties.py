@@ -7,6 +7,8 @@ import pytest
 
 from tests.documents import samples
 from tests.documents.office_files import converted, deck, run, text_box, word
+from triton_rag.documents.parsing import extract
+from triton_rag.settings.documents import DocumentSettings
 
 
 def report(title, *paragraphs, created=None):
@@ -69,3 +71,16 @@ def test_the_date_of_a_template_or_a_wrong_clock_is_left_out(created, read):
 )
 def test_the_date_of_a_web_page(head, expected, read):
     assert read("a.html", f"{head}<p>Text")[0].metadata == {"created": expected}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.html", "<meta name=date content=2021-03-04>Text", "2019"),
+        ("a.md", "---\ncreated: 2021-03-04\n---\nText", "2021-03-04"),
+    ],
+)
+def test_a_sidecar_overrules_a_program_but_not_an_author(name, content, expected, write):
+    write("_meta.yaml", "created: '2019'")
+    [document] = extract(write(name, content), DocumentSettings())
+    assert document.metadata["created"] == expected

@@ -11,6 +11,7 @@ import yaml
 from triton_rag.documents.cleaning import clean
 from triton_rag.documents.groups import narrow
 from triton_rag.documents.model import SourceFile
+from triton_rag.documents.properties import dates_set_by_hand
 
 GROUPS = "groups"
 MODIFIED = "modified"
@@ -29,7 +30,7 @@ class BadMetadata(ValueError):
 
 def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[str, Any]:
     """Returns the final metadata. A document's own keys win, but its groups only narrow the file's."""
-    merged = modified_at(file.mtime_ns) | file.metadata | document_metadata
+    merged = modified_at(file.mtime_ns) | file.metadata | document_metadata | dates_set_by_hand(file.metadata)
     if GROUPS in document_metadata:
         merged[GROUPS] = narrow(file.metadata.get(GROUPS), _well_formed_groups(merged[GROUPS]) or [])
     return merged

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
 CREATED, SAVED = "created", "saved"
 
@@ -27,6 +28,8 @@ _TEMPLATE_DATES = {
 }
 # Clocks that were never set start in 1980 or before.
 _FIRST_YEAR = 1981
+# In these, a person wrote the file's own dates too, as front matter or in a record.
+_TYPED_METADATA = ("md", "markdown", "mdx", "txt", "text", "rst", "adoc", "asciidoc", "jsonl", "ndjson")
 
 
 def is_placeholder(title: str) -> bool:
@@ -42,6 +45,12 @@ def is_own_title(title: str, file_name: str, text: str) -> bool:
         return False
     words = _WORD.findall(title.casefold()) or [title.casefold()]
     return 2 * sum(word in seen for word in words) >= len(words)
+
+
+def dates_set_by_hand(of_file: dict[str, Any]) -> dict[str, Any]:
+    """Those of a sidecar, which count above what a program wrote into the file."""
+    is_typed = of_file.get("file_type") in _TYPED_METADATA
+    return {} if is_typed else {key: of_file[key] for key in (CREATED, SAVED) if key in of_file}
 
 
 def own_date(value: datetime | str | None) -> str | None:
