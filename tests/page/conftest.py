@@ -1,4 +1,5 @@
 import contextlib
+import os
 import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -75,13 +76,15 @@ def own_gateway(server, home, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
-    """Playwright turns Chromium's background networking off.
+    """Chromium, or Firefox with PAGE_BROWSER=firefox. Playwright turns their background networking off.
 
     It holds this thread's event loop, so it must be gone before other tests run theirs.
     """
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    name = os.environ.get("PAGE_BROWSER", "chromium")
+    program = shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+    channel = "moz-firefox" if name == "firefox" else None
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright[name].launch(executable_path=program, channel=channel)
 
 
 @pytest.fixture

@@ -85,6 +85,18 @@ def ask(page, question):
     return turn
 
 
+def show_answer(page, text, sources=({},) * 4, **details):
+    """Stands in for the server's stream, for answers and sources that these documents cannot give."""
+    usual = {"doc_id": "a.md", "collection": "default", "title": "", "heading": "", "text": "", "start": 0}
+    sources = [usual | {"n": n} | source for n, source in enumerate(sources, 1)]
+    counts = {"prompt_tokens": 1, "completion_tokens": 1, "timings_ms": {"total": 1}}
+    details = {"finish_reason": "stop", "citations": [], **counts, **details}
+    chunk = {"choices": [{"delta": {"content": text}}], "sources": sources, "details": details}
+    body = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
+    page.route("**/v1/chat/completions", lambda route: route.fulfill(body=body), times=1)
+    return ask(page, "A question")
+
+
 def all_that_remains(page):
     """Returns the page's HTML, what is typed into it, and what it has stored."""
     values = "() => [...document.querySelectorAll('input, textarea')].map(field => field.value)"

@@ -1,17 +1,18 @@
 """Asking, stopping and keeping a conversation."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import BACKUPS, ENDLESS
 from tests.harness import wait_for
-from tests.page.site import SALARIES, ask, begin, give_key
+from tests.page.site import SALARIES, ask, begin, give_key, show_answer
 
 
 def test_a_conversation_by_keyboard(server, page):
     expect(page.get_by_label("Question")).to_be_focused()
     turn = ask(page, script("When does the canteen open?", say="😀😀 It opens at 11:30 [1]. Bye."))
-    expect(turn.locator(".answer")).to_have_text("😀😀 It opens at 11:30.1 Bye.")
+    expect(turn.locator(".answer")).to_have_text("😀😀 It opens at 11:30 1. Bye.")
     expect(turn.get_by_text("Low confidence")).to_be_hidden()
     turn.get_by_role("button", name="Source 1").press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("canteen.md")
@@ -36,7 +37,7 @@ def test_a_conversation_by_keyboard(server, page):
 def test_brackets_that_are_not_citations_stay(page):
     said = "The wait is stored in delays[1] and the allowed range is [10, 20] seconds"
     turn = ask(page, script(say=f"{said} [1]. According to [1], that is all."))
-    expect(turn.locator(".answer")).to_have_text(f"{said}.1 According to1, that is all.")
+    expect(turn.locator(".answer")).to_have_text(f"{said} 1. According to 1, that is all.")
     expect(turn.locator(".citation")).to_have_count(2)
 
 
@@ -47,6 +48,36 @@ def test_a_question_stopped_before_its_first_word_is_still_the_subject(page):
     expect(turn).to_contain_text("Stopped.")
     expect(turn.locator(".answer")).to_be_empty()
     expect(ask(page, "and when does it open?").locator(".source").first).to_contain_text("canteen.md")
+
+
+@pytest.mark.parametrize("said", ["Below.", "word " * 100], ids=["before its first word", "midway"])
+def test_a_reload_during_an_answer_is_no_error_and_keeps_the_subject(server, page, said):
+    turn = begin(page, script("Where is the canteen?", say=said, seconds=60))
+    wait_for(lambda: server.journal("start"))
+    expect(turn.locator(".answer")).to_contain_text("word" if "word" in said else "")
+    page.reload()
+    expect(turn).to_contain_text("This answer was cut off.")
+    expect(turn.get_by_role("alert")).to_be_hidden()
+    expect(ask(page, "and when does it open?").locator(".source").first).to_contain_text("canteen.md")
+
+
+def test_a_stopped_answer_has_its_citations_and_an_empty_one_says_so(page):
+    turn = begin(page, script("Where is the canteen?", say="Below [1]. " + "Mm " * 200, seconds=60))
+    expect(turn.locator(".answer")).to_contain_text("Mm")
+    page.keyboard.press("Escape")
+    expect(turn).to_contain_text("Stopped.")
+    expect(turn.locator(".answer")).to_contain_text("Below 1. Mm")
+    turn.locator(".citation").click()
+    expect(page.get_by_role("dialog")).to_contain_text("ground floor")
+    page.keyboard.press("Escape")
+    expect(show_answer(page, " \n")).to_contain_text("The model wrote no answer.")
+
+
+def test_the_warning_under_a_long_answer_is_on_the_screen_wherever_the_reader_is(page):
+    turn = show_answer(page, "".join(f"- step {n}\n" for n in range(80)), confidence="low")
+    expect(turn.locator(".doubt")).to_be_in_viewport(ratio=1)
+    page.locator("main").evaluate("view => view.scrollTop = 0")
+    expect(turn.locator(".doubt")).to_be_in_viewport(ratio=1)
 
 
 def test_a_double_click_asks_once(server, page):

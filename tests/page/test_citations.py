@@ -1,9 +1,13 @@
 """From a citation to its passage, and on to the document."""
 
+import re
+
+import pytest
 from playwright.sync_api import expect
 
+from tests.documents.samples import pdf
 from tests.doubles.scripted_engine import script
-from tests.page.site import PHONE, ask
+from tests.page.site import PHONE, ask, overflowing, show_answer, until
 
 TICKETS = "How do I book train and flight tickets for travel?"
 SUPPORT = """async ([passage, statement, question]) => {
@@ -73,7 +77,7 @@ def test_on_a_phone_a_long_title_leaves_room_and_every_target_fits_a_finger(visi
     turn.locator(".citation").tap()
     expect(page.locator("mark")).to_be_in_viewport(ratio=1)
     assert page.locator("#passage-title").bounding_box()["height"] < 100
-    for target in page.locator("button:visible, select:visible, summary:visible").all():
+    for target in page.locator("button:visible:not(.citation), select:visible, summary:visible").all():
         box = target.bounding_box()
         assert min(box["width"], box["height"]) >= 44, target.evaluate("each => each.outerHTML")
 
@@ -86,3 +90,103 @@ def test_a_citation_leads_on_to_its_place_in_the_document(page):
     expect(page.locator("mark")).to_have_text("Book flight tickets for travel two weeks ahead.")
     expect(page.locator("mark")).to_be_in_viewport()
     expect(page.get_by_role("button", name="Download")).to_be_hidden()
+
+
+def cited(text):
+    """One citation for the whole text, with each of its markers."""
+    markers = list(re.finditer(r"\[(\d)\]", text))
+    sources = sorted({int(marker[1]) for marker in markers})
+    return [{"start": 0, "end": len(text), "sources": sources, "markers": [each.span() for each in markers]}]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("| A | B |\n|-|-|\n| $749 [2] | $782 [4] |", ["$749 2", "$782 4"]),
+        ("| Price | Source |\n|-|-|\n| $749 | [2] |\n| $782 | [4] | [1]", ["$749", "2", "$782", "4", "1"]),
+        ("😀 450 euros [1], [2].", ["😀 450 euros 1, 2."]),
+        ("**It is late (see [2]).** Or *not*[3][4]", ["It is late (see 2). Or not34"]),
+    ],
+)
+def test_a_citation_stands_where_its_marker_stood(page, text, shown):
+    answer = show_answer(page, text, citations=cited(text)).locator(".answer")
+    expect(answer.locator("td, p")).to_have_text(shown)
+    expect(answer.locator(".citation")).to_have_text(re.findall(r"\[(\d)\]", text))
+
+
+def test_unsupported_statements_are_marked_where_they_stand(page):
+    text = "😀 Soup is 3 euros. **Tea** is free.\n\n1. 11 cups\n2. Pay\n\n| a | b |\n|-|-|\n| 5 | 55 |"
+    spans = [
+        [text.index(part), text.index(part) + len(part)] for part in ("**Tea** is free.", "2. Pay", "55")
+    ]
+    turn = show_answer(page, text, unsupported=spans, confidence="low")
+    expect(turn.locator(".unsupported")).to_have_text(["Tea", "is free.", "Pay", "55"])
+    expect(turn.locator(".doubt")).to_contain_text("not found in the sources")
+
+
+def test_on_a_phone_a_tap_anywhere_on_a_citation_opens_its_own_source(visit, with_key):
+    page, text = visit(with_key(), **PHONE), "Soup [1]\nSoup [2]\nSoup [3]"
+    middle = show_answer(page, text, citations=cited(text)).locator(".citation").nth(1)
+    target, box = middle.bounding_box(), middle.locator("span").bounding_box()
+    assert min(target["width"], target["height"]) >= 24
+    for y in (box["y"] + 1, box["y"] + box["height"] - 1):
+        page.touchscreen.tap(box["x"] + box["width"] / 2, y)
+        expect(page.locator("#passage-title")).to_contain_text("[2]")
+        page.keyboard.press("Escape")
+
+
+def test_a_card_shows_the_files_name_its_page_its_date_and_whether_it_is_superseded(visit, with_key):
+    page, folder = visit(with_key(), **PHONE), "handbook/employee-benefits-and-allowances/europe/"
+    old = {"doc_id": f"{folder}travel-2023.pdf", "page": 12, "date": "2023-04-01", "superseded": True}
+    card = show_answer(page, "Mm.", [old]).locator(".source")
+    is_whole = "part => part.scrollWidth <= part.clientWidth && part.scrollHeight <= part.clientHeight + 1"
+    for text in ("travel-2023.pdf", "page 12", "2023-04-01", "Superseded", folder):
+        assert card.get_by_text(text, exact=True).evaluate(is_whole), text
+    card.tap()
+    expect(page.locator("#passage-facts > *")).to_have_text(["page 12", "2023-04-01", "Superseded"])
+    assert overflowing(page) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (
+            "Item | 2023 | 2024\n\nItem: Loan | 2024: $900\n\nItem: Rent | 2023: $1 | 2024: At 9: $2",
+            [["Item", "2023", "2024"], ["Loan", "", "$900"], ["Rent", "$1", "At 9: $2"]],
+        ),
+        ("Debts | Item: Loan | 2024: $900", [["", "Item", "2024"], ["Debts", "Loan", "$900"]]),
+        ("|  | North\n| Jan | Feb\nTea | 1 | 2", [["", "", "North"], ["", "Jan", "Feb"], ["Tea", "1", "2"]]),
+        ("Before\n| a | b |\n|---|---|\n| 1 | 2 |\nAfter", [["a", "b"], ["1", "2"]]),
+        ("Run cat a | wc\n\n```\nls | wc\nps | wc\n```\na | b | c\nd | e", []),
+    ],
+)
+def test_a_passages_table_is_shown_as_a_table(page, text, rows):
+    show_answer(page, "Mm.", [{"text": text}]).locator(".source").click()
+    cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    assert page.locator("#passage-text tr").evaluate_all(cells) == rows
+
+
+def test_an_uploaded_table_and_pdf_page_are_shown_as_such(visit, with_key):
+    front, path = with_key(write=True, groups=("hr",)), "/v1/collections/shown/documents"
+    parking = pdf([(72, 700, "Scooters are parked in the yard.")], [(72, 700, "Lock them there.")])
+    restricted = "parking.pdf?metadata=%7B%22groups%22:[%22hr%22]%7D"
+    for name, content in ((restricted, parking), ("hotels.csv", b"City,Limit\nOslo,180\nLisbon,120\n")):
+        assert front.send(f"{path}/{name}", content, method="PUT").status == 200
+    page = visit(front)
+    page.get_by_label("Collection").select_option("shown")
+    ask(page, script("What is the limit in Lisbon?", say="Lisbon has 120 [1].")).locator(".citation").click()
+    expect(page.locator("#passage-text tr:has(mark) td")).to_have_text(["Lisbon", "120"])
+    page.keyboard.press("Escape")
+
+    page.get_by_role("button", name="New chat").click()
+    ask(page, "Where are scooters parked?").locator(".source", has_text="parking.pdf").first.click()
+    for number in (1, 2):
+        page.get_by_role("button", name=f"Show page {number}").click()
+    until(page, lambda: page.get_by_alt_text("Page 2").evaluate("picture => picture.naturalHeight") > 1000)
+    drawn = "/page/pdf-page?collection=shown&id={}&page={}".format
+    assert with_key().send(drawn("parking.pdf", 1)).status == 404
+    assert [front.send(drawn(*place)).status for place in (("parking.pdf", 3), ("hotels.csv", 1))] == [
+        400,
+        400,
+    ]
+    assert front.send("/v1/collections/shown", method="DELETE").status == 200

@@ -1,13 +1,16 @@
 """Listing, uploading, downloading and deleting documents."""
 
 import json
+from unicodedata import normalize
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
-from tests.gateway.front import HOSTILE
+from tests.gateway.front import HOSTILE, Front
 from tests.harness import wait_for
-from tests.page.site import PHONE, ask, overflowing
+from tests.page.site import PHONE, ask, choose_files, overflowing, until
+from triton_rag.gateway.auth.keys import create_key
 
 KITCHEN = b"# Kitchen\n\nThe dishwasher is emptied on Tuesdays."
 
@@ -35,7 +38,7 @@ def test_a_reader_sees_only_their_documents_and_cannot_change_them(visit, with_k
     page.get_by_role("button", name="Documents").tap()
     expect(page.locator("#documents")).to_contain_text(f"zebra{HOSTILE}")
     assert overflowing(page) == []
-    page.get_by_label("Find documents").fill("cant")
+    page.get_by_label("Find documents").fill("ANTEEN")
     expect(page.locator("#documents li")).to_have_count(1)
     page.get_by_role("button", name="canteen.md").tap()
     expect(page.locator("#passage")).to_contain_text("Soup costs 3 euros.")
@@ -145,3 +148,75 @@ def test_a_writer_starts_a_collection_for_their_group(visit, with_key):
     expect(page.get_by_role("heading", name="Documents in team")).to_be_visible(timeout=120_000)
     expect(page.get_by_role("button", name="kitchen.md").first).to_contain_text("Only hr")
     assert with_key().send("/v1/collections/team/documents").json["data"] == []
+
+
+def test_a_file_is_replaced_only_on_request_and_its_line_says_who_sees_it(visit, with_key):
+    front, path = with_key(write=True, groups=("hr",)), "/v1/collections/common/documents"
+    theirs = {"a.md": b"Theirs.", "é.md": b"Theirs.", "c.jsonl": b'{"_id": "c", "text": "Theirs."}'}
+    for name, content in theirs.items():
+        metadata = "?metadata=%7B%22groups%22:[%22hr%22]%7D" * (name == "a.md")
+        assert front.send(f"{path}/{quote(name)}{metadata}", content, method="PUT").status == 200
+    page = visit(front)
+    page.get_by_label("Collection").select_option("common")
+    choose_files(
+        page,
+        {normalize("NFD", name): content.replace(b"Theirs", b"Mine") for name, content in theirs.items()},
+    )
+    expect(page.locator("#upload-totals")).to_have_text("3 to decide")
+    lines = page.locator("#uploads li")
+    expect(lines.first).to_contain_text("It stays visible only to hr.")
+    lines.nth(1).get_by_role("button", name="Skip").click()
+    page.get_by_role("button", name="Replace them all").click()
+
+    expect(lines).to_have_class(["added", "skipped", "added"], timeout=120_000)
+    expect(lines.first).to_contain_text("Replaced. It stays visible only to hr.")
+    assert ["Mine" in front.send(f"{path}/{quote(name)}").text for name in theirs] == [True, False, True]
+    assert front.send("/v1/collections/common", method="DELETE").status == 200
+
+
+def test_a_first_upload_has_a_destination_and_chosen_files_wait_for_one(visit, with_key):
+    page = visit(front := with_key(write=True, collections=("first",)))
+    page.get_by_role("button", name="Documents").click()
+    expect(page.get_by_label("Add to")).to_have_value("first")
+    page.get_by_label("Add to").clear()
+    choose_files(page, {"kitchen.md": KITCHEN})
+    page.get_by_label("Add to").fill("first")
+    page.get_by_role("button", name="Upload the 1 chosen").click()
+    expect(page.locator("#documents li")).to_contain_text(["kitchen.md"], timeout=120_000)
+    page.keyboard.press("Escape")
+
+    turn = ask(page, script("When is the dishwasher emptied?", say="On Tuesdays [1]."))
+    assert front.send("/v1/collections/first/documents/b.md", b"Stays.", method="PUT").status == 200
+    assert front.send("/v1/collections/first/documents/kitchen.md", method="DELETE").status == 200
+    turn.get_by_role("button", name="Thumbs up").click()
+    expect(turn).to_contain_text("Thank you.")
+
+    assert front.send("/v1/collections/first", method="DELETE").status == 200
+    expect(page.locator("#notice")).to_contain_text("no documents yet")
+    assert front.send("/v1/collections/first/documents/b.md", b"Again.", method="PUT").status == 200
+    expect(page.get_by_label("Collection")).to_have_value("first")
+    expect(page.locator("#notice")).to_be_hidden()
+    assert front.send("/v1/collections/first", method="DELETE").status == 200
+
+
+def test_an_upload_that_fails_after_the_dialog_was_closed_is_reported(visit, with_key):
+    page, held = visit(with_key(write=True)), []
+    page.route("**/documents/a.exe?*", lambda route: held.append(route))
+    choose_files(page, {"a.exe": b"MZ"})
+    until(page, lambda: held)
+    page.keyboard.press("Escape")
+    held[0].continue_()
+    expect(page.locator("#upload-notice")).to_contain_text("1 file was not uploaded.")
+    page.get_by_role("button", name="See why").click()
+    expect(page.get_by_label("Uploads")).to_contain_text("extension")
+    page.keyboard.press("Escape")
+    expect(page.locator("#upload-notice")).to_be_hidden()
+
+
+def test_an_open_list_fills_once_the_server_is_back(visit, own_gateway):
+    with own_gateway() as front:
+        page = visit(Front(front.port, create_key("reader")[0]))
+    page.get_by_role("button", name="Documents").click()
+    expect(page.locator("#library-note")).to_contain_text("cannot be reached")
+    with own_gateway():
+        expect(page.locator("#documents")).to_contain_text("canteen.md")

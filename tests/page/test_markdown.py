@@ -1,22 +1,13 @@
-"""An answer's Markdown: compared with markdown-it, streamed, cited, and inert."""
+"""An answer's Markdown: parsed, streamed, cited, and inert."""
 
-import lxml.html
 import pytest
-from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
-from tests.gateway.front import HOSTILE
-from tests.page.site import PHONE, ask, begin, overflowing
+from tests.gateway.front import HOSTILE, Front
+from tests.page.site import PHONE, ask, begin, overflowing, show_answer
+from triton_rag.gateway.markdown import markdown_tree
 
-RENDER = """async (texts) => {
-  const { renderMarkdown } = await import("./chat/markdown.js");
-  return texts.map((text) => {
-    const root = document.createElement("div");
-    root.append(...renderMarkdown(text));
-    return root.outerHTML;
-  });
-}"""
 STANDARD = [
     "One **bold**, *slanted*, _slanted_, ***both***, ~~gone~~ and `a * b`.\n\nTwo\nlines.",
     "**Note:** use **`a**b`** and **very *slanted* text**. 这是**重点**内容。",
@@ -38,37 +29,42 @@ LITERAL = [
     r"\\server\share and C:\*.txt",
     "[1]: see delays[1](x) &amp; <b>this</b>",
     ">5 items",
+    "(a+b)*c*(d) in C:\\.config",
 ]
 
 
-def outline(node):
-    """Returns the tags and words, without the wrappers that only one of the two renderers makes."""
-    words = (lambda text: [text.removesuffix("\n")]) if node.tag == "code" else str.split
-    inside = words(node.text or "")
-    for child in node:
-        inside += [*outline(child), *(child.tail or "").split()]
-    is_wrapper = node.tag == "div" or (node.tag == "p" and node.getparent().tag == "li")
-    return inside if is_wrapper else [(node.tag, inside)]
+def text_of(tree):
+    return "".join(node if isinstance(node, str) else text_of(node[2]) for node in tree)
 
 
-@pytest.fixture
-def render(page):
-    return lambda texts: [lxml.html.fromstring(html) for html in page.evaluate(RENDER, texts)]
+@pytest.mark.parametrize("text", LITERAL)
+def test_signs_that_commonmark_would_swallow_stay(text):
+    assert text_of(markdown_tree(text)) == text
 
 
-def test_markdown_is_read_as_markdown_it_reads_it(render):
-    reference = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    for text, ours in zip(STANDARD, render(STANDARD), strict=True):
-        assert outline(ours) == outline(lxml.html.fromstring(f"<div>{reference.render(text)}</div>")), text
-    assert [each.text_content() for each in render(LITERAL)] == LITERAL
-
-
-def test_no_word_is_lost_wherever_a_stream_has_got_to(render):
+def test_no_word_is_lost_wherever_a_stream_has_got_to():
     starts = [text[:end] for text in STANDARD if "```" not in text for end in range(1, len(text))]
-    odd = ["> " * 3000 + "deep", "- " * 3000 + "deep", "**a " * 1000, "|a|\n|-|\n|b|c|d\\", "4. x\n9. y"]
-    for text, ours in zip([*starts, *odd], rendered := render([*starts, *odd]), strict=True):
-        assert [*filter(str.isalpha, ours.text_content())] == [*filter(str.isalpha, text)], text
-    assert rendered[-1].xpath("//li/@value") == ["4", "9"]
+    for text in [*starts, "**a " * 1000, "|a|\n|-|\n|b|c|d\\", "[a]: b\n\n[a]"]:
+        assert [*filter(str.isalpha, text_of(markdown_tree(text)))] == [*filter(str.isalpha, text)], text
+
+
+def test_parsing_needs_a_key_and_what_cannot_be_parsed_is_shown_as_it_is(server, page):
+    assert Front(server.gateway_port).send("/page/markdown", {"text": "a"}).status == 401
+    for text in ("> " * 3000 + "deep", "- " * 3000 + "deep", "**long** " * 4000):
+        expect(show_answer(page, text).locator(".answer")).to_have_text(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("1. a\n1. b\n1. c", [1, 2, 3]),
+        ("1. a\n- x\n1. b\n```\ny\n```\n1. c\n\nOr:\n\n1. d", [1, 2, 3, 1]),
+        ("4. a\n9. b", [4, 9]),
+    ],
+)
+def test_steps_count_up_or_keep_their_own_numbers(page, text, numbers):
+    steps = show_answer(page, text).locator(".answer ol > li")
+    assert steps.evaluate_all("all => all.map(step => step.value)") == numbers
 
 
 def test_markdown_shows_as_it_streams_and_takes_its_citations(page):
@@ -79,8 +75,8 @@ def test_markdown_shows_as_it_streams_and_takes_its_citations(page):
     answer = begin(page, script("When does the canteen open?", say=said, seconds=4)).locator(".answer")
     expect(page.locator(".answer[aria-busy=true] td").first).to_have_text("11:30")
     expect(answer).to_have_attribute("aria-busy", "false")
-    expect(answer.locator("li strong")).to_have_text("Soup costs 3 euros.1")
-    expect(answer.locator("td")).to_have_text(["11:30", "ground1"])
+    expect(answer.locator("li strong")).to_have_text("Soup costs 3 euros 1.")
+    expect(answer.locator("td")).to_have_text(["11:30", "ground 1"])
     expect(answer.locator("code")).to_have_text(["canteen opens", "The canteen takes cards only"])
     expect(answer.locator("code + .citation, pre + * > .citation")).to_have_count(2)
 

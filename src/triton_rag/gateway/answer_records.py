@@ -73,7 +73,7 @@ class AnswerRecords:
             if not own:
                 raise _not_found("this server no longer has that answer, or it is not yours")
             if not self._question_log.rate(request_id, rating, comment, recent):
-                raise _not_found("this answer cannot be rated, because one of its documents was deleted")
+                raise _not_found("this answer cannot be rated, because one of its documents was erased")
 
         # The answer may still be on its way to the log. A client that leaves must not stop that.
         await asyncio.shield(self._write())

@@ -38,8 +38,10 @@ class Documents:
         self._service, self._collection = service, collection
         self._store, self._caller = service.resources.documents, service.caller
 
-    async def page(self, after: str | None, limit: int, prefix: str) -> DocumentPage:
-        listing = partial(self._store.list_documents, after=after, limit=limit, prefix=prefix)
+    async def page(self, after: str | None, limit: int, prefix: str, containing: str) -> DocumentPage:
+        listing = partial(
+            self._store.list_documents, after=after, limit=limit, prefix=prefix, containing=containing
+        )
         page = await self._call(listing)
         self._audit("list", [document.id for document in page.documents])
         return page

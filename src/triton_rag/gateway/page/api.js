@@ -3,7 +3,7 @@
 import { withCredential } from "./account/credential.js";
 import { events, putFile, send } from "./http.js";
 
-const VISITOR_TIMEOUT_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 
 const documentsPath = (collection) => `v1/collections/${encodeURIComponent(collection)}/documents`;
 const documentPath = (collection, id) => `${documentsPath(collection)}/${encodeURIComponent(id)}`;
@@ -19,13 +19,17 @@ export class Api {
   }
 
   visitor() {
-    return this.#json("page/visitor", { signal: AbortSignal.timeout(VISITOR_TIMEOUT_MS) });
+    return this.#json("page/visitor", { signal: AbortSignal.timeout(TIMEOUT_MS) });
   }
 
   // Yields each chunk of the answer. Aborting the signal hangs up, which frees the engine's slot.
   async *chat(collection, messages, signal) {
     const json = { model: collection, messages, stream: true };
     yield* events(await this.#send("v1/chat/completions", { json, signal }));
+  }
+
+  parseMarkdown(text) {
+    return this.#json("page/markdown", { json: { text }, signal: AbortSignal.timeout(TIMEOUT_MS) });
   }
 
   rate(requestId, rating, comment) {
@@ -38,8 +42,11 @@ export class Api {
 
   // Returns a document's entry in the list, if the visitor may see one with this id.
   async findDocument(collection, id, signal) {
-    const { data } = await this.listDocuments(collection, { prefix: id, limit: 1 }, signal);
-    return data.find((listed) => listed.id === id);
+    // A Mac spells `é` in two code points, and the server takes both spellings for one id.
+    for (const prefix of new Set([id, id.normalize("NFC"), id.normalize("NFD")])) {
+      const [first] = (await this.listDocuments(collection, { prefix, limit: 1 }, signal)).data;
+      if (first?.id === prefix) return first;
+    }
   }
 
   // The list has a JSON Lines file's records, and not the file itself.
@@ -61,6 +68,10 @@ export class Api {
 
   async downloadDocument(collection, id) {
     return (await this.#send(documentPath(collection, id))).blob();
+  }
+
+  async drawPage({ collection, doc_id: id, page }, signal) {
+    return (await this.#send(`page/pdf-page?${new URLSearchParams({ collection, id, page })}`, { signal })).blob();
   }
 
   deleteDocument(collection, id) {

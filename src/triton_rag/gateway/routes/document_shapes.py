@@ -25,6 +25,7 @@ class CollectionsQuery(CallerQuery):
 
 class DocumentsQuery(CollectionsQuery):
     prefix: str = ""
+    containing: Annotated[str, msgspec.Meta(description="A part of the id or title, in any case")] = ""
 
 
 class GetQuery(CallerQuery):

@@ -50,7 +50,7 @@ async def delete_collection(exchange: Exchange) -> web.Response:
 
 async def list_documents(exchange: Exchange) -> web.Response:
     query = narrowing_query(exchange, shapes.DocumentsQuery)
-    page = await _documents(exchange).page(query.after or None, query.limit, query.prefix)
+    page = await _documents(exchange).page(query.after or None, query.limit, query.prefix, query.containing)
     documents = [shapes.Document(**vars(document)) for document in page.documents]
     return json_response(shapes.DocumentList(documents, page.next))
 

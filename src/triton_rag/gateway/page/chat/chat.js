@@ -1,7 +1,7 @@
 // The conversation with one collection.
 
 import { element } from "../dom.js";
-import { plainWords } from "../errors.js";
+import { ApiError, plainWords } from "../errors.js";
 import { Turn } from "./turn.js";
 
 // The server trims history to fit the prompt. This keeps a long chat under its limit on a request.
@@ -9,7 +9,7 @@ const HISTORY_TURNS = 5;
 
 export class Chat {
   root = element("div");
-  // What is saved of each turn: `question`, `answer` and `sources`, and later `details`, `error` or `rating`.
+  // What is saved of each turn: `question`, `answer` and `sources`, and later `details`, `error`, `isStopped` or `rating`.
   records = [];
   #answering = null;
   #context;
@@ -31,15 +31,20 @@ export class Chat {
     const turn = this.#add(record);
     const { signal } = (this.#answering = new AbortController());
     this.#context.onChange();
+    let failure = null;
     try {
       for await (const chunk of this.#context.api.chat(this.collection, messages, signal)) turn.add(chunk);
     } catch (error) {
-      if (!signal.aborted) record.error = plainWords(error);
+      if (signal.aborted) record.isStopped = true;
+      else failure = plainWords(error);
+      // A reload breaks the connection too, so only the server's own errors are saved with the turn.
+      if (error instanceof ApiError) record.error = failure;
     }
-    turn.finish();
     this.#answering = null;
+    const shown = turn.finish(failure);
     this.#context.onChange();
-    return !record.error;
+    shown.then(this.#context.onChange);
+    return !failure;
   }
 
   stop() {
@@ -53,7 +58,7 @@ export class Chat {
     return turn;
   }
 
-  // A question that was stopped before its first word still sets the subject. One that failed is asked again.
+  // A question that was stopped or cut off still sets the subject. One that the server refused is asked again.
   #history() {
     const turns = this.records.filter((record) => !record.error).slice(-HISTORY_TURNS);
     const messages = turns.flatMap(({ question, answer }) => [

@@ -1,78 +1,105 @@
-// Puts an answer's citation buttons into its Markdown. Placeholders carry them through the parser.
+// Puts an answer's citation buttons, and the marks on what its sources do not support, into its elements.
 
 import { element } from "../dom.js";
-import { renderMarkdown } from "./markdown.js";
 
-// Unicode reserves this character for a program's internal use.
-const FENCE = "\ufdd0";
-const placeholder = (index) => `${FENCE}${index}${FENCE}`;
-// A placeholder after these would break a table's row, an emphasis or a code fence.
-const CLOSING_SYNTAX = /[\s|*_~`]/;
+const UNSUPPORTED = "Not found in the sources";
+// Until the server has named the markers, or if it never does, these are taken for them. `delays[1]` is none.
+const LIKELY_MARKER = /(?<![A-Za-z_])\[\d+(?:, ?\d+)*\](?!\()/g;
+const SPACE = /[*_~`]*\s/y;
 
-// The server's offsets count code points, which JavaScript's string indexes do not.
-function slicer(text) {
-  const characters = Array.from(text.replaceAll(FENCE, "\ufffd"));
-  return (start, end) => characters.slice(start, end).join("");
+export function textNodes(node) {
+  return node instanceof Text ? [node] : [...node.childNodes].flatMap(textNodes);
 }
 
-export function statementsCiting({ answer, details }, n) {
-  const citing = (details?.citations ?? []).filter(({ sources }) => sources.includes(n));
-  return citing.map(({ start, end }) => slicer(answer)(start, end));
+export function statementsCiting(record, n) {
+  return spansOf(record).citations.filter(({ sources }) => sources.includes(n)).map(({ start, end }) => record.answer.slice(start, end));
 }
 
-// `makeButton` takes a source's number and the statement that cites it.
-export function renderWithCitations(answer, citations, makeButton) {
-  const { text, cited } = withPlaceholders(answer, citations);
-  const root = element("div", {}, ...renderMarkdown(text));
-  const buttons = (each) => each.sources.map((n) => makeButton(n, each.statement));
-  // A button inside code would be copied with it, so it follows the code.
-  for (const code of root.querySelectorAll("code")) {
-    const parts = code.textContent.split(FENCE);
-    const inside = parts.filter((_, at) => at % 2).map((index) => cited[index]);
-    if (!inside.length) continue;
-    code.textContent = parts.filter((_, at) => at % 2 === 0).join("");
-    const sources = [...new Set(inside.flatMap((each) => each.sources))];
-    const following = buttons({ sources, statement: inside.map((each) => each.statement).join("\n") });
-    if (code.matches("pre > code")) code.parentNode.after(element("p", { className: "code-sources" }, ...following));
-    else code.after(...following);
+// `makeButton` takes a source's number, and a function that gives the statement that cites it.
+export function annotate(root, record, makeButton) {
+  const { citations, unsupported } = spansOf(record);
+  const spans = [...unsupported, ...citations.flatMap(({ start, end, markers }) => [[start, end], ...markers])];
+  const pieces = cutAt(root, record.answer, new Set(spans.flat()));
+  const within = ([start, end]) => pieces.filter(({ at }) => start <= at && at < end).map(({ node }) => node);
+  for (const node of unsupported.flatMap(within).filter((node) => node.data.trim())) {
+    const mark = element("mark", { className: "unsupported", title: UNSUPPORTED });
+    node.replaceWith(mark);
+    mark.append(node);
   }
-  for (const node of textNodes(root).filter((node) => node.data.includes(FENCE))) {
-    node.replaceWith(...node.data.split(FENCE).flatMap((part, at) => (at % 2 ? buttons(cited[part]) : part || [])));
-  }
-  return [...root.childNodes];
-}
-
-// Only the markers that the server names are replaced, so other brackets stay as they are.
-function withPlaceholders(answer, citations) {
-  const [between, cited] = [slicer(answer), []];
-  let [text, at] = ["", 0];
   for (const { start, end, sources, markers } of citations) {
-    const cite = (numbers) => placeholder(cited.push({ sources: numbers, statement: between(start, end) }) - 1);
-    let atEnd = sources;
-    for (const [from, to] of markers) {
-      text += between(at, from).replace(/ $/, "");
-      at = to;
-      // A marker inside a sentence, as in "according to [1], …", is part of its grammar.
-      if (/\p{L}/u.test(between(to, end).replace(/[[【].*?[\]】]/g, ""))) {
-        const named = sources.filter((n) => names(between(from, to), n));
-        text += cite(named);
-        atEnd = atEnd.filter((n) => !named.includes(n));
-      }
+    // A button that was drawn during the stream stays, so it looks its statement up when it is pressed.
+    const buttons = (numbers, at) => numbers.map((n) => makeButton(n, () => statementAt(record, at)));
+    if (!markers.length) follow(within([start, end]).findLast((node) => node.data.trim()), buttons(sources, start));
+    for (const marker of markers) {
+      const [first, ...others] = within(marker);
+      if (!first || first.parentNode.closest("code")) continue;
+      const named = sources.filter((n) => names(record.answer.slice(...marker), n));
+      first.replaceWith(...buttons(named, marker[0]));
+      others.forEach((node) => node.remove());
     }
-    text += between(at, end);
-    at = end;
-    let cut = text.length;
-    while (cut && CLOSING_SYNTAX.test(text[cut - 1])) cut -= 1;
-    text = text.slice(0, cut) + cite(atEnd) + text.slice(cut);
   }
-  return { text: text + between(at), cited };
+}
+
+// Returns `citations` and `unsupported` in JavaScript's string indexes. The server counts code points.
+function spansOf({ answer, details, sources }) {
+  if (!details) return { citations: likelyCitations(answer, sources.length), unsupported: [] };
+  const indexes = [0];
+  for (const character of answer) indexes.push(indexes.at(-1) + character.length);
+  const moved = (span) => span.map((offset) => indexes[offset]);
+  const citations = details.citations.map(({ start, end, sources, markers }) => {
+    return { start: indexes[start], end: indexes[end], sources, markers: markers.map(moved) };
+  });
+  return { citations, unsupported: (details.unsupported ?? []).map(moved) };
+}
+
+function likelyCitations(answer, sourceCount) {
+  return [...answer.matchAll(LIKELY_MARKER)].flatMap(({ 0: marker, index }) => {
+    const [sources, end] = [marker.match(/\d+/g).map(Number), index + marker.length];
+    const start = Math.max(answer.lastIndexOf(". ", index - 3), answer.lastIndexOf("\n", index)) + 1;
+    return sources.every((n) => 1 <= n && n <= sourceCount) ? [{ start, end, sources, markers: [[index, end]] }] : [];
+  });
+}
+
+function statementAt(record, at) {
+  const citation = spansOf(record).citations.find(({ start, end }) => start <= at && at < end);
+  return citation ? record.answer.slice(citation.start, citation.end) : "";
+}
+
+// Splits the text nodes at these places in the answer, and returns each `node` with the place that it is `at`.
+// Parsing only ever takes characters away, so those that are shown can be found in the answer in order.
+function cutAt(root, answer, cuts) {
+  const pieces = [];
+  let next = 0;
+  for (let node of textNodes(root)) {
+    for (let index = 0; index < node.length; index += 1) {
+      const at = placeOf(node.data[index], answer, next);
+      let crossesCut = false;
+      for (; next <= at; next += 1) crossesCut ||= cuts.has(next);
+      if (index && crossesCut) [node, index] = [node.splitText(index), 0];
+      if (!index) pieces.push({ node, at: Math.max(at, 0) });
+    }
+  }
+  return pieces;
+}
+
+// Space that the parser added, as for a tab, goes with the character before it.
+function placeOf(character, answer, from) {
+  SPACE.lastIndex = from;
+  const found = character.trim() ? answer.indexOf(character, from) : SPACE.test(answer) ? SPACE.lastIndex - 1 : -1;
+  return found < 0 ? from - 1 : found;
+}
+
+// A button inside code would be copied with it, so it follows the code. Headings get none.
+function follow(node, buttons) {
+  if (!node || node.parentNode.closest("th, h3, h4, h5, h6")) return;
+  const block = node.parentNode.closest("pre");
+  if (!block) return (node.parentNode.closest("code") ?? node).after(...buttons);
+  if (!block.nextElementSibling?.matches(".code-sources")) block.after(element("p", { className: "code-sources" }));
+  const row = block.nextElementSibling;
+  row.append(...buttons.filter((button) => ![...row.children].some((other) => other.isEqualNode(button))));
 }
 
 function names(marker, n) {
   const ranges = [...marker.matchAll(/(\d+)(?: ?[-–] ?(\d+))?/g)];
   return ranges.some(([, first, last = first]) => Number(first) <= n && n <= Number(last));
-}
-
-function textNodes(node) {
-  return node instanceof Text ? [node] : [...node.childNodes].flatMap(textNodes);
 }

@@ -23,7 +23,8 @@ export class Scroller {
     const [view, answer] = [this.#view, this.#turn.querySelector(".answer")];
     const end = view.scrollHeight - view.clientHeight;
     if (view.scrollTop < Math.min(this.#scrolledTo, end) - MARGIN_PX) return;
-    const lastLines = answer.offsetTop + answer.offsetHeight + MARGIN_PX - view.clientHeight;
+    const warning = this.#turn.querySelector(".doubt").offsetHeight;
+    const lastLines = answer.offsetTop + answer.offsetHeight + warning + MARGIN_PX - view.clientHeight;
     view.scrollTop = Math.max(view.scrollTop, this.#turn.offsetTop, lastLines);
     this.#scrolledTo = view.scrollTop;
   }

@@ -1,10 +1,10 @@
 // Shows one question with its answer, sources and details.
 
-import { ownTitle, placeOf, trailOf } from "../documents/names.js";
-import { element, fromTemplate, updateChildren } from "../dom.js";
-import { renderWithCitations, statementsCiting } from "./citations.js";
+import { factsOf, nameAndFolder, ownTitle, placeOf, trailOf } from "../documents/names.js";
+import { element, fromTemplate } from "../dom.js";
+import { Answer } from "./answer.js";
+import { statementsCiting } from "./citations.js";
 import { offerFeedback } from "./feedback.js";
-import { renderMarkdown } from "./markdown.js";
 
 const NOTES = {
   length: "The answer reached its length limit.",
@@ -18,12 +18,14 @@ export class Turn {
   root = fromTemplate("turn");
   #record;
   #context;
-  #frame = null;
+  #answer;
 
   constructor(record, context) {
     this.#record = record;
     this.#context = context;
     this.#part(".question").textContent = record.question;
+    const button = (n, statement) => this.#citationButton(record.sources[n - 1], statement);
+    this.#answer = new Answer(this.#part(".answer"), record, context.api, button);
     this.#showSources();
   }
 
@@ -35,23 +37,22 @@ export class Turn {
       record.sources = chunk.sources;
       this.#showSources();
     }
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = null;
-      updateChildren(this.#part(".answer"), renderMarkdown(record.answer));
-    });
+    this.#answer.update();
   }
 
-  finish() {
-    const { answer, details, error } = this.#record;
-    cancelAnimationFrame(this.#frame);
-    const button = (n, statement) => this.#citationButton(this.#record.sources[n - 1], statement);
-    updateChildren(this.#part(".answer"), renderWithCitations(answer, details?.citations ?? [], button));
-    this.#part(".answer").ariaBusy = "false";
-    this.#part(".error").textContent = error ?? "";
-    const note = error ? "" : NOTES[details?.finish_reason ?? "cancelled"];
-    this.#part(".note").textContent = [note, details?.warning && `Note: ${details.warning}.`].filter(Boolean).join(" ");
-    if (!details) return;
+  // Returns a promise that is kept once the answer has its last form.
+  finish(failure = this.#record.error) {
+    const { details } = this.#record;
+    this.#part(".error").textContent = failure ?? "";
+    const notes = [!failure && noteOn(this.#record), details?.warning && `Note: ${details.warning}.`];
+    this.#part(".note").textContent = notes.filter(Boolean).join(" ");
+    if (details) this.#showOutcome(details);
+    return this.#answer.finish();
+  }
+
+  #showOutcome(details) {
     this.#part(".doubt").hidden = details.confidence !== "low" || details.finish_reason === "no_answer";
+    if (details.unsupported?.length) this.#part(".doubt span").textContent = "What is underlined was not found in the sources.";
     this.#list(".closest", details.closest ?? [], (nearby) => this.#closestButton(nearby));
     this.#showDetails(details);
     offerFeedback(this.#part(".afterword"), this.#record, this.#context);
@@ -70,20 +71,21 @@ export class Turn {
   #showSources() {
     this.#list(".cited", this.#record.sources, (source) => {
       const onclick = () => this.#open(source, statementsCiting(this.#record, source.n));
-      const label = card(placeOf(source), trailOf(source));
+      const label = card(source, trailOf(source));
       return element("button", { className: "source", onclick }, element("b", {}, source.n), label);
     });
   }
 
   #citationButton(source, statement) {
-    const ariaLabel = `Source ${source.n}: ${placeOf(source)}`;
-    const onclick = () => this.#open(source, [statement]);
-    return element("button", { className: "citation", ariaLabel, onclick }, element("span", {}, source.n));
+    const ariaLabel = `Source ${source.n}: ${placeOf(source)}${source.superseded ? ", superseded" : ""}`;
+    const onclick = () => this.#open(source, [statement()]);
+    const className = source.superseded ? "citation old" : "citation";
+    return element("button", { className, ariaLabel, title: ariaLabel, onclick }, element("span", {}, source.n));
   }
 
   #closestButton(nearby) {
     const onclick = () => this.#context.reader.showDocument(nearby);
-    const label = card(nearby.doc_id, ownTitle(nearby.doc_id, nearby.title));
+    const label = card(nearby, ownTitle(nearby.doc_id, nearby.title));
     return element("button", { className: "source", onclick }, label);
   }
 
@@ -106,7 +108,14 @@ export class Turn {
   }
 }
 
-function card(name, detail) {
-  const lines = [name, detail].filter(Boolean);
-  return element("span", { title: lines.join("\n") }, ...lines.map((line) => element("bdi", {}, line)));
+function noteOn({ answer, details, isStopped }) {
+  if (!details) return isStopped ? NOTES.cancelled : "This answer was cut off.";
+  return NOTES[details.finish_reason] ?? (!answer.trim() && "The model wrote no answer. Try asking in other words.");
+}
+
+function card(source, detail) {
+  const [name, folder] = nameAndFolder(source.doc_id);
+  const line = (className, text) => (text ? element("bdi", { className }, text) : "");
+  const lines = [line("name", name), line("", detail), element("span", { className: "facts" }, ...factsOf(source)), line("folder", folder)];
+  return element("span", { title: [source.doc_id, detail].filter(Boolean).join("\n") }, ...lines);
 }

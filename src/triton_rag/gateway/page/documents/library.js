@@ -38,7 +38,7 @@ export class Library {
     });
     makeDismissable(this.#dialog);
     this.#opener.addEventListener("click", () => this.#open());
-    this.#part("#prefix").addEventListener("input", () => this.#reloadSoon());
+    this.#part("#find").addEventListener("input", () => this.#reloadSoon());
     this.#part("#more-documents").addEventListener("click", () => this.#load(this.#next));
   }
 
@@ -52,7 +52,7 @@ export class Library {
   show(collection) {
     this.#collection = collection;
     this.#part("#library-title").textContent = collection ? `Documents in ${collection}` : "Documents";
-    this.#part("#prefix").value = "";
+    this.#part("#find").value = "";
     this.#part("#documents").replaceChildren();
     if (collection) this.uploads.sendTo(collection);
     this.#load();
@@ -78,16 +78,16 @@ export class Library {
     this.isStale = false;
     if (!this.#dialog.open || !this.#collection) return;
     const { signal } = (this.#listing = new AbortController());
-    const [list, note, prefix] = [this.#part("#documents"), this.#part("#library-note"), this.#part("#prefix").value];
+    const [list, note, containing] = [this.#part("#documents"), this.#part("#library-note"), this.#part("#find").value.trim()];
     try {
-      const query = { limit: PAGE_SIZE, prefix, ...(after && { after }) };
+      const query = { limit: PAGE_SIZE, containing, ...(after && { after }) };
       const { data, next } = await this.#api.listDocuments(this.#collection, query, signal);
       const rows = data.map((listed) => this.#row(this.#collection, listed));
       list.replaceChildren(...(after ? list.children : []), ...rows);
       if (after) rows[0]?.firstChild.focus();
       this.#next = next;
       this.#part("#more-documents").hidden = !next;
-      const nothing = prefix ? "No document's name starts like that." : "There is no document here that you may see.";
+      const nothing = containing ? "No document has that in its name or title." : "There is no document here that you may see.";
       note.textContent = list.children.length ? "" : nothing;
     } catch (error) {
       if (signal.aborted) return;

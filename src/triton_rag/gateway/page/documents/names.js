@@ -1,5 +1,16 @@
 // Names a document, and a place in it.
 
+import { element } from "../dom.js";
+
+// The page, the date and whether there is a newer version, as elements.
+export function factsOf({ page, date, superseded }) {
+  const facts = [page && element("span", {}, `page ${page}`), date && element("time", { dateTime: date }, date.slice(0, 10))];
+  return [...facts, superseded && element("strong", { className: "superseded" }, "Superseded")].filter(Boolean);
+}
+
+// Returns a file's own name, and its folder if it has one. The name goes first, since neighbours share the rest.
+export const nameAndFolder = (id) => /^(.*\/(?=.))?(.*)$/s.exec(id).slice(1).reverse();
+
 export const placeOf = (source) => (source.page ? `${source.doc_id}, page ${source.page}` : source.doc_id);
 
 // A group of one person is named by their address.

@@ -2,8 +2,9 @@
 
 import { element, makeDismissable } from "../dom.js";
 import { plainWords } from "../errors.js";
-import { placeOf, trailOf } from "./names.js";
+import { factsOf, nameAndFolder, trailOf } from "./names.js";
 import { supportingSentences } from "./support.js";
+import { withTables } from "./tables.js";
 
 // Laying out a whole book at once would freeze the page, so it starts with this much on each side.
 const NEARBY_CHARS = 50_000;
@@ -11,7 +12,7 @@ const NEARBY_CHARS = 50_000;
 export class Reader {
   #dialog;
   #api;
-  // What is open: its `source`, the sentences to `mark`, and a `signal` for its requests.
+  // What is open: its `source`, the sentences to `mark`, the `page` to show next, and a `signal` for its requests.
   #open = null;
   #opening = new AbortController();
 
@@ -20,6 +21,7 @@ export class Reader {
     this.#api = api;
     makeDismissable(this.#dialog);
     this.#part("#show-document").addEventListener("click", () => this.#attempt(() => this.#loadDocument()));
+    this.#part("#show-page").addEventListener("click", () => this.#attempt(() => this.#loadPage()));
     this.#part("#download").addEventListener("click", () => this.#attempt(() => this.#download()));
   }
 
@@ -28,8 +30,8 @@ export class Reader {
     const mark = supportingSentences(source.text, statements, question);
     this.#begin(source, `[${source.n}] ${trailOf(source) || source.title}`, mark);
     this.#part("#show-document").hidden = false;
-    this.#showText(marked(source.text, mark));
-    this.#offerDownload();
+    this.#showText(formatted(source.text, mark));
+    this.#offerOriginal();
   }
 
   // `named` has a `collection`, a `doc_id`, a `title` and perhaps a `url`.
@@ -46,14 +48,17 @@ export class Reader {
   #begin(source, title, mark) {
     this.#opening.abort();
     this.#opening = new AbortController();
-    this.#open = { source, mark, signal: this.#opening.signal };
+    this.#open = { source, mark, page: source.page, signal: this.#opening.signal };
     Object.assign(this.#part("#passage-title"), { textContent: title, title });
-    Object.assign(this.#part("#passage-place"), { textContent: placeOf(source), title: placeOf(source) });
+    const place = nameAndFolder(source.doc_id).filter(Boolean).join(" in ");
+    Object.assign(this.#part("#passage-place"), { textContent: place, title: source.doc_id });
+    this.#part("#passage-facts").replaceChildren(...factsOf(source));
     this.#part("#passage-note").textContent = "";
     for (const action of this.#part("footer").children) action.hidden = true;
     const [link, url] = [this.#part("#open-url"), URL.parse(source.url ?? "")];
     link.removeAttribute("href");
     if (["http:", "https:"].includes(url?.protocol)) {
+      if (source.page && /\.pdf$/i.test(url.pathname)) url.hash ||= `page=${source.page}`;
       Object.assign(link, { href: url.href, textContent: `Open at ${url.hostname}`, hidden: false });
     }
     this.#dialog.showModal();
@@ -66,9 +71,8 @@ export class Reader {
     old.replaceWith(view);
     view.focus();
     const target = view.querySelector("mark") ?? view.querySelector(".here");
-    if (target && target.offsetTop + target.offsetHeight > view.clientHeight) {
-      view.scrollTop = target.offsetTop - view.clientHeight / 4;
-    }
+    const [box, frame] = [target?.getBoundingClientRect(), view.getBoundingClientRect()];
+    if (box?.bottom > frame.bottom) view.scrollTop = box.top - frame.top - view.clientHeight / 4;
   }
 
   async #loadDocument() {
@@ -79,8 +83,9 @@ export class Reader {
     const found = [source.start, 0].map((from) => text.indexOf(passage, from)).find((at) => at >= 0);
     const [start, end] = found === undefined ? [0, 0] : [found, found + passage.length];
     const show = (reach) => {
-      const here = end ? element("span", { className: "here" }, ...marked(passage, mark)) : "";
-      this.#showText([text.slice(Math.max(0, start - reach), start), here, text.slice(end, end + reach)]);
+      const from = Math.max(0, start - reach);
+      const moved = (span) => ({ start: start - from + span.start, end: start - from + span.end });
+      this.#showText(formatted(text.slice(from, end + reach), end ? mark.map(moved) : [], moved({ start: 0, end: end - start })));
       this.#part("#show-all").hidden = start <= reach && text.length <= end + reach;
     };
     this.#part("#passage-note").textContent = found === undefined ? "The document has changed since this answer." : "";
@@ -90,11 +95,24 @@ export class Reader {
     show(NEARBY_CHARS);
   }
 
-  async #offerDownload() {
+  // Only an upload's file is stored.
+  async #offerOriginal() {
     const { source, signal } = this.#open;
     // If this fails, the visitor can still download the file once the document's text is shown.
-    const listed = await this.#api.listDocuments(source.collection, { prefix: source.doc_id, limit: 1 }, signal).catch(() => null);
-    if (listed?.data.some((each) => each.id === source.doc_id && each.uploaded)) this.#part("#download").hidden = false;
+    if (!(await this.#api.findDocument(source.collection, source.doc_id, signal).catch(() => null))?.uploaded) return;
+    this.#part("#download").hidden = false;
+    const hidden = !(source.page && /\.pdf$/i.test(source.doc_id));
+    Object.assign(this.#part("#show-page"), { hidden, textContent: `Show page ${source.page}` });
+  }
+
+  async #loadPage() {
+    const { source, page, signal } = this.#open;
+    const src = URL.createObjectURL(await this.#api.drawPage({ ...source, page }, signal));
+    // A passage may run on to the next page.
+    this.#part("#show-page").textContent = `Show page ${(this.#open.page = page + 1)}`;
+    this.#showText([element("img", { src, alt: `Page ${page}`, onload: () => URL.revokeObjectURL(src) })]);
+    this.#part("#show-document").hidden = false;
+    this.#part("#show-all").hidden = true;
   }
 
   async #download() {
@@ -118,10 +136,15 @@ export class Reader {
   }
 }
 
-function marked(text, sentences) {
-  const nodes = sentences.flatMap(({ start, end }, at) => [
-    text.slice(sentences[at - 1]?.end ?? 0, start),
-    element("mark", {}, text.slice(start, end)),
-  ]);
-  return [...nodes, text.slice(sentences.at(-1)?.end ?? 0)];
+// Marks the `sentences` of a text, and tints the passage that is `here` in it.
+function formatted(text, sentences, here = { start: 0, end: 0 }) {
+  const edges = [here, ...sentences].flatMap(({ start, end }) => [start, end]).sort((a, b) => a - b);
+  return withTables(text, (start, end) => {
+    const cuts = [...new Set([start, ...edges.filter((edge) => start < edge && edge < end), end])];
+    return cuts.slice(0, -1).map((from, at) => {
+      const [part, isIn] = [text.slice(from, cuts[at + 1]), (span) => span.start <= from && from < span.end];
+      if (sentences.some(isIn)) return element("mark", {}, part);
+      return isIn(here) ? element("span", { className: "here" }, part) : part;
+    });
+  });
 }
