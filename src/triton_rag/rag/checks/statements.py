@@ -22,7 +22,7 @@ _SENTENCE_END = re.compile(
     rf"(?<![.!?])[.!?]++[\"'”’)*]*(?: ?{MARKER})*\.?(?=\s|$)|[。！？]+[”」]?(?: ?{MARKER})*", re.IGNORECASE
 )
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|vs|No|Fig|Inc|approx)|^[\s#*]*\d{1,2})\.$"
+    r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|vs|No|Fig|Inc|approx)|^[\s#*]*(?:\[\d+\] )?\d{1,2})\.$"
 )
 # What may stand before the claim itself: a bullet or number, a bold label, and a nod to the sources.
 _OPENING = re.compile(

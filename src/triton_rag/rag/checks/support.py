@@ -18,8 +18,8 @@ from triton_rag.rag.checks.statements import Statement, json_statements, prose_s
 # A word with a capital that does not open a sentence.
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+\b")
 _LAST_WORD = re.compile(r"[\[\w,]{1,16}$")
-# What the labels of entailment models, and of models that mark invented words, call a supported statement.
-_SUPPORTED = ("entailment", "supported", "consistent", "label_0")
+# What a model's labels may call a supported statement.
+_SUPPORTED = ("entailment", "supported", "consistent")
 _COVER_LINES, _WINDOW_WORDS = 3, 120
 # A further source is cited if it adds this share of a statement's words.
 _CITED_SHARE = 0.2
@@ -124,9 +124,14 @@ class SupportModel:
             ):
                 against = -_log_odds(logits, self._supported)
                 finding.neutral = against if finding.neutral is None else min(against, finding.neutral)
-                denial = -math.inf if self._contradiction is None else _log_odds(logits, self._contradiction)
-                finding.contradiction = min(denial, finding.contradiction)
+                finding.contradiction = min(self._denial(logits, against), finding.contradiction)
                 finding.sources = sources if against <= 0 else finding.sources
+
+    def _denial(self, logits: Sequence[float], against: float) -> float:
+        """A model with no label for a contradiction was trained for this very check, so its word is final."""
+        if self._contradiction is None:
+            return math.copysign(math.inf, against)
+        return _log_odds(logits, self._contradiction)
 
 
 def _log_odds(logits: Sequence[float], column: int) -> float:

@@ -31,7 +31,7 @@ _SURE_RELEVANCE = 5.0
 
 # A statement is unsupported from these logits on: for a contradiction, against one with many words that the
 # sources lack, and against one that has such words from the question.
-_CONTRADICTION, _NEUTRAL, _NEUTRAL_ECHO = 4.0, 4.5, 3.0
+_CONTRADICTION, _NEUTRAL, _DOUBTED = 4.0, 4.5, 3.0
 # Otherwise the riskiest are marked, until fewer than this many unsupported ones are to be expected.
 _EXPECTED_UNSUPPORTED = 0.45
 
@@ -130,7 +130,7 @@ def _is_wrong(finding: Finding, readable: bool) -> bool:
         or (finding.unknown_name and finding.neutral > 0)
         or (finding.neutral > _NEUTRAL and 2 * finding.lacking >= finding.terms)
         # It says yes to what only the question mentions.
-        or (finding.neutral > _NEUTRAL_ECHO and 4 * (finding.lacking - finding.invented) >= finding.terms)
+        or (finding.neutral > _DOUBTED and 4 * (finding.lacking - finding.invented) >= finding.terms)
     )
 
 
@@ -158,12 +158,14 @@ def _citation(finding: Finding, checked: bool) -> dict[str, Any] | None:
         2 * finding.lacking <= finding.terms or (finding.neutral or 0) < 0
     )
     sources = finding.sources if is_found and finding.sources and (checked or not named) else named
-    if not sources:
+    is_named = set(sources) <= set(named)
+    # Shared words alone do not make a source of one that the model doubts.
+    if not sources or (not is_named and (finding.neutral or 0) > _DOUBTED):
         return None
     return {
         "start": finding.statement.start,
         "end": finding.statement.end,
         "sources": sources,
-        "method": "marker" if set(sources) <= set(named) else "overlap",
+        "method": "marker" if is_named else "overlap",
         "markers": [[marker.start, marker.end] for marker in finding.markers],
     }
