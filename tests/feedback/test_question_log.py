@@ -5,6 +5,7 @@ import json
 import sqlite3
 import time
 
+import msgspec
 import pytest
 
 from triton_rag.cli.main import main
@@ -27,6 +28,17 @@ def entry(request_id, question="Where?", doc_id="a.md", age=0, collection="defau
         transcript=Transcript(question=question, earlier_questions=[], answer=f"Said in {request_id}"),
         **fields,
     )
+
+
+def test_deleting_a_document_removes_every_quotation_of_it():
+    log, said = QuestionLog(), Transcript(question="Where?", earlier_questions=[], answer="")
+    quoting = msgspec.structs.replace(said, answer="Zeppelin", unsupported=["Zeppelin"], sources=["Zeppelin"])
+    before, in_flight = (msgspec.structs.replace(entry(name, age=1), transcript=quoting) for name in "ab")
+    log.add([before])
+    log.remove_answers("default", ["a.md"])
+    log.add([in_flight])
+    assert [each.transcript for each in log.newest()] == [said, said]
+    assert b"Zeppelin" not in log.file.read_bytes()
 
 
 def test_it_is_off_by_default_and_reading_creates_no_file(home):

@@ -194,7 +194,9 @@ def _insert(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
         digests = [_digest(document.collection, document.doc_id) for document in entry.documents]
         digests += map(_digest, entry.collections)
         if entry.transcript and _erased_since(database, [_DELETED + each for each in digests], entry.time):
-            entry = replace(entry, transcript=replace(entry.transcript, answer="", unsupported=[], sources=[]))
+            entry = replace(
+                entry, transcript=replace(entry.transcript, answer="", unsupported=[], sources=[])
+            )
         if not _erased_since(database, digests, entry.time):
             row = entry.request_id, entry.time, msgspec.json.encode(entry).decode()
             added = database.execute("INSERT INTO entries (request_id, time, entry) VALUES (?, ?, ?)", row)

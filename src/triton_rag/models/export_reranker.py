@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import sentence_transformers
 import torch
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from triton_rag.models import export_graphs as graphs
 from triton_rag.models.reranker import CrossEncoder, RerankerSpec
+from triton_rag.models.token_classifier import LABELS, WorstToken
 
 _MAX_TOKENS = 512
 _PROBES = [
@@ -37,6 +38,27 @@ def _load(source: str) -> Any:
 
 
 def main(source: str, target: Path) -> None:
+    if any(
+        name.endswith("ForTokenClassification")
+        for name in AutoConfig.from_pretrained(source).architectures or ()
+    ):
+        _export_token_classifier(source, target)
+    else:
+        _export_cross_encoder(source, target)
+
+
+def _export_token_classifier(source: str, target: Path) -> None:
+    network = WorstToken(source)
+    tokenizer, max_tokens = network.tokenizer, min(network.tokenizer.model_max_length, _MAX_TOKENS)
+    RerankerSpec(max_tokens, tokenizer.pad_token_id or 0, LABELS).save(target)
+    graphs.write_tokenizer(network, target)
+    given = tokenizer(_PROBES, padding=True, truncation=True, max_length=max_tokens, return_tensors="pt")
+    with torch.no_grad():
+        expected = network(*(given[name] for name in network.inputs)).numpy()
+    _write_graphs(network, expected, target)
+
+
+def _export_cross_encoder(source: str, target: Path) -> None:
     model = _load(source)
     expected = model.predict(_PROBES, activation_fn=torch.nn.Identity()).reshape(len(_PROBES), -1)
     given = model.preprocess(_PROBES)
@@ -45,19 +67,22 @@ def main(source: str, target: Path) -> None:
     labels = [network.config.id2label.get(column, str(column)) for column in range(expected.shape[1])]
     RerankerSpec(model.max_seq_length, model.tokenizer.pad_token_id or 0, labels).save(target)
     graphs.write_tokenizer(model, target)
+    _write_graphs(network, expected, target)
+    graphs.remove_padding(network, target)
 
+
+def _write_graphs(network: graphs.Network, expected: Any, target: Path) -> None:
     def error(precision: str) -> float:
         return float(np.abs(CrossEncoder(target, precision).logits(_PROBES) - expected).max())
 
     graphs.write_fp32(network, target)
     if not (worst := error("fp32")) <= _TOLERANCES["fp32"]:
-        sys.exit(f"the ONNX graph disagrees with sentence-transformers (by {worst:.3f} logits)")
+        sys.exit(f"the ONNX graph disagrees with the original model (by {worst:.3f} logits)")
     graphs.write_int8(target)
     graphs.write_fp16(network, target)
     for precision in ("int8", "fp16"):
         if not error(precision) <= _TOLERANCES[precision]:
             graphs.remove_graph(target, precision)
-    graphs.remove_padding(network, target)
 
 
 if __name__ == "__main__":
