@@ -34,7 +34,7 @@ def no_odds(_):
     [
         (lambda text: not any(uncovered in text for *_, uncovered in TRIAL), 0.8, 2 * len(TRIAL) + 3),
         (lambda _: True, None, 2),
-        (no_odds, None, 1),
+        (no_odds, None, 2),
     ],
 )
 def test_the_llm_judges_only_after_passing_one_trial(says_yes, odds, asked):

@@ -8,9 +8,8 @@ import msgspec
 
 from triton_rag.errors import RagError
 from triton_rag.rag.checks.checker import Checker
-from triton_rag.rag.checks.model import Draft, Signs
+from triton_rag.rag.checks.model import Draft, Signs, plain_passage
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.types import Passage
 
 LABELLED_FILE = "answers.jsonl"
 _NUMBERED = re.compile(r"passage \d+:")
@@ -24,13 +23,7 @@ class _Labelled(msgspec.Struct):
 
     def draft(self) -> Draft:
         texts = filter(None, map(str.strip, _NUMBERED.split(self.context)))
-        passages = [
-            Passage(
-                doc_id="", title="", heading="", text=text, start=0, end=len(text), page=None, metadata={}
-            )
-            for text in texts
-        ]
-        return Draft(self.answer, passages, Signs(background=self.question))
+        return Draft(self.answer, [*map(plain_passage, texts)], Signs(background=self.question))
 
 
 def report_on_labelled(pipeline: Pipeline, file: Path, count: int) -> dict[str, Any]:

@@ -35,9 +35,8 @@ def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[
         graph = graph_file(reranker_export(pipeline.reranker).folder, pipeline.reranker.precision or "fp16")
         yield each("reranker", cuda_process("reranker", _size(graph), 512 * MIB))
     if gpu in pipeline.checker_gpus:
-        weights = _size(
-            cross_encoder_export(pipeline.checks.model, pipeline.checks.revision).folder / "model.onnx"
-        )
+        export = cross_encoder_export(pipeline.checks.model, pipeline.checks.revision)
+        weights = _size(graph_file(export.folder, "fp16"))
         yield each("postprocessor", cuda_process("checker", weights, 512 * MIB))
         if gpu == pipeline.checker_gpus[0] and not pipeline.llm.is_native:
             yield cuda_process("checker of streams", weights, 512 * MIB)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from triton_rag.models.reranker import cross_encoder_export, open_cross_encoder
-from triton_rag.rag.checks.model import Checked, Draft, Signs
+from triton_rag.rag.checks.model import Checked, Draft, Signs, plain_passage
 from triton_rag.rag.checks.support import SupportModel, examine
 from triton_rag.rag.checks.verdict import conclude
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.text.languages import foreign_language
-from triton_rag.types import Passage
 
 
 class Checker:
@@ -27,8 +26,7 @@ class Checker:
 
     def warm_up(self) -> None:
         text = "The office opens at nine."
-        source = Passage(doc_id="", title="", heading="", text=text, start=0, end=0, page=None, metadata={})
-        self.check([Draft(text, [source], Signs())])
+        self.check([Draft(text, [plain_passage(text)], Signs())])
 
     def check(self, drafts: Sequence[Draft]) -> list[Checked]:
         uses_model = self._pipeline.checks_support

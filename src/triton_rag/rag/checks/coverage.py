@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from triton_rag.rag.checks.model import plain_passage
 from triton_rag.rag.generation.generator import Generator
 from triton_rag.rag.generation.model import NoOdds, Prompt
 from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.model import Candidate, Question
-from triton_rag.types import Passage
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ TRIAL = (
         "Who bought Halden Mill after the flood?",
     ),
 )
-# Each covered question of the trial must get better odds than these, and each of the others worse.
-_EVEN = 0.5
+# Each covered question of the trial must get this many times the odds of the other, and these at the least.
+_TRIAL_RATIO, _TRIAL_LEAST = 3.0, 0.1
 
 
 class Judge:
@@ -56,16 +56,18 @@ class Judge:
 
     async def _passes_trial(self) -> bool:
         for text, *questions in TRIAL:
-            place = {"start": 0, "end": len(text), "page": None}
-            source = Passage(doc_id="notes", title="Notes", heading="", text=text, metadata={}, **place)
-            for question, covered in zip(questions, (True, False), strict=True):
-                prompt = self._prompts().build_coverage(
-                    Question(text=question), [Candidate(passage=source, score=1)]
-                )
-                if (odds := prompt and await self._ask(prompt)) is None or (odds > _EVEN) != covered:
-                    cause = "gives no odds" if odds is None else "failed the trial"
-                    log.info("the LLM %s, so the other signs decide whether a question is covered", cause)
-                    return False
+            sources = [Candidate(passage=plain_passage(text, "Notes"), score=1)]
+            prompts = [self._prompts().build_coverage(Question(text=each), sources) for each in questions]
+            covered, uncovered = [await self._ask(prompt) if prompt else None for prompt in prompts]
+            if (
+                covered is None
+                or uncovered is None
+                or covered < _TRIAL_RATIO * uncovered
+                or covered < _TRIAL_LEAST
+            ):
+                cause = "gives no odds" if covered is None else "failed the trial"
+                log.info("the LLM %s, so the other signs decide whether a question is covered", cause)
+                return False
         return True
 
     async def _ask(self, prompt: Prompt) -> float | None:

@@ -13,6 +13,13 @@ Verdict = Literal["supported", "doubtful", "partly_unsupported", "unreadable", H
 NO_ANSWER = get_args(HeldBack)
 
 
+def plain_passage(text: str, title: str = "") -> Passage:
+    """Returns a source that is from no document."""
+    return Passage(
+        doc_id="", title=title, heading="", text=text, start=0, end=len(text), page=None, metadata={}
+    )
+
+
 class Signs(msgspec.Struct, kw_only=True):
     """What is known of a question and its sources before the LLM answers."""
 

@@ -24,8 +24,8 @@ _USUAL_RELEVANCE, _USUAL_SUPPORT, _MOST_SUPPORT = 3.0, 3.0, 6.0
 # Below these scores a question is in doubt, its confidence is low, and its answer is withheld.
 _SURE, _LOW = 0.0, -0.9
 _JUDGED_HOLD, _UNJUDGED_HOLD = -1.35, -1.85
-# If the LLM cannot judge, a question is also in doubt when the sources lack this share of its words.
-_LACKING_WORDS = 0.25
+# If the LLM cannot judge, a question is also in doubt when the sources lack some of its words.
+_SOME_LACKING, _MANY_LACKING = 0.25, 0.5
 # From this logit on, the reranker outweighs the words that the sources lack.
 _SURE_RELEVANCE = 5.0
 
@@ -38,7 +38,7 @@ _EXPECTED_UNSUPPORTED = 0.45
 
 def is_weak(signs: Signs, pipeline: Pipeline) -> bool:
     """Whether the confidence is low before any answer has been checked."""
-    lacks_words = signs.lacking >= 2 * _LACKING_WORDS and (signs.relevance or 0) < _SURE_RELEVANCE
+    lacks_words = _lacks_words(signs) and (signs.relevance or 0) < _SURE_RELEVANCE
     return lacks_words or _is_irrelevant(signs, pipeline) or _score(signs, _MOST_SUPPORT) < _LOW
 
 
@@ -48,7 +48,7 @@ def is_uncovered(signs: Signs, pipeline: Pipeline) -> bool:
 
 
 def may_withhold(signs: Signs, pipeline: Pipeline) -> bool:
-    in_doubt = _score(signs) < _SURE or (signs.coverage is None and signs.lacking >= _LACKING_WORDS)
+    in_doubt = _score(signs) < _SURE or (signs.coverage is None and signs.lacking >= _SOME_LACKING)
     return in_doubt and pipeline.context.refuse and (pipeline.checks.coverage or pipeline.checks.support)
 
 
@@ -63,10 +63,14 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
     logit = (logits[0] + max(logits)) / 2
     support = fmean(1 / (1 + math.exp(-each)) for each in logits) if claims else None
     # A bare "Yes" or `true` gives nothing to check, so without a judge only the search speaks for it.
-    is_guess = signs.coverage is None and not claims and is_weak(signs, pipeline)
+    is_guess = signs.coverage is None and not claims
     if waits and 2 * len(marked) > len(claims):
         return Checked("unsupported", withheld=True, support=support)
-    if waits and checks.coverage and (_fails(signs, logit) or (is_guess and checks.support)):
+    if (
+        waits
+        and checks.coverage
+        and (_fails(signs, logit) or (is_guess and checks.support and _lacks_words(signs)))
+    ):
         return Checked("uncovered", withheld=True, support=support)
 
     verdict: Verdict = "supported"
@@ -74,7 +78,11 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
         verdict = "partly_unsupported"
     elif checks.support and not readable:
         verdict = "unreadable"
-    elif is_guess or _score(signs, logit) < _LOW or _is_irrelevant(signs, pipeline):
+    elif (
+        _score(signs, logit) < _LOW
+        or _is_irrelevant(signs, pipeline)
+        or (is_guess and (waits or is_weak(signs, pipeline)))
+    ):
         verdict = "doubtful"
     # In JSON, `[1]` is a list.
     cites = pipeline.context.citations and not draft.json_schema
@@ -100,6 +108,10 @@ def _score(signs: Signs, support: float = 0.0) -> float:
 
 def _fails(signs: Signs, support: float) -> bool:
     return _score(signs, support) < (_UNJUDGED_HOLD if signs.coverage is None else _JUDGED_HOLD)
+
+
+def _lacks_words(signs: Signs) -> bool:
+    return signs.lacking >= _MANY_LACKING
 
 
 def _is_irrelevant(signs: Signs, pipeline: Pipeline) -> bool:
