@@ -1,5 +1,6 @@
 import json
 import shutil
+from datetime import date
 
 import pytest
 
@@ -72,7 +73,9 @@ def test_every_prompt_starts_with_the_whole_fixed_part(chat):
     common = next(
         n for n, (one, other) in enumerate(zip(first.ids, second.ids, strict=False)) if one != other
     )
-    assert load_template("short").system in chat.tokenizer.decode(first.ids[:common])
+    assert load_template("short").system.format(today=date.today()) in chat.tokenizer.decode(
+        first.ids[:common]
+    )
 
 
 def test_a_conversations_next_prompt_starts_with_its_earlier_turns(chat):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tests.retrieval.corpus import passage, ranked
 from triton_rag.rag.context.confidence import is_refused
 from triton_rag.rag.context.selection import select_context
-from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
+from triton_rag.rag.model import Candidate, Excerpt, Query, Question, Retrieved
 from triton_rag.settings.retrieval import ContextSettings
 
 TEXT = " ".join(f"word{n}" for n in range(100))
@@ -23,11 +23,13 @@ def letters(relevances, **options):
     return "".join(p.doc_id for p in select(ranked(passages, relevances), **options))
 
 
-def document(passages, best):
+def document(passages, best, need="fact"):
     """One document's passages, of which the search found only the one at `best`."""
     every = [Candidate(passage=item, score=0, row=row) for row, item in enumerate(passages)]
     found = Candidate(passage=every.pop(best).passage, score=1, relevance=9, row=best)
-    return Retrieved(collection="", release="", candidates=[found], nearby=every)
+    return Retrieved(
+        collection="", release="", candidates=[found], nearby=every, query=Query(text="", need=need)
+    )
 
 
 def test_a_clear_winner_goes_alone_and_near_ties_go_together():
@@ -83,8 +85,10 @@ def test_copies_take_no_place_but_near_copies_do():
 def test_a_section_is_sent_whole_and_joined_across_its_gaps():
     headings = ["Before", "Steps", "Steps", "Steps", "After"]
     parts = [passage(str(n) * 600, start=602 * n, heading=h, gap="\n\n") for n, h in enumerate(headings)]
-    assert [p.text for p in select(document(parts, 2))] == ["\n\n".join(p.text for p in parts[1:4])]
-    assert select(document(parts, 2), expand=False) == [parts[2]]
+    assert [p.text for p in select(document(parts, 2, "section"))] == [
+        "\n\n".join(p.text for p in parts[1:4])
+    ]
+    assert select(document(parts, 2, "section"), expand=False) == [parts[2]]
 
 
 def test_a_bare_table_row_brings_its_header():

@@ -1,43 +1,56 @@
 """Reading a question's wording, which needs no model."""
 
+from datetime import date
+
 import pytest
 
 from triton_rag.rag.checks.declines import declines
 from triton_rag.rag.model import Question
-from triton_rag.rag.question.followups import refers_back
+from triton_rag.rag.question.followups import own_words
 from triton_rag.rag.question.needs import (
-    asks_for_latest,
     asks_only_for_summary,
     is_small_talk,
     need_of,
     subject_of_summary,
 )
 from triton_rag.rag.question.rewriting import read_rewrites
+from triton_rag.rag.question.times import read_time
+from triton_rag.rag.question.translating import Translator
 from triton_rag.rag.retrieval.abbreviations import from_glossary
 from triton_rag.rag.retrieval.recency import newest_of
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    "text",
+    ["Can you give me more detail?", "put that in a table", "Translate that into German", "make it shorter"],
+)
+def test_asking_for_the_last_answer_again_names_no_subject(text):
+    assert own_words(text) == []
+
+
+@pytest.mark.parametrize("text", ["How do I make a table?", "Write that letter to my landlord for me"])
+def test_the_same_verbs_can_have_a_subject(text):
+    assert own_words(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "periods", "kind", "rest"),
     [
-        ("and where?", True),
-        ("what about contractors?", True),
-        ("Can I buy a desk with it?", True),
-        ("Can you give me more detail?", True),
-        ("ok, and when does it open?", True),
-        ("How much does it cost to park?", False),
-        ("put that in a table", True),
-        ("for contractors?", True),
-        ("How do I contact IT?", False),
-        ("Can employees bring their dogs?", False),
-        ("Is it okay to bring a dog?", False),
-        ("And is there a pension plan?", False),
-        ("My laptop screen broke, who repairs it?", False),
-        ("How many holidays are left this year?", False),
+        ("sales last year", ["2025-01 2025-12"], "past", "sales"),
+        ("sales in March last year", ["2025-03 2025-03"], "past", "sales in"),
+        ("Q1 and Q3 2023 sales", ["2023-07 2023-09", "2023-01 2023-03"], "several past", "and sales"),
+        ("sales from 2021 to 2023", ["2021-01 2023-12"], "several past", "sales from to"),
+        ("changes in the latest quarter", [], "latest", "changes in the"),
+        ("How have sales changed?", [], "several past", "How have sales changed?"),
+        ("Who was our insurer?", [], "past", "Who was our insurer?"),
+        ("What is the latest I can hand in my claim?", [], "", "What is the latest I can hand in my claim?"),
     ],
 )
-def test_follow_ups(text, expected):
-    assert refers_back(text) is expected
+def test_the_time_that_a_question_asks_about(text, periods, kind, rest):
+    time = read_time(text, date(2026, 12, 31))
+    assert [f"{first:%Y-%m} {last:%Y-%m}" for first, last in time.periods] == periods
+    assert [name for name in ("latest", "several", "past") if getattr(time, name)] == kind.split()
+    assert time.rest == rest
 
 
 @pytest.mark.parametrize(
@@ -55,7 +68,15 @@ def test_a_summary_is_searched_by_its_subject(text, subject):
 
 
 @pytest.mark.parametrize(
-    "text", ["hi, when is lunch?", "thanks, and in Lisbon?", "morning shift", "history", "?"]
+    "text",
+    [
+        "hi, when is lunch?",
+        "thanks, and in Lisbon?",
+        "morning shift",
+        "history",
+        "?",
+        "Hello, is it done today",
+    ],
 )
 def test_a_question_is_not_small_talk(text):
     assert not is_small_talk(text)
@@ -96,19 +117,18 @@ def test_numbered_headings_are_no_series():
         "What is summary judgment?",
         "Where is the Overview tab?",
         "How to summarize rows",
+        "the deadline for the executive summary",
     ],
 )
 def test_a_word_for_a_summary_can_be_the_subject(text):
     assert need_of(text) != "summary"
 
 
-@pytest.mark.parametrize("text", ["thanks, that worked", "hey, how's it going?", "No thanks", "sounds good"])
+@pytest.mark.parametrize(
+    "text", ["thanks, that worked", "hey, how's it going?", "No thanks", "sounds good", "What can you do?"]
+)
 def test_small_talk(text):
     assert is_small_talk(text)
-
-
-def test_a_deadline_is_not_the_latest_of_anything():
-    assert not asks_for_latest("What is the latest I can hand in my claim?")
 
 
 def test_declining():
@@ -133,3 +153,16 @@ def test_rewrites_are_distinct_and_few():
 )
 def test_whatever_is_listed_beside_a_file_is_a_second_subject(text, only_the_files):
     assert asks_only_for_summary(text, ["it/vpn.md", "Terms and Conditions.pdf"]) is only_the_files
+
+
+@pytest.mark.parametrize(("colour", "expected"), [("green", "Where is the pool?"), ("red", "")])
+def test_only_an_llm_that_passes_the_trial_translates(colour, expected):
+    replies = {
+        "Wie": "How many bikes are at the school on Monday?",
+        "¿Qu": f"Who painted the {colour} kitchen door?",
+    }
+
+    def llm(chats):
+        return [replies.get(chat[-1][1][:3], "Where is the pool?\nIt is a question.") for chat in chats]
+
+    assert Translator().translate(["Wo ist das Schwimmbad?"], llm) == [expected]

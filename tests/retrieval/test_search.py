@@ -14,7 +14,8 @@ from triton_rag.rag.context.selection import select_context
 from triton_rag.rag.model import Candidate, Message, Query, Question, Retrieved
 from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.question.understanding import understand
-from triton_rag.rag.retrieval.reranking import Reranker, combine_logits
+from triton_rag.rag.retrieval.following import combine_logits
+from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.types import Passage

@@ -4,11 +4,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
 
 Need = Literal["fact", "section", "comparison", "summary"]
 ExcerptReason = Literal["summary", "named file", "filtered to one document", "the only document", "newest"]
 Confidence = Literal["high", "low"]
+# In place of a target's number, for a look-alike of the documents that were asked about.
+PASSED_OVER = -1
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -31,6 +34,8 @@ class Question(msgspec.Struct, kw_only=True):
     explain: bool = False
     # The LLM's wordings of the question, with `retrieval.rewrite`.
     rewrites: list[str] = []
+    # The LLM's English for a question in a language that the models cannot read.
+    translation: str = ""
 
     @property
     def asked_collections(self) -> list[str | None]:
@@ -45,12 +50,17 @@ class Query(msgspec.Struct, kw_only=True):
     text: str
     # The earlier turns that it may refer to.
     earlier: str = ""
+    # Other wordings: the subject of a summary, and what the LLM wrote.
     rewrites: list[str] = []
-    # Whether it makes no sense without the earlier turns.
+    # Whether it means the subject of the earlier turns. That is known only once it has been searched.
     follows_up: bool = False
     need: Need = "fact"
     # Each word or phrase that was corrected or spelled out, and what it became.
     changes: dict[str, str] = {}
+
+    @property
+    def subject(self) -> str:
+        return self.rewrites[0] if self.need == "summary" and self.rewrites else self.text
 
     @property
     def texts(self) -> list[str]:
@@ -69,6 +79,24 @@ class Candidate(msgspec.Struct, kw_only=True):
     # The question's terms that the passage holds.
     terms: list[str] = []
     collection: str = ""
+    # ISO 8601.
+    date: str | None = None
+    superseded: bool = False
+    # The id of the document that stands in for it, unless the question is about the past.
+    successor: str | None = None
+    # The logits that it loses for being in an old version, or in a look-alike of what was asked for.
+    handicap: float = 0.0
+    # Which of the question's targets it was found in, if the question chose among documents.
+    target: int | None = None
+    # What the question called its document, if only the first page says so.
+    called: str = ""
+    # For a table of figures: the share of its best row's label that the question has, and that row in words.
+    row_match: float | None = None
+    row_sentence: str = ""
+
+    @property
+    def standing(self) -> float | None:
+        return None if self.relevance is None else self.relevance - self.handicap
 
     @property
     def document(self) -> tuple[str, str]:
@@ -77,7 +105,9 @@ class Candidate(msgspec.Struct, kw_only=True):
 
     @property
     def searchable(self) -> str:
-        return searchable_text(self.passage.title, self.passage.heading, self.passage.text)
+        passage = self.passage
+        text = searchable_text(passage.title, passage.heading, passage.text)
+        return f"{path_words(passage.doc_id)}\n{text}".lstrip()
 
 
 class Excerpt(msgspec.Struct, kw_only=True):
@@ -96,6 +126,8 @@ class Retrieved(msgspec.Struct, kw_only=True):
     # Best first.
     candidates: list[Candidate]
     query: Query = msgspec.field(default_factory=lambda: Query(text=""))
+    # What the candidates that have a `target` were searched by.
+    within: Query | None = None
     # The stems of the question's own words.
     terms: list[str] = []
     # The cosine between the question and its nearest passage.

@@ -5,7 +5,7 @@ Triton runs each method in a step of its own. `eval`, the quality gate and `benc
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.generation.template import PromptTemplate, load_templates
 from triton_rag.rag.model import Question, Retrieved
-from triton_rag.rag.question import rewriting
+from triton_rag.rag.question import rewriting, translating
+from triton_rag.rag.question.followups import reworks_last_answer
 from triton_rag.rag.question.needs import is_small_talk
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker
@@ -31,6 +32,7 @@ from triton_rag.rag.retrieval.retriever import Releases, Retriever
 from triton_rag.rag.sources import closest_documents, explain_search
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
+from triton_rag.text.languages import foreign_language
 
 # Returns the LLM's greedy answer to each prompt.
 Generate = Callable[[list[Prompt]], list[str]]
@@ -58,7 +60,7 @@ class Rag:
     def __init__(self, pipeline: Pipeline, gpu: int | None = None) -> None:
         """Without a `gpu`, each model goes on the first one that its settings name."""
         self.pipeline, self._gpu = pipeline, gpu
-        self.retriever = Retriever(pipeline)
+        self.retriever, self._translator = Retriever(pipeline), translating.Translator()
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -82,13 +84,29 @@ class Rag:
         return PromptBuilder(pipeline, self.chat, self.templates[pipeline.prompt.template], json_schema)
 
     def rewrite(self, questions: Sequence[Question], generate: Generate) -> None:
-        """Gives each question the LLM's rewrites, if `retrieval.rewrite` is on. It comes before `encode`."""
+        """Gives each question the LLM's translation and rewrites, if any. It comes before `encode`."""
+        self._translate(questions, generate)
         if self.pipeline.retrieval.rewrite and (asked := [q for q in questions if not is_small_talk(q.text)]):
             prompts = [
                 self.prompts().build_chat(rewriting.rewriting_chat(q), rewriting.MAX_TOKENS) for q in asked
             ]
             for question, reply in zip(asked, generate(prompts), strict=True):
                 question.rewrites = rewriting.read_rewrites(question, reply)
+
+    def _translate(self, questions: Sequence[Question], generate: Generate) -> None:
+        llm, reranker = self.pipeline.llm, self.pipeline.reranker
+        # Other questions wait meanwhile, and on a CPU that would be seconds.
+        if llm.is_native or not (llm.gpus or llm.is_hosted) or "en" not in reranker.languages:
+            return
+        if foreign := [
+            q for q in questions if reranker.enabled and foreign_language(q.text, reranker.languages)
+        ]:
+            build = partial(self.prompts().build_chat, max_tokens=translating.MAX_TOKENS)
+            texts = self._translator.translate(
+                [q.text for q in foreign], lambda c: generate([*map(build, c)])
+            )
+            for question, text in zip(foreign, texts, strict=True):
+                question.translation = text
 
     def encode(self, questions: Sequence[Question]) -> list[Vectors]:
         """Returns each question's vectors, one for each text that it is searched by."""
@@ -131,10 +149,12 @@ class Rag:
             details |= Checked("uncovered").details(None) | {"closest": closest}
         else:
             selection, prompt = self._fill(prompts, question, found, max_tokens)
-            signs = read_signs(question, found, prompt.candidates)
+            signs = read_signs(question, found, prompt.candidates, pipeline.prompt.instructions)
             if (weak := is_weak(signs, pipeline)) and prompts.template.doubt:
                 selection, prompt = self._fill(prompts, question, found, max_tokens, in_doubt=True)
-            if pipeline.checks.coverage and not pipeline.llm.is_native and not is_pointed_summary(found):
+            # No source states the answer to "translate that".
+            is_covered = is_pointed_summary(found) or reworks_last_answer(question)
+            if pipeline.checks.coverage and not pipeline.llm.is_native and not is_covered:
                 coverage_prompt = prompts.build_coverage(question, prompt.candidates)
             verdict = f"by the search alone, the sources {'may not' if weak else 'seem to'} hold the answer"
             details["confidence"] = "low" if weak else "high"

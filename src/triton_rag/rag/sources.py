@@ -32,6 +32,7 @@ def closest_documents(found: Retrieved, pipeline: Pipeline) -> list[dict[str, An
             "url": _url(c, pipeline),
             "collection": c.collection,
         }
+        | _currency(c)
         for c in list(documents.values())[:_CLOSEST]
     ]
 
@@ -65,7 +66,15 @@ def _fate(candidate: Candidate, selection: Selection) -> dict[str, Any]:
 
 
 def _place(candidate: Candidate) -> dict[str, Any]:
-    return {key: getattr(candidate.passage, key) for key in _PLACE} | {"collection": candidate.collection}
+    return (
+        {key: getattr(candidate.passage, key) for key in _PLACE}
+        | {"collection": candidate.collection}
+        | _currency(candidate)
+    )
+
+
+def _currency(candidate: Candidate) -> dict[str, Any]:
+    return {"date": candidate.date, "superseded": candidate.superseded}
 
 
 def _url(candidate: Candidate, pipeline: Pipeline) -> str | None:

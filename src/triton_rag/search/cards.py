@@ -3,6 +3,7 @@
 A card rests on one document alone, so it can reveal nothing about another.
 """
 
+import datetime
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -15,14 +16,16 @@ from triton_rag.types import Passage
 OPENING_ROWS = 4
 
 _WRITTEN_DATES = ("date", "updated", "last_updated", "lastmod", "last_reviewed_at", "published")
-_STATUSES: dict[str, Literal["current", "archived"]] = {"current": "current"} | dict.fromkeys(
-    ("archived", "superseded", "deprecated", "obsolete"), "archived"
-)
+_STATUSES: dict[str, Literal["current", "archived"]] = {
+    "current": "current",
+    **dict.fromkeys(("archived", "superseded", "deprecated", "obsolete"), "archived"),
+}
 _RETIRED = frozenset(words("archived deprecated obsolete outdated retired superseded"))
 # These mark a folder if they are all of its name, and a file if it has a twin without them.
 _OLDER = _RETIRED | frozenset(words("archive archives attic old older former previous legacy backup bak"))
 _FOLDER_OF_KIND = frozenset(words("versions docs documents files pages policies content stuff"))
-_SAME_DOCUMENT = _OLDER | frozenset(words("current latest new final draft copy updated revised"))
+_NOT_IN_FORCE = _OLDER | {"draft", "copy"}
+_SAME_DOCUMENT = _NOT_IN_FORCE | frozenset(words("current latest new final updated revised"))
 _RETIRED_TITLE = re.compile(rf"(^|[(\[])({'|'.join(_RETIRED)})[)\]:]", re.IGNORECASE)
 # A date on the first page counts if it is labelled as the document's own.
 _DATE_LABEL = re.compile(
@@ -40,9 +43,11 @@ class Card(NamedTuple):
     period: Period | None
     # ISO 8601. The file's own dates stand in where the document gives none.
     date: str | None
+    # Orders versions: the start of its period, or else the day on which its file last changed.
+    as_of: datetime.date
     version: tuple[int, ...]
     status: Literal["current", "archived"] | None
-    # Whether its name calls it old, as `prices_old.xlsx` does.
+    # Whether its name calls it old or a draft, as `prices_old.xlsx` does.
     called_old: bool
     # The start of its first page.
     opening: str
@@ -59,17 +64,19 @@ def read_card(passages: Sequence[Passage]) -> Card:
     own = written
     if is_path(doc_id) and not written:
         shown = next(filter(None, (period_in(m["rest"]) for m in _DATE_LABEL.finditer(opening))), None)
-        of_file = (period_in(str(metadata.get(key, ""))) for key in ("created", "modified"))
+        of_file = (period_in(str(metadata.get(key, ""))) for key in ("saved", "created", "modified"))
         written = shown if shown and (not named or _agree(shown, named)) else None
         own = written or named or next(filter(None, of_file), None)
+    as_of = named or written or period_in(str(metadata.get("saved") or metadata.get("modified", "")))
     return Card(
         doc_id=doc_id,
         title=title,
         period=named or written,
         date=own.iso if own else None,
+        as_of=as_of.first if as_of else datetime.date.max,
         version=version,
         status=_STATUSES.get(str(metadata.get("status", "")).lower()) or _status_by_name(doc_id, title),
-        called_old=not _OLDER.isdisjoint(words(path_words(doc_id))),
+        called_old=not _NOT_IN_FORCE.isdisjoint(words(path_words(doc_id))),
         opening=opening,
         series=series_keys(doc_id, title, metadata.get("date") is not None),
     )

@@ -28,6 +28,7 @@ class Release:
         self._starts = [0, *accumulate(len(view.segment.vectors) for view in views)]
         stores, deleted = [view.segment.store for view in views], [view.deleted for view in views]
         self.outline = Outline(stores, self._starts, deleted)
+        self.rows = self._starts[-1]
         self._any_deleted = any(deleted)
 
     def allowed_rows(

@@ -210,5 +210,7 @@ class LlmSettings(SettingsTable):
 class PromptSettings(SettingsTable):
     # A name from pipelines/prompts, or a path.
     template: str = "default"
+    # Follows the system message, to say for example whose assistant this is.
+    instructions: str = ""
     default_max_tokens: PositiveInt = 1024
     history_tokens: int = Field(768, ge=0)

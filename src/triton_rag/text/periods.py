@@ -43,7 +43,7 @@ _VERSION = re.compile(
 _NUMBERED_HEADING = re.compile(
     r"\d+(\.\d+)+\.? +[^\W\d]|(section|clause|chapter|article|table|figure|step) ", re.IGNORECASE
 )
-_DIGIT = re.compile(r"\d")
+_MAY_HOLD_A_YEAR = re.compile(r"\d{4}|[fF][yY]")
 
 
 class Period(NamedTuple):
@@ -71,8 +71,9 @@ def take_periods(text: str) -> tuple[list[Period], str]:
         return match[0]
 
     for form in _FORMS:
-        if _DIGIT.search(text):
-            text = form.sub(take, text)
+        if not _MAY_HOLD_A_YEAR.search(text):
+            break
+        text = form.sub(take, text)
     return periods, text
 
 

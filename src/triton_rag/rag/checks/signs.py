@@ -17,21 +17,26 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z][\w+#]+|\b\d+\.\d+\.\d+\b|\b(?=[a-z]*\d)(?=
 _NAME_LETTERS = 5
 
 
-def read_signs(question: Question, found: Retrieved, sources: Sequence[Candidate]) -> Signs:
+def read_signs(
+    question: Question, found: Retrieved, sources: Sequence[Candidate], instructions: str = ""
+) -> Signs:
     said = [
         " ".join(question.text.split()),
         *(turn.content for turn in question.history if turn.role == "user"),
     ]
-    background = "\n".join([*said, question.instructions, date.today().isoformat()])
+    dates = [date.today().isoformat(), *(source.date for source in sources if source.date)]
+    background = "\n".join([*said, question.instructions, instructions, *dates])
     if is_pointed_summary(found):
         return Signs(background=background)
     shown = " ".join(f"{source.passage.doc_id} {source.searchable}" for source in sources)
     signs = Signs(relevance=best_relevance(found), background=background)
     # The other signs read English. German, for one, gives every noun a capital.
     if not found.warning and not foreign_language(found.query.text, ["en"]):
-        asked = terms(found.query.text) if found.query.need != "summary" else set()
+        # The words that chose the documents need not be in their passages.
+        query = found.within if found.within and sources[0].target is not None else found.query
+        asked = terms(query.text) if query.need != "summary" else set()
         signs.lacking = len(asked - terms(shown)) / max(len(asked), 1)
-        signs.missing_name = _misses_a_name(found.query, f" {' '.join(words(shown))} ")
+        signs.missing_name = _misses_a_name(query, f" {' '.join(words(shown))} ")
     return signs
 
 

@@ -7,9 +7,6 @@ questions are left to the checks.
 from triton_rag.rag.model import Retrieved
 from triton_rag.settings.retrieval import ContextSettings
 
-# From this logit on, the reranker is trusted whatever words the passage lacks.
-SURE = 5.0
-
 
 def best_relevance(found: Retrieved) -> float | None:
     return max(

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from triton_rag.rag.context.arranging import arrange
 from triton_rag.rag.context.claims import Claim, weigh_claims
-from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
+from triton_rag.rag.model import PASSED_OVER, Candidate, Excerpt, Question, Retrieved
 from triton_rag.rag.question.needs import asks_only_for_summary
 from triton_rag.settings.retrieval import ContextSettings
 
 # Passages that only may be needed stop at this many tokens. Whole sections and documents may take more.
-_USUAL_TOKENS = 2000
+_USUAL_TOKENS, _TOKENS_A_TARGET = 2000, 200
 # This many go before the rest of a document that was asked for.
 _BEFORE_EXCERPTS = 3
 # A text this short, such as "30 days", means what its title and heading say.
@@ -111,7 +111,8 @@ def _in_order(
     claims: list[Claim], found: Retrieved, settings: ContextSettings
 ) -> Iterator[tuple[Claim, int]]:
     """Yields each claim in the order in which it gets room, with the budget that it must fit."""
-    by_row, usual = found.by_row(), min(_USUAL_TOKENS, settings.max_tokens)
+    targets = len({candidate.target for candidate in found.candidates} - {None, PASSED_OVER})
+    by_row, usual = found.by_row(), min(_USUAL_TOKENS + _TOKENS_A_TARGET * targets, settings.max_tokens)
     newest = [part for part in found.excerpts if part.reason == "newest"]
     whole = [part for part in found.excerpts if part.reason != "newest"]
     for part in newest:

@@ -4,14 +4,15 @@ import contextlib
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 
 from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.generation.history import without_refusals
 from triton_rag.rag.generation.hosted.messages import MessageFormat
+from triton_rag.rag.generation.labels import passage_fields
 from triton_rag.rag.generation.model import Chat, ContextTooLong, Prompt
 from triton_rag.rag.generation.template import PromptTemplate
 from triton_rag.rag.model import Candidate, Message, Question
-from triton_rag.rag.question.followups import refers_back
 from triton_rag.settings.pipeline import Pipeline
 
 # No token is this long on average, so a longer message is over budget without being tokenized.
@@ -41,6 +42,7 @@ class PromptBuilder:
             pipeline.prompt.history_tokens,
             pipeline.context.no_answer_text,
         )
+        self._instructions = pipeline.prompt.instructions
         # The default must not crowd the passages out of a small context.
         self._default_max_tokens = min(pipeline.prompt.default_max_tokens, self._context_tokens // 4)
         # Guided decoding only limits the answer's form. The model must still be told what its parts mean.
@@ -78,7 +80,7 @@ class PromptBuilder:
 
     def build_small_talk(self, question: Question, max_tokens: int | None) -> Prompt:
         """Leaves out the history, so that the reply does not go on about the last subject."""
-        system = "\n\n".join(filter(None, [self.template.small_talk, question.instructions]))
+        system = self._system(self.template.small_talk, question)
         limit = min(max_tokens or self._default_max_tokens, _SMALL_TALK_TOKENS)
         return self.build_chat([("system", system), ("user", question.text)], limit)
 
@@ -128,15 +130,16 @@ class PromptBuilder:
         candidates: list[Candidate],
         notes: Sequence[str],
     ) -> Chat:
-        passages = []
-        for n, passage in enumerate((candidate.passage for candidate in candidates), 1):
-            title = " > ".join(dict.fromkeys(filter(None, [passage.title, passage.heading])))
-            passages.append(self.template.passage.format(n=n, title=title, text=passage.text))
+        today = date.today().isoformat()
+        passages = [self.template.passage.format(**fields) for fields in passage_fields(candidates)]
         user = self.template.user.format(
-            passages="\n\n".join(filter(None, [*passages, *notes])), question=text
+            passages="\n\n".join(filter(None, [*passages, *notes])), question=text, today=today
         )
-        system = "\n\n".join(filter(None, [self.template.system, question.instructions]))
+        system = self._system(self.template.system.format(today=today), question)
         return [("system", system), *((message.role, message.content) for message in history), ("user", user)]
+
+    def _system(self, wording: str, question: Question) -> str:
+        return "\n\n".join(filter(None, [wording, self._instructions, question.instructions]))
 
     def _conversation(self, question: Question, tokens: int) -> tuple[list[Message], str]:
         """Returns the newest turns that fit these tokens, and the question's text."""
@@ -147,11 +150,7 @@ class PromptBuilder:
                 break
             start -= 1
         # "And in Canada?" still needs the question before it, even if that was refused.
-        before = (
-            f"(After asking: {refused[:_REFUSED_QUESTION_CHARS]}) "
-            if refused and refers_back(question.text)
-            else ""
-        )
+        before = f"(After asking: {refused[:_REFUSED_QUESTION_CHARS]}) " if refused else ""
         return _from_a_user_turn(history[start:]), before + question.text
 
     def _too_long(self, subject: str, prompt: Prompt, room: int) -> ContextTooLong:

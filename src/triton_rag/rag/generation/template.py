@@ -10,16 +10,16 @@ from triton_rag.settings.pipeline import Pipeline, read_toml
 
 # The fields that each key must use, and those that it may.
 _FIELDS: dict[str, tuple[set[str], set[str]]] = {
-    "system": (set(), set()),
-    "passage": ({"text"}, {"n", "title"}),
-    "user": ({"passages", "question"}, set()),
+    "system": (set(), {"today"}),
+    "passage": ({"text"}, {"n", "label", "title", "doc_id", "date"}),
+    "user": ({"passages", "question"}, {"today"}),
 }
 _OPTIONAL = ("doubt", "partial", "small_talk", "json_answer")
 
 
 @dataclass(frozen=True)
 class PromptTemplate:
-    # Has no fields, so that every prompt starts with the same tokens and the engine can cache them.
+    # Has no field but the date, so that prompts start alike and the engine can cache that.
     system: str
     passage: str
     user: str
@@ -52,7 +52,7 @@ def load_template(name_or_file: str) -> PromptTemplate:
             raise RagError(f"{file}: {key}: {error}; write a literal brace twice") from None
         if not required <= used <= required | optional:
             raise RagError(f"{file}: {key} must use {_list(required)} and may use {_list(optional)}")
-    return PromptTemplate(**table | {"system": table["system"].format()})
+    return PromptTemplate(**table)
 
 
 def load_templates(pipeline: Pipeline) -> dict[str, PromptTemplate]:

@@ -20,7 +20,11 @@ _SUMMARY = re.compile(
     r"|(?<=^what does)(?=.{1,80} (cover|say)\W{0,3}$)|^what('s| is) in(?= \S+\.\w+\W{0,3}$)",
     re.IGNORECASE,
 )
+# As in "travel policy overview". In "the deadline for the summary", it is the subject.
 _ENDS_IN_SUMMARY = re.compile(rf"\b{_SUMMARY_NOUN}\W{{0,3}}$", re.IGNORECASE)
+_IS_A_SENTENCE = re.compile(
+    r"^(what is an?|which|why|how|is|are|do|does|did|can|should)\b|\b(for|of|in|on|to|into)\b", re.IGNORECASE
+)
 _ASKS_HOW_OR_WHERE = re.compile(r"(how (to|do|can|should)|where|who|when)\b", re.IGNORECASE)
 # What is left before and after the subject once the request for a summary is taken out.
 _BEFORE_SUBJECT = frozenset(
@@ -52,16 +56,13 @@ _SECTION = re.compile(
 _COMPARISON = re.compile(
     r"\b(vs|versus|compar(e|ed|ing|ison)|differ(s|ent|ently|ences?)?|the same|both|agree)\b", re.IGNORECASE
 )
-_LATEST = re.compile(
-    r"\b((?<!at the )latest(?! (i|we|you|time|date|day|possible|by)\b)|newest|most recent(ly)?|what'?s new"
-    r"|(current|last) (version|release|edition|meeting|report|update)|(version|release) is current)\b",
-    re.IGNORECASE,
-)
 # Small talk has one of these, and otherwise only fillers.
 _PLEASANTRY = re.compile(
     r"\b(hi|hiya|hello|hey|howdy|yo|greetings|good (morning|afternoon|evening|night)|how are you"
     r"|thanks?|thx|ty|cheers|appreciated?|bye|goodbye|see you|ok|okay|cool|great|perfect|nice|awesome"
-    r"|got it|i see|sounds good|makes sense|never ?mind|hallo|hola|bonjour|ciao|danke|gracias|merci)\b"
+    r"|got it|i see|sounds good|makes sense|never ?mind|hallo|hola|bonjour|ciao|danke|gracias|merci"
+    r"|what i needed|how( s|s| is) it going|what( s|s) up"
+    r"|who are you|what (are you|can you (do|help (me )?with)))\b"
 )
 _FILLERS = frozenset(
     words(
@@ -71,7 +72,7 @@ _FILLERS = frozenset(
         "wow yes yeah you your"
     )
 )
-_FILLER_PHRASES = re.compile(r"\b(what i needed|how( s|s| is) it going|what( s|s) up)\b")
+_OPENS_A_QUESTION = frozenset(words("is was have and"))
 _MAX_PLEASANTRY_CHARS = 80
 
 
@@ -114,21 +115,15 @@ def _summary_request(text: str) -> re.Pattern[str] | None:
         return None
     if _SUMMARY.search(text):
         return _SUMMARY
-    return (
-        _ENDS_IN_SUMMARY
-        if _ENDS_IN_SUMMARY.search(text) and not text.lower().startswith("what is a")
-        else None
-    )
-
-
-def asks_for_latest(text: str) -> bool:
-    return bool(_LATEST.search(text))
+    return _ENDS_IN_SUMMARY if _ENDS_IN_SUMMARY.search(text) and not _IS_A_SENTENCE.search(text) else None
 
 
 def is_small_talk(text: str) -> bool:
-    """Whether the message is only a greeting, thanks or a goodbye."""
+    """Whether the message is only a greeting, thanks, a goodbye or a question about the assistant."""
     if len(text) > _MAX_PLEASANTRY_CHARS:
         return False
-    rest, pleasantries = _PLEASANTRY.subn("", _FILLER_PHRASES.sub("hi", " ".join(words(text))))
-    # "ok, and the team?" is a question.
-    return bool(pleasantries) and _FILLERS.issuperset(rest.split()) and not ("?" in text and rest.split())
+    left, pleasantries = _PLEASANTRY.subn("", " ".join(words(text)))
+    rest = left.split()
+    # "ok, and the team?" and "hello, is it done today" are questions.
+    is_question = bool(rest) and ("?" in text or rest[0] in _OPENS_A_QUESTION)
+    return bool(pleasantries) and _FILLERS.issuperset(rest) and not is_question

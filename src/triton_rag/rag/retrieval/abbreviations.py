@@ -1,6 +1,7 @@
 """Pairs a question's abbreviations with their long forms, and its phrases with their abbreviations."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from triton_rag.rag.model import Candidate
@@ -11,6 +12,7 @@ _SHORT_WORD = re.compile(r"(?<![\w./-])([A-Za-z]{2,6}?)s?(?![\w/]|[.-]\w)")
 _WORD = re.compile(r"[A-Za-z]+")
 # A long form may skip these, as "Department of Defense" may be DD or DOD.
 _SMALL_WORDS = r"(?:(?:of|and|the|for|to|in|on|&)[ -]){0,2}"
+_PARTICLES = {"off", "out", "up", "on", "in"}
 _PASSAGES_READ = 12
 _LONG_FORM_CHARS = 80
 _LEADERS = 3
@@ -43,11 +45,7 @@ def from_documents(
         using = reach.read(reach.by_keywords(match[1], _PASSAGES_READ))
         long_form = _definition(match[1], "\n".join(candidate.searchable for candidate in using))
         if not long_form and match[1].isupper() and len(match[1]) > 2:
-            # No document defines it, but a passage on the subject has words with these initials.
-            spelled = re.search(_long_form(match[1], ""), found, re.IGNORECASE)
-            long_form = (
-                spelled[0] if spelled and not FUNCTION_WORDS & {spelled[0].split()[0].lower()} else None
-            )
+            long_form = _spelled_out(match[1], found)
         if long_form and not _find(long_form, text):
             meanings[match[0]] = long_form
     for phrase, initials in _phrases(text):
@@ -91,6 +89,13 @@ def _definition(short: str, text: str) -> str | None:
             if phrase[:1].lower() == short[0].lower() and all(letter in letters for letter in short.lower()):
                 return phrase
     return None
+
+
+def _spelled_out(short: str, text: str) -> str | None:
+    """No document defines it, but passages on the subject may keep using a term with these initials."""
+    phrases = (phrase.lower() for phrase in re.findall(_long_form(short, ""), text, re.IGNORECASE))
+    terms = Counter(p for p in phrases if FUNCTION_WORDS.intersection(re.split("[ -]", p)) <= _PARTICLES)
+    return next((term for term, count in terms.most_common(1) if count > 1), None)
 
 
 def _phrases(text: str) -> Iterator[tuple[str, str]]:

@@ -52,10 +52,13 @@ def part_to_summarize(subject: str, candidates: Sequence[Candidate], reach: Reac
                 named.append((match + support, candidate, heading))
     _, candidate, heading = max(named, key=lambda each: each[0], default=(0, candidates[0], ""))
     rows = reach.document_rows(candidate.row)
-    entries = reach.entries(rows)
-    if sum(entry.characters for entry in entries) <= room:
+    if characters(rows, reach) <= room:
         return rows
-    return section_rows(entries, candidate.row, heading) if named else None
+    return section_rows(reach.entries(rows), candidate.row, heading) if named else None
+
+
+def characters(rows: range, reach: Reach) -> int:
+    return sum(entry.characters for entry in reach.entries(rows))
 
 
 def section_rows(entries: Sequence[Entry], row: int, heading: str) -> range:

@@ -10,6 +10,8 @@ from triton_rag.types import Hit
 
 # Logits that lie closer together than this are not stretched, so a near tie stays one.
 _LEAST_LOGIT_SPREAD = 8.0
+# The share of a search score that each logit of handicap leaves.
+_LEFT_BY_A_LOGIT = 0.88
 
 # A row and its score. Hundreds are made for each question, and a `Hit` is slower to make.
 Scored = tuple[int, float]
@@ -38,17 +40,17 @@ def best_hits(scores: dict[int, float], count: int) -> list[Hit]:
     return [Hit(row, -negated) for negated, row in best]
 
 
-def blend(candidates: Sequence[Candidate], relevances: Sequence[float], weight: float) -> list[Candidate]:
-    """Mixes the reranker's logits for the first candidates into their fused scores. The rest stay behind."""
-    low = min(relevances)
-    spread = max(max(relevances) - low, _LEAST_LOGIT_SPREAD)
-    padded = [*relevances, *[None] * (len(candidates) - len(relevances))]
+def blend(candidates: Sequence[Candidate], weight: float) -> list[Candidate]:
+    """Mixes the reranker's logits and the handicaps into the fused scores, and sorts by the result."""
+    logits = [candidate.standing for candidate in candidates if candidate.standing is not None]
+    low = min(logits, default=0.0)
+    spread, weight = max(max(logits, default=0.0) - low, _LEAST_LOGIT_SPREAD), weight if logits else 0.0
     blended = [
         replace(
-            candidate,
-            score=(1 - weight) * candidate.score + (0 if logit is None else weight * (logit - low) / spread),
-            relevance=logit,
+            c,
+            score=(1 - weight) * c.score * _LEFT_BY_A_LOGIT**c.handicap
+            + (0 if c.standing is None else weight * (c.standing - low) / spread),
         )
-        for candidate, logit in zip(candidates, padded, strict=True)
+        for c in candidates
     ]
     return sorted(blended, key=lambda candidate: -candidate.score)

@@ -1,18 +1,23 @@
 """What one request may see of its collections' releases, as one range of rows."""
 
+import copy
 import heapq
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.rag.model import Candidate, Question
+from triton_rag.search.cards import Card, read_card
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.outline import Entry
+from triton_rag.text.paths import is_path
+from triton_rag.text.periods import Period
 from triton_rag.types import Hit
 
 # Importing it loads FAISS, which only one of Triton's steps needs.
@@ -22,6 +27,8 @@ if TYPE_CHECKING:
 _ROWS_BETWEEN_RELEASES = 1 << 40
 # Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
 _KEYWORD_THREADS = ThreadPoolExecutor(4, "keywords")
+_MEMBERS_READ = 16
+_UNDATED = Period(date.max, date.max)
 
 
 class _Part(NamedTuple):
@@ -30,6 +37,11 @@ class _Part(NamedTuple):
     allowed: NDArray[np.bool_] | None
     # What is added to the release's own row numbers.
     offset: int
+
+
+class Document(NamedTuple):
+    rows: range
+    card: Card
 
 
 class Reach:
@@ -45,7 +57,49 @@ class Reach:
         ]
         self.collections = [release.collection for release in releases]
         self.release_id, self.terms = releases[0].id, releases[0].terms
-        self.is_filtered = bool(question.filter)
+        self.is_filtered, self._groups = bool(question.filter), question.groups
+        self.is_narrowed = False
+        self._cards: dict[tuple[str, str], Card] = {}
+
+    def narrowed(self, documents: Iterable[range]) -> "Reach":
+        """Returns the reach within these documents."""
+        masks = [np.zeros(part.release.rows, np.bool_) for part in self._parts]
+        for rows in documents:
+            _, allowed, offset = self._part_of(rows.start)
+            own = slice(rows.start - offset, rows.stop - offset)
+            masks[rows.start // _ROWS_BETWEEN_RELEASES][own] = True if allowed is None else allowed[own]
+        narrow = copy.copy(self)
+        narrow._parts = [part._replace(allowed=mask) for part, mask in zip(self._parts, masks, strict=True)]
+        narrow.is_narrowed = True
+        return narrow
+
+    def card(self, candidate: Candidate) -> Card:
+        if (key := candidate.document) not in self._cards:
+            # Only a file has a first page to read.
+            is_file = is_path(candidate.passage.doc_id)
+            self._cards[key] = (
+                self.document(candidate.row).card if is_file else read_card([candidate.passage])
+            )
+        return self._cards[key]
+
+    def document(self, row: int) -> Document:
+        release, _, offset = self._part_of(row)
+        rows = release.outline.document_rows(row - offset)
+        return Document(_shifted(rows, offset), release.card(rows))
+
+    def series(self, of: Candidate, periods: Sequence[Period] = (), filtered: bool = True) -> list[Document]:
+        """Returns the newest documents of a candidate's series, and the newest of these periods.
+
+        One that the filter leaves out may still supersede another. One that the groups hide never does.
+        """
+        release, allowed, offset = self._part_of(of.row)
+        if self.is_filtered and not filtered:
+            allowed = release.allowed_rows({}, self._groups)
+        members = {member for key in self.card(of).series for member in release.series(key, allowed)}
+        newest = sorted(members, key=lambda m: (m.version, m.period or _UNDATED, -m.row), reverse=True)
+        timely = [m for m in newest if m.period and any(map(m.period.overlaps, periods))]
+        rows = dict.fromkeys(member.row for member in (*newest[:_MEMBERS_READ], *timely[:_MEMBERS_READ]))
+        return [self.document(row + offset) for row in rows] or [self.document(of.row)]
 
     def by_vectors(self, vectors: Vectors, count: int) -> list[list[Hit]]:
         found = [part.release.search_vectors(vectors, count, part.allowed) for part in self._parts]
@@ -74,10 +128,11 @@ class Reach:
         ]
 
     def within(self, rows: range, vector: Vectors, count: int) -> list[Hit]:
-        """Returns the nearest passages of one document that is within reach."""
+        """Returns the nearest passages of one document, if it is within reach."""
         release, _, offset = self._part_of(rows.start)
         similarities = release.vectors(_shifted(rows, -offset)) @ vector
-        return [Hit(rows[i], float(similarities[i])) for i in np.argsort(-similarities)[:count]]
+        nearest = np.argsort(-similarities)[:count]
+        return [Hit(rows[i], float(similarities[i])) for i in nearest if self.allows(rows[i])]
 
     def allows(self, row: int) -> bool:
         """Within a document that is in reach, this is false only for a quotation of another e-mail."""

@@ -1,24 +1,26 @@
 """Reorders each question's candidates with a cross-encoder."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from triton_rag.models.reranker import CrossEncoder, load_cross_encoder
-from triton_rag.rag.model import Candidate, Query, Retrieved
+from triton_rag.rag.model import PASSED_OVER, Candidate, Retrieved
+from triton_rag.rag.retrieval.following import (
+    RELATED,
+    Logits,
+    changes_subject,
+    combine_logits,
+    is_old_subject,
+)
 from triton_rag.rag.retrieval.fusion import blend
+from triton_rag.rag.retrieval.versions import current_first
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.text.languages import foreign_language
 
 _PASSAGES_FOR_LANGUAGE = 10
 _ALWAYS_RERANKED = 5
-# A passage with this logit has nothing to do with the question. Each logit above it allows `_LIFT` more.
-_UNRELATED = -9.0
-_LIFT = 0.5
-# One with this logit is at least on the subject.
-_RELATED = -2.0
 # Every size of batch, up to the largest.
 _WARM_UP_PAIRS = range(130, 0, -1)
 
@@ -27,12 +29,19 @@ _Logits = dict[tuple[str, str], float]
 
 class _Task(NamedTuple):
     found: Retrieved
-    # How many of the first candidates to rerank.
+    # How many of the first candidates to rerank, besides those in the chosen documents.
     depth: int
 
     @property
-    def candidates(self) -> list[Candidate]:
-        return [] if self.found.warning else [*self.found.candidates[: self.depth], *self.found.linked]
+    def listed(self) -> list[tuple[Candidate, list[str]]]:
+        """Each candidate to rerank, with the question's texts for it."""
+        found = self.found
+        aimed = [c for c in found.candidates if c.target not in (None, PASSED_OVER)]
+        others = [c for c in found.candidates if c.target is None][: self.depth]
+        others += [c for c in found.candidates if c.target == PASSED_OVER][:_ALWAYS_RERANKED]
+        texts, within = found.query.texts, (found.within or found.query).texts
+        everyone = [] if found.warning else [*aimed, *others, *found.linked]
+        return [(c, texts if c.target is None else within) for c in everyone]
 
 
 class Reranker:
@@ -48,7 +57,7 @@ class Reranker:
 
     def rerank(self, retrieved: Sequence[Retrieved]) -> list[Retrieved]:
         if self._model is None:
-            return list(retrieved)
+            return [self._reordered(found, []) for found in retrieved]
         logits: _Logits = {}
         tasks = [_Task(found, self._contenders(found)) for found in map(self._check_language, retrieved)]
         _score(self._model, tasks, logits)
@@ -60,26 +69,34 @@ class Reranker:
         }
         _score(self._model, list(deeper.values()), logits)
         tasks = [deeper.get(position, task) for position, task in enumerate(tasks)]
-        return [self._reordered(task, logits) for task in tasks]
+        return [self._reordered(task.found, _table(task, logits)) for task in tasks]
 
     def _in_doubt(self, task: _Task, logits: _Logits) -> bool:
         context = self._pipeline.for_collection(task.found.collection).context
-        enough = max(_RELATED, _RELATED if context.min_relevance is None else context.min_relevance)
-        return max(_relevances(task, logits), default=enough) < enough
+        enough = max(RELATED, RELATED if context.min_relevance is None else context.min_relevance)
+        return max((row[0] for _, row in _table(task, logits)), default=enough) < enough
 
-    def _reordered(self, task: _Task, logits: _Logits) -> Retrieved:
-        found = task.found
-        if not (relevances := _relevances(task, logits)):
-            return found
-        split = len(relevances) - len(found.linked)
-        ranked = blend(found.candidates, relevances[:split], self._settings.weight) if split else []
-        linked = [replace(c, relevance=r) for c, r in zip(found.linked, relevances[split:], strict=True)]
-        old = {c.row for c in task.candidates if _is_old_subject(c, found.query, logits)}
-        ranked, linked = ([c for c in each if c.row not in old] for each in (ranked, linked))
+    def _reordered(self, found: Retrieved, table: list[tuple[Candidate, Logits]]) -> Retrieved:
+        query = found.within or found.query
+        if query.earlier and query.follows_up and table and changes_subject(found.terms, table):
+            query, found = (
+                replace(query, follows_up=False),
+                replace(found, query=replace(found.query, follows_up=False)),
+            )
+        combined = combine_logits(query, [row for _, row in table])
+        relevances = {c.row: relevance for (c, _), relevance in zip(table, combined, strict=True)}
+        old = {c.row for c, row in table if is_old_subject(c, query, row)}
+        candidates, linked = (
+            [replace(c, relevance=relevances.get(c.row)) for c in each if c.row not in old]
+            for each in (found.candidates, found.linked)
+        )
+        ranked = current_first(blend(candidates, self._settings.weight))
         return replace(found, candidates=ranked, linked=linked if ranked else [])
 
     def _contenders(self, found: Retrieved) -> int:
         """Returns how many to rerank at first. Where keywords and vectors agree on a leader, that is few."""
+        if found.within:
+            return min(2 * _ALWAYS_RERANKED, self._settings.candidates)
         first, weight = found.candidates[: self._settings.candidates], self._settings.weight
         if not (self._retrieval.hybrid and 0 < self._retrieval.keyword_weight < 1):
             return len(first)
@@ -90,7 +107,7 @@ class Reranker:
 
     def _check_language(self, found: Retrieved) -> Retrieved:
         """A model's scores for a language that it cannot read would reorder and refuse at random."""
-        if not (known := self._settings.languages):
+        if found.warning or not (known := self._settings.languages):
             return found
         language = foreign_language(found.query.text, known)
         if not language:
@@ -109,40 +126,17 @@ class Reranker:
 
 def _score(model: CrossEncoder, tasks: list[_Task], logits: _Logits) -> None:
     """Adds the missing pairs of all questions together, so that batches are full and little is padded."""
-    pairs = (
-        (text, c.searchable) for task in tasks for c in task.candidates for text in task.found.query.texts
-    )
+    listed = (each for task in tasks for each in task.listed)
+    pairs = ((text, form) for candidate, texts in listed for text in texts for form in _forms(candidate))
     missing = [pair for pair in dict.fromkeys(pairs) if pair not in logits]
     logits.update(zip(missing, model.score(missing).tolist(), strict=True))
 
 
-def _relevances(task: _Task, logits: _Logits) -> list[float]:
-    query = task.found.query
-    table = [[logits[text, candidate.searchable] for text in query.texts] for candidate in task.candidates]
-    return combine_logits(query, table) if table else []
+def _table(task: _Task, logits: _Logits) -> list[tuple[Candidate, Logits]]:
+    return [
+        (c, [max(logits[text, form] for form in _forms(c)) for text in texts]) for c, texts in task.listed
+    ]
 
 
-def _is_old_subject(candidate: Candidate, query: Query, logits: _Logits) -> bool:
-    """Whether the passage answers the earlier turns, and has nothing to do with the new question."""
-    if not query.earlier or query.follows_up or candidate.terms:
-        return False
-    alone, after_earlier, *rewritten = (logits[text, candidate.searchable] for text in query.texts)
-    return max([alone, *rewritten]) < _UNRELATED and after_earlier > _RELATED
-
-
-def combine_logits(query: Query, table: Sequence[Sequence[float]]) -> list[float]:
-    """Returns one relevance for each passage, from its row of logits against each of the query's texts."""
-    asked = [row[: len(row) - len(query.rewrites)] for row in table]
-    means = [fmean(row) for row in asked]
-    if query.follows_up:
-        # The right passage suits both texts. Neither is a proper question, though, so both score low:
-        # the better of the leader's two logits sets the level, so that good follow-ups are not refused.
-        lift = max(asked[means.index(max(means))]) - max(means)
-        relevances = [mean + lift for mean in means]
-    else:
-        # This may be a change of subject, so the earlier turns only lift a passage that suits the question.
-        relevances = [
-            row[0] + max(0, min(mean - row[0], (row[0] - _UNRELATED) * _LIFT))
-            for row, mean in zip(asked, means, strict=True)
-        ]
-    return [max([own, *row[len(asked[0]) :]]) for own, row in zip(relevances, table, strict=True)]
+def _forms(candidate: Candidate) -> list[str]:
+    return [candidate.searchable, *filter(None, [candidate.row_sentence])]

@@ -3,21 +3,29 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from triton_rag.models.encoder import Encoder, load_encoder
-from triton_rag.rag.model import Query, Question, Retrieved
+from triton_rag.rag.model import PASSED_OVER, Candidate, Query, Question, Retrieved
+from triton_rag.rag.question.times import read_time
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval import abbreviations, spelling
+from triton_rag.rag.retrieval.aiming import Aim, aim
+from triton_rag.rag.retrieval.following import follows_up, without_old_subject
 from triton_rag.rag.retrieval.fusion import best_hits, fuse, rescale
 from triton_rag.rag.retrieval.reach import Reach
-from triton_rag.rag.retrieval.widening import widen
+from triton_rag.rag.retrieval.table_rows import note_table_rows
+from triton_rag.rag.retrieval.versions import note_versions
+from triton_rag.rag.retrieval.widening import note_terms, widen
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
+from triton_rag.text.languages import foreign_language
 
 if TYPE_CHECKING:
     from triton_rag.search.release import Release
@@ -30,10 +38,16 @@ _DEPTH = 100
 _LEAST_CANDIDATES = 10
 # A prompt chooses among this many, since one that was not reranked may still share the best one's document.
 PROMPT_CANDIDATES = 50
-# The earlier turns give a passage at most this many times the score that a new question gives it.
-_MAX_LIFT = 2
 # The question's wording is compared with this many, however many the request asks for.
 _CANDIDATES_FOR_WORDING = 20
+# From this cosine on, the encoder has made sense of a question in whatever language.
+_UNDERSTOOD = 0.55
+# How many candidates the chosen documents get in all, and each target at the least.
+_AIMED, _LEAST_AIMED = 30, 10
+# What is left of a search score outside them.
+_OUTSIDE = 0.75
+# A look-alike's handicap, in the reranker's logits.
+_LOOK_ALIKE = 8.0
 
 
 class _Task(NamedTuple):
@@ -73,13 +87,70 @@ class Retriever:
             reach = Reach([releases(name) for name in first.asked_collections], first)
             pipeline = self._pipeline.for_collection(reach.collections[0])
             for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
-                if (query := self._clarified(found, reach)).changes:
-                    task = _Task(task.question, query, self.encoder.encode_queries(query.texts), for_prompt)
+                if language := self._unreadable_language(found):
+                    if not task.question.translation:
+                        results[position] = replace(found, candidates=[], warning=self._cannot_read(language))
+                        continue
+                    question = replace(task.question, text=task.question.translation)
+                    task = self._reworded(
+                        task._replace(question=question), understand(question, self._settings)
+                    )
                     [found] = self._search(reach, [task])
+                if (query := self._clarified(found, reach)).changes:
+                    task = self._reworded(task, query)
+                    [found] = self._search(reach, [task])
+                if chosen := aim(task.question, found.query, found.candidates, reach, date.today()):
+                    self._search_within(chosen, found, task, reach)
+                note_terms(found, reach)
                 if for_prompt:
                     widen(found, task.question.text, task.vectors[0], reach, pipeline)
+                time = chosen.time if chosen else read_time(found.query.text, date.today())
+                note_versions(found, task.vectors[0], reach, time)
                 results[position] = found
         return [results[position] for position in range(len(questions))]
+
+    def _unreadable_language(self, found: Retrieved) -> str | None:
+        """Returns the question's language if neither the models nor the keywords can match it."""
+        reranker = self._pipeline.reranker
+        if not (reranker.enabled and reranker.languages) or found.similarity >= _UNDERSTOOD:
+            return None
+        language = foreign_language(found.query.text, reranker.languages)
+        theirs = (
+            foreign_language(c.passage.text, reranker.languages) for c in found.candidates[:_LEAST_CANDIDATES]
+        )
+        return None if not language or language in theirs else language
+
+    def _cannot_read(self, language: str) -> str:
+        known = ", ".join(self._pipeline.reranker.languages)
+        problem = f"the question is in {language!r}, and this pipeline reads only {known}"
+        return f"not searched: {problem}; use the multilingual pipeline"
+
+    def _reworded(self, task: _Task, query: Query) -> _Task:
+        same = query.texts == task.query.texts
+        return task._replace(
+            query=query, vectors=task.vectors if same else self.encoder.encode_queries(query.texts)
+        )
+
+    def _search_within(self, chosen: Aim, found: Retrieved, task: _Task, reach: Reach) -> None:
+        """Searches again within the documents that the question means. The others stay in the running."""
+        task, share = self._reworded(task, chosen.within), max(_AIMED // len(chosen.targets), _LEAST_AIMED)
+        aimed: dict[int, Candidate] = {}
+        for number, documents in enumerate(chosen.targets):
+            [inside] = self._search(
+                reach.narrowed(document.rows for document in documents), [task], 3 * share
+            )
+            found.similarity = max(found.similarity, inside.similarity)
+            for candidate in inside.candidates[:share]:
+                candidate.target, candidate.called = number, chosen.called[candidate.passage.doc_id]
+                aimed.setdefault(candidate.row, candidate)
+        targeted = {document.card.doc_id for documents in chosen.targets for document in documents}
+        others = [c for c in found.candidates if c.passage.doc_id not in targeted]
+        for candidate in others:
+            candidate.score *= _OUTSIDE
+            if candidate.passage.doc_id in chosen.passed_over:
+                candidate.target, candidate.handicap = PASSED_OVER, _LOOK_ALIKE
+        found.candidates, found.within = [*aimed.values(), *others], chosen.within
+        found.query.follows_up = chosen.within.follows_up
 
     def _wanted(self, question: Question, collection: str = "", for_prompt: bool = False) -> int:
         reranker, context = self._pipeline.reranker, self._pipeline.for_collection(collection).context
@@ -92,14 +163,14 @@ class Retriever:
     def _depth(self, question: Question) -> int:
         return max(_DEPTH, self._wanted(question))
 
-    def _search(self, reach: Reach, tasks: list[_Task]) -> Iterator[Retrieved]:
+    def _search(self, reach: Reach, tasks: list[_Task], at_least: int = 0) -> Iterator[Retrieved]:
         depth = self._depth(tasks[0].question)
         keyword_weight = self._settings.keyword_weight if self._settings.hybrid else 0.0
         by_keywords = reach.by_keywords_of_each(
             [text for task in tasks for text in task.query.texts if keyword_weight], depth
         )
         by_vectors = iter(reach.by_vectors(np.concatenate([task.vectors for task in tasks]), depth))
-        for question, query, _, for_prompt in tasks:
+        for question, query, vectors, for_prompt in tasks:
             scores, similarities = [], []
             for _ in query.texts:
                 nearest = next(by_vectors)
@@ -110,18 +181,20 @@ class Retriever:
                     # A short list holds every match, so the passages below it truly score 0.
                     rankings.append((keyword_weight, rescale(hits, 0.0 if len(hits) < depth else None)))
                 scores.append(fuse(rankings))
+            if query.earlier and not reach.is_narrowed:
+                follows = follows_up(query.text, vectors[0], similarities[0], scores, reach)
+                query = replace(query, follows_up=follows)
             if query.earlier and not query.follows_up:
-                # After a change of subject, the earlier turns must not bring back the old one's passages.
-                scores[1] = {
-                    row: min(score, _MAX_LIFT * scores[0].get(row, 0)) for row, score in scores[1].items()
-                }
+                scores[1] = without_old_subject(*scores[:2])
                 del similarities[1]
             mean = fuse((1 / len(scores), each.items()) for each in scores)
-            wanted = self._wanted(question, reach.collections[0], for_prompt)
+            wanted = max(self._wanted(question, reach.collections[0], for_prompt), at_least)
+            candidates = reach.read(best_hits(mean, wanted))
+            note_table_rows(candidates, query.text, reach)
             yield Retrieved(
                 collection=reach.collections[0],
                 release=reach.release_id,
-                candidates=reach.read(best_hits(mean, wanted)),
+                candidates=candidates,
                 query=query,
                 similarity=max(similarities),
             )
@@ -141,7 +214,7 @@ class Retriever:
         if changes:
             any_of = "|".join(map(re.escape, sorted(changes, key=len, reverse=True)))
             text = re.sub(rf"(?<!\w)(?:{any_of})(?!\w)", lambda match: changes[match[0]], text)
-        return msgspec.structs.replace(found.query, text=text, changes=changes)
+        return replace(found.query, text=text, changes=changes)
 
     def _is_common_word(self, word: str) -> bool:
         """The encoder's vocabulary serves as a dictionary: it has a token for each common word."""

@@ -41,6 +41,8 @@ def closing_text(request: Request, pipeline: Pipeline) -> str:
     """Returns what follows the LLM's own words, or stands in for them."""
     if request.finish_reason != "no_answer":
         return request.ending
-    return (
-        "" if request.answer else pipeline.for_collection(request.retrieved.collection).context.no_answer_text
-    )
+    no_answer_text = pipeline.for_collection(request.retrieved.collection).context.no_answer_text
+    # Chat clients show no details, so a question that could not be searched says why here.
+    if (warning := request.retrieved.warning) and not request.closest:
+        no_answer_text += f" ({warning})"
+    return "" if request.answer else no_answer_text

@@ -1,0 +1,63 @@
+"""Reads which time a question asks about. The patterns are English, and only ever add a search."""
+
+import re
+from datetime import date
+from typing import NamedTuple
+
+from triton_rag.text.periods import Period, take_parts_of_year, take_periods, whole_year
+
+_YEARS_BACK = {"this year": 0, "last year": 1, "a year ago": 1, "two years ago": 2, "three years ago": 3}
+_RELATIVE_YEAR = re.compile(rf"(?<!the )\b({'|'.join(_YEARS_BACK)})\b(['’]s)?", re.IGNORECASE)
+_UNIT = r"(?:year|quarter|month|week|period|report|filing|version|release|edition|meeting|update)"
+_LATEST = re.compile(
+    r"\b((?<!at the )latest(?! (i|we|you|time|date|day|possible|by)\b)|newest|most recent(ly)?|what'?s new"
+    rf"|(current|last|this)(?= {_UNIT}\b)|(version|release) is current)\b( (year|quarter|month|period)\b)?",
+    re.IGNORECASE,
+)
+_SEVERAL = re.compile(
+    rf"\b(over time|(across|over|during|in|to|against) (the |these |all )?(\w+ ){{0,2}}{_UNIT}s"
+    rf"|(each|every|by) {_UNIT}|{_UNIT}[ -](on|over|to|by)[ -]{_UNIT})\b",
+    re.IGNORECASE,
+)
+_CHANGE = re.compile(
+    r"\b(chang|trend|evolv|fluctuat|vari[ea]|gr[eo]w|shr[aiu]nk|shift|move[dm]|increas|decreas|declin|histor)",
+    re.IGNORECASE,
+)
+_SPAN = re.compile(r"\b(from|between|through|since)\b", re.IGNORECASE)
+_PAST = re.compile(
+    r"\b(former(ly)?|previous(ly)?|(the|our|an) old(er)?|archived?|superseded|used to|originally|before)\b"
+    r"|^\W*(who|what|which|how \w+) (was|were)\b",
+    re.IGNORECASE,
+)
+
+
+class Time(NamedTuple):
+    periods: list[Period]
+    latest: bool
+    # Whether it draws on each document of a series, as a trend does.
+    several: bool
+    past: bool
+    # The question without the words that say all this.
+    rest: str
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.periods) or self.latest or self.several
+
+
+def read_time(text: str, today: date, usual_year: int | None = None) -> Time:
+    """`usual_year` is that of a quarter or month which the question names without one."""
+    periods, rest = take_periods(text)
+    periods += [whole_year(today.year - _YEARS_BACK[m[1].lower()]) for m in _RELATIVE_YEAR.finditer(rest)]
+    if year := periods[0].last.year if periods else usual_year:
+        parts, rest = take_parts_of_year(rest, year)
+        # "March last year" means no more than March.
+        periods = parts if parts and periods == [whole_year(year)] else periods + parts
+    rest, several = _SEVERAL.subn(" ", _RELATIVE_YEAR.sub(" ", rest))
+    rest, latest = _LATEST.subn(" ", rest)
+    if periods and (span := _SPAN.search(text)) and (len(periods) > 1 or span[0].lower() == "since"):
+        last = max(period.last for period in periods) if len(periods) > 1 else today
+        periods, several = [Period(min(periods).first, last)], True
+    spread = bool(several) or len(periods) > 1 or not (periods or latest or not _CHANGE.search(text))
+    past = spread or bool(_PAST.search(text)) or any(period.last < today for period in periods)
+    return Time(periods, bool(latest), spread, past and not (latest and not spread), " ".join(rest.split()))
