@@ -140,7 +140,10 @@ def test_a_drives_permissions_hold_and_nothing_inside_it_widens_them(share, driv
     assert (seen(drive, ANN), seen(drive, BOB)) == ({"all.md"}, {"all.md", named})
 
     os.setxattr(drive.path / odd, "user.permissions", b"cut sh")
-    assert "closed" in skipped(index())[named]
+    assert (
+        "closed"
+        in {each.id: each.cause for each in build_index(drive.pipeline, "default", None).skipped}[named]
+    )
     assert seen(drive, BOB, "user:owner@example.com") == {"all.md"}
     share(odd, google("user", "bob@example.com"))
     assert build_index(drive.pipeline, "default", None).passages_embedded == 0
