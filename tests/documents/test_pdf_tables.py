@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.documents.pdf_pages import pdf, prose, table, text
+from tests.documents.pdf_pages import pdf, prose, rule, table, text
 
 ROWS = [
     ["Grade", "Hotel", "Meals"],
@@ -158,3 +158,62 @@ def test_close_rows_with_amounts_in_different_columns_stay_apart(read):
     rows = {200: ROWS[0], 220: ["Cook", "100", ""], 232: ["Boss", "", "40"], 252: ["Clerk", "7", "8"]}
     page = [text(66 + 120 * n, y, cell) for y, row in rows.items() for n, cell in enumerate(row) if cell]
     assert paragraphs(read, page)[1:3] == ["Grade: Cook | Hotel: 100", "Grade: Boss | Meals: 40"]
+
+
+def test_a_count_does_not_join_the_word_beyond_a_rule(read):
+    page = [text(72, 200, "Votes 247"), rule(128, 150, 128, 300), text(130, 200, "NO")]
+    assert paragraphs(read, page) == ["Votes 247 | NO"]
+
+
+def test_amounts_that_nearly_touch_stay_apart(read):
+    rows = [["Age", "Men", "Women"], ["Young", "1,218,406", "1,180,160"], ["Old", "2,218,406", "2,180,160"]]
+    page = table(200, rows, [100, 60, 60], "<>>", header_align="", bold=True)
+    assert paragraphs(read, page)[-1] == "Age: Old | Men: 2,218,406 | Women: 2,180,160"
+
+
+def test_spans_of_years_head_their_columns_and_leaders_go(read):
+    rows = [
+        ["State", "1951-1961", "1961-1971"],
+        ["Goa .......", "7.77", "34.77"],
+        ["Bihar . . . .", "19.79", "20.91"],
+    ]
+    found = paragraphs(read, table(200, rows, [120] * 3, bold=True))
+    assert found[-1] == "State: Bihar | 1951-1961: 19.79 | 1961-1971: 20.91"
+
+
+def test_a_name_spans_the_columns_whose_rules_start_below_it(read):
+    rows = [["State", "Pistol", "Rifle", "Other"], ["Alabama", "14", "15", "16"], ["Alaska", "9", "3", "7"]]
+    page = [text(240, 197, "Pawned"), *table(200, rows, [100] * 4)]
+    page += [rule(60, y, 460, y) for y in (186, 218, 236, 254)]
+    page += [rule(x, top, x, 254) for x, top in {60: 186, 160: 186, 260: 200, 360: 200, 460: 186}.items()]
+    assert (
+        paragraphs(read, page)[-1] == "State: Alaska | Pawned Pistol: 9 | Pawned Rifle: 3 | Pawned Other: 7"
+    )
+
+
+def test_columns_with_no_rule_between_them_keep_their_own_headers(read):
+    rows = [
+        ["Rank", "Name", "Nation", "Element", "Program"],
+        ["7", "Ann", "RUS", "24.28", "26.60"],
+        ["8", "Eva", "FRA", "20.99", "27.36"],
+    ]
+    page = table(200, rows, [80] * 5, bold=True) + [rule(60, y, 460, y) for y in (200, 218, 254)]
+    page += [rule(x, 200, x, 254) for x in (60, 140, 220, 300, 460)]
+    assert paragraphs(read, page)[-1].endswith("Nation: FRA | Element: 20.99 | Program: 27.36")
+
+
+def test_a_record_of_two_lines_stands_below_both_of_its_headers(read):
+    rows = [
+        ["TYPE", "MAKE"],
+        ["-----"] * 2,
+        ["SERIAL", "CASE"],
+        ["-----"] * 2,
+        *[["PISTOL", "COLT"], ["1721", "GO-12"]] * 2,
+    ]
+    assert paragraphs(read, table(200, rows, [120] * 2))[-1] == "TYPE | MAKE\nSERIAL | CASE\n1721 | GO-12"
+
+
+def test_a_ruled_header_of_three_lines_is_one_row(read):
+    rows = [["Group", "Some\nuse of\nit", "No\nuse of\nit"], ["Young", "85%", "15%"], ["Old", "17%", "83%"]]
+    found = paragraphs(read, table(200, rows, [120] * 3, ruled=True))
+    assert found[-1] == "Group: Old | Some use of it: 17% | No use of it: 83%"

@@ -15,6 +15,8 @@ _NUMBER = re.compile(
     rf"(?:[eE][-+]?\d+)?\)? ?(?:%|[kKMBx]|bn|{_CURRENCY})?\)?{_FOOTNOTE}"
 )
 _DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{_FOOTNOTE}")
+# Of years, or of ages and the like.
+_SPAN = re.compile(r"(?:19|20)\d\d-(?:19|20)\d\d|\d\d?-\d\d?")
 _PLACEHOLDER = re.compile(
     rf"{_CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]|=.*", re.I
 )
@@ -139,6 +141,8 @@ def is_date(cell: str) -> bool:
 
 
 def is_amount(cell: str) -> bool:
+    if _SPAN.fullmatch(cell):
+        return False
     return is_number(cell) and not is_date(cell) and not (cell.endswith("000") and is_unit(cell))
 
 

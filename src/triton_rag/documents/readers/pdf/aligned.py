@@ -21,6 +21,7 @@ from triton_rag.documents.readers.pdf.columns import (
 )
 from triton_rag.documents.readers.pdf.geometry import Rule
 from triton_rag.documents.readers.pdf.headers import flatten, header_length, scales_table
+from triton_rag.documents.readers.pdf.lines import by_baseline
 from triton_rag.documents.readers.pdf.tables import Column, PageTable
 from triton_rag.documents.tables.cells import Prominent, Row, is_amount, names_fields
 from triton_rag.documents.tables.headers import rises
@@ -31,6 +32,10 @@ _MAX_ROWS_ABOVE = 6
 
 def find_table(bands: Sequence[Band], rules: Sequence[Rule]) -> tuple[int, PageTable] | None:
     """The table that these bands make, and how many bands stand above it."""
+    # A record of two lines has two headers, which a typewritten report underlines one by one.
+    if len(bands) > 5 and [_is_dashes(band) for band in bands[:5]] == [False, True, False, True, False]:
+        records = _as_they_stand([band for band in bands if not _is_dashes(band)])
+        return 0, PageTable([], records, bands[-1].bottom, unlabelled=True, header_rows=2)
     rows = [number for number, band in enumerate(bands) if len(band.cells) > 1]
     for start in dict.fromkeys([0, *rows[:_MAX_ROWS_ABOVE]] if rows else []):
         # A row below one as full is in mid-table, and no header.
@@ -75,6 +80,16 @@ def _cells_touch(band: Band) -> bool:
     )
 
 
+def _unjumbled(band: Band) -> list[Band]:
+    """A name over two others would read as one cell, with their lines mixed."""
+    is_jumbled = any(len(row) > 1 for cell in band.cells for row in by_baseline(cell.lines))
+    return list(map(Band, by_baseline(band.lines))) if is_jumbled else [band]
+
+
+def _is_dashes(band: Band) -> bool:
+    return all(len(word.text) > 3 and not word.text.strip("-=") for line in band.lines for word in line.words)
+
+
 def _has_entries(band: Band) -> bool:
     return any(word.entered for line in band.lines for word in line.words)
 
@@ -101,7 +116,11 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
         band for band in head[last + 1 :] if band.cells[0].left < columns[0][1] and band not in scales
     ]
     head, rest = [band for band in head if band not in scales + sections], sections + rest
-    if not head or any(map(_has_entries, head)):
+    if (
+        not head
+        or any(map(_has_entries, head))
+        or (head[0].size > 1.2 * max(band.size for band in [*head[1:], *body]) and length > 1)
+    ):
         return None
     is_data = any(is_amount(cell.text) for cell in head[0].cells) and len(head[0].cells) > 1
     flat = head[0] if is_data else flatten(head, columns, rules)
@@ -109,7 +128,7 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
     columns, misaligned = pair_headers(find_columns(body, header.cells), header, body)
     spanning = sum(len(columns_under(cell, columns)) > 1 for cell in cells)
     is_marked = _is_marked_header(header, rest, rules)
-    is_list_of_figures = len(body) > 1 and all(map(has_figures, [header, *body]))
+    is_list_of_figures = len(body) > 1 and (length > 1 or has_figures(header)) and all(map(has_figures, body))
     is_table = is_list_of_figures or _is_table(header, body, columns, is_marked)
     if len(columns) < 2 or spanning * 4 > len(cells) or not is_table:
         return None
@@ -125,11 +144,12 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
     placed = [*_as_they_stand(scales), names, *(place_row(band, columns) for band in rest)]
     # Empty cells show which column a value is in only if the columns are right.
     if misaligned or None in placed:
+        head = [header] if flat else [row for band in head for row in _unjumbled(band)]
         table, header_rows, is_header = _as_they_stand([*scales, *head, *rest]), len(scales + head), False
     else:
         table, header_rows = [row for row in placed if row], len(scales) + 1
     if is_data:
-        is_bare = all(cell.text.replace(".", "").isdecimal() for cell in header.cells[1:])
+        is_bare = all(cell.text.isdecimal() for cell in header.cells[1:])
         is_header, header_rows = (
             False,
             header_rows * (rises(table[0]) or (is_bare and _is_bold(header, rest))),

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from triton_rag.documents.readers.pdf.lines import Line, by_baseline, cell_text
-from triton_rag.documents.tables.cells import gives_scale, is_amount
+from triton_rag.documents.tables.cells import gives_scale, is_number
 
 # A cell is seldom taller than this many lines. A column of prose is.
 _MAX_WRAPPED_LINES = 8
@@ -43,7 +43,7 @@ class Band:
         stacks: list[list[Line]] = []
         reach = 0.0
         for part in sorted((part for line in self.lines for part in line.cells), key=lambda part: part.left):
-            if stacks and part.left < reach + 0.3 * part.size:
+            if stacks and part.left < reach + 0.3 * part.size * (not part.words[0].fenced):
                 stacks[-1].append(part)
                 reach = max(reach, part.right)
             else:
@@ -97,7 +97,7 @@ def _split(band: Band) -> list[Band]:
     """Splits a band that is a whole table, drawn column by column, or a section's name beside the scale."""
     if len(band.cells) == 2 and (scale := Band(band.cells[1].lines)).is_scale:
         return [scale, Band(band.cells[0].lines)]
-    tall = [cell for cell in band.cells if len(cell.lines) > 1] if len(band.lines) > 3 else []
-    if len(tall) < 2 or not any(sum(is_amount(line.text) for line in cell.lines) > 1 for cell in tall):
+    tall = [cell for cell in band.cells if len(cell.lines) > 1] if len(band.lines) > 2 else []
+    if len(tall) < 2 or not any(sum(is_number(line.text) for line in cell.lines) > 1 for cell in tall):
         return [band]
     return list(map(Band, by_baseline(band.lines)))

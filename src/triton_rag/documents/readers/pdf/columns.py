@@ -129,6 +129,8 @@ def place_row(band: Band, columns: Sequence[Column]) -> Row | None:
     row: list[str | None] = [""] * len(columns)
     for cell in band.cells:
         under = columns_under(cell, columns)
+        if len(band.cells) == 1 and under and under[0] and abs(cell.left - columns[under[0]][0]) < 2:
+            under = under[:1]  # The rest of a wrapped cell.
         if len(band.cells) == 1 and (len(under) != 1 or is_unit(cell.text)):
             return [cell.text, *[None] * (len(columns) - 1)]
         if not under or any(row[number] != "" for number in under):

@@ -1,6 +1,7 @@
 """Gets a page's rules and links from PDFium, and marks the words that they strike out or cover."""
 
 import ctypes
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,7 @@ TOLERANCE = 2.5
 _MAX_THICKNESS = 3.5
 # Maps and charts have far more of these than any table.
 MAX_PATHS = 6000
+_WHOLE_AMOUNT = re.compile(r"[$€£]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 
 
 def find_rules(page: pdfium.PdfPage, items: list[Item], upright: Upright) -> Rules:
@@ -65,6 +67,15 @@ def mark_struck(words: list[PlacedWord], rules: Sequence[Rule]) -> None:
         if starts_here and rule.end - max(word.right for word in under) < slack:
             for word in under:
                 word.struck = True
+
+
+def mark_fenced(words: list[PlacedWord], rules: Sequence[Rule]) -> None:
+    """Words in different cells may stand close: with a rule between them, or both whole amounts."""
+    for before, word in pairwise(words):
+        if before.text[-1].isdigit() and word.left > before.right + 1:
+            between = rules[bisect_left(rules, (before.right - 1,)) : bisect_left(rules, (word.left + 1,))]
+            are_amounts = _WHOLE_AMOUNT.fullmatch(before.text) and _WHOLE_AMOUNT.fullmatch(word.text)
+            word.fenced = bool(are_amounts) or any(rule.start < word.centre[1] < rule.end for rule in between)
 
 
 def mark_links(words: list[PlacedWord], page: pdfium.PdfPage, upright: Upright) -> None:

@@ -30,7 +30,7 @@ def table_length(bands: Sequence[Band], start: int) -> int:
         gap = (band.top - above.bottom) / max(band.size, above.size)
         if (
             not (gap > -0.5 or above.is_scale)
-            or gap > _MAX_ROW_GAP
+            or gap > _MAX_ROW_GAP + (has_figures(band) and not any(map(has_figures, rows)))
             or number - start - length >= _MAX_LONE_LINES
             or band.lines[0].askew
         ):

@@ -102,6 +102,8 @@ class PlacedWord:
     link: str = ""
     # True if it was filled in, typed on or corrected.
     entered: bool = False
+    # True if it starts a cell, however close the word before it is.
+    fenced: bool = False
 
     @property
     def box(self) -> Box:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect, bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from statistics import median
@@ -39,7 +39,14 @@ def take_grids(words: list[PlacedWord], rules: Rules) -> tuple[list[Grid], list[
     grids = []
     for frame in _frames(rules):
         frame.horizontal.extend(_shade_edges(frame, rules))
-        xs, ys = _edges(frame.vertical, frame.horizontal), _edges(frame.horizontal, frame.vertical)
+        # Rules that start in mid-row leave room above them for a name that spans their columns.
+        starts = Counter(round(rule.start) for rule in frame.vertical)
+        tiers = [
+            Rule(y, 0, 0)
+            for y, count in starts.items()
+            if count > 1 and all(abs(y - rule.at) > 2 * TOLERANCE for rule in frame.horizontal)
+        ]
+        xs, ys = _edges(frame.vertical, frame.horizontal), _edges(frame.horizontal + tiers, frame.vertical)
         if len(xs) < 3 or len(ys) < 2 or len(xs) * len(ys) > _MAX_CELLS:
             continue
         box = Box(xs[0], ys[0], xs[-1], ys[-1])
@@ -123,17 +130,18 @@ class _Cells:
         """Nothing if the rules do not explain the text, as in a chart or with columns that have no rule."""
         table = [self._row(number) for number in range(len(self._ys) - 1)]
         texts = [lines for row in table for lines in row.values() if lines]
-        crowded = sum(
-            any(len(line.cells) > 1 and is_amount(line.cells[-1].text) for line in t) for t in texts
-        )
         full_rows = sum(sum(map(bool, row.values())) > 1 for row in table)
         longest = max(sum(len(word.text) for line in lines for word in line.words) for lines in texts)
-        if not full_rows or crowded * 5 > len(texts) or longest > _MAX_CELL_CHARS:
+        if not full_rows or _hides_columns(table) or longest > _MAX_CELL_CHARS:
             return []
         if not any(_CONTENT.search(line.text) for lines in texts for line in lines) or self._cuts_words():
             return []
         self._merge_downwards(table)
-        return [self._as_text(part) for row in table for part in _unstacked(row, len(table))]
+        return [
+            self._as_text(part)
+            for row in table
+            for part in _unstacked(row, len(table) == 1 or (len(table) <= 3 and row is not table[0]))
+        ]
 
     def _cuts_words(self) -> bool:
         """Whether more than the odd word has a rule through it."""
@@ -197,6 +205,19 @@ class _Cells:
         return cells
 
 
+def _hides_columns(table: list[_GridRow]) -> bool:
+    """Whether cells hold several figures side by side: many do, or those below several names."""
+    cells = [(span, lines) for row in table for span, lines in row.items() if lines]
+    crowded = [
+        span
+        for span, lines in cells
+        if any(len(line.cells) > 1 and is_amount(line.cells[-1].text) for line in lines)
+    ]
+    header = next((row for row in table if sum(map(bool, row.values())) > 1), {})
+    fused = {span[0] for span, lines in header.items() if any(len(line.cells) > 1 for line in lines)}
+    return len(crowded) * 5 > len(cells) or any(span[0] in fused for span in crowded)
+
+
 def _index(edges: list[float], position: float) -> int:
     return bisect(edges, position, 1, len(edges) - 1) - 1
 
@@ -216,11 +237,11 @@ def _top_down(words: list[PlacedWord]) -> list[Line]:
     return lines if any(line.askew for line in lines) else sorted(lines, key=lambda line: line.baseline)
 
 
-def _unstacked(row: _GridRow, ruled_rows: int) -> list[_GridRow]:
+def _unstacked(row: _GridRow, may_be_body: bool) -> list[_GridRow]:
     """Splits a ruled row that holds several rows of the table, with no rules between them."""
     tall = [lines for lines in row.values() if len(lines) > 1]
     stacked_numbers = any(all(is_amount(line.text) for line in lines) for lines in tall)
-    is_whole_body = ruled_rows <= 3 and len(tall) > 1 and all(len(t) == len(tall[0]) > 2 for t in tall)
+    is_whole_body = may_be_body and len(tall) > 1 and all(len(t) == len(tall[0]) > 2 for t in tall)
     if len(tall) < 2 or not (stacked_numbers or is_whole_body):
         return [row]
     baselines = [line.baseline for line in max(tall, key=len)]

@@ -100,7 +100,10 @@ def shown_title(pages: Sequence[list[PagePart]]) -> str:
         (round(block.size), number, block.text)
         for number, blocks in enumerate(pages)
         for block in blocks
-        if isinstance(block, Paragraph) and block.size > large and _is_name(block.text.rstrip("."))
+        if isinstance(block, Paragraph)
+        and block.size > large
+        and _is_name(block.text.rstrip("."))
+        and not block.fills_last_line
     ]
     top = max(found, default=(0, 0, ""))[0]
     largest = [(number, text) for size, number, text in found if size == top]

@@ -51,7 +51,7 @@ class Line:
         words = sorted(self.words, key=lambda word: word.left)
         starts, reach = [0], words[0].right
         for number, word in enumerate(words[1:], 1):
-            is_apart = word.left - reach > _COLUMN_GAP * self.size
+            is_apart = word.fenced or word.left - reach > _COLUMN_GAP * self.size
             reach = max(reach, word.right)
             if is_apart and not self._is_signed(words, number, starts[-1]):
                 starts.append(number)
@@ -180,7 +180,8 @@ def _runs(line: Line) -> Iterator[Run]:
         gap = max(word.left - previous.right, previous.left - word.right) / line.size
         spaced = gap > _SPACE if word.spaced is None or own[0] else word.spaced or gap > _COLUMN_GAP
         spaced &= word.text != ")" or not previous.text[-1].isdigit()  # Accounts give it a cell of its own.
-        space = _wide_space(previous, word) if gap > _COLUMN_GAP else " "
+        space = " | " if word.fenced else _wide_space(previous, word) if gap > _COLUMN_GAP else " "
+        spaced |= word.fenced and word is not previous
         if own == style:
             text += space * spaced + word.text
         else:

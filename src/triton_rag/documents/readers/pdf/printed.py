@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pypdfium2 as pdfium
 
-from triton_rag.documents.readers.pdf.drawings import find_rules, mark_links, mark_struck
+from triton_rag.documents.readers.pdf.drawings import find_rules, mark_fenced, mark_links, mark_struck
 from triton_rag.documents.readers.pdf.forms import Entry, entry_of, place, read_entries, split_late
 from triton_rag.documents.readers.pdf.fractions import join_fractions
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rules
@@ -52,6 +52,7 @@ class _Reader:
             words, rules.horizontal
         )  # Any earlier, and its bar would strike a fraction out.
         mark_links(words, page, self._upright)
+        mark_fenced(words, rules.vertical)
         lines, late = split_late(lines_of(words))
         if entries or late:
             words = place([word for line in lines for word in line.words], entries + late)

@@ -1,5 +1,6 @@
 """Hands a page's tables to the writer that all formats share, and carries headers across page breaks."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from triton_rag.documents.tables.cells import (
 )
 from triton_rag.documents.tables.headers import interrupts
 from triton_rag.documents.tables.writing import find_tables
+
+_LEADER = re.compile(r"(?<=[^. ])[. ]{5,}+$")
 
 # Its left and right edge.
 Column = tuple[float, float]
@@ -41,7 +44,7 @@ class PageTable:
 
 
 def table_block(table: PageTable) -> tree.Table:
-    rows = [row for row in map(tidy, _in_reading_order(table.rows)) if any(row)]
+    rows = [row for row in map(_tidy, _in_reading_order(table.rows)) if any(row)]
     if not rows:
         return tree.Table([])
     earlier, headed, continues = table.earlier, None, False
@@ -63,6 +66,13 @@ def table_block(table: PageTable) -> tree.Table:
     else:
         table.headers = list(find_tables(rows, headed))[-1].head.headers
     return tree.Table(rows, headed, continues=continues)
+
+
+def _tidy(row: Row) -> Row:
+    """Without the dots that lead the eye to the next cell."""
+    return tidy(
+        [type(cell)(_LEADER.sub("", cell)) if cell and cell.endswith(("..", ". .")) else cell for cell in row]
+    )
 
 
 def _in_reading_order(rows: list[Row]) -> list[Row]:
