@@ -15,8 +15,9 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.formats import read_into
+from triton_rag.documents.formats import read_blocks
 from triton_rag.documents.model import UnreadableFile
+from triton_rag.documents.writing import write
 from triton_rag.settings.documents import DocumentSettings
 
 TARGET_PAGES_A_SECOND = 20
@@ -24,8 +25,7 @@ TARGET_PAGES_A_SECOND = 20
 
 def read_with_ours(file: Path) -> None:
     draft = DocumentDraft(file.name, DocumentSettings(ocr=False))
-    read_into(draft, file.read_bytes())
-    draft.finish()
+    write(draft, read_blocks(file.read_bytes(), draft)).finish()
 
 
 def read_with_pdfplumber(file: Path) -> None:

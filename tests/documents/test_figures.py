@@ -1,9 +1,11 @@
 """What a reader sees beside the main text is not lost, and stays with its own heading."""
 
+import io
 from datetime import date
 from email.message import EmailMessage
 
 import docx
+import pypdfium2
 import pytest
 from docx.oxml import parse_xml
 from pptx.chart.data import CategoryChartData, XyChartData
@@ -251,3 +253,38 @@ def test_an_invitation_gives_its_time_and_place_once(event, method, expected, re
 def test_a_corrupt_invitation_costs_only_itself(read):
     problem, *_, document = read("a.eml", invitation("DTSTART:soon"))
     assert ("invitation is corrupt" in problem.cause, document.text) == (True, "Bring forecasts.")
+
+
+def picture_of(*lines):
+    page = pypdfium2.PdfDocument(samples.pdf([(72, 700 - 16 * n, line) for n, line in enumerate(lines)]))[0]
+    page.render(scale=3, crop=(60, 600, 280, 70)).to_pil().save(stream := io.BytesIO(), "PNG")
+    return stream
+
+
+TERMS = [f"The {name} invoice came to a total of {n}287 dollars" for n, name in enumerate("ABCDEF", 1)]
+
+
+@pytest.mark.parametrize("kind", ["docx", *converted("odt")])
+def test_a_large_picture_of_text_is_read_and_a_small_one_is_not(kind, read, saved_as):
+    source = docx.Document()
+    source.add_paragraph("Scan")
+    source.add_picture(picture_of(*TERMS), Inches(5))
+    source.add_picture(picture_of(*[each.replace("287", "999") for each in TERMS]), Inches(1))
+    file = saved_as(kind, "scan.docx", samples.saved(source))
+    text = read(*file)[-1].text
+    assert "1287" in text and "6287" in text and "999" not in text
+    assert read(*file, ocr=False)[-1].text == "Scan"
+
+
+def test_what_is_cropped_off_a_picture_is_not_read(read):
+    source, slide = deck("Scan")
+    slide.shapes.add_picture(picture_of(*TERMS), *PLACE).crop_bottom = 0.38
+    text = read("a.pptx", samples.saved(source))[-1].text
+    assert "1287" in text and "6287" not in text
+
+
+def test_an_attachment_keeps_its_headings_below_its_name(read):
+    message = EmailMessage()
+    message.set_content("See the file.")
+    message.add_attachment(b"# Plan\n\n## Costs\n\nLow.", "text", "markdown", filename="plan.md")
+    assert read("a.eml", message.as_bytes())[0].sections[-1].heading == "plan.md > Plan > Costs"

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import EmptyFile, Problem, UnreadableFile
-from triton_rag.documents.tree import Node, Paragraph
-from triton_rag.documents.writing import write
+from triton_rag.documents.tree import Node
 from triton_rag.settings.documents import DocumentSettings
 
 _EXTENSIONS = {
@@ -33,7 +32,7 @@ _EXTENSIONS = {
 }
 # Extension: module in `readers`.
 READERS = {kind: module for module, kinds in _EXTENSIONS.items() for kind in kinds.split()}
-# Read a record at a time, and not through `read_into`.
+# Read a record at a time, and not through `read_blocks`.
 STREAMED = _EXTENSIONS["json_lines"].split()
 
 
@@ -46,24 +45,18 @@ def readable_extensions(settings: DocumentSettings) -> set[str]:
     return {*READERS, *settings.source_extensions}
 
 
-def read_into(draft: DocumentDraft, data: bytes) -> None:
-    write(draft, read_blocks(data, draft))
-
-
 def read_inner(
     draft: DocumentDraft, name: str, data: bytes, label: str = "part", *, is_object: bool = False
-) -> list[Node] | None:
-    """The blocks of a file inside the draft's. None, with a warning, if it cannot be read."""
+) -> list[Node]:
+    """The blocks of a file inside the draft's. Nothing, with a warning, if it cannot be read."""
     inner = draft.inner(name)
     inner.is_object = is_object
-    blocks: list[Node] | None = None
     try:
-        found = list(read_blocks(data, inner))
+        blocks = list(read_blocks(data, inner))
         if GROUPS in inner.metadata:
             raise UnreadableFile("left out, because it has permissions of its own")
-        blocks = found if inner.blank else list[Node]([Paragraph(inner.finish().text)])
     except UnreadableFile as error:
-        inner.problems = [Problem(name, str(error))]
+        blocks, inner.problems = [], [Problem(name, str(error))]
     for problem in inner.problems:
         draft.warn(f"{label} {name}: {problem.cause}")
     return blocks
@@ -79,7 +72,7 @@ def read_blocks(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
     kind = extension(draft.id)
     reader = importlib.import_module(f"triton_rag.documents.readers.{READERS.get(kind, 'source')}")
     try:
-        yield from reader.read(data, draft) or ()
+        yield from reader.read(data, draft)
     except (UnreadableFile, ImportError, MemoryError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # No list covers how parsers fail, and a Rust panic is no Exception.

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.formats import STREAMED, extension, read_into
+from triton_rag.documents.formats import STREAMED, extension, read_blocks
 from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.readers.json_lines import read_records
+from triton_rag.documents.writing import write
 from triton_rag.settings.documents import DocumentSettings
 
 
@@ -28,10 +29,10 @@ def _read_whole(file: SourceFile, settings: DocumentSettings) -> list[Document |
         )
     draft = DocumentDraft(file.id, settings)
     try:
-        read_into(draft, file.path.read_bytes())
+        text = write(draft, read_blocks(file.path.read_bytes(), draft))
         hidden = draft.hidden_report()
         # An error would keep the file's earlier text in the index, and that is what is hidden now.
-        return [*draft.problems, *hidden, *([] if hidden and draft.blank else [draft.finish()])]
+        return [*draft.problems, *hidden, *([] if hidden and text.blank else [text.finish()])]
     except UnreadableFile as error:
         error.metadata = draft.metadata
         raise

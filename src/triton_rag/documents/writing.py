@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from triton_rag.documents import tree
+from triton_rag.documents.builder import TextBuilder
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import join_runs
 from triton_rag.documents.numbering import BULLET, list_item
@@ -17,13 +18,15 @@ from triton_rag.documents.tree import Node, Text, anchored, runs_of
 _TYPED_PAGE_NUMBER = re.compile(r"\W*page \d+( ?(of|/) ?\d+)?\W*", re.IGNORECASE)
 
 
-def write(draft: DocumentDraft, blocks: Iterable[Node]) -> None:
-    _Writer(draft).write(blocks)
+def write(draft: DocumentDraft, blocks: Iterable[Node]) -> TextBuilder:
+    builder = TextBuilder(draft)
+    _Writer(builder).write(blocks)
+    return builder
 
 
 class _Writer:
-    def __init__(self, draft: DocumentDraft) -> None:
-        self._draft = draft
+    def __init__(self, builder: TextBuilder) -> None:
+        self._builder = builder
         self._margins: set[str] = set()
         self._table_title = ""
         # What is added to the level of each heading, inside an attachment.
@@ -32,7 +35,7 @@ class _Writer:
     def write(self, blocks: Iterable[Node]) -> None:
         for is_list, group in groupby(blocks, _is_listed):
             if is_list:
-                with self._draft.block():
+                with self._builder.block():
                     for block in group:
                         self._write(block)
             else:
@@ -40,10 +43,10 @@ class _Writer:
                     self._write(block)
 
     def _write(self, block: Node) -> None:
-        draft = self._draft
+        builder = self._builder
         match block:
             case tree.Paragraph(text):
-                draft.add(_paragraph(block))
+                builder.add(_paragraph(block))
                 self.write(anchored(text))
             case tree.Heading(text):
                 self._heading(block)
@@ -53,16 +56,16 @@ class _Writer:
             case tree.Table():
                 self._table(block)
             case tree.Sheet(rows):
-                add_sheet(draft, rows)
+                add_sheet(builder, rows)
             case tree.Note(mark, blocks):
                 runs = list(runs_of(blocks))
-                draft.add(list_item(mark and f"{mark}:", _plain(runs)))
+                builder.add(list_item(mark and f"{mark}:", _plain(runs)))
                 self.write(anchored(runs))
             case tree.Margin(text):
-                draft.add_aside("\n".join(self._new_lines(_plain(text))))
+                builder.add_aside("\n".join(self._new_lines(_plain(text))))
             case tree.Page(number, blocks):
                 if not self._below:
-                    draft.turn_to_page(number)
+                    builder.turn_to_page(number)
                 self.write(blocks)
             case tree.Attachment(blocks, level):
                 self._below += level + 1
@@ -73,26 +76,26 @@ class _Writer:
         marker, level = (heading.marker or "").removeprefix(BULLET), heading.level + self._below
         name, written = (list_item(marker, _plain(heading.text, links=links)) for links in (False, True))
         if heading.written == "":
-            self._draft.enter(name, level)
+            self._builder.enter(name, level)
         else:
-            self._draft.add_heading(name, level, heading.written or " ".join(written.split()))
+            self._builder.add_heading(name, level, heading.written or " ".join(written.split()))
 
     def _lines(self, blocks: list[Node], titled: bool) -> None:
         paragraphs = [block for block in blocks if isinstance(block, tree.Paragraph)]
-        with self._draft.block(by_line=True, with_title_above=titled):
-            self._draft.add("\n".join(map(_paragraph, paragraphs)))
+        with self._builder.block(by_line=True, with_title_above=titled):
+            self._builder.add("\n".join(map(_paragraph, paragraphs)))
         self.write(each for paragraph in paragraphs for each in anchored(paragraph.text))
 
     def _table(self, table: tree.Table) -> None:
-        draft, caption = self._draft, table.caption or (self._table_title if table.continues else "")
+        builder, caption = self._builder, table.caption or (self._table_title if table.continues else "")
         if table.unlabelled is None:
-            self._table_title = add_table(draft, table.rows, table.headed, caption)
+            self._table_title = add_table(builder, table.rows, table.headed, caption)
             return
         rows = [row for row in map(tidy, table.rows) if any(row)]
-        self._table_title = caption or draft.title_above()
-        with draft.block(self._table_title, with_title_above=not caption):
-            draft.add(caption)
-            write_table(draft, Table(Head([], rows[: table.unlabelled], []), rows[table.unlabelled :]))
+        self._table_title = caption or builder.title_above()
+        with builder.block(self._table_title, with_title_above=not caption):
+            builder.add(caption)
+            write_table(builder, Table(Head([], rows[: table.unlabelled], []), rows[table.unlabelled :]))
 
     def _new_lines(self, text: str) -> Iterator[str]:
         for line in (" ".join(line.split()) for line in text.split("\n")):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
+from triton_rag.documents.builder import TextBuilder
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.passages.blocks import may_be_title
 from triton_rag.documents.tables.cells import (
@@ -34,7 +35,7 @@ _PERIOD = re.compile(
 _NOTE = re.compile(r"(notes?|sources?)\b|\*", re.IGNORECASE)
 
 
-def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
+def add_sheet(builder: TextBuilder, rows: Iterable[Row]) -> None:
     """Each table with a title is a section of its own, so that no passage holds it without the title."""
     sheet = [tidy(row) for row in rows]
     # Some programs write a blank line after every row of a CSV file.
@@ -43,12 +44,12 @@ def add_sheet(draft: DocumentDraft, rows: Iterable[Row]) -> None:
     current = ""
     for shared_title, table in _tables(_with_periods_as_titles(sheet), ""):
         if (title := ", ".join(filter(None, [shared_title, table.title]))) != current:
-            draft.enter(current := title, _TITLE_LEVEL)
+            builder.enter(current := title, _TITLE_LEVEL)
         if table.body or table.head.headers:
-            with draft.block(possible_header(table)):
-                write_table(draft, table)
+            with builder.block(possible_header(table)):
+                write_table(builder, table)
         else:
-            draft.add_heading(table.title, _TITLE_LEVEL)
+            builder.add_heading(table.title, _TITLE_LEVEL)
 
 
 def visible_cells(

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.builder import TextBuilder
 from triton_rag.documents.tables.cells import (
     Row,
     cell_at,
@@ -68,20 +68,20 @@ class Table(NamedTuple):
 
 
 def add_table(
-    draft: DocumentDraft, rows: Iterable[Row], headed: bool | None = None, caption: str = ""
+    builder: TextBuilder, rows: Iterable[Row], headed: bool | None = None, caption: str = ""
 ) -> str:
     """Returns the title under which further rows, on another page, would stand."""
     above = title = caption
     for number, table in enumerate(find_tables([tidy(row) for row in rows], headed)):
         # A later table with a title of its own is not under the first one's.
         first = number == 0
-        above = (caption or draft.title_above()) if first else "" if table.title else above
+        above = (caption or builder.title_above()) if first else "" if table.title else above
         title = ", ".join(
             filter(None, [above, table.title, possible_header(table) if headed is None else ""])
         )
-        with draft.block(title, with_title_above=first and not caption):
-            draft.add(caption if first else "")
-            write_table(draft, table)
+        with builder.block(title, with_title_above=first and not caption):
+            builder.add(caption if first else "")
+            write_table(builder, table)
     return title
 
 
@@ -102,24 +102,24 @@ def find_tables(rows: Sequence[Row], headed: bool | None, *, usually_headed: boo
         start, headed = stop, True
 
 
-def write_table(draft: DocumentDraft, table: Table) -> None:
+def write_table(builder: TextBuilder, table: Table) -> None:
     head = table.head
     for line in dict.fromkeys(map(plain, [*head.titles, *([] if table.inherited else head.headers)])):
-        draft.add(line)
+        builder.add(line)
     labels = head.labels
     used = sorted({column for row in [*head.headers, *table.body] for column in filled(row)})
     header_lines = [_as_it_stands(filled(row), used) for row in head.headers]
     for section, row in _in_sections(table.body):
         if is_lone(row) and (not labels or min(filled(row)) <= _first_labelled(labels)) and len(used) > 1:
-            draft.add(plain(row))
+            builder.add(plain(row))
         elif not head.headers:
-            draft.add(" | ".join(filter(None, [section, _as_it_stands(_with_signs(row, []), used, row)])))
+            builder.add(" | ".join(filter(None, [section, _as_it_stands(_with_signs(row, []), used, row)])))
         elif table.inherited and row is head.headers[-1]:
-            draft.add(header_lines[-1])
+            builder.add(header_lines[-1])
         elif not labels or any(row[len(labels) :]):
-            draft.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
+            builder.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
         else:
-            draft.add(" | ".join(filter(None, [section, *_labelled(row, labels)])))
+            builder.add(" | ".join(filter(None, [section, *_labelled(row, labels)])))
 
 
 def is_sum(row: Row) -> bool:

@@ -105,8 +105,7 @@ def _as_quoted_text(draft: DocumentDraft, markup: str) -> str:
         are_messages.append("cite" in tag[2] or "quote" in tag[2])  # Other blockquotes only indent.
         return f"<p>{_OPEN}</p>{tag[0]}" if are_messages[-1] else tag[0]
 
-    scratch = draft.inner(draft.id)
-    write(scratch, html_blocks(scratch, _BLOCKQUOTE.sub(mark, markup)))
+    scratch = write(draft.inner(draft.id), html_blocks(draft, _BLOCKQUOTE.sub(mark, markup)))
     lines, depth = [], 0
     for line in [] if scratch.blank else scratch.finish().text.split("\n"):
         depth += line.count(_OPEN) - line.count(_CLOSE)

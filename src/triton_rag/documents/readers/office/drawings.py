@@ -17,9 +17,11 @@ from triton_rag.documents.readers.office.package import (
     name_of,
     whole_number,
 )
+from triton_rag.documents.readers.office.pictures import picture_text
 from triton_rag.documents.symbols import bullet
 from triton_rag.documents.tree import Heading, Lines, Node, Paragraph, TableCell, is_shown, table_of
 
+_POINT = 12_700
 _NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 _NUMBER_FRAMES = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 
@@ -70,12 +72,21 @@ class Drawings:
                 yield from chart_blocks(self._package.xml(link.part))
             case "relIds" if link := self.links.get(attribute(element, "dm")):
                 yield Lines(list(self._diagram(self._package.xml(link.part))))
+            case "pic" if link := self.links.get(attribute(element.find("*/{*}blip"), "embed")):
+                extent, crop = element.find("*/{*}xfrm/{*}ext"), element.find("*/{*}srcRect")
+                size = (
+                    None
+                    if extent is None
+                    else [whole_number(extent.get(key), 0) / _POINT for key in ("cx", "cy")]
+                )
+                cut = [] if crop is None else [whole_number(crop.get(side), 0) / 100_000 for side in "ltrb"]
+                yield from picture_text(self._package, link.part, self._draft, size, cut)
             case "OLEObject" | "oleObj" if link := self.links.get(attribute(element, "id")):
                 is_icon = element.get("DrawAspect") == "Icon" or is_on(element, "showAsIcon")
                 if not is_icon and extension(link.part) in ("docx", "xlsx", "xlsm"):
                     blocks = read_inner(self._draft, link.part, self._package.read(link.part), is_object=True)
                     # Its headings are not those of the text around it.
-                    yield from (Paragraph(b.text) if isinstance(b, Heading) else b for b in blocks or ())
+                    yield from (Paragraph(b.text) if isinstance(b, Heading) else b for b in blocks)
             case _:
                 for child in element:
                     yield from self.blocks(child)

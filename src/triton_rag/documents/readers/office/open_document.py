@@ -20,6 +20,7 @@ from triton_rag.documents.readers.office.package import (
     resolve,
     whole_number,
 )
+from triton_rag.documents.readers.office.pictures import picture_text
 from triton_rag.documents.readers.office.slide_order import Shape, slide_page
 from triton_rag.documents.symbols import box
 from triton_rag.documents.tables.cells import Cell, spread
@@ -168,6 +169,8 @@ class _OpenDocument:
                     yield from table_of([list(self._cells(line, [])) for line in _table_parts(block, "row")])
                 case "object":
                     yield from self._object(block)
+                case "image" if block.getprevious() is None:
+                    yield from self._picture(block)
                 case "control":
                     yield Paragraph(self._control(block))
                 case _ if attribute(block, "class") == "footer":
@@ -253,6 +256,14 @@ class _OpenDocument:
             return box(("Checkbox_Checked", "true") in values)
         entries = [value for name, value in values if name == "Dropdown_ListEntry"]
         return "".join(entries[whole_number(dict(values).get("Dropdown_Selected"), 0) :][:1])
+
+    def _picture(self, image: Element) -> Iterator[Node]:
+        """The first in its frame, since later ones stand in for it. A cropped one is not read."""
+        frame, part = image.getparent(), resolve("", attribute(image, "href"))
+        if not re.search("[1-9]", self._styles.value(frame, "clip")):
+            size = [_points(attribute(frame, side)) for side in ("width", "height")]
+            yield from picture_text(self._package, part, self._draft, size)
+        yield from self._blocks(image)
 
     def _object(self, embedded: Element) -> Iterator[Node]:
         """An equation or a chart. Other embedded objects, and those in other files, give no text."""

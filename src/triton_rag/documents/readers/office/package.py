@@ -70,6 +70,8 @@ class Package:
         refuse_locked(data)
         if data.startswith(OLE_SIGNATURE):
             raise UnreadableFile("in the Office 97-2003 format despite its name; save it in the current one")
+        # What OCR has read, since one picture may stand on many pages.
+        self.picture_texts: dict[tuple[object, ...], str] = {}
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         self.parts = {part.filename.lower().replace("\\", "/"): part for part in self._zip.infolist()}
         if any(part.flag_bits & 1 for part in self.parts.values()):

@@ -180,7 +180,7 @@ class _WordFile:
             yield Paragraph(join_runs(runs_of([paragraph]))[:-1]) if is_code else paragraph
         elif link := self._drawings.links.get(attribute(element, "id")):
             # Word opens such a part as it does a .doc file, whatever it holds.
-            yield from read_inner(self._draft, f"{link.part}.doc", self._package.read(link.part)) or ()
+            yield from read_inner(self._draft, f"{link.part}.doc", self._package.read(link.part))
 
     def _paragraph(self, paragraph: Element) -> Paragraph | Heading:
         style = value_of(paragraph, "pPr/pStyle")
