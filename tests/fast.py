@@ -13,10 +13,15 @@ _QUICK_PROGRAMS = {"git", "unshare", "triton_rag.documents.worker"}
 
 
 def pytest_configure(config):
-    download, start, which = hub.download, subprocess.Popen.__init__, shutil.which
     # The same tests run, whatever this machine has downloaded or installed.
     config.add_cleanup((empty := tempfile.TemporaryDirectory()).cleanup)
     os.environ |= {"TRITON_RAG_CACHE": empty.name, "HF_HOME": empty.name, "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection():
+    """By now, xdist has started its workers."""
+    download, start, which = hub.download, subprocess.Popen.__init__, shutil.which
     shutil.which = lambda name, **options: which(name, **options) if name in _QUICK_PROGRAMS else None
 
     def local_only(model, *arguments, **options):

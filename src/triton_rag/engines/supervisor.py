@@ -57,8 +57,8 @@ def any_engine_answers(folder: Path, settings: LlmSettings) -> bool:
 
 def supervisors(settings: LlmSettings, folder: Path) -> list["Supervisor"]:
     """Returns one for each engine process that serving needs, not yet started."""
-    own_processes = settings.is_local and not settings.is_native
-    return [Supervisor(settings, folder, replica) for replica in range(settings.replicas * own_processes)]
+    count = settings.replicas if settings.has_engine_process else 0
+    return [Supervisor(settings, folder, replica) for replica in range(count)]
 
 
 def engine_config(settings: LlmSettings) -> EngineConfig:

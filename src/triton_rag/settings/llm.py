@@ -135,6 +135,11 @@ class LlmSettings(SettingsTable):
         return self.engine == "trtllm-native"
 
     @property
+    def has_engine_process(self) -> bool:
+        """The native backend is part of Triton's own process."""
+        return self.is_local and not self.is_native
+
+    @property
     def tensor_parallel(self) -> int:
         return max(1, len(self.replica_gpus(0)) // self.pipeline_parallel)
 

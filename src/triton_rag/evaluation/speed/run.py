@@ -41,7 +41,7 @@ _TRANSFORMERS_REQUESTS = 6
 def run_benchmark(
     pipeline: Pipeline, datasets: Sequence[Dataset], options: Options, out: Path
 ) -> dict[str, Any]:
-    if not pipeline.llm.is_local or pipeline.llm.is_native:
+    if not pipeline.llm.has_engine_process:
         raise RagError(f"bench drives the engine's own process, which {pipeline.llm.engine!r} does not have")
     pipeline = for_benchmark(pipeline)
     with serving(pipeline, home := index_datasets(pipeline, datasets)) as server:

@@ -111,7 +111,7 @@ def _add_llm(plan: CardPlan, settings: LlmSettings, card: Gpu) -> None:
     for replica in replicas:
         owner = "LLM" if settings.replicas == 1 else f"LLM {replica}"
         plan.uses += [Use(f"{owner} {name}", size, least if certain else 0) for name, size, least in parts]
-        if not settings.is_native:
+        if settings.has_engine_process:
             plan.uses.append(cuda_process(f"{owner} process"))
         # TensorRT-LLM runs the model in worker processes, and its proxy opens the first card too.
         if settings.engine == "trtllm" and plan.gpu == settings.replica_gpus(replica)[0]:

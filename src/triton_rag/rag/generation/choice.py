@@ -60,7 +60,6 @@ def llm_probe(settings: LlmSettings, folder: Path) -> Callable[[], str | None]:
     """Returns a function that says why the LLM cannot answer now, or None if it can."""
     if settings.is_hosted:
         return HostedProbe(settings).problem
-    # The native backend is part of Triton's own process.
-    if settings.is_native or not settings.is_local:
+    if not settings.has_engine_process:
         return lambda: None
     return lambda: None if any_engine_answers(folder, settings) else "the engine is down and restarting"

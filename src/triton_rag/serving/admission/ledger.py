@@ -63,7 +63,8 @@ class TicketLedger(SharedDatabase):
     def __init__(self, file: Path, pipeline: Pipeline) -> None:
         super().__init__(file, _SCHEMA)
         self._settings, self._search_slots = pipeline.admission, search_slots(pipeline)
-        self._is_native = pipeline.llm.is_native
+        # The native backend takes all of a request's rows at once.
+        self._rows_take_turns = not pipeline.llm.is_native
         self.capacity = pipeline.llm.slots * pipeline.llm.replicas + pipeline.admission.spare_tickets
 
     def enter_queue(self, request_id: str, deadline: float, priority: int = 2) -> int:
@@ -109,7 +110,7 @@ class TicketLedger(SharedDatabase):
         """
         with self._locked():
             first, tickets = self._offer()
-            wide = not self._is_native and self._next_with_rows_waiting()
+            wide = self._rows_take_turns and self._next_with_rows_waiting()
             if first != key or not tickets or (wide and self._is_rows_turn()):
                 return False
             if wide:
@@ -249,8 +250,7 @@ class TicketLedger(SharedDatabase):
             (time.monotonic(),),
         ).fetchone() or (None, 0)
         free = max(0, self._free_tickets())
-        if self._is_native:
-            # That backend takes all of a request's rows at once.
+        if not self._rows_take_turns:
             return key, wanted if (wanted := min(rows, self.capacity)) <= free else 0
         return key, min(rows, free)
 
