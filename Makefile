@@ -40,7 +40,8 @@ test: ## Run the tests, those against the real server included
 
 test-fast: ## Run the tests that need no server or model, within a minute
 	@scripts/install cpu dev
-	.venv/bin/pytest -q -p tests.fast -m "not cluster" --numprocesses 2 --dist loadfile $(FAST:%=tests/%) $(ARGS)
+	.venv/bin/pytest -q -p tests.fast -m "not cluster" --numprocesses 2 --dist loadfile $(FAST:%=tests/%) \
+		--ignore tests/documents/test_ocr.py $(ARGS)
 
 test-cluster: ## Run the tests that start two servers or a Ray cluster
 	@scripts/install cpu dev
