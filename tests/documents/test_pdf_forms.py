@@ -83,6 +83,13 @@ def test_typed_on_text_takes_the_place_of_its_blank(read):
     ]
 
 
+def test_an_entry_replaces_the_box_or_the_line_that_is_printed_under_it(read):
+    box = "BT /Z 10 Tf 72 592 Td (o) Tj ET"
+    page = [box, text(86, 200, "Pay $________, in cash"), value(116, 200, "400", width=48)]
+    for mark in tick(71, 200, "Yes"), annotation("FreeText", 71, 190, 81, 202, "/Contents (X)"):
+        assert lines(read, [*page, mark]) == ["☒ Pay $ 400, in cash"]
+
+
 def test_the_values_of_a_flattened_form_go_back_to_their_labels(read):
     page = [text(72, 200, "Team:"), text(72, 222, "Deposit:"), text(72, 244, "Days:"), *CLOSING]
     found = read("a.pdf", pdf([*page, text(250, 199, "Survey"), text(250, 243, "14")]))[0].text

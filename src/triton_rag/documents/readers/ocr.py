@@ -174,7 +174,9 @@ def _engine(gpu: int | None) -> Any:
 
     # Its classifier of upside-down lines also turns good ones over.
     params = {"Global.log_level": "critical", "Global.use_cls": False, "Global.text_score": 0}
-    engine = rapidocr.RapidOCR(params=params | {"Global.max_side_len": MAX_SIDE, "Det.limit_side_len": 320})
+    engine: Any = rapidocr.RapidOCR(
+        params=params | {"Global.max_side_len": MAX_SIDE, "Det.limit_side_len": 320}
+    )
     # Our own sessions share the cores and report a GPU that does not work. Given those, it downloads nothing.
     engine.cfg = OmegaConf.create(OmegaConf.to_container(engine.cfg), flags={"allow_objects": True})
     for step in ("Det", "Rec"):

@@ -115,7 +115,7 @@ def _lined_up(bands: Sequence[Band], rules: Sequence[Rule]) -> PageTable | None:
     sections = [
         band for band in head[last + 1 :] if band.cells[0].left < columns[0][1] and band not in scales
     ]
-    head, rest = [band for band in head if band not in scales + sections], sections + rest
+    head, rest = [band for band in head if band not in scales + sections], [*sections, *rest]
     if (
         not head
         or any(map(_has_entries, head))

@@ -111,12 +111,12 @@ def join_wrapped(bands: Sequence[Band], columns: list[Column], rules: Sequence[R
             any(is_amount(c.text) or _COUNTED.fullmatch(c.text) for c in each.cells[1:])
             for each in (above, band)
         )
-        is_apart = stacks_values or both_have_amounts or rules_between(above, band, rules)
+        is_apart = stacks_values or both_have_amounts or bool(rules_between(above, band, rules))
         opens_next = below and len(band.cells) == 1 < len(below.cells) and below.cells[0].text[:1].islower()
         is_section = len(above.cells) == 1 and (
             above.cells[0].text.endswith(":") or above.lines[0].bold > band.lines[0].bold
         )
-        is_apart = is_apart or is_section or (opens_next and band.cells[0].text[:1].isupper())
+        is_apart = is_apart or is_section or bool(opens_next and band.cells[0].text[:1].isupper())
         if fits and (is_tight or goes_on or all_ruled) and not is_apart:
             rows[-1] = Band([*above.lines, *band.lines])
         else:

@@ -1,9 +1,11 @@
 """Reads what was filled in or typed onto a page, and puts it beside its label."""
 
 import ctypes
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
@@ -18,6 +20,7 @@ from triton_rag.documents.readers.pdf.objects import annotations
 _SIZE = 9
 _PASSWORD = 1 << 13
 _MAX_LATE_CHARS = 60
+_BLANK = re.compile("(_{2,}|[☐□❏❐❑❒])")
 
 
 class Entry(NamedTuple):
@@ -119,53 +122,62 @@ def split_late(lines: list[Line]) -> tuple[list[Line], list[Entry]]:
     for number in range(max(start, 1), len(lines)):
         if lines[number - 1].baseline - lines[number].baseline > 1.5 * lines[number].size:
             printed, late = lines[:number], lines[number:]
-            labels = [
-                next(
-                    (
-                        line
-                        for line in printed
-                        if line.left < each.right and abs(line.baseline - each.baseline) < 0.6 * line.size
-                    ),
-                    None,
-                )
-                for each in late
-            ]
-            signs = sum(
-                bool(label) and (label.text.endswith(":") or "__" in label.text or _differ(label, each))
-                for label, each in zip(labels, late, strict=True)
-            )
+            signs = sum(any(_is_label(line, value) for line in printed) for value in late)
             return (printed, list(map(entry_of, late))) if 2 * signs > len(late) else (lines, [])
     return lines, []
 
 
-def _differ(label: Line, value: Line) -> bool:
-    """Whether the two are in other type, and out of line, as the cells of a printed row are not."""
-    return label.size != value.size and abs(label.baseline - value.baseline) > 0.3 and len(label.words) < 12
+def _is_label(line: Line, value: Line) -> bool:
+    """It asks for a value, or is in other type and out of line, as the cells of a printed row are not."""
+    drop = abs(line.baseline - value.baseline)
+    if line.left > value.right or drop > 0.6 * line.size:
+        return False
+    differs = line.size != value.size and drop > 0.3 and len(line.words) < 12
+    return differs or line.text.endswith(":") or "__" in line.text
 
 
 def place(words: list[PlacedWord], entries: list[Entry]) -> list[PlacedWord]:
     """The words in reading order, with the entries among them."""
     fields = [entry.box for entry in entries if entry.is_field]
-    for blank in [word for word in words if not word.text.strip("_")]:
-        if written := next((e.words for e in entries if e.words and e.box.inset(2).touches(blank.box)), None):
-            written[0].left, written[-1].right = blank.left, max(blank.right, written[-1].right)
-            words = [word for word in words if word is not blank]
-    for entry in sorted(
-        (entry for entry in entries if entry.words), key=lambda e: (round(e.box.top / 4), e.box.left)
-    ):
+    waiting = sorted(
+        (each for each in entries if each.words), key=lambda each: (round(each.box.top / 4), each.box.left)
+    )
+    words = [part for word in words for part in _filled_in(word, waiting)]
+    for entry in waiting:
         position, host, is_caption = _position(words, entry, fields)
-        rise = host.baseline - entry.words[0].baseline if host else 0
-        new = [
-            replace(word, baseline=word.baseline + rise, size=host.size if host else word.size, entered=True)
-            for word in entry.words
-        ]
+        words[position:position] = new = _in_line(entry, host or entry.words[0])
         if host and is_caption:
             host.text += ":" * host.text[-1].isalnum()
             new[0].left = new[0].right = host.right
-        words[position:position] = new
-        for word in new[0], *words[position + len(new) :][:1]:
-            word.spaced = True
+    for before, word in pairwise(words):
+        if before.entered != word.entered:
+            word.spaced = word.text[0] not in ",.;)"
     return words
+
+
+def _in_line(entry: Entry, host: PlacedWord) -> list[PlacedWord]:
+    return [replace(word, baseline=host.baseline, size=host.size, entered=True) for word in entry.words]
+
+
+def _filled_in(word: PlacedWord, waiting: list[Entry]) -> Iterator[PlacedWord]:
+    """An entry takes the place of the printed line or box that it is written on, and leaves `waiting`."""
+    if not _BLANK.search(word.text):
+        yield word
+        return
+    left, letter = word.left, (word.right - word.left) / len(word.text)
+    for text in filter(None, _BLANK.split(word.text)):
+        part = replace(word, text=text, left=left, right=left + letter * len(text))
+        part.spaced, left = word.spaced if left == word.left else False, part.right
+        entry = next((each for each in waiting if each.box.inset(2).touches(part.box)), None)
+        if not (entry and _BLANK.fullmatch(text)):
+            yield part
+            continue
+        waiting.remove(entry)
+        new = _in_line(entry, part)
+        new[0].left, new[-1].right = part.left, part.right
+        if text[0] != "_" and new[0].text in "xX✓✔✗✘":
+            new[0].text = symbols.box(True)
+        yield from new
 
 
 def _position(
@@ -195,7 +207,9 @@ def _position(
         or any(other != box and other.inset(1).touches(between) for other in fields)
     )
     if entry.is_field and lacks_label and not is_tick and (caption := _caption(words, box, fields)):
-        return next(n for n, word in enumerate(words, 1) if word is caption), caption, True
+        position = next(n for n, word in enumerate(words, 1) if word is caption)
+        if not any(word.entered for word in words[position : position + 1]):  # It has a value already.
+            return position, caption, True
     if left is not None:
         # The label may wrap.
         while left + 1 in level and words[left + 1].left < start:

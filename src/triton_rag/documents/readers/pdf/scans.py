@@ -15,7 +15,7 @@ from triton_rag.settings.documents import DocumentSettings
 _DOTS_A_POINT = 200 / 72
 # Of the page's area.
 _LARGE_PICTURE = 0.1
-# With more paths, a page that has no text may have letters that are drawn as outlines.
+# With more paths, a page that has little or no text may have letters that are drawn as outlines.
 _MAX_ORNAMENTS = 20
 _MAX_STAMP_LETTERS = 200
 _NO_LETTER = re.compile("[\x01-\x1f\ue000-\uf8ff\ufffd]")
@@ -53,14 +53,15 @@ def unspelt_area(
     """The part of a page that OCR has to read, if any."""
     whole = upright.box(*page.get_bbox())
     pictures = [item.box(upright).within(whole) for item in items if item.kind == PICTURE]
+    paths = sum(item.kind == PATH for item in items)
     if not words:
-        return (
-            whole if cipher or pictures or sum(item.kind == PATH for item in items) > _MAX_ORNAMENTS else None
-        )
+        return whole if cipher or pictures or paths > _MAX_ORNAMENTS else None
     least = _LARGE_PICTURE * whole.width * whole.height
     # A scanner may save its picture in strips.
     wide = [box for box in pictures if box.width > whole.width / 4 and box.height > 0]
     unread = [box for box in wide if not _has_text(box, words)]
+    if paths > 10 * _MAX_ORNAMENTS and sum(len(word.text) for word in words) < _MAX_STAMP_LETTERS:
+        unread.append(whole)
     parts = [word.box.inset(-word.size) for word in cipher]
     if sum(box.width * box.height for box in unread) > least:
         area, texts = around(unread), [item for item in items if item.kind == TEXT]
