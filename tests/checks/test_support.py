@@ -103,6 +103,9 @@ def test_an_unsupported_answer_is_withheld_in_doubt(check):
     invented = "Yes, there is parking at the Bristol office [3].", "is there parking at the Bristol office"
     signs = {"coverage": None, "lacking": 1 / 3}
     assert check(*invented, **signs).withheld and check("Yes.", coverage=None, lacking=0.5).withheld
+    assert check(
+        f"The Bristol office opens at 17:00 on Fridays. {invented[0]}", invented[1], **signs
+    ).withheld
     kept = check(*invented, settings={"context": {"refuse": False}}, **signs)
     assert (kept.withheld, kept.verdict) == (False, "partly_unsupported")
 

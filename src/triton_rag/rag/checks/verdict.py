@@ -64,7 +64,7 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
     support = fmean(1 / (1 + math.exp(-each)) for each in logits) if claims else None
     # A bare "Yes" or `true` gives nothing to check, so without a judge only the search speaks for it.
     is_guess = signs.coverage is None and not claims
-    if waits and 2 * len(marked) > len(claims):
+    if waits and (2 * len(marked) > len(claims) or any(map(_is_echo, marked))):
         return Checked("unsupported", withheld=True, support=support)
     if (
         waits
@@ -141,9 +141,13 @@ def _is_wrong(finding: Finding, readable: bool) -> bool:
         finding.contradiction > _CONTRADICTION
         or (finding.unknown_name and finding.neutral > 0)
         or (finding.neutral > _NEUTRAL and 2 * finding.lacking >= finding.terms)
-        # It says yes to what only the question mentions.
-        or (finding.neutral > _DOUBTED and 4 * (finding.lacking - finding.invented) >= finding.terms)
+        or (finding.neutral > _DOUBTED and _is_echo(finding))
     )
+
+
+def _is_echo(finding: Finding) -> bool:
+    """Whether it speaks of something that only the question mentions, and so is the answer itself."""
+    return 4 * (finding.lacking - finding.invented) >= max(finding.terms, 1)
 
 
 def _risk(finding: Finding) -> float:
