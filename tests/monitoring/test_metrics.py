@@ -44,7 +44,8 @@ def test_an_answer_is_measured_as_its_details_say(server, route):
     timings = {stage: ms / 1000 for stage, ms in details["timings_ms"].items()}
     assert (answers(), prompt(), output()) == (1, details["prompt_tokens"], 5)
     assert (latency(), first()) == pytest.approx((timings["total"], timings["first_token"]))
-    assert between() * 4 == pytest.approx(latency() - first() - timings.get("postprocessor", 0))
+    afterwards = timings["postprocessor" if route == "rag_pipeline" else "checks"]
+    assert between() * 4 == pytest.approx(latency() - first() - afterwards)
 
 
 def test_each_row_counts_and_no_answer_adds_no_tokens(server):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.quality.conftest import HANDBOOK
+from triton_rag.rag.checks.verdict import may_withhold
 
 DRILLS = ["How often are fire drills?", "Twice a year."]
 REFUSAL = "I could not find the answer in the documents."
@@ -196,3 +197,15 @@ def test_nothing_of_a_hidden_document_shows(ask, text, secret):
     assert secret not in shown() and '"doc_id": "zeppelin.md"' not in shown()
     # The wording is the same as if the document were not there at all.
     assert explained(ask(text))["changes"] == explained(ask(text, collection="handbook"))["changes"]
+
+
+def test_what_no_source_could_state_is_not_in_doubt(ask, pipeline):
+    turns = "How much is the training budget?", "It is 1,400 euros a year."
+    for prepared in (ask("Translate that into German", *turns), ask("Summarize leave.md")):
+        assert prepared.coverage_prompt is None and not may_withhold(prepared.signs, pipeline)
+
+
+def test_a_name_that_no_source_has_counts_unless_the_instructions_give_it(ask):
+    question, instructions = "How much is the training budget at Quorvex?", "You work for Quorvex."
+    assert ask(question).signs.missing_name
+    assert not ask(question, settings={"prompt": {"instructions": instructions}}).signs.missing_name

@@ -13,7 +13,7 @@ import numpy as np
 from triton_rag.errors import InvalidRequest
 from triton_rag.models.encoder import Encoder, load_encoder
 from triton_rag.rag.checks.model import Checked, Signs
-from triton_rag.rag.checks.signs import is_pointed_summary, read_signs
+from triton_rag.rag.checks.signs import is_always_covered, read_signs
 from triton_rag.rag.checks.verdict import is_weak
 from triton_rag.rag.context.confidence import is_refused
 from triton_rag.rag.context.selection import Selection, select_context
@@ -24,7 +24,6 @@ from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.generation.template import PromptTemplate, load_templates
 from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.question import rewriting, translating
-from triton_rag.rag.question.followups import reworks_last_answer
 from triton_rag.rag.question.needs import is_small_talk
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker
@@ -152,9 +151,11 @@ class Rag:
             signs = read_signs(question, found, prompt.candidates, pipeline.prompt.instructions)
             if (weak := is_weak(signs, pipeline)) and prompts.template.doubt:
                 selection, prompt = self._fill(prompts, question, found, max_tokens, in_doubt=True)
-            # No source states the answer to "translate that".
-            is_covered = is_pointed_summary(found) or reworks_last_answer(question)
-            if pipeline.checks.coverage and not pipeline.llm.is_native and not is_covered:
+            if (
+                pipeline.checks.coverage
+                and not pipeline.llm.is_native
+                and not is_always_covered(question, found)
+            ):
                 coverage_prompt = prompts.build_coverage(question, prompt.candidates)
             verdict = f"by the search alone, the sources {'may not' if weak else 'seem to'} hold the answer"
             details["confidence"] = "low" if weak else "high"

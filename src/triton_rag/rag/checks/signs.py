@@ -8,6 +8,7 @@ from triton_rag.rag.checks.evidence import terms
 from triton_rag.rag.checks.model import Signs
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.model import Candidate, Query, Question, Retrieved
+from triton_rag.rag.question.followups import reworks_last_answer
 from triton_rag.text.languages import foreign_language
 from triton_rag.text.words import FUNCTION_WORDS, words
 
@@ -26,9 +27,10 @@ def read_signs(
     ]
     dates = [date.today().isoformat(), *(source.date for source in sources if source.date)]
     background = "\n".join([*said, question.instructions, instructions, *dates])
-    if is_pointed_summary(found):
+    if is_always_covered(question, found):
         return Signs(background=background)
-    shown = " ".join(f"{source.passage.doc_id} {source.searchable}" for source in sources)
+    # The instructions name the company, which its own documents call "we".
+    shown = " ".join([instructions, *(f"{source.passage.doc_id} {source.searchable}" for source in sources)])
     signs = Signs(relevance=best_relevance(found), background=background)
     # The other signs read English. German, for one, gives every noun a capital.
     if not found.warning and not foreign_language(found.query.text, ["en"]):
@@ -40,10 +42,11 @@ def read_signs(
     return signs
 
 
-def is_pointed_summary(found: Retrieved) -> bool:
-    """Whether the caller said which document to summarize, or can mean no other. That is always covered."""
+def is_always_covered(question: Question, found: Retrieved) -> bool:
+    """No source states the answer to "translate that", or to a summary of the caller's chosen document."""
     reasons = ("named file", "filtered to one document", "the only document")
-    return found.query.need == "summary" and any(part.reason in reasons for part in found.excerpts)
+    is_chosen = any(part.reason in reasons for part in found.excerpts)
+    return reworks_last_answer(question) or (found.query.need == "summary" and is_chosen)
 
 
 def _misses_a_name(query: Query, shown: str) -> bool:

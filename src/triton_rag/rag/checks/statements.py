@@ -37,7 +37,7 @@ _MARKUP = re.compile(
 )
 _JSON_VALUE = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*")(?P<is_key>\s*:)?|-?\d[\d.eE+-]*')
 _COURTESY = re.compile(
-    r"(?:I\b|hope\b|(?:please )?(?:let me|feel free)\b|good luck|sure\b[^.]*!)", re.IGNORECASE
+    r"(?:I\b|question:|hope\b|(?:please )?(?:let me|feel free)\b|good luck|sure\b[^.]*!)", re.IGNORECASE
 )
 # With a full stop, and without one.
 _SENTENCE_WORDS, _UNSTOPPED_WORDS = 3, 5
