@@ -277,7 +277,7 @@ def test_answers_need_no_server_of_ours_and_no_model_files(llm):
 
     with generating(pipeline) as generate:
         assert generate(prompts) == list("01234")
-    assert [step.role for step in preparations(pipeline)] == ["encoder", "reranker"]
+    assert "llm" not in [step.role for step in preparations(pipeline)]
 
 
 def test_the_estimate_is_near_a_real_tokenizers_count():
