@@ -80,7 +80,8 @@ def _gaps(entries: "list[Entry]", arguments: argparse.Namespace) -> None:
 
     # A running server holds the GPU's memory.
     settings = load_pipeline(arguments.pipeline).encoder.model_copy(update={"gpus": ()})
-    gaps = find_gaps(entries, lambda texts: load_encoder(settings).encode_queries(texts))
+    encoder = load_encoder(settings)
+    gaps = find_gaps(entries, encoder.encode_queries, encoder.calibration)
     if arguments.json:
         print_json([vars(gap) for gap in gaps])
     elif not gaps:

@@ -9,7 +9,7 @@ import numpy as np
 
 from triton_rag.feedback.entry import Entry
 
-# The cosine from which a question joins a group. It is on the scale of the default encoder.
+# The cosine from which a question joins a group.
 _SAME_SUBJECT = 0.55
 _CLOSEST = 3
 
@@ -24,8 +24,10 @@ class Gap:
     request_ids: list[str]
 
 
-def find_gaps(entries: Iterable[Entry], encode: Callable[[list[str]], Any]) -> list[Gap]:
-    """Returns the most asked first. `encode` gives a vector of length 1 for each text."""
+def find_gaps(
+    entries: Iterable[Entry], encode: Callable[[list[str]], Any], calibrate: Callable[[Any], Any]
+) -> list[Gap]:
+    """Returns the most asked first. `encode` gives vectors, and `calibrate` turns products into cosines."""
     by_wording: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.transcript and (
@@ -36,7 +38,7 @@ def find_gaps(entries: Iterable[Entry], encode: Callable[[list[str]], Any]) -> l
         return []
     vectors, left, gaps = encode(wordings), np.arange(len(wordings)), []
     while len(left):
-        joins = vectors[left] @ vectors[left[0]] >= _SAME_SUBJECT
+        joins = calibrate(vectors[left] @ vectors[left[0]]) >= _SAME_SUBJECT
         joins[0] = True
         questions, left = [wordings[i] for i in left[joins]], left[~joins]
         asked = [entry for wording in questions for entry in by_wording[wording]]

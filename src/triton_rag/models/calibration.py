@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _Embed = Callable[[Sequence[str]], NDArray[np.float32]]
-_LOGIT_ANCHORS = 12
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,16 @@ def similarity_anchors(embed_queries: _Embed, embed_passages: _Embed) -> list[fl
 
 
 def logit_anchors(score: Callable[[Sequence[tuple[str, str]]], NDArray[np.float32]]) -> list[float]:
-    """The mean logit of each twelfth of the pairs, from the least relevant to the most."""
+    """The mean logit of the less relevant half of the pairs, and of the other half.
+
+    More anchors would copy how the reference flattens its low scores, and so blunt a better model.
+    """
     passages, asked = _passages_and_questions()
     # `place ^ 1` is the other passage on the same subject.
     pairs = [(text, passages[each]) for text, place in asked for each in (place, place ^ 1)]
+    pairs += [(unanswered, passage) for passage, *_, unanswered in _rows()]
     pairs += zip(probes()["unrelated"], passages, strict=False)
-    return [float(part.mean()) for part in np.array_split(np.sort(score(pairs)), _LOGIT_ANCHORS)]
+    return [float(part.mean()) for part in np.array_split(np.sort(score(pairs)), 2)]
 
 
 def calibrate(
@@ -90,5 +93,9 @@ def calibrate(
 
 def _passages_and_questions() -> tuple[list[str], list[tuple[str, int]]]:
     """Each question comes with the place of the passage that answers it."""
-    rows = [row for subject in probes()["subjects"] for row in subject["passages"]]
-    return [row[0] for row in rows], [(text, place) for place, row in enumerate(rows) for text in row[1:]]
+    rows = _rows()
+    return [row[0] for row in rows], [(text, place) for place, row in enumerate(rows) for text in row[1:3]]
+
+
+def _rows() -> list[list[str]]:
+    return [row for subject in probes()["subjects"] for row in subject["passages"]]
