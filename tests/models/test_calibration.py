@@ -4,11 +4,18 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.retrieval.corpus import DOCUMENTS, write_corpus
 from triton_rag.errors import RagError
+from triton_rag.ingest.build import build_index
 from triton_rag.models.calibration import Calibration, calibrate, logit_anchors, probes, similarity_anchors
 from triton_rag.models.encoder import load_encoder
 from triton_rag.models.reranker import CrossEncoder, RerankerSpec, load_cross_encoder, reranker_export
+from triton_rag.rag.context.confidence import is_refused
+from triton_rag.rag.model import Question
+from triton_rag.rag.pipeline import Rag
+from triton_rag.search.catalog import Catalog
 from triton_rag.settings.encoder import EncoderSettings
+from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.settings.retrieval import RerankerSettings
 
 PASSAGES = ["Backups run at night, and are kept for 30 days.", "The canteen serves lunch from noon."]
@@ -92,3 +99,14 @@ def test_a_classifier_with_several_labels_is_no_reranker(other_reranker):
 
     with pytest.raises(RagError, match=r"gives 2 scores \(yes, no\)"):
         load_cross_encoder(other_reranker, None)
+
+
+def test_an_unrelated_question_is_refused_with_that_encoder_too(tmp_path):
+    pipeline = load_pipeline("cpu", {"encoder": {"model": "intfloat/e5-small-v2"}})
+    build_index(pipeline, "default", [write_corpus(tmp_path / "en.jsonl", DOCUMENTS)])
+    rag = Rag(pipeline)
+    questions = [Question(text=text) for text in ("Who designed the lighthouse?", "How do I knit a scarf?")]
+
+    found = rag.search(Catalog(pipeline.index, rag.encoder.identity, None).get, questions)
+
+    assert [is_refused(each, pipeline.context) for each in found] == [False, True]

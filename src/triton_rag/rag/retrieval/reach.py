@@ -10,8 +10,9 @@ from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from triton_rag.models.calibration import Calibration
 from triton_rag.rag.model import Candidate, Question
 from triton_rag.search.cards import Card, read_card
 from triton_rag.store.arrays import Vectors
@@ -50,7 +51,9 @@ class Reach:
     Access is by document, so the rows around a row that was found are within reach too.
     """
 
-    def __init__(self, releases: Sequence["Release"], question: Question) -> None:
+    def __init__(self, releases: Sequence["Release"], question: Question, calibration: Calibration) -> None:
+        # Every similarity that leaves here is on the reference encoder's scale.
+        self._calibration = calibration
         self._parts = [
             _Part(release, release.allowed_rows(question.filter, question.groups), n * _ROWS_BETWEEN_RELEASES)
             for n, release in enumerate(releases)
@@ -104,7 +107,11 @@ class Reach:
     def by_vectors(self, vectors: Vectors, count: int) -> list[list[Hit]]:
         found = [part.release.search_vectors(vectors, count, part.allowed) for part in self._parts]
         weights = [1.0] * len(self._parts)
-        return [self._merged(rankings, weights, count) for rankings in zip(*found, strict=True)]
+        merged = (self._merged(rankings, weights, count) for rankings in zip(*found, strict=True))
+        return [self._calibrated([hit.row for hit in hits], [hit.score for hit in hits]) for hits in merged]
+
+    def _calibrated(self, rows: Sequence[int], similarities: ArrayLike) -> list[Hit]:
+        return list(map(Hit, rows, self._calibration(similarities).tolist()))
 
     def by_keywords(self, text: str, count: int, max_matches: int | None = None) -> list[Hit]:
         rankings = [
@@ -131,8 +138,8 @@ class Reach:
         """Returns the nearest passages of one document, if it is within reach."""
         release, _, offset = self._part_of(rows.start)
         similarities = release.vectors(_shifted(rows, -offset)) @ vector
-        nearest = np.argsort(-similarities)[:count]
-        return [Hit(rows[i], float(similarities[i])) for i in nearest if self.allows(rows[i])]
+        nearest = [i for i in np.argsort(-similarities)[:count] if self.allows(rows[i])]
+        return self._calibrated([rows[i] for i in nearest], similarities[nearest])
 
     def allows(self, row: int) -> bool:
         """Within a document that is in reach, this is false only for a quotation of another e-mail."""

@@ -84,7 +84,9 @@ class Retriever:
         for batch in batches.values():
             tasks = list(batch.values())
             first = tasks[0].question
-            reach = Reach([releases(name) for name in first.asked_collections], first)
+            reach = Reach(
+                [releases(name) for name in first.asked_collections], first, self.encoder.calibration
+            )
             pipeline = self._pipeline.for_collection(reach.collections[0])
             for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
                 if language := self._unreadable_language(found):
