@@ -220,4 +220,6 @@ class Retriever:
 
     def _is_common_word(self, word: str) -> bool:
         """The encoder's vocabulary serves as a dictionary: it has a token for each common word."""
-        return len(self.encoder.tokenizer.encode(word, add_special_tokens=False)) == 1
+        # In a byte-pair vocabulary, that token includes the space before the word.
+        forms = (self.encoder.tokenizer.encode(form, add_special_tokens=False) for form in (word, f" {word}"))
+        return any(len(form) == 1 for form in forms)
