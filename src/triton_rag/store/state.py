@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +13,9 @@ from triton_rag.store.disk import Stored, digest
 from triton_rag.store.manifest import Manifest, Segment
 from triton_rag.store.permissions import Label, Ledger
 from triton_rag.store.recipe import BuildInputs
+
+_LARGE_LEDGER_BYTES = 16 << 10
+_decode_ledger = lru_cache(8)(msgspec.json.Decoder(Ledger).decode)
 
 
 class Uploads(msgspec.Struct, frozen=True, kw_only=True):
@@ -134,3 +138,12 @@ def release_id(number: int) -> str:
 def encode_state(state: State) -> bytes:
     body = msgspec.json.encode(state)
     return msgspec.json.encode(StateFile(checksum=digest(body).hex(), state=msgspec.Raw(body)))
+
+
+def decode_state(body: msgspec.Raw) -> State:
+    fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    if len(fields["permissions"]) < _LARGE_LEDGER_BYTES:
+        return msgspec.json.decode(body, type=State)
+    # Each put reads the state several times, and never changes the ledger.
+    ledger = _decode_ledger(bytes(fields.pop("permissions")))
+    return replace(msgspec.json.decode(msgspec.json.encode(fields), type=State), permissions=ledger)

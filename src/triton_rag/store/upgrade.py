@@ -18,7 +18,7 @@ from triton_rag.store.disk import Corrupt, Stored, decode_stored, digest
 from triton_rag.store.manifest import SOURCES, UPLOADS, Manifest, Segment
 from triton_rag.store.permissions import Ledger
 from triton_rag.store.recipe import BuildInputs, Tuning
-from triton_rag.store.state import State, StateFile, Sync, Uploads
+from triton_rag.store.state import State, StateFile, Sync, Uploads, decode_state
 
 # Formats 1 and 2 kept a folder for each release, and in format 1 that folder was its only segment.
 PLACES = (SOURCES, UPLOADS, "releases")
@@ -139,7 +139,7 @@ def _current(data: bytes, origin: object) -> State | None:
     file = decode_stored(data, StateFile, origin)
     if digest(bytes(file.state)).hex() != file.checksum:
         raise Corrupt(f"{origin} is corrupt")
-    return msgspec.json.decode(file.state, type=State)
+    return decode_state(file.state)
 
 
 def _sealed(data: bytes, shape: type[_S], origin: object) -> _S:
