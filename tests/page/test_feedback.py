@@ -133,7 +133,10 @@ def test_deleting_a_document_or_its_collection_reaches_the_log(with_key, secrets
     unrelated = front.send(CHAT, chat()).json["id"]
     wait_for(lambda: QuestionLog().find(request_id) and QuestionLog().find(unrelated))
     assert front.send(f"/v1/collections/{deleted}", method="DELETE").status == 200
-    assert b"is 0815" not in QuestionLog().file.read_bytes() and QuestionLog().find(unrelated)
+    # The scripted question itself says "It is 0815", and a deleted document's questions stay.
+    assert b"lock is 0815" not in QuestionLog().file.read_bytes() and QuestionLog().find(unrelated)
+    answers = [entry.transcript.answer for entry in QuestionLog().find(request_id)]
+    assert answers == ([] if deleted == "secrets" else [""])
 
 
 def test_a_purge_on_another_machine_reaches_a_replicas_log(secrets, own_gateway, tmp_path):

@@ -160,7 +160,7 @@ class _Build:
             live = self._assemble(mirror.draft, new.segments, inputs, compact)
             if gate:
                 gate(self._open(live), self._open(base) if base else None)
-        sync = replace(mirror.sync(new, self._state.sync), time=time.time() if uris else None)
+        sync = replace(mirror.report.sync(new, self._state.sync), time=time.time() if uris else None)
         rereader = Rereader(folder, settings, self._reader, self._stages)
         rereader.commit(
             lambda state: replace(
@@ -182,7 +182,7 @@ class _Build:
         mirror.fill(self._found, self._stages)
         new = self._cleanup.enter_context(self._folder.open([*mirror.kept_segments(), draft.as_segment()]))
         ledger = narrowed(state, self._folder, new, mirror.withdrawn, unlabelled)
-        sync = mirror.sync(new, state.sync)
+        sync = mirror.report.sync(new, state.sync)
         if state.live and (ledger, sync) != (state.permissions, state.sync):
             self._state = self._folder.commit(lambda state: replace(state, permissions=ledger, sync=sync))
         return mirror, new
@@ -247,11 +247,11 @@ class _Build:
             removed=changes.removed,
             stale=mirror.documents_stale,
             skipped=[
-                *mirror.skipped,
+                *mirror.report.skipped,
                 *rereader.problems,
                 *(Problem(each.id, _SHADOWED) for each in shadowed),
             ],
-            warnings=mirror.warnings,
+            warnings=mirror.report.warnings,
             unsupported=dict(self._found.unsupported.most_common()),
             files_read=mirror.files_read + rereader.files_read,
             passages_embedded=self._embedded + rereader.embedded,

@@ -66,7 +66,7 @@ def _is_lost(dropped: Source, selection: Selection, nothing_stays: bool) -> bool
 
 
 def _nothing_to_index(selection: Selection, found: Scan, mirror: Mirror, before: int) -> str:
-    lines, problems = [f"found no document with text in {', '.join(selection.names)}"], mirror.skipped
+    lines, problems = [f"found no document with text in {', '.join(selection.names)}"], mirror.report.skipped
     lines += [f"  {problem.id}: {problem.cause}" for problem in problems[:_PROBLEMS_IN_AN_ERROR]]
     if len(problems) > _PROBLEMS_IN_AN_ERROR:
         lines.append(f"  and {len(problems) - _PROBLEMS_IN_AN_ERROR} more")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from triton_rag.documents.groups import narrow
-from triton_rag.documents.metadata import GROUPS, BadMetadata, merge_metadata
+from triton_rag.documents.metadata import GROUPS, merge_metadata
 from triton_rag.documents.model import (
     EmptyFile,
     LockedFile,
@@ -19,12 +19,12 @@ from triton_rag.documents.model import (
     TextlessRecord,
     UnreadableFile,
 )
-from triton_rag.documents.reading import is_streamed
 from triton_rag.documents.scan import NotFollowed, Scan
 from triton_rag.ingest.modified import restore_modified
 from triton_rag.ingest.naming import scanned_id
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.ingest.report import Report
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import checksum
 from triton_rag.store.draft import SegmentDraft, encode, with_metadata
@@ -41,11 +41,9 @@ from triton_rag.store.permissions import (
     limits,
     with_label,
 )
-from triton_rag.store.state import Sync, SyncProblem
 from triton_rag.store.tables import DocumentRecord, FileRecord
 
 _KEPT = "; its earlier text stays in the index"
-_PROBLEMS_IN_THE_STATE = 1000
 
 
 class _Examined(NamedTuple):
@@ -70,13 +68,10 @@ class Mirror:
         unlabelled_groups: Label,
         same_reading: bool,
     ) -> None:
-        # What was left out, and what is missing from files that are indexed in part.
-        self.skipped: list[Problem] = []
-        self.warnings: list[Problem] = []
+        self.report = Report(base, ledger)
         # The limits on the old text of files that are now empty or locked.
         self.withdrawn: Ledger = {}
         self.files_read = self.documents_withdrawn = self.documents_stale = 0
-        self._unread: list[SyncProblem] = []
         self.draft, self._reader, self._ledger, self._same_reading = draft, reader, ledger, same_reading
         self._unlabelled_groups = unlabelled_groups
         self._base = base
@@ -93,7 +88,7 @@ class Mirror:
 
     def fill(self, found: Scan, stages: ProgressBars) -> None:
         self._paths = {os.fsencode(file.path) for file in found.files}
-        self._report_scan(found)
+        self.report.add_scan(found)
         count = len(found.files)
         examined = [self._examine(file) for file in stages.counting("Checking files", found.files, count)]
         readings = self._reader.read(entry.file for entry in examined if not entry.unchanged)
@@ -112,25 +107,6 @@ class Mirror:
         """Returns the base's segments, with all that the draft replaces or leaves out marked as deleted."""
         gone = (file for file in self._base_files if not self._stays(file))
         return self._base.without(document for file in gone for document in self._base.documents(file))
-
-    def sync(self, new: Contents, last: Sync) -> Sync:
-        """Returns the files that could not be read. Each is known only to those who could see its text."""
-        earlier = {problem.id: problem.label for problem in last.problems}
-
-        def narrowed(problem: SyncProblem) -> SyncProblem:
-            key = document_key(problem.id)
-            if document := new.document(key) or self._base.document(key):
-                # A locked file's entry admits nobody, but its readers are to know why it has gone.
-                labels = [
-                    decode_access(document.access).label,
-                    *filter(None, limits(self._ledger, key, document.digest)),
-                ]
-            else:
-                labels = [earlier.get(problem.id)]
-            given = [label for label in (problem.label, *labels) if label is not None]
-            return SyncProblem(problem.id, problem.cause, intersect(given, None) if given else None)
-
-        return Sync(last.time, tuple(map(narrowed, self._unread[:_PROBLEMS_IN_THE_STATE])), len(self._unread))
 
     def _stays(self, earlier: FileRecord) -> bool:
         return (earlier.segment, earlier.number) in self._in_place
@@ -172,7 +148,7 @@ class Mirror:
         # A file that is among the sources twice comes here again, and then its ids are duplicates.
         if untouched and place not in self._outranked_files and place not in self._in_place:
             self._in_place.add(place)
-            self._report(entry.file, problems, is_read=True)
+            self.report.add_file(entry.file, problems, is_read=True)
             return
         self._file_problems = problems
         for document in self._base.documents(earlier):
@@ -315,38 +291,8 @@ class Mirror:
         reusable = None if self._outranked else entry.checksum
         stored = (encode(file.metadata), encode(self._file_problems if reusable else []))
         self.draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
-        self._report(file, self._file_problems, is_read and not self._outranked)
+        self.report.add_file(file, self._file_problems, is_read=is_read, lost_an_id=self._outranked)
         self._file_problems, self._outranked = [], False
-
-    def _report(self, file: SourceFile, problems: list[Problem], is_read: bool) -> None:
-        if not problems:
-            return
-        # Front matter that cannot be read may have named any groups.
-        is_hidden = any(problem.cause.endswith(str(BadMetadata(""))) for problem in problems)
-        if is_read and not (is_streamed(file) or is_hidden):
-            self.warnings += problems
-            return
-        self.skipped += problems
-        # The other causes may name records that have groups of their own, or this machine's paths.
-        is_own = problems[-1].id == file.id and not self._outranked
-        cause = problems[-1].cause if is_own else f"{len(problems):,} of its lines or documents are left out"
-        self._unread.append(SyncProblem(file.id, cause, () if is_hidden else label_of(file.metadata)))
-
-    def _report_scan(self, found: Scan) -> None:
-        self.skipped += found.problems
-        unlabelled = (
-            [file.id for file in found.files if GROUPS not in file.metadata] if found.problems else []
-        )
-        open_folders = {name.rpartition("/")[0] for name in unlabelled}
-        for problem in found.problems:
-            is_open = (
-                len(unlabelled) == len(found.files)
-                or problem.id.rstrip("/").rpartition("/")[0] in open_folders
-            )
-            groups = found.groups_above.get(problem.id, None if is_open else [])
-            self._unread.append(
-                SyncProblem(problem.id, problem.cause, None if groups is None else tuple(groups))
-            )
 
 
 def _path(file: FileRecord) -> Path:
