@@ -134,6 +134,8 @@ def test_html_keeps_content_and_drops_the_rest(read):
 
 def test_html_in_its_declared_encoding(read):
     assert read("a.html", '<meta charset="iso-8859-2">gęślą'.encode("iso8859-2"))[0].text == "gęślą"
+    page = '<meta http-equiv="Content-Type" content="text/html; charset=windows-1253">Άδεια'
+    assert read("a.html", page.encode("cp1253"))[0].text == "Άδεια"
 
 
 def test_html_with_many_unclosed_tags_loses_nothing(read):
