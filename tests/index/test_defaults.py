@@ -194,6 +194,9 @@ def test_a_sync_that_fails_is_seen_by_those_who_may_see_the_file(drive, uploader
         assert set(problems("hr", "board")) >= {"a.md", "hr/pay.md", "own.md"}
     assert (last := uploader.sync("default", ()).time) > first.time
 
+    with pytest.raises(SystemExit, match="--add"):
+        main(["index", str(drive.path / "r.jsonl")])
+    assert problems() == ["a.md", "r.jsonl"]
     drive.path.rename(drive.path.with_name("unmounted"))
     with pytest.raises(SystemExit, match="does not exist"):
         main(["index"])

@@ -182,7 +182,7 @@ class _Build:
         mirror.fill(self._found, self._stages)
         new = self._cleanup.enter_context(self._folder.open([*mirror.kept_segments(), draft.as_segment()]))
         ledger = narrowed(state, self._folder, new, mirror.withdrawn, unlabelled)
-        sync = mirror.report.sync(new, state.sync)
+        sync = state.sync.joined_by(mirror.report.sync(new, state.sync))
         if state.live and (ledger, sync) != (state.permissions, state.sync):
             self._state = self._folder.commit(lambda state: replace(state, permissions=ledger, sync=sync))
         return mirror, new

@@ -56,7 +56,8 @@ class Report:
     def sync(self, new: Contents, last: Sync) -> Sync:
         """Returns the problems, each for only those who could also see the file's last text."""
         earlier, shown = {problem.id: problem.label for problem in last.problems}, []
-        for problem in self._unread[:_PROBLEMS_IN_THE_STATE]:
+        unread = list({problem.id: problem for problem in self._unread}.values())
+        for problem in unread[:_PROBLEMS_IN_THE_STATE]:
             key = document_key(problem.id)
             labels: list[Label] = [earlier.get(problem.id)]
             if document := new.document(key) or self._base.document(key):
@@ -66,4 +67,4 @@ class Report:
                     *filter(None, limits(self._ledger, key, document.digest)),
                 ]
             shown.append(SyncProblem(problem.id, problem.cause, intersect([problem.label, *labels], None)))
-        return Sync(last.time, tuple(shown), len(self._unread))
+        return Sync(last.time, tuple(shown), len(unread))

@@ -54,6 +54,12 @@ class Sync(msgspec.Struct, frozen=True):
     problems: tuple[SyncProblem, ...] = ()
     problem_count: int = 0
 
+    def joined_by(self, unfinished: "Sync") -> "Sync":
+        """A run that may yet be refused adds its problems, but does not show that any has gone."""
+        problems = {problem.id: problem for problem in self.problems + unfinished.problems}
+        count = max(len(problems), self.problem_count, unfinished.problem_count)
+        return Sync(self.time, tuple(problems.values()), count)
+
 
 class State(msgspec.Struct, frozen=True, kw_only=True):
     # Each commit raises it by one.
