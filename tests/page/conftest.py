@@ -94,6 +94,8 @@ def visit(browser):
     with contextlib.ExitStack() as stack:
 
         def open_page(front, also=(), **device):
+            if device.get("has_touch") and browser.browser_type.name == "firefox":
+                pytest.skip("Playwright cannot emulate a phone in a stock Firefox")
             page = stack.enter_context(browser.new_context(**device)).new_page()
             allowed = (f"{front.url}/", f"blob:{front.url}/", *also)
             page.on(

@@ -1,6 +1,7 @@
 """From a citation to its passage, and on to the document."""
 
 import re
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
@@ -104,7 +105,7 @@ def cited(text):
     [
         ("| A | B |\n|-|-|\n| $749 [2] | $782 [4] |", ["$749 2", "$782 4"]),
         ("| Price | Source |\n|-|-|\n| $749 | [2] |\n| $782 | [4] | [1]", ["$749", "2", "$782", "4", "1"]),
-        ("😀 450 euros [1], [2].", ["😀 450 euros 1, 2."]),
+        ("😀 450 euros [1], [2].", ["😀 450 euros 12."]),
         ("**It is late (see [2]).** Or *not*[3][4]", ["It is late (see 2). Or not34"]),
     ],
 )
@@ -112,6 +113,16 @@ def test_a_citation_stands_where_its_marker_stood(page, text, shown):
     answer = show_answer(page, text, citations=cited(text)).locator(".answer")
     expect(answer.locator("td, p")).to_have_text(shown)
     expect(answer.locator(".citation")).to_have_text(re.findall(r"\[(\d)\]", text))
+
+
+def test_the_source_that_the_check_chose_takes_the_place_of_a_wrong_marker(page):
+    for text, sources, shown in [
+        ("According to [1], it is 5 [2].", [2, 3], "According to 3, it is 5 2."),
+        ("It is 5 [1], [2].", [1], "It is 5 1."),
+        ("It is 5 [1].", [1, 4], "It is 5 14."),
+    ]:
+        turn = show_answer(page, text, citations=[cited(text)[0] | {"sources": sources}])
+        expect(turn.locator(".answer")).to_have_text(shown)
 
 
 def test_unsupported_statements_are_marked_where_they_stand(page):
@@ -170,12 +181,14 @@ def test_an_uploaded_table_and_pdf_page_are_shown_as_such(visit, with_key):
     front, path = with_key(write=True, groups=("hr",)), "/v1/collections/shown/documents"
     parking = pdf([(72, 700, "Scooters are parked in the yard.")], [(72, 700, "Lock them there.")])
     restricted = "parking.pdf?metadata=%7B%22groups%22:[%22hr%22]%7D"
-    for name, content in ((restricted, parking), ("hotels.csv", b"City,Limit\nOslo,180\nLisbon,120\n")):
+    dated = "hotels.csv?metadata=" + quote('{"date":"2023-04-01","status":"superseded"}')
+    for name, content in ((restricted, parking), (dated, b"City,Limit\nOslo,180\nLisbon,120\n")):
         assert front.send(f"{path}/{name}", content, method="PUT").status == 200
     page = visit(front)
     page.get_by_label("Collection").select_option("shown")
     ask(page, script("What is the limit in Lisbon?", say="Lisbon has 120 [1].")).locator(".citation").click()
     expect(page.locator("#passage-text tr:has(mark) td")).to_have_text(["Lisbon", "120"])
+    expect(page.locator("#passage-facts > *")).to_contain_text(["2023-04-01", "Superseded"])
     page.keyboard.press("Escape")
 
     page.get_by_role("button", name="New chat").click()

@@ -4,6 +4,7 @@ import json
 from unicodedata import normalize
 from urllib.parse import quote
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.doubles.scripted_engine import script
@@ -17,6 +18,8 @@ KITCHEN = b"# Kitchen\n\nThe dishwasher is emptied on Tuesdays."
 
 def drag(page, files, *steps):
     """Drags real files over the page, as the operating system would."""
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium lets a test drag files")
     data = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
     browser = page.context.new_cdp_session(page)
     for step in steps:

@@ -76,7 +76,7 @@ def test_markdown_shows_as_it_streams_and_takes_its_citations(page):
     expect(page.locator(".answer[aria-busy=true] td").first).to_have_text("11:30")
     expect(answer).to_have_attribute("aria-busy", "false")
     expect(answer.locator("li strong")).to_have_text("Soup costs 3 euros 1.")
-    expect(answer.locator("td")).to_have_text(["11:30", "ground 1"])
+    expect(answer.locator("td")).to_have_text(["11:301", "ground 1"])
     expect(answer.locator("code")).to_have_text(["canteen opens", "The canteen takes cards only"])
     expect(answer.locator("code + .citation, pre + * > .citation")).to_have_count(2)
 

@@ -96,9 +96,8 @@ def _check_token(arguments: argparse.Namespace) -> None:
     if arguments.json:
         return print_json(found)
     print("This token is valid.")
-    for name, value in (
-        found | {"user": [caller.user], "write": ["yes" if caller.may_write else "no"]}
-    ).items():
+    found |= {"user": [caller.user], "write": ["yes" if caller.may_write else "no"]}
+    for name, value in found.items():
         print(f"{name:13}{escape_controls(', '.join(value)) or 'none'}")
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from triton_rag.client.results import Details, Source
 from triton_rag.protocol.call import Outputs
+from triton_rag.rag.checks.markers import MARKER
 
 SOURCE_LIST = "\n\nSources:\n"
 
@@ -52,6 +53,7 @@ class ChatReply:
     # Whether the caller expects JSON. It then gets a refusal's words as `refusal`, and not as `content`.
     structured: bool
     append_sources: bool = False
+    _written: str = ""
 
     def whole(self, outputs: Outputs) -> dict[str, Any]:
         details = msgspec.json.decode(outputs["details"][0])
@@ -87,8 +89,9 @@ class ChatReply:
     def text(self, first: Outputs, outputs: Outputs) -> str:
         """Returns the text of one message. A list of sources follows that of the last."""
         text = outputs.get("response", [""])[0]
+        self._written += text
         if self.append_sources and not self.structured and "details" in outputs and "sources" in first:
-            text += _source_list(first["sources"][0], Details.model_validate_json(outputs["details"][0]))
+            text += _source_list(self._written, first["sources"][0], outputs["details"][0])
         return text
 
     def text_field(self, first: Outputs) -> str:
@@ -102,14 +105,15 @@ class ChatReply:
         return "refusal" if refused else "content"
 
 
-def _source_list(sources: str, details: Details) -> str:
-    """Names the cited sources in Markdown that also reads as plain text."""
+def _source_list(answer: str, sources: str, details: str) -> str:
+    """Names the sources that the LLM or the check cited, in Markdown that also reads as plain text."""
+    cited = {n for citation in Details.model_validate_json(details).citations for n in citation.sources}
+    cited.update(map(int, re.findall(r"\d+", " ".join(re.findall(MARKER, answer, re.IGNORECASE)))))
     lines = []
-    for n in sorted({n for citation in details.citations for n in citation.sources}):
-        source = Source(**msgspec.json.decode(sources)[n - 1])
+    for source in [Source(**each) for each in msgspec.json.decode(sources) if each["n"] in cited]:
         name = re.sub(r"[\\`*\[\]<]", r"\\\g<0>", " ".join(source.doc_id.split()))
         link = f" {quote(source.url, safe='%/:?#&=@+,;')}" if source.url else ""
-        lines.append(f"- [{n}] {name}{f', page {source.page}' if source.page else ''}{link}")
+        lines.append(f"- [{source.n}] {name}{f', page {source.page}' if source.page else ''}{link}")
     return SOURCE_LIST + "\n".join(lines) if lines else ""
 
 

@@ -60,7 +60,7 @@ class StreamOptions(msgspec.Struct):
     include_usage: bool | None = None
 
 
-class SharedFields(_Options, kw_only=True):
+class SharedFields(_Options, kw_only=True):  # type: ignore[call-arg]
     """What a chat request has in common with one for a response."""
 
     model: str | None = None

@@ -46,7 +46,7 @@ async def _events(reply: ChatReply, messages: Messages) -> AsyncIterator[Event]:
     sources = msgspec.json.decode(first.get("sources", ["[]"])[0])
     kind, field = ("refusal", "refusal") if reply.text_field(first) == "refusal" else ("output_text", "text")
     response = _opening(reply.head) | {"sources": sources}
-    item = {"type": "message", "id": f"msg_{response['id']}", "role": "assistant", "content": []}
+    item: Event = {"type": "message", "id": f"msg_{response['id']}", "role": "assistant", "content": []}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     part: Event = {"type": kind, field: ""} | ({"annotations": []} if field == "text" else {})
 
@@ -83,16 +83,16 @@ def _event(kind: str, **fields: Any) -> Event:
 
 def _opening(head: dict[str, Any]) -> Event:
     named = {"id": head["id"], "object": "response", "created_at": head["created"], "model": head["model"]}
-    state = {"status": "in_progress", "output": [], "error": None, "incomplete_details": None, "store": False}
-    return named | state | {"tools": [], "tool_choice": "none", "parallel_tool_calls": False}
+    state: Event = {"status": "in_progress", "output": [], "error": None, "incomplete_details": None}
+    return named | state | {"store": False, "tools": [], "tool_choice": "none", "parallel_tool_calls": False}
 
 
 def _annotations(text: str, details: dict[str, Any], sources: list[dict[str, Any]]) -> Iterator[Event]:
-    """Puts each source at the marker that names it, or else at the end of its sentence."""
+    """Puts each source at the marker that names it, or else at its sentence's last marker or end."""
     for citation in details.get("citations", []):
         for n in citation["sources"]:
             own = (at for at in citation["markers"] if str(n) in re.findall(r"\d+", text[slice(*at)]))
-            start, end = next(own, [citation["end"]] * 2)
+            start, end = next(own, [[citation["end"]] * 2, *citation["markers"]][-1])
             if (source := Source(**sources[n - 1])).url:
                 link = {"url": source.url, "title": source.title or source.doc_id}
                 yield {"type": "url_citation", "start_index": start, "end_index": end, **link, "n": n}

@@ -30,14 +30,29 @@ export function annotate(root, record, makeButton) {
     // A button that was drawn during the stream stays, so it looks its statement up when it is pressed.
     const buttons = (numbers, at) => numbers.map((n) => makeButton(n, () => statementAt(record, at)));
     if (!markers.length) follow(within([start, end]).findLast((node) => node.data.trim()), buttons(sources, start));
-    for (const marker of markers) {
-      const [first, ...others] = within(marker);
-      if (!first || first.parentNode.closest("code")) continue;
-      const named = sources.filter((n) => names(record.answer.slice(...marker), n));
-      first.replaceWith(...buttons(named, marker[0]));
+    // The check may have chosen other sources than the LLM named. Those take the place of the wrong ones.
+    const places = joined(markers, record.answer);
+    const named = places.map((place) => sources.filter((n) => names(record.answer.slice(...place), n)));
+    const unnamed = sources.filter((n) => !named.flat().includes(n));
+    if (named.every((some) => some.length)) named.at(-1)?.push(...unnamed);
+    places.forEach((place, at) => {
+      const [first, ...others] = within(place);
+      if (!first || first.parentNode.closest("code")) return;
+      first.replaceWith(...buttons([named[at], unnamed, sources].find((some) => some.length), place[0]));
       others.forEach((node) => node.remove());
-    }
+    });
   }
+}
+
+// Makes one place of `[1], [2]`, so that no comma is left over where a source is dropped.
+function joined(markers, answer) {
+  const places = [];
+  for (const [start, end] of markers) {
+    const last = places.at(-1);
+    if (last && /^[,; ]*(and )?$/.test(answer.slice(last[1], start))) last[1] = end;
+    else places.push([start, end]);
+  }
+  return places;
 }
 
 // Returns `citations` and `unsupported` in JavaScript's string indexes. The server counts code points.
