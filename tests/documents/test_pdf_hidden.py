@@ -4,6 +4,7 @@ from tests.documents.pdf_pages import LETTER, annotation, patch, pdf, picture, p
 
 LINE = text(72, 200, "The fee is $480 a year.")
 AMOUNT = 72 + 11 * LETTER - 1, 190, 72 + 15 * LETTER + 1, 203
+BY_LETTER = [text(72 + n * LETTER, 200, letter) for n, letter in enumerate("The fee is $480 a year.")]
 BLACK = "0 0 0"
 
 
@@ -39,8 +40,9 @@ def test_covered_text_is_left_out_and_reported(read, cover, rotation):
         [LINE, annotation("Square", *AMOUNT, "/C [1 0 0] /F 4")],
         [patch(60, 185, 300, 210, BLACK), styled("1 g", LINE)],
         [patch(60, 185, 300, 210), LINE],
+        [*BY_LETTER, patch(60, 185, 300, 210, "1 1 0", "/Marker gs")],
     ],
-    ids=["marker", "sheer", "highlighter", "frame", "white on black", "ground"],
+    ids=["marker", "sheer", "highlighter", "frame", "white on black", "ground", "letter by letter"],
 )
 def test_text_that_shows_through_stays(read, page):
     [document] = read("a.pdf", pdf(page))

@@ -75,15 +75,13 @@ def find_hidden(page: pdfium.PdfPage, items: list[Item], text: PageWords, words:
     if not suspects:
         return Hidden(letters, [])
     area = around([suspect.word.box for suspect in suspects]).within(whole)
-    scale, orders = (
-        min(2, _MAX_DOTS / max(area.width, area.height, 1)),
-        {suspect.order for suspect in suspects},
-    )
-    others = [item for order, item in enumerate(items) if item.kind == TEXT and order not in orders]
-    theirs = [items[order] for order in orders] + [items[paint.order] for paint in paints if paint.is_scan]
-    shown, bare = (
-        render(page, upright, area, scale, off).astype(np.int16) for off in (others, others + theirs)
-    )
+    scale = min(2, _MAX_DOTS / max(area.width, area.height, 1))
+    own = text.addresses(suspect.word for suspect in suspects)
+    others = [item for item in items if item.kind == TEXT and bytes(item.handle) not in own]
+    every = [item for item in items if item.kind == TEXT] + [
+        items[paint.order] for paint in paints if paint.is_scan
+    ]
+    shown, bare = (render(page, upright, area, scale, off).astype(np.int16) for off in (others, every))
     seen = np.abs(shown - bare).max(axis=2) > _FAINT
     covers = set()
     for word, order, cover, is_layer in suspects:

@@ -102,8 +102,8 @@ class _Reader:
         if not self._settings.ocr:
             self._problem = "scanned"
             return words
-        spelt = {word.style.address for word in words if word.style}
-        left_out = [item for item in self._items if bytes(item.handle) in spelt]
+        unspelt = self._text.addresses(cipher)
+        left_out = [item for item in self._items if item.kind == TEXT and bytes(item.handle) not in unspelt]
         found, is_whole = read_area(self._page, self._upright, area, left_out, self._settings)
         self._problem = "" if is_whole else "unclear"
         # Fields are drawn too, and a picture may lie under the text that spells it out.

@@ -4,7 +4,7 @@ import ctypes
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import lru_cache
 from typing import Any
 
@@ -76,6 +76,10 @@ class PageWords:
 
     def letter_boxes(self, word: PlacedWord) -> list[Box]:
         return [self.upright.box(*self._letters.get_charbox(index)) for index in word.letters]
+
+    def addresses(self, words: Iterable[PlacedWord]) -> set[bytes]:
+        """Of the text objects that draw them, which may be one for each letter."""
+        return {self._style(index).address for word in words for index in word.letters}
 
     def lacks_map(self, word: PlacedWord) -> bool:
         """Whether its font does not say which letters it has."""
