@@ -76,8 +76,9 @@ def find_hidden(page: pdfium.PdfPage, items: list[Item], text: PageWords, words:
         return Hidden(letters, [])
     area = around([suspect.word.box for suspect in suspects]).within(whole)
     scale = min(2, _MAX_DOTS / max(area.width, area.height, 1))
-    own = text.addresses(suspect.word for suspect in suspects)
-    others = [item for item in items if item.kind == TEXT and bytes(item.handle) not in own]
+    # A copy that PDFium does not read, since it lies on the same letters, may be the one that shows.
+    innocent = text.addresses(words) - text.addresses(suspect.word for suspect in suspects)
+    others = [item for item in items if item.kind == TEXT and bytes(item.handle) in innocent]
     every = [item for item in items if item.kind == TEXT] + [
         items[paint.order] for paint in paints if paint.is_scan
     ]
