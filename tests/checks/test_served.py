@@ -1,7 +1,9 @@
 """The checks on the real server, with the real checker and an LLM that says what it is told to."""
 
+import asyncio
 import json
 
+import mcp
 import pytest
 
 from tests.doubles.scripted_engine import script
@@ -86,6 +88,14 @@ def test_structured_answers_go_by_the_same_checks(server):
 def test_what_needs_no_sources_is_not_checked(server):
     assert server.ask("thanks")["details"]["finish_reason"] == "stop"
     assert server.infer("llm_text", text_input=script(say=WRONG))["text_output"] == WRONG
+
+
+def test_mcp_quotes_what_is_unsupported(server):
+    async def ask():
+        async with mcp.Client(f"http://127.0.0.1:{server.gateway_port}/mcp") as client:
+            return await client.call_tool("ask", {"query": says(f"{RIGHT} {WRONG}")})
+
+    assert json.loads(asyncio.run(ask()).content[0].text)["unsupported"] == [WRONG]
 
 
 def test_ask_and_the_log_show_what_is_unsupported_and_what_is_lacking(server):

@@ -48,7 +48,9 @@ def native_server(tmp_path_factory):
         patch.setenv("TEST_JOURNAL", str(folder / "journal.jsonl"))
         llm = {"engine": "trtllm-native", "model": machine.checkpoint(), "gpus": [0], "slots": SLOTS}
         llm["recipe"] = machine.recipe(precision="fp8", kv_cache_precision="fp8")
-        deployment = Deployment(folder, {"llm": llm, "reranker": {"candidates": 2}})
+        deployment = Deployment(
+            folder, {"llm": llm, "reranker": {"candidates": 2}, "checks": {"support": True}}
+        )
         deployment.environment["PYTHONPATH"] = machine.python_path
     with deployment:
         deployment.run("index", SAMPLE)
@@ -116,6 +118,11 @@ def test_a_question_with_no_answer_costs_one_token(server):
     result = server.ask("Which composer wrote the opera Tosca?")
     assert (result["details"]["finish_reason"], result["details"]["completion_tokens"]) == ("no_answer", 0)
     assert server.journal()[-1]["request_output_len"] == 1
+
+
+def test_support_is_checked_without_the_odds(server):
+    details = server.ask(script(say="Nightly backups are kept for 35 days. They are not kept."))["details"]
+    assert (details["checks"]["verdict"], details["checks"]["coverage"]) == ("partly_unsupported", None)
 
 
 def test_a_stream_is_one_message(server):
