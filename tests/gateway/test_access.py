@@ -75,7 +75,7 @@ def test_the_door_never_opens_again(own_gateway):
     assert (statuses(keyless), statuses(keyed)) == ({401}, {200})
 
     whole = key_file().read_text()
-    newer, damaged = whole.replace('"format": 1', '"format": 3'), whole.replace("collections", "c")
+    newer, damaged = whole.replace('"format": 2', '"format": 3'), whole.replace("collections", "c")
     for content in ("", "{}", whole[:-9], newer, damaged):
         key_file().write_text(content)
         assert statuses(keyless) == statuses(keyed) == {503}
