@@ -137,7 +137,8 @@ def _label(source: "Source", sources: "list[Source]") -> str:
     title, page = source.title, f", page {source.page}" if source.page else ""
     if source.heading not in ("", title) and sum(other.doc_id == source.doc_id for other in sources) > 1:
         title = f"{title} > {source.heading.removeprefix(f'{title} > ')}"
-    return " ".join(printable(f"[{source.n}] {title} ({source.doc_id}{page})").split())
+    old = ", superseded" if source.superseded else ""
+    return " ".join(printable(f"[{source.n}] {title} ({source.doc_id}{page}{old})").split())
 
 
 def connect(arguments: argparse.Namespace) -> "Client":

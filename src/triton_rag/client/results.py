@@ -24,6 +24,10 @@ class Source(_Result):
     metadata: dict[str, Any]
     # From the document's `url` metadata, or the collection's `url_template`.
     url: str | None = None
+    # ISO 8601: a day, a month or a year.
+    date: str | None = None
+    # Whether a newer version stands in for its document.
+    superseded: bool = False
 
 
 class Citation(_Result):
