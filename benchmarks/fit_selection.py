@@ -1,8 +1,6 @@
 """Fits the model that chooses a prompt's passages, and writes it into the package.
 
-    python benchmarks/fit_selection.py DATASET… [--skip 300]
-
-`--skip` leaves out the questions that `triton-rag eval` samples, in sets that have enough others.
+    python benchmarks/fit_selection.py DATASET…
 """
 
 import argparse
@@ -22,10 +20,9 @@ from triton_rag.rag.pipeline import Rag
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.text.words import sentences, words
 
-MOST_QUESTIONS = 600
-LEAST_QUESTIONS = 150
+QUESTIONS = 500
 # Several small networks are averaged, since one alone depends on its seed.
-NETWORKS, UNITS = 4, 12
+NETWORKS, UNITS = 6, 10
 
 
 def labelled(example, found):
@@ -55,7 +52,7 @@ def fit(sets):
     labels = np.array([needed for rows in sets for _, needed in rows])
     weights = np.concatenate([np.full(len(rows), len(rows) ** -0.5) for rows in sets])
     mean, spread = inputs.mean(0), inputs.std(0) + 0.05
-    settings = {"alpha": 0.4, "batch_size": 512, "learning_rate_init": 0.004, "max_iter": 30}
+    settings = {"alpha": 0.2, "batch_size": 512, "learning_rate_init": 0.004, "max_iter": 30}
     networks = [MLPClassifier((UNITS,), random_state=seed, **settings) for seed in range(NETWORKS)]
     for network in networks:
         network.fit((inputs - mean) / spread, labels, sample_weight=weights / weights.mean())
@@ -82,16 +79,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", nargs="+", type=Path)
     parser.add_argument("--pipeline", default="cpu")
-    parser.add_argument("--skip", type=int, default=300)
     arguments = parser.parse_args()
     rag, sets = Rag(load_pipeline(arguments.pipeline)), []
     for dataset in map(load_dataset, arguments.datasets):
         release = open_release(rag.pipeline, dataset, None)
-        examples = dataset.sample(arguments.skip + MOST_QUESTIONS, seed=0)
-        if len(examples) >= arguments.skip + LEAST_QUESTIONS:
-            examples = examples[arguments.skip :]
+        examples = [example for example in dataset.sample(1500, seed=0) if example.answerable][:QUESTIONS]
         sets.append(rows := [])
-        for batch in batches([example for example in examples if example.answerable]):
+        for batch in batches(examples):
             searched = rag.search(lambda _, release=release: release, [each.question() for each in batch])
             rows += [row for both in zip(batch, searched, strict=True) for row in labelled(*both)]
         print(f"{dataset.name}: {len(examples)} questions, {len(rows)} passages")

@@ -23,7 +23,7 @@ from triton_rag.settings.retrieval import ContextSettings
 MODEL_FILE = Path(__file__).with_name("selection.json")
 
 # At the usual margin, a passage of 1,000 characters is wanted from about these odds on.
-_USUAL_MARGIN, _LEAST_ODDS = 3.0, 0.02
+_USUAL_MARGIN, _LEAST_ODDS = 3.0, 0.0155
 _ODDS_BY_MARGIN = 0.5
 # The longer a prompt already is, the better the odds must be.
 _USUAL_CHARS, _ODDS_BY_LENGTH = 3000, 0.5

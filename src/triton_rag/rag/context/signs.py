@@ -34,7 +34,6 @@ def describe(found: Retrieved, ranked: Sequence[Candidate]) -> list[tuple[Candid
         "terms": math.log(count) / 2,
         "terms_missing": len(missing) / count,
         "wants_section": found.query.need == "section",
-        "wants_several": found.query.need in ("comparison", "summary"),
         "names_asked": min(len(_NAME.findall(found.query.text[1:])), 4) / 4,
         "chose_documents": first.target is not None,
     }
@@ -80,8 +79,6 @@ def describe(found: Retrieved, ranked: Sequence[Candidate]) -> list[tuple[Candid
             "new_terms": len(set(candidate.terms) - held) / count,
             "is_table": candidate.row_match is not None,
             "row_match": candidate.row_match or 0,
-            "continues": passage.continues,
-            "handicap": candidate.handicap / 4,
         }
         pulled = pulls.get(candidate.row, {})
         described.append((candidate, of_question | signs | {name: pulled.get(name, 0) for name in _PULLS}))
