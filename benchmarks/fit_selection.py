@@ -1,6 +1,6 @@
 """Fits the model that chooses a prompt's passages, and writes it into the package.
 
-    python benchmarks/fit_selection.py DATASET…
+Usage: fit_selection.py DATASET…
 """
 
 import argparse

@@ -23,7 +23,9 @@ def passage_fields(sources: Sequence[Candidate]) -> Iterator[dict[str, str | int
         trail = _trail(passage)
         title, old = " > ".join(trail), ["superseded"] * source.superseded
         about = [called.get(source.document, "")]
-        about += [passage.doc_id] * is_path(passage.doc_id) + [source.date or ""] * (source.date not in copied)
+        about += [passage.doc_id] * is_path(passage.doc_id) + [source.date or ""] * (
+            source.date not in copied
+        )
         # A document is named once for a run of its sources.
         is_continued = n > 1 and sources[n - 2].document == source.document and trail[1:]
         label = _with_notes(" > ".join(trail[1:]), old) if is_continued else _with_notes(title, about + old)
@@ -53,7 +55,10 @@ def _with_notes(title: str, notes: list[str]) -> str:
 
 def _shortened(passage: Passage) -> str:
     """Leaves out the headings that the label has, and links that would lead nowhere from an answer."""
-    text, labelled = passage.text, [words(heading) for heading in (passage.title, *passage.heading.split(" > "))]
+    text, labelled = (
+        passage.text,
+        [words(heading) for heading in (passage.title, *passage.heading.split(" > "))],
+    )
     while (line := _HEADING_LINE.match(text)) and words(line[1]) in labelled:
         text = text[line.end() :]
     return text if passage.continues or "`" in text else _RELATIVE_LINK.sub(r"\1", text)

@@ -1,15 +1,14 @@
-"""Pairs a question's abbreviations with their long forms, and its phrases with their abbreviations."""
+"""Pairs a question's abbreviations with their long forms."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from triton_rag.rag.model import Candidate
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.text.words import FUNCTION_WORDS
 
 _SHORT_WORD = re.compile(r"(?<![\w./-])([A-Za-z]{2,6}?)s?(?![\w/]|[.-]\w)")
-_WORD = re.compile(r"[A-Za-z]+")
 # A long form may skip these, as "Department of Defense" may be DD or DOD.
 _SMALL_WORDS = r"(?:(?:of|and|the|for|to|in|on|&)[ -]){0,2}"
 _PARTICLES = {"off", "out", "up", "on", "in"}
@@ -48,11 +47,6 @@ def from_documents(
             long_form = _spelled_out(match[1], found)
         if long_form and not _find(long_form, text):
             meanings[match[0]] = long_form
-    for phrase, initials in _phrases(text):
-        # The plain test comes first, since it is far quicker and seldom holds.
-        is_used = initials in found and re.search(rf"\b{initials}s?\b", found)
-        if is_used and initials not in text and not is_shared(phrase):
-            meanings[phrase] = initials
     return meanings
 
 
@@ -96,18 +90,3 @@ def _spelled_out(short: str, text: str) -> str | None:
     phrases = (phrase.lower() for phrase in re.findall(_long_form(short, ""), text, re.IGNORECASE))
     terms = Counter(p for p in phrases if FUNCTION_WORDS.intersection(re.split("[ -]", p)) <= _PARTICLES)
     return next((term for term, count in terms.most_common(1) if count > 1), None)
-
-
-def _phrases(text: str) -> Iterator[tuple[str, str]]:
-    """Yields each run of three to five words that could have an abbreviation, with its initials."""
-    found = list(_WORD.finditer(text))
-    for start in range(len(found)):
-        for run in (found[start : start + length] for length in (3, 4, 5)):
-            phrase = text[run[0].start() : run[-1].end()]
-            lower = [word[0].lower() for word in run]
-            if (
-                len(run) > 2
-                and not FUNCTION_WORDS & {*lower[:2], *lower[:-1]}
-                and re.fullmatch(r"[A-Za-z -]+", phrase)
-            ):
-                yield phrase, "".join(word[0] for word in lower).upper()

@@ -17,9 +17,9 @@ _POINTERS = frozenset(
 )
 _PASSAGES_COMPARED = 3
 # Cosines: the least that ties a question to a passage, and how much nearer another subject must be.
-_TIED, _FIRMLY_TIED, _NEARER = 0.08, 0.3, 0.25
+_TIED, _FIRMLY_TIED, _NEARER = 0.08, 0.3, 0.35
 # The earlier turns give a passage at most this many times the search score that a new question gives it.
-_MAX_LIFT = 2
+_MAX_LIFT = 4
 # A passage with this logit has nothing to do with the question. Each logit above it allows `_LIFT` more.
 _UNRELATED = -9.0
 _LIFT = 0.5
