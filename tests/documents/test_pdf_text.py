@@ -114,3 +114,8 @@ def test_a_number_above_another_is_a_fraction(read):
 def test_a_sum_below_its_rule_is_no_fraction(read):
     page = [text(72, 200, "Tea"), text(139, 200, "15"), rule(139, 202, 151, 202), text(139, 213, "40")]
     assert read("a.pdf", pdf(page))[0].text.split() == ["Tea", "15", "40"]
+
+
+def test_a_decimal_point_that_is_drawn_last_stands_among_its_digits(read):
+    page = ["BT /F 10 Tf 72 592 Td [(Yield 1) -600 (9)] TJ ET", text(72 + 7 * LETTER, 200, ".")]
+    assert read("a.pdf", pdf(page))[0].text == "Yield 1.9"

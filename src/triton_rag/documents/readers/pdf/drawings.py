@@ -127,6 +127,7 @@ def _tint(path: Item) -> Colour | None:
 def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
     """The corners of each part of a path, up to its first curve."""
     x, y = ctypes.c_float(), ctypes.c_float()
+    to_x, to_y = ctypes.byref(x), ctypes.byref(y)
     points: list[tuple[float, float]] = []
     for index in range(min(raw.FPDFPath_CountSegments(path), MAX_PATHS)):
         segment = raw.FPDFPath_GetPathSegment(path, index)
@@ -136,7 +137,7 @@ def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
         if kind == raw.FPDF_SEGMENT_MOVETO and points:
             yield points
             points = []
-        raw.FPDFPathSegment_GetPoint(segment, x, y)
+        raw.FPDFPathSegment_GetPoint(segment, to_x, to_y)
         points.append((x.value, y.value))
     if points:
         yield points

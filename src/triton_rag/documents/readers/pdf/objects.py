@@ -19,6 +19,7 @@ Colour = tuple[int, ...]
 INK, NO_INK = (0, 0, 0, 255), (0, 0, 0, 0)
 # PDFium, which only one thread may use, writes its answers into these.
 _CHANNELS = [ctypes.c_uint() for _ in "rgba"]
+_TO_CHANNELS = [ctypes.pointer(channel) for channel in _CHANNELS]
 
 
 class Item(NamedTuple):
@@ -31,7 +32,7 @@ class Item(NamedTuple):
 
     def box(self, upright: Upright) -> Box:
         sides = [ctypes.c_float() for _ in range(4)]
-        raw.FPDFPageObj_GetBounds(self.handle, *sides)
+        raw.FPDFPageObj_GetBounds(self.handle, *map(ctypes.byref, sides))
         return self.placed([side.value for side in sides], upright)
 
     def placed(self, corners: Iterable[float], upright: Upright) -> Box:
@@ -71,7 +72,7 @@ def matrix_of(item: Item) -> pdfium.PdfMatrix:
 
 def fill_colour(handle: Any) -> Colour:
     red, green, blue, opacity = _CHANNELS
-    if not raw.FPDFPageObj_GetFillColor(handle, red, green, blue, opacity):
+    if not raw.FPDFPageObj_GetFillColor(handle, *_TO_CHANNELS):
         return INK
     return red.value, green.value, blue.value, opacity.value
 

@@ -62,7 +62,12 @@ def _starts_paragraph(before: list[Line], line: Line, usual: float) -> bool:
         return True
     if above.bold and (_ASIDE.fullmatch(line.text) or LABELLED.match(line.text)):
         return True  # Neither is part of the heading above.
-    if LABELLED.match(above.text) and above.text.isupper() and not line.text.isupper():
+    if (
+        above.words[0].text.isupper()
+        and LABELLED.match(above.text)
+        and above.text.isupper()
+        and not line.text.isupper()
+    ):
         return True
     step = line.baseline - above.baseline
     ends_early = above.right < line.right - 1.2 * line.size

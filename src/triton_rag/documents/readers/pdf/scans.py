@@ -5,6 +5,7 @@ from collections import defaultdict
 from statistics import median
 
 import pypdfium2 as pdfium
+import pypdfium2.raw as raw
 
 from triton_rag.documents.readers import ocr
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Upright, around
@@ -53,14 +54,16 @@ def unspelt_area(
     """The part of a page that OCR has to read, if any."""
     whole = upright.box(*page.get_bbox())
     pictures = [item.box(upright).within(whole) for item in items if item.kind == PICTURE]
-    paths = sum(item.kind == PATH for item in items)
+    paths = [item.handle for item in items if item.kind == PATH]
     if not words:
-        return whole if cipher or pictures or paths > _MAX_ORNAMENTS else None
+        return whole if cipher or pictures or len(paths) > _MAX_ORNAMENTS else None
     least = _LARGE_PICTURE * whole.width * whole.height
     # A scanner may save its picture in strips.
     wide = [box for box in pictures if box.width > whole.width / 4 and box.height > 0]
     unread = [box for box in wide if not _has_text(box, words)]
-    if paths > 10 * _MAX_ORNAMENTS and sum(len(word.text) for word in words) < _MAX_STAMP_LETTERS:
+    is_bare = sum(len(word.text) for word in words) < _MAX_STAMP_LETTERS
+    # Letters have more curves than the dots and facets of a figure.
+    if is_bare and sum(raw.FPDFPath_CountSegments(path) > 20 for path in paths) > _MAX_STAMP_LETTERS:
         unread.append(whole)
     parts = [word.box.inset(-word.size) for word in cipher]
     if sum(box.width * box.height for box in unread) > least:

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +42,9 @@ class PageWords:
             ctypes.create_string_buffer(128),
         )
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
+        # ctypes is slow to make these for each call.
+        self._to_rect, self._to_matrix = ctypes.pointer(self._rect), ctypes.pointer(self._matrix)
+        self._to_origin = ctypes.pointer(self._x), ctypes.pointer(self._y)
         count = letters.count_chars()
         text = letters.get_text_range(errors="replace")
         if len(text) != count:  # Offsets in the text have to be PDFium's numbers for the letters.
@@ -60,6 +64,16 @@ class PageWords:
         by_letter = bool(RIGHT_TO_LEFT.search(self._text))
         words = []
         for start, end, style in self._tokens:
+            if end - start > 1 and self._text[end - 1] in ".," and self._is_late_point(end - 1, style):
+                letters = [
+                    self._word(index, index + 1, style)
+                    for index in range(start, end)
+                    if index not in left_out
+                ]
+                words += [
+                    replace(each, spaced=None) for each in sorted(letters, key=lambda each: each.centre[0])
+                ]
+                continue
             one_style = end - start == 1 or self._is_one_style(start, end, style)
             for first, stop, own in [(start, end, style)] if one_style else self._by_style(start, end):
                 word = None if by_letter else self._word(first, stop, own)
@@ -84,6 +98,17 @@ class PageWords:
     def lacks_map(self, word: PlacedWord) -> bool:
         """Whether its font does not say which letters it has."""
         return bool(raw.FPDFText_HasUnicodeMapError(self._handle, word.letters.start) == 1)
+
+    def _is_late_point(self, index: int, style: Style) -> bool:
+        """Whether a decimal point is drawn after the digits that it stands among."""
+        if (
+            not self._text[index - 1].isdigit()
+            or self._style(index) is style
+            or RIGHT_TO_LEFT.search(self._text)
+        ):
+            return False
+        digit, point = (self._word(each, each + 1, style) for each in (index - 1, index))
+        return point.centre[0] < digit.centre[0]
 
     def _is_one_style(self, start: int, end: int, first: Style) -> bool:
         """Some programs draw each letter by itself. Those inside a plain word need no look."""
@@ -113,10 +138,10 @@ class PageWords:
 
     def _word(self, start: int, end: int, style: Style) -> PlacedWord:
         rect, span = self._rect, self.upright.span
-        raw.FPDFText_GetLooseCharBox(self._handle, start, rect)
+        raw.FPDFText_GetLooseCharBox(self._handle, start, self._to_rect)
         left, right = span(rect.left, rect.top, rect.right, rect.bottom)
         if end - start > 1:
-            raw.FPDFText_GetLooseCharBox(self._handle, end - 1, rect)
+            raw.FPDFText_GetLooseCharBox(self._handle, end - 1, self._to_rect)
             last_left, last_right = span(rect.left, rect.top, rect.right, rect.bottom)
             left, right = min(left, last_left), max(right, last_right)
         askew = 10 < (style.degrees - self.upright.degrees) % 360 < 350
@@ -139,15 +164,15 @@ class PageWords:
 
     def _read_style(self, index: int, text_object: Any) -> Style:
         matrix, x, y, rect = self._matrix, self._x, self._y, self._rect
-        raw.FPDFText_GetMatrix(self._handle, index, matrix)
-        raw.FPDFText_GetCharOrigin(self._handle, index, x, y)
+        raw.FPDFText_GetMatrix(self._handle, index, self._to_matrix)
+        raw.FPDFText_GetCharOrigin(self._handle, index, *self._to_origin)
         self._font.value = b""
         raw.FPDFText_GetFontInfo(self._handle, index, self._font, len(self._font), None)
         a, b, c, d = matrix.a, matrix.b, matrix.c, matrix.d
         # Slanting makes letters no taller.
         size = abs(raw.FPDFText_GetFontSize(self._handle, index) * (a * d - b * c)) / (math.hypot(a, b) or 1)
         if size < 2:  # The size of a bitmap font says nothing of how large its letters are.
-            raw.FPDFText_GetLooseCharBox(self._handle, index, rect)
+            raw.FPDFText_GetLooseCharBox(self._handle, index, self._to_rect)
             size = max(size, rect.top - rect.bottom, 0.1)
         degrees = round(math.degrees(math.atan2(b, a)))
         font, mode = self._font.value, raw.FPDFTextObj_GetTextRenderMode(text_object)
