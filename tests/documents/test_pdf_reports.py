@@ -148,3 +148,20 @@ def test_the_title_is_one_that_a_person_would_recognise(read, title, shown, expe
 )
 def test_the_creation_date_is_metadata(read, date, created):
     assert document(read, prose(100, BODY), info=f"/CreationDate ({date})").metadata.get("created") == created
+
+
+def test_a_table_at_the_top_of_a_page_keeps_its_own_periods(read):
+    first = [*row(680, "", "May 2024", "May 2023", "May 2022", "May 2021", bold=True), *figures(696)]
+    groups = [centred(326, 100, "Quarter", bold=True), centred(486, 100, "Half", bold=True)]
+    second = [*groups, *years(114), centred(405, 128, "(in millions)"), *figures(144)]
+    found = document(read, first, second)
+    last = found.text[found.sections[-1].start :]
+    assert "Milk | Quarter 2024: 3,100" in last and "May" not in last
+
+
+def test_results_that_every_section_has_stay_in_their_own(read):
+    page = row(200, "", "2024", "2023", bold=True)
+    for y, region in [(216, "Europe:"), (258, "Japan:")]:
+        page += [text(60, y, region), *row(y + 14, "Net sales", "9,100", "9,200")]
+        page += row(y + 28, "Operating income", "1,100", "1,200")
+    assert document(read, page).text.endswith("Japan | Operating income | 2024: 1,100 | 2023: 1,200")

@@ -208,12 +208,14 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
     # A lone name may just lack its values. It is a section row if the whole table is laid out that way.
     sectioned = bool(rows) and lone[0] and (sum(lone[:-1]) > 1 or any(map(is_sum, rows)))
     names: list[str] = []
+    closed: list[str] = []
     used = after_blank = False
     for row in body:
         if not any(row):
             names, after_blank = [] if used else names, True
             continue
         name = cell_at(row, stub) or ""
+        closed = closed if sums[name] > 1 and not after_blank else []
         if name and is_lone(row):
             # Where section rows are marked, a plain one is an item, unless it follows one of those.
             by_layout = sectioned and not (used and _is_marked(rows[0]))
@@ -225,7 +227,8 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
             yield "", row
         elif is_sum(row) or _RESULT.match(name) or not (name or is_lone(row)):
             # A sum closes its section. It belongs to it if other sections have the same one.
-            yield " > ".join(names) if sums[name] > 1 else "", row
+            closed = (names or closed) if sums[name] > 1 else []
+            yield " > ".join(closed), row
             names = []
         else:
             names, used = [] if names and not used and _follows(name, names[-1]) else names, True

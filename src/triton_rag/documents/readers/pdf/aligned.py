@@ -165,7 +165,12 @@ def _over_last(header: Band, columns: list[Column]) -> Row | None:
 def continue_table(bands: Sequence[Band], earlier: PageTable, rules: Sequence[Rule]) -> PageTable | None:
     """The bands in the columns of a table on the page before, if every cell falls in one of them."""
     cells = [cell for band in bands if len(band.cells) > 1 for cell in band.cells]
-    if not cells or any(len(columns_under(cell, earlier.columns)) != 1 for cell in cells):
+    has_header = not has_figures(bands[0]) and any(map(has_figures, bands))
+    if (
+        not cells
+        or (has_header and header_length(bands) > 1)
+        or any(len(columns_under(cell, earlier.columns)) != 1 for cell in cells)
+    ):
         return None
     rows = [place_row(band, earlier.columns) for band in join_wrapped(bands, earlier.columns, rules)]
     return None if None in rows else PageTable(earlier.columns, list(filter(None, rows)), bands[-1].bottom)

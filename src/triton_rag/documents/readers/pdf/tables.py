@@ -9,6 +9,7 @@ from triton_rag.documents.readers.pdf.right_to_left import is_right_to_left
 from triton_rag.documents.tables.cells import (
     Row,
     filled,
+    is_lone,
     is_prominent,
     names_fields,
     numeric_columns,
@@ -93,11 +94,12 @@ def _in_reading_order(rows: list[Row]) -> list[Row]:
 
 
 def _repeats_header(rows: list[Row], headers: Sequence[Row]) -> bool:
-    return any(plain(row) == plain(headers[0]) for row in rows[:3])
+    names = next((row for row in headers if not is_lone(row)), headers[0])
+    return any(plain(row) == plain(names) for row in rows[:3])
 
 
 def _has_own_header(rows: list[Row], earlier: PageTable) -> bool:
-    first = rows[0]
+    first = next((row for row in rows[:3] if not is_lone(row)), rows[0])
     if len(filled(first)) < 2:
         return False
     if interrupts(first, numeric_columns(rows[1:])) and len(rows) > 1:
