@@ -217,3 +217,13 @@ def test_a_ruled_header_of_three_lines_is_one_row(read):
     rows = [["Group", "Some\nuse of\nit", "No\nuse of\nit"], ["Young", "85%", "15%"], ["Old", "17%", "83%"]]
     found = paragraphs(read, table(200, rows, [120] * 3, ruled=True))
     assert found[-1] == "Group: Old | Some use of it: 17% | No use of it: 83%"
+
+
+def test_a_figure_that_is_drawn_last_stays_in_its_row(read):
+    rows = [
+        ["Name", "Start", "Score", "Total"],
+        ["Ann", "", "24.28", "49.88"],
+        ["Eva", "6", "20.99", "48.35"],
+    ]
+    page = [*table(200, rows, [100] * 4, bold=True), *prose(400, *["Some words."] * 3), text(166, 230, "4")]
+    assert paragraphs(read, page)[1] == "Name: Ann | Start: 4 | Score: 24.28 | Total: 49.88"

@@ -15,7 +15,7 @@ from triton_rag.documents.tables.cells import Prominent
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _CURRENCY = re.compile("[$€£¥₹₩]")
 _AMOUNT = re.compile(r"[-−(]?\d|[-–—]$")
-_STRAY = re.compile(r"(?:\(?\d{1,2}\)?,?|\([a-z]\)|[*†‡®™]){1,4}")
+_STRAY = re.compile(r"(?:\(?\d{1,2}\)?,?|\([a-z]\)|[*†‡®™]){1,4}|[-−]?\d[\d,.]*")
 # Bounds the work on a map with thousands of labels.
 _MAX_HOSTS = 300
 # These three are in units of the font size.
@@ -87,7 +87,7 @@ def lines_of(words: Iterable[PlacedWord]) -> list[Line]:
 
 
 def _rejoined(lines: list[Line]) -> list[Line]:
-    """Puts a footnote mark that was drawn late into the line where it stands."""
+    """Puts a footnote mark or a row's figure that was drawn late into the line where it stands."""
     kept: list[Line] = []
     for line in lines:
         is_stray = len(kept) < _MAX_HOSTS and all(_STRAY.fullmatch(word.text) for word in line.words)
@@ -101,10 +101,12 @@ def _rejoined(lines: list[Line]) -> list[Line]:
 
 def _belongs(stray: Line, host: Line) -> bool:
     rise = (host.baseline - stray.baseline) / host.size
-    if not 0.1 < rise < _SAME_LINE or stray.left < host.left or stray.askew or host.askew:
+    if not -0.1 < rise < _SAME_LINE or stray.left < host.left or stray.askew or host.askew:
         return False
     if any(a.left + 1 < b.right and b.left + 1 < a.right for a in stray.words for b in host.words):
         return False
+    if rise < 0.1:  # A number beside a line of prose may be a chart's.
+        return stray.size == host.size and len(host.cells) > 2
     return stray.size < 0.85 * host.size and stray.left < host.right + 0.6 * host.size
 
 
