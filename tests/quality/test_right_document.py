@@ -23,6 +23,8 @@ FILES = {
     "expenses_2019.md": EXPENSES.format(90),
     "expenses_2023.md": EXPENSES.format(140),
     "expenses_2024.md": "---\ngroups: [board]\n---\n" + EXPENSES.format(400),
+    **{f"api/v{n}/limits.md": f"# API limits\n\nThe upload limit is {n}0 MB." for n in (1, 2)},
+    **{f"gym_{LAST + n}.md": f"# Gym\n\nThe gym subsidy is {n + 2}0 euros a month." for n in (0, 3)},
     "visitors.md": "---\nstatus: superseded\n---\n# Visitors\n\nVisitors sign a paper book at the gate.",
     "on-call.md": "# On-call\n\nThe on-call stipend is 180 euros a week. It is paid with the next salary.",
     "parking.md": "# Parking\n\nParking is free behind the warehouse.",
@@ -94,9 +96,8 @@ def test_names_and_times_choose_the_reports(ask, turns, expected):
 
 
 def test_a_company_is_found_by_the_name_on_its_first_page(ask):
-    assert documents(ask("What was Kestrel's turnover in the first quarter of 2023?")) == [
-        "filed/2023 Q1 KST.md"
-    ]
+    names = documents(ask("What was Kestrel's turnover in the first quarter of 2023?"))
+    assert [name for name in names if name.startswith("filed/")] == names[:1] == ["filed/2023 Q1 KST.md"]
     assert "(Kestrel, filed/2023 Q2 KST.md, 2023)" in ask("Kestrel's latest turnover")[1]["prompt"]
     assert documents(ask("brightwater turnover, most recent quarter"))[0] == "filed/2023 Q2 BRW.md"
 
@@ -115,6 +116,24 @@ def test_the_current_page_comes_first_and_the_old_one_is_labelled(ask):
     assert (old["doc_id"], old["date"], old["superseded"]) == ("archive/health_2022.md", "2022", True)
     assert "(archive/health_2022.md, 2022, superseded)\nOur health" in explained["prompt"]
     assert documents(ask("who was our health insurance provider in 2022"))[0] == "archive/health_2022.md"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("How do I change my hotel expenses?", "expenses_2023.md"),
+        ("Are hotels repaid on trips over 2000 miles?", "expenses_2023.md"),
+        ("How much was repaid for a hotel in 2021?", "expenses_2019.md"),
+        ("What is the upload limit?", "api/v2/limits.md"),
+        ("What is the upload limit in API v1?", "api/v1/limits.md"),
+        ("How high is the gym subsidy?", f"gym_{LAST}.md"),
+    ],
+)
+def test_the_version_in_force_is_the_one_that_is_sent(ask, text, expected):
+    names = documents(ask(text))
+    assert names[0] == expected and not any(
+        name[:4] == expected[:4] for name in names[1:] if "gym" not in name
+    )
 
 
 def test_a_superseded_page_still_answers_what_no_other_does(ask):

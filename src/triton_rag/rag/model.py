@@ -82,8 +82,10 @@ class Candidate(msgspec.Struct, kw_only=True):
     # ISO 8601.
     date: str | None = None
     superseded: bool = False
-    # The id of the document that stands in for it, unless the question is about the past.
-    successor: str | None = None
+    # The row of the current passage that stands in for it, unless the question is about the past.
+    successor: int | None = None
+    # Whether that passage answers about as well, so that this one could only mislead.
+    is_needless: bool = False
     # The logits that it loses for being in an old version, or in a look-alike of what was asked for.
     handicap: float = 0.0
     # Which of the question's targets it was found in, if the question chose among documents.

@@ -1,8 +1,9 @@
 """An open release, with the uploads. It holds its files, so it keeps working after their folders are gone."""
 
+import heapq
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Sequence
-from itertools import accumulate, chain, groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, groupby, repeat
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from triton_rag.search.cards import Card
 from triton_rag.search.filters import Filter, parse_filter
 from triton_rag.search.keywords import KeywordIndex
 from triton_rag.search.open_segment import SegmentView
-from triton_rag.search.shelf import Member
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.manifest import Manifest
 from triton_rag.store.outline import Outline
+from triton_rag.text.periods import Period
 from triton_rag.types import Hit, Passage
 
 
@@ -88,15 +89,19 @@ class Release:
         start = self._starts[position]
         return self._views[position].segment.shelf.card(range(rows.start - start, rows.stop - start))
 
-    def series(self, key: str, allowed: NDArray[np.bool_] | None) -> list[Member]:
-        """Returns the allowed documents of a series."""
+    def series(
+        self, key: str, allowed: NDArray[np.bool_] | None, periods: Sequence[Period] = ()
+    ) -> Iterator[int]:
+        """Yields the first row of each allowed document of a series, or of these periods, newest first."""
         allowed = self._or_undeleted(allowed)
-        members = (
-            member._replace(row=start + member.row)
+        lists = (
+            zip(view.segment.shelf.members(key), repeat(start))
             for view, start in zip(self._views, self._starts, strict=False)
-            for member in view.segment.shelf.members(key)
         )
-        return [member for member in members if allowed is None or allowed[member.row]]
+        for member, start in heapq.merge(*lists, key=lambda each: each[0].age(), reverse=True):
+            is_timely = not periods or (member.period and any(map(member.period.overlaps, periods)))
+            if is_timely and (allowed is None or allowed[start + member.row]):
+                yield start + member.row
 
     def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
         masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]

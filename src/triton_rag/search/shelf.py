@@ -19,6 +19,10 @@ class Member(NamedTuple):
     period: Period | None
     version: tuple[int, ...]
 
+    def age(self) -> tuple[object, ...]:
+        """Greater is newer. One with no stamp may be the living document."""
+        return not (self.version or self.period), self.version, self.period or ()
+
 
 class Shelf:
     """Knows nothing of deletions or permissions. Rows are the segment's own."""
@@ -37,7 +41,8 @@ def _members(series: dict[str, list[tuple[int, str, str, object]]], key: str) ->
     stamped = (
         (row, date, *stamps_in_name(doc_id, title)) for row, doc_id, title, date in series.get(key, ())
     )
-    return [Member(row, period or period_in(str(date)), version) for row, date, period, version in stamped]
+    members = (Member(row, period or period_in(str(date)), version) for row, date, period, version in stamped)
+    return sorted(members, key=Member.age, reverse=True)
 
 
 def _card(store: Store, rows: range) -> Card:

@@ -6,6 +6,7 @@ import re
 from datetime import date
 from typing import NamedTuple
 
+_ANY_CASE = re.IGNORECASE | re.ASCII
 _MONTHS = [name.lower() for name in calendar.month_abbr[1:]]
 _QUARTERS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "1st": 1, "2nd": 2, "3rd": 3, "4th": 4}
 _YEAR = r"(?:(?<![a-z])fy ?'?(?P<short>\d\d)|(?:(?<![a-z])fy ?)?(?<![\d$€£])(?P<year>(?:19|20)\d\d))(?!\d)"
@@ -21,27 +22,32 @@ _PART = (
 _GAP = r"[ ,._/-]{0,3}"
 # The most exact come first.
 _FORMS = [
-    re.compile(form, re.IGNORECASE)
+    re.compile(form, _ANY_CASE)
     for form in (
         r"(?<!\d)(?P<year>(19|20)\d\d)[-_./]?(?P<month>[01]\d)[-_./]?(?P<day>[0-3]\d)(?!\d)",
         r"(?<![\d.])(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>(19|20)\d\d)(?!\d)",
+        r"(?<!\d)(?P<day>1[3-9]|[23]\d)[-_/](?P<month>[01]?\d)[-_/](?P<year>(19|20)\d\d)(?!\d)",
+        r"(?<!\d)(?P<month>[01]?\d)[-_/](?P<day>1[3-9]|[23]\d)[-_/](?P<year>(19|20)\d\d)(?!\d)",
+        r"(?<!\d)(?P<day>\d\d)[-_](?P<month>\d\d)[-_](?P<year>(19|20)\d\d)(?!\d)",
         rf"{_DAY}{_GAP}(of )?{_MONTH}{_GAP}{_YEAR}",
         rf"{_MONTH}{_GAP}({_DAY}{_GAP})?{_YEAR}",
         rf"{_PART}{_GAP}((of|in) )?(fiscal )?(year )?{_YEAR}",
         rf"{_YEAR}{_GAP}{_PART}",
         rf"{_YEAR}[-_./](?P<month>0\d|1[0-2])(?![\da-z]|-[a-z]\b)",
+        rf"{_YEAR}[-/](?P<next>1[3-9]|[2-4]\d)(?![\d/-])",
         rf"{_YEAR}{_GAP}{_MONTH}",
-        rf"(?<!\d\.){_YEAR}(?!\.\d)",
+        # Not in a version or a code, such as RX2010.
+        rf"(?<!\d\.)(?<!^[a-z]{{2}})(?<![^a-z][a-z])(?<![^a-z][a-z]{{2}}){_YEAR}(?!\.\d|[a-z])",
     )
 ]
-_WITHOUT_YEAR = re.compile(rf"{_PART}|(?!may\b){_MONTH}", re.IGNORECASE)
+_WITHOUT_YEAR = re.compile(rf"{_PART}|(?!^may|(?-i:may)){_MONTH}", _ANY_CASE)
 _VERSION = re.compile(
     r"(?:(?<![a-z])(?:v|version|release|rev|revision)[ _.-]?(?=\d)|(?<![\d.])(?=\d+\.\d))"
     r"(\d{1,4}(?:\.\d{1,4}){0,3})(?!\d)",
-    re.IGNORECASE,
+    _ANY_CASE,
 )
 _NUMBERED_HEADING = re.compile(
-    r"\d+(\.\d+)+\.? +[^\W\d]|(section|clause|chapter|article|table|figure|step) ", re.IGNORECASE
+    r"\d+(\.\d+)+\.? +[^\W\d]|(section|clause|chapter|article|table|figure|step) ", _ANY_CASE
 )
 _MAY_HOLD_A_YEAR = re.compile(r"\d{4}|[fF][yY]")
 
@@ -104,6 +110,9 @@ def _period(match: re.Match[str], year: int = 0) -> Period:
         return _months(year, 3 * quarter - 2, 3 * quarter)
     if half := int(parts.get("half", 0)):
         return _months(year, 6 * half - 5, 6 * half)
+    if "next" in parts:
+        # Where a year such as 2024-25 begins is not known, but the next one must not overlap it.
+        return Period(date(year, 7, 1), date(year + 1, 6, 30))
     if "name" not in parts and "month" not in parts:
         return whole_year(year)
     month = _MONTHS.index(parts["name"][:3]) + 1 if "name" in parts else int(parts["month"])

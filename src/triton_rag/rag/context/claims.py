@@ -108,7 +108,7 @@ def contests(found: Retrieved) -> list[list[Candidate]]:
     by_target: dict[int | None, list[Candidate]] = {leading: []}
     for candidate in everyone:
         # A look-alike's figure is a wrong answer, unless nothing else comes near it.
-        if candidate.target != PASSED_OVER or candidate.standing == best:
+        if not (candidate.target == PASSED_OVER or candidate.is_needless) or candidate.standing == best:
             is_aimed = candidate.target not in (None, PASSED_OVER)
             by_target.setdefault(candidate.target if is_aimed else leading, []).append(candidate)
     bests = [

@@ -14,7 +14,7 @@ from triton_rag.rag.question.needs import asks_only_for_summary
 from triton_rag.settings.retrieval import ContextSettings
 
 # Passages that only may be needed stop at this many tokens. Whole sections and documents may take more.
-_USUAL_TOKENS, _TOKENS_A_TARGET = 1900, 200
+_USUAL_TOKENS, _TOKENS_A_TARGET = 1900, 170
 # This many go before the rest of a document that was asked for.
 _BEFORE_EXCERPTS = 3
 # A text this short, such as "30 days", means what its title and heading say.

@@ -8,12 +8,15 @@ from triton_rag.text.words import content_words, words
 
 _TURN_CHARS = 160
 _MAX_QUESTIONS_BACK = 4
+_POINTERS = frozenset(
+    words("it its they them their this that these those he she him his her one ones there else")
+)
 # These ask for more of the same.
 _ASKS_FOR_MORE = frozenset(
     words(
         "detail details detailed elaborate explain expand continue example examples info information bit "
         "little further mean meant sure simpler shorter longer summarize summarise step steps next "
-        "source exactly happens happened provide describe depth clarify long often soon"
+        "source exactly happens happened provide describe depth clarify long often soon today currently"
     )
 )
 # Asks for the last answer in another form, whatever words follow.
@@ -28,6 +31,12 @@ _REWORKING = re.compile(
 def own_words(text: str) -> list[str]:
     """Returns the words with which a question names a subject of its own."""
     return [] if _REWORKING.match(text) else [w for w in content_words(text) if w not in _ASKS_FOR_MORE]
+
+
+def points_back(text: str) -> bool:
+    """Whether the question has a word that may stand for something that was said before."""
+    said = words(text)
+    return not _POINTERS.isdisjoint(said) or said[:1] == ["and"] or said[1:2] == ["about"]
 
 
 def reworks_last_answer(question: Question) -> bool:

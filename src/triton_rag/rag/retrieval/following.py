@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from triton_rag.rag.model import Candidate, Query
-from triton_rag.rag.question.followups import own_words
+from triton_rag.rag.question.followups import own_words, points_back
 from triton_rag.rag.retrieval.fusion import best_hits
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.store.arrays import Vectors
-from triton_rag.text.words import words
 
-# A question that has this many words of its own, and none of these, can stand alone.
+# A question that has this many words of its own, and no pronoun, can stand alone.
 _STANDS_ALONE = 3
-_POINTERS = frozenset(
-    words("it its they them their this that these those he she him his her one ones there else")
-)
 _PASSAGES_COMPARED = 3
 # Cosines: the least that ties a question to a passage, and how much nearer another subject must be.
 _TIED, _FIRMLY_TIED, _NEARER = 0.08, 0.3, 0.35
@@ -36,14 +32,12 @@ def follows_up(
 ) -> bool:
     """`nearest` is the question's best cosine alone, and `scores` are by row for each of its texts."""
     own = own_words(text)
-    if len(own) >= _STANDS_ALONE and _POINTERS.isdisjoint(words(text)):
+    if len(own) >= _STANDS_ALONE and not points_back(text):
         return False
     alone, after = scores[:2]
     from_history = {row: score - alone.get(row, 0) / 2 for row, score in after.items()}
     rows, terms = [row for row, _ in best_hits(from_history, _PASSAGES_COMPARED)], reach.terms(" ".join(own))
-    tie = max(
-        (hit.score for row in rows for hit in reach.within(range(row, row + 1), vector, 1)), default=0.0
-    )
+    tie = max((float(reach.vector(row) @ vector) for row in rows), default=0.0)
     held = {term for each in reach.terms_held(rows, terms) for term in each}
     # A word that no document has is more likely a new subject than another word for something in the old one.
     least = _TIED if all(reach.by_keywords(word, 1) for word in own) else _FIRMLY_TIED

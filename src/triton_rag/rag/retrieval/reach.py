@@ -6,8 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,7 +28,7 @@ _ROWS_BETWEEN_RELEASES = 1 << 40
 # Tantivy and FAISS both release the GIL, so keywords are searched beside the vectors and beside each other.
 _KEYWORD_THREADS = ThreadPoolExecutor(4, "keywords")
 _MEMBERS_READ = 16
-_UNDATED = Period(date.max, date.max)
+_T = TypeVar("_T")
 
 
 class _Part(NamedTuple):
@@ -62,6 +61,7 @@ class Reach:
         self.release_id, self.terms = releases[0].id, releases[0].terms
         self.is_filtered, self._groups = bool(question.filter), question.groups
         self.is_narrowed = False
+        self._series: dict[tuple[object, ...], list[Document]] = {}
         self._cards: dict[tuple[str, str], Card] = {}
 
     def narrowed(self, documents: Iterable[range]) -> "Reach":
@@ -91,18 +91,20 @@ class Reach:
         return Document(_shifted(rows, offset), release.card(rows))
 
     def series(self, of: Candidate, periods: Sequence[Period] = (), filtered: bool = True) -> list[Document]:
-        """Returns the newest documents of a candidate's series, and the newest of these periods.
+        """Returns the newest documents of a candidate's series, and some of these periods.
 
         One that the filter leaves out may still supersede another. One that the groups hide never does.
         """
         release, allowed, offset = self._part_of(of.row)
-        if self.is_filtered and not filtered:
-            allowed = release.allowed_rows({}, self._groups)
-        members = {member for key in self.card(of).series for member in release.series(key, allowed)}
-        newest = sorted(members, key=lambda m: (m.version, m.period or _UNDATED, -m.row), reverse=True)
-        timely = [m for m in newest if m.period and any(map(m.period.overlaps, periods))]
-        rows = dict.fromkeys(member.row for member in (*newest[:_MEMBERS_READ], *timely[:_MEMBERS_READ]))
-        return [self.document(row + offset) for row in rows] or [self.document(of.row)]
+        keys = self.card(of).series
+        if (known := (offset, *keys, *periods, filtered or not self.is_filtered)) not in self._series:
+            allowed = allowed if known[-1] else release.allowed_rows({}, self._groups)
+            rows: list[int] = []
+            for key in keys:
+                rows += itertools.islice(release.series(key, allowed), _MEMBERS_READ)
+                rows += evenly(list(release.series(key, allowed, periods)), _MEMBERS_READ) if periods else []
+            self._series[known] = [self.document(row + offset) for row in dict.fromkeys(rows)]
+        return self._series[known] or [self.document(of.row)]
 
     def by_vectors(self, vectors: Vectors, count: int) -> list[list[Hit]]:
         found = [part.release.search_vectors(vectors, count, part.allowed) for part in self._parts]
@@ -140,6 +142,10 @@ class Reach:
         similarities = release.vectors(_shifted(rows, -offset)) @ vector
         nearest = [i for i in np.argsort(-similarities)[:count] if self.allows(rows[i])]
         return self._calibrated([rows[i] for i in nearest], similarities[nearest])
+
+    def vector(self, row: int) -> Vectors:
+        release, _, offset = self._part_of(row)
+        return release.vectors([row - offset])[0]
 
     def allows(self, row: int) -> bool:
         """Within a document that is in reach, this is false only for a quotation of another e-mail."""
@@ -214,6 +220,11 @@ class Reach:
             for row, score in ranking
         )
         return heapq.nlargest(count, hits, key=lambda hit: hit.score)
+
+
+def evenly(items: Sequence[_T], count: int) -> list[_T]:
+    """Returns up to this many, with the first and the last among them."""
+    return [items[n] for n in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
 
 def _shifted(rows: range, by: int) -> range:

@@ -44,6 +44,8 @@ _CANDIDATES_FOR_WORDING = 20
 _UNDERSTOOD = 0.55
 # How many candidates the chosen documents get in all, and each target at the least.
 _AIMED, _LEAST_AIMED = 30, 10
+# Within them, cosines that lie closer together than this are not stretched.
+_LEAST_SPREAD = 0.25
 # What is left of a search score outside them.
 _OUTSIDE = 0.75
 # A look-alike's handicap, in the reranker's logits.
@@ -137,19 +139,21 @@ class Retriever:
         """Searches again within the documents that the question means. The others stay in the running."""
         task, share = self._reworded(task, chosen.within), max(_AIMED // len(chosen.targets), _LEAST_AIMED)
         aimed: dict[int, Candidate] = {}
-        for number, documents in enumerate(chosen.targets):
-            [inside] = self._search(
-                reach.narrowed(document.rows for document in documents), [task], 3 * share
-            )
-            found.similarity = max(found.similarity, inside.similarity)
+        reaches = (reach.narrowed(document.rows for document in documents) for documents in chosen.targets)
+        insides = [inside for narrow in reaches for inside in self._search(narrow, [task], 3 * share)]
+        nearest = max(inside.similarity for inside in insides)
+        found.similarity = max(found.similarity, nearest)
+        for number, inside in enumerate(insides):
             for candidate in inside.candidates[:share]:
                 candidate.target, candidate.called = number, chosen.called[candidate.passage.doc_id]
+                # Each target's best passage scores 1, even in one that has nothing on the subject.
+                candidate.score *= max(0, 1 - (nearest - inside.similarity) / _LEAST_SPREAD / 2)
                 aimed.setdefault(candidate.row, candidate)
         targeted = {document.card.doc_id for documents in chosen.targets for document in documents}
         others = [c for c in found.candidates if c.passage.doc_id not in targeted]
         for candidate in others:
             candidate.score *= _OUTSIDE
-            if candidate.passage.doc_id in chosen.passed_over:
+            if chosen.passed_over.intersection(reach.card(candidate).series):
                 candidate.target, candidate.handicap = PASSED_OVER, _LOOK_ALIKE
         found.candidates, found.within = [*aimed.values(), *others], chosen.within
         found.query.follows_up = chosen.within.follows_up
@@ -177,7 +181,10 @@ class Retriever:
             for _ in query.texts:
                 nearest = next(by_vectors)
                 similarities.append(nearest[0].score if nearest else 0.0)
-                rankings = [(1 - keyword_weight, rescale(nearest))]
+                # Among a few passages, the worst may be as good as the best.
+                is_few = reach.is_narrowed and nearest
+                floor = min(nearest[-1].score, nearest[0].score - _LEAST_SPREAD) if is_few else None
+                rankings = [(1 - keyword_weight, rescale(nearest, floor))]
                 if keyword_weight:
                     hits = next(by_keywords)
                     # A short list holds every match, so the passages below it truly score 0.

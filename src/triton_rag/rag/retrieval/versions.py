@@ -1,7 +1,8 @@
 """Tells which documents a newer version stands in for, and ranks the current one first."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from datetime import date
 from pathlib import PurePosixPath
 
@@ -21,29 +22,33 @@ from triton_rag.types import Hit
 _RECORDS = frozenset(
     words(
         "report reports minutes notes agenda meeting meetings newsletter newsletters news statement "
-        "statements invoice invoices receipt results review survey budget accounts quarterly annual monthly "
-        "weekly log changelog release releases incident postmortem"
+        "statements invoice invoices receipt results survey budget accounts log changelog releases postmortem"
     )
 )
+_COVER_OF_A_REPORT = re.compile(r"(annual|quarterly|interim) (report|statement)", re.IGNORECASE)
 _CHARS_OF_A_COVER = 400
 # The share of their opening words that two versions have in common.
 _ALIKE = 0.4
 # Handicaps, in the reranker's logits.
 _SUPERSEDED, _OLDER = 3.0, 1.5
-_HITS_IN_A_SUCCESSOR = 2
-_SUCCESSORS_SEARCHED = 3
+_SUCCESSORS_TRIED, _SUCCESSORS_SEARCHED = 3, 8
 
 
-def newest_first(members: Iterable[Document]) -> list[Document]:
-    return sorted(members, key=lambda member: _age(member.card), reverse=True)
+def newest_first(members: Sequence[Document]) -> list[Document]:
+    return sorted(members, key=lambda member: _age(member.card, members), reverse=True)
 
 
 def successor(old: Card, members: Sequence[Document]) -> Document | None:
     """Returns the member of its series that stands in for a document. They are newest first."""
-    if old.status == "current":
+    if old.status == "current" or _is_future(old):
         return None
-    newer = (each for each in members if _age(each.card) > _age(old) and _is_in_force(each.card))
-    return next((each for each in newer if _replaces(each.card, old)), None)
+    age = _age(old, members)
+    newer = (each for each in members[:_SUCCESSORS_TRIED] if _age(each.card, members) > age)
+    return next((each for each in newer if _is_in_force(each.card) and _replaces(each.card, old)), None)
+
+
+def are_alike(one: Card, other: Card) -> bool:
+    return _share(set(content_words(one.opening)), set(content_words(other.opening))) >= _ALIKE
 
 
 def note_versions(found: Retrieved, vector: Vectors, reach: Reach, time: Time) -> None:
@@ -55,65 +60,77 @@ def note_versions(found: Retrieved, vector: Vectors, reach: Reach, time: Time) -
         if card.series and candidate.document not in verdicts:
             members = newest_first(reach.series(candidate, filtered=False))
             verdicts[candidate.document] = successor(card, members)
-            if card.period and card.as_of < members[0].card.as_of and not (time.periods or time.several):
+            if card.period and card.as_of != members[0].card.as_of and not (time.periods or time.several):
                 older.add(candidate.document)
         newer = verdicts.get(candidate.document)
         candidate.date, candidate.superseded = card.date, bool(newer) or card.status == "archived"
         if candidate.superseded and not time.past:
             candidate.handicap = max(candidate.handicap, _SUPERSEDED)
-            candidate.successor = newer.card.doc_id if newer else _namesake(card, found.candidates, reach)
         elif candidate.document in older and not candidate.superseded:
             candidate.handicap = max(candidate.handicap, _OLDER)
-    known = {candidate.row for candidate in (*found.candidates, *found.linked)}
-    successors = list({newer.rows: newer for newer in verdicts.values() if newer and not time.past}.values())
-    for rows, card in successors[:_SUCCESSORS_SEARCHED]:
-        hits = reach.within(rows, vector, _HITS_IN_A_SUCCESSOR)
-        added = reach.read(Hit(row, 0) for row, _ in hits if row not in known)
-        found.candidates += [replace(candidate, date=card.date) for candidate in added]
+    replaced = [candidate for candidate in found.candidates if candidate.superseded and not time.past]
+    for old in replaced[:_SUCCESSORS_SEARCHED]:
+        if newer := verdicts.get(old.document) or _namesake(reach.card(old), found.candidates, reach):
+            _add_counterpart(old, newer, vector, found.candidates, reach)
+
+
+def _add_counterpart(
+    old: Candidate, newer: Document, vector: Vectors, candidates: list[Candidate], reach: Reach
+) -> None:
+    """Puts the passage of the newer document that is most like the old one beside it, to be reranked too."""
+    for row, _ in reach.within(newer.rows, reach.vector(old.row) + vector, 1):
+        known = next((candidate for candidate in candidates if candidate.row == row), None)
+        new, old.successor = known or replace(reach.read([Hit(row, 0)])[0], date=newer.card.date), row
+        if not known or candidates.index(known) > candidates.index(old):
+            candidates[:] = [candidate for candidate in candidates if candidate is not known]
+            new.score = max(new.score, old.score)
+            candidates.insert(candidates.index(old), new)
 
 
 def current_first(candidates: list[Candidate]) -> list[Candidate]:
-    """Moves a successor's best passage ahead of what it supersedes, so that it is never the one left out."""
-    ranked = list(candidates)
+    """Moves a current passage ahead of the one that it supersedes, which is needed only if far better."""
+    ranked, by_row = list(candidates), {candidate.row: candidate for candidate in candidates}
     for old in candidates:
-        new = next((c for c in ranked if c.document == (old.collection, old.successor)), None)
-        if new and ranked.index(new) > (place := ranked.index(old)):
+        if old.successor is None or not (new := by_row.get(old.successor)):
+            continue
+        if ranked.index(new) > (place := ranked.index(old)):
             ranked.remove(new)
             ranked.insert(place, new)
             new.score = math.nextafter(old.score, math.inf)
-            if new.relevance is not None and old.standing is not None:
-                new.handicap = min(new.handicap, new.relevance - old.standing)
+        if new.relevance is not None and old.standing is not None:
+            old.is_needless = new.relevance >= old.standing
+            new.handicap = min(new.handicap, new.relevance - old.standing)
     return ranked
 
 
-def _age(card: Card) -> tuple[int, tuple[int, ...], date]:
-    """Greater is newer."""
-    standing = {"current": 2, "archived": -1, None: 0 if card.called_old else 1}[card.status]
-    return standing, card.version, card.as_of
+def _age(card: Card, members: Sequence[Document]) -> tuple[object, ...]:
+    """Greater is newer. Version numbers go before dates only if every member has one."""
+    by_version = card.version if all(member.card.version for member in members) else ()
+    return card.status == "current", _is_in_force(card), by_version, card.as_of, card.version
 
 
 def _is_in_force(card: Card) -> bool:
-    """Next year's policy does not replace this year's."""
-    return card.status != "archived" and not (card.period and card.period.first > date.today())
+    return card.status == "current" or not (card.status or card.called_old or _is_future(card))
+
+
+def _is_future(card: Card) -> bool:
+    return bool(card.period and card.period.first > date.today())
 
 
 def _replaces(new: Card, old: Card) -> bool:
-    if old.status == "archived" or (old.called_old and not new.called_old):
-        return True
     # Two pages with one title, such as those of two countries, may both be current.
-    if not (old.series[0].startswith("/") and old.series[0] in new.series):
-        return False
-    cover = (word for word in old.opening[:_CHARS_OF_A_COVER].split() if not word.islower())
-    if _RECORDS.intersection(words(" ".join([path_words(old.doc_id), old.title, *cover]))):
-        return False
-    return _share(set(content_words(old.opening)), set(content_words(new.opening))) >= _ALIKE
+    has_one_path = old.series[0].startswith("/") and old.series[0] in new.series
+    if old.status == "archived" or (old.called_old and has_one_path):
+        return True
+    is_record = _RECORDS.intersection(words(f"{path_words(old.doc_id)} {old.title}"))
+    is_report = _COVER_OF_A_REPORT.search(old.opening[:_CHARS_OF_A_COVER])
+    return has_one_path and not (is_record or is_report) and are_alike(old, new)
 
 
-def _namesake(old: Card, candidates: Sequence[Candidate], reach: Reach) -> str | None:
+def _namesake(old: Card, candidates: Sequence[Candidate], reach: Reach) -> Document | None:
     """An archived page is often renamed, so the current one is looked for among the other candidates."""
-    cards = (reach.card(candidate) for candidate in candidates)
-    current = (card for card in cards if card.status != "archived" and card.doc_id != old.doc_id)
-    return next((card.doc_id for card in current if _have_one_name(card, old)), None)
+    current = (candidate for candidate in candidates if not candidate.superseded)
+    return next((reach.document(c.row) for c in current if _have_one_name(reach.card(c), old)), None)
 
 
 def _have_one_name(one: Card, other: Card) -> bool:
