@@ -69,6 +69,10 @@ def read_card(passages: Sequence[Passage]) -> Card:
     first = passages[0]
     doc_id, title, metadata = first.doc_id, first.title, first.metadata
     opening = "\n".join(passage.text for passage in passages if passage.page == first.page)
+    series = series_keys(doc_id, title, metadata.get("date") is not None)
+    # Most records have nothing to tell, and a search reads the cards of fifty.
+    if not (series or is_path(doc_id)) and metadata.keys().isdisjoint([*_WRITTEN_DATES, "status"]):
+        return Card(doc_id, title, None, None, datetime.date.max, (), None, False, opening, series)
     named, version = stamps_in_name(doc_id, title)
     written = next(filter(None, (period_in(str(metadata.get(key, ""))) for key in _WRITTEN_DATES)), None)
     own = written
@@ -89,7 +93,7 @@ def read_card(passages: Sequence[Passage]) -> Card:
         status=_STATUSES.get(status) or _status_by_name(doc_id, title),
         called_old=status == "draft" or "DRAFT" in title or not _NOT_IN_FORCE.isdisjoint(_split(doc_id)[1]),
         opening=opening,
-        series=series_keys(doc_id, title, metadata.get("date") is not None),
+        series=series,
     )
 
 

@@ -37,7 +37,9 @@ def follows_up(
     alone, after = scores[:2]
     from_history = {row: score - alone.get(row, 0) / 2 for row, score in after.items()}
     rows, terms = [row for row, _ in best_hits(from_history, _PASSAGES_COMPARED)], reach.terms(" ".join(own))
-    tie = max((float(reach.vector(row) @ vector) for row in rows), default=0.0)
+    tie = max(
+        (hit.score for row in rows for hit in reach.within(range(row, row + 1), vector, 1)), default=0.0
+    )
     held = {term for each in reach.terms_held(rows, terms) for term in each}
     # A word that no document has is more likely a new subject than another word for something in the old one.
     least = _TIED if all(reach.by_keywords(word, 1) for word in own) else _FIRMLY_TIED

@@ -15,11 +15,10 @@ from triton_rag.rag.retrieval.following import (
     is_old_subject,
 )
 from triton_rag.rag.retrieval.fusion import blend
+from triton_rag.rag.retrieval.languages import unrankable
 from triton_rag.rag.retrieval.versions import current_first
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.text.languages import foreign_language
 
-_PASSAGES_FOR_LANGUAGE = 10
 _ALWAYS_RERANKED = 5
 # Every size of batch, up to the largest.
 _WARM_UP_PAIRS = range(130, 0, -1)
@@ -59,7 +58,10 @@ class Reranker:
         if self._model is None:
             return [self._reordered(found, []) for found in retrieved]
         logits: _Logits = {}
-        tasks = [_Task(found, self._contenders(found)) for found in map(self._check_language, retrieved)]
+        warned = [
+            replace(each, warning=each.warning or unrankable(each, self._settings)) for each in retrieved
+        ]
+        tasks = [_Task(found, self._contenders(found)) for found in warned]
         _score(self._model, tasks, logits)
         # While the best passage leaves doubt, no candidate stays unread.
         deeper = {
@@ -104,24 +106,6 @@ class Reranker:
         # The second test keeps every candidate that the reranker's part of the score could lift to the top.
         close = sum(gap <= self._settings.score_gap or (1 - weight) * gap <= weight for gap in gaps)
         return min(len(first), max(close, _ALWAYS_RERANKED))
-
-    def _check_language(self, found: Retrieved) -> Retrieved:
-        """A model's scores for a language that it cannot read would reorder and refuse at random."""
-        if found.warning or not (known := self._settings.languages):
-            return found
-        language = foreign_language(found.query.text, known)
-        if not language:
-            # One passage that the model can read is enough, so that a foreign file does not turn it off.
-            for candidate in found.candidates[:_PASSAGES_FOR_LANGUAGE]:
-                if not (language := foreign_language(candidate.passage.text, known)):
-                    break
-        if not language:
-            return found
-        warning = (
-            f"not reranked: the text is in {language!r}, and the reranker reads {', '.join(known)}; "
-            "use the multilingual pipeline, or correct reranker.languages"
-        )
-        return replace(found, warning=warning)
 
 
 def _score(model: CrossEncoder, tasks: list[_Task], logits: _Logits) -> None:

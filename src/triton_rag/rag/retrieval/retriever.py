@@ -12,20 +12,21 @@ import numpy as np
 from msgspec.structs import replace
 
 from triton_rag.models.encoder import Encoder, load_encoder
-from triton_rag.rag.model import PASSED_OVER, Candidate, Query, Question, Retrieved
+from triton_rag.rag.model import Query, Question, Retrieved
 from triton_rag.rag.question.times import read_time
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval import abbreviations, spelling
-from triton_rag.rag.retrieval.aiming import Aim, aim
+from triton_rag.rag.retrieval.aiming import aim
+from triton_rag.rag.retrieval.focusing import LEAST_SPREAD, focus
 from triton_rag.rag.retrieval.following import follows_up, without_old_subject
 from triton_rag.rag.retrieval.fusion import best_hits, fuse, rescale
+from triton_rag.rag.retrieval.languages import unsearchable
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.table_rows import note_table_rows
 from triton_rag.rag.retrieval.versions import note_versions
 from triton_rag.rag.retrieval.widening import note_terms, widen
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
-from triton_rag.text.languages import foreign_language
 
 if TYPE_CHECKING:
     from triton_rag.search.release import Release
@@ -40,16 +41,6 @@ _LEAST_CANDIDATES = 10
 PROMPT_CANDIDATES = 50
 # The question's wording is compared with this many, however many the request asks for.
 _CANDIDATES_FOR_WORDING = 20
-# From this cosine on, the encoder has made sense of a question in whatever language.
-_UNDERSTOOD = 0.55
-# How many candidates the chosen documents get in all, and each target at the least.
-_AIMED, _LEAST_AIMED = 30, 10
-# Within them, cosines that lie closer together than this are not stretched.
-_LEAST_SPREAD = 0.25
-# What is left of a search score outside them.
-_OUTSIDE = 0.75
-# A look-alike's handicap, in the reranker's logits.
-_LOOK_ALIKE = 8.0
 
 
 class _Task(NamedTuple):
@@ -91,72 +82,35 @@ class Retriever:
             )
             pipeline = self._pipeline.for_collection(reach.collections[0])
             for position, task, found in zip(batch, tasks, self._search(reach, tasks), strict=True):
-                if language := self._unreadable_language(found):
-                    if not task.question.translation:
-                        results[position] = replace(found, candidates=[], warning=self._cannot_read(language))
-                        continue
-                    question = replace(task.question, text=task.question.translation)
-                    task = self._reworded(
-                        task._replace(question=question), understand(question, self._settings)
-                    )
-                    [found] = self._search(reach, [task])
-                if (query := self._clarified(found, reach)).changes:
-                    task = self._reworded(task, query)
-                    [found] = self._search(reach, [task])
-                if chosen := aim(task.question, found.query, found.candidates, reach, date.today()):
-                    self._search_within(chosen, found, task, reach)
-                note_terms(found, reach)
-                if for_prompt:
-                    widen(found, task.question.text, task.vectors[0], reach, pipeline)
-                time = chosen.time if chosen else read_time(found.query.text, date.today())
-                note_versions(found, task.vectors[0], reach, time)
-                results[position] = found
+                results[position] = self._follow_through(task, found, reach, pipeline)
         return [results[position] for position in range(len(questions))]
 
-    def _unreadable_language(self, found: Retrieved) -> str | None:
-        """Returns the question's language if neither the models nor the keywords can match it."""
-        reranker = self._pipeline.reranker
-        if not (reranker.enabled and reranker.languages) or found.similarity >= _UNDERSTOOD:
-            return None
-        language = foreign_language(found.query.text, reranker.languages)
-        theirs = (
-            foreign_language(c.passage.text, reranker.languages) for c in found.candidates[:_LEAST_CANDIDATES]
-        )
-        return None if not language or language in theirs else language
-
-    def _cannot_read(self, language: str) -> str:
-        known = ", ".join(self._pipeline.reranker.languages)
-        problem = f"the question is in {language!r}, and this pipeline reads only {known}"
-        return f"not searched: {problem}; use the multilingual pipeline"
+    def _follow_through(self, task: _Task, found: Retrieved, reach: Reach, pipeline: Pipeline) -> Retrieved:
+        """Searches again where the first results call for it, and fetches what else is needed."""
+        if warning := unsearchable(found, pipeline.reranker):
+            if not task.question.translation:
+                return replace(found, candidates=[], warning=warning)
+            question = replace(task.question, text=task.question.translation)
+            task = self._reworded(task._replace(question=question), understand(question, self._settings))
+            [found] = self._search(reach, [task])
+        if (query := self._clarified(found, reach)).changes:
+            task = self._reworded(task, query)
+            [found] = self._search(reach, [task])
+        if chosen := aim(task.question, found.query, found.candidates, reach, date.today()):
+            within = self._reworded(task, chosen.within)
+            focus(found, chosen, reach, lambda narrow, count: next(self._search(narrow, [within], count)))
+        note_terms(found, reach)
+        if task.for_prompt:
+            widen(found, task.question.text, task.vectors[0], reach, pipeline)
+        time = chosen.time if chosen else read_time(found.query.text, date.today())
+        note_versions(found, task.vectors[0], reach, time)
+        return found
 
     def _reworded(self, task: _Task, query: Query) -> _Task:
         same = query.texts == task.query.texts
         return task._replace(
             query=query, vectors=task.vectors if same else self.encoder.encode_queries(query.texts)
         )
-
-    def _search_within(self, chosen: Aim, found: Retrieved, task: _Task, reach: Reach) -> None:
-        """Searches again within the documents that the question means. The others stay in the running."""
-        task, share = self._reworded(task, chosen.within), max(_AIMED // len(chosen.targets), _LEAST_AIMED)
-        aimed: dict[int, Candidate] = {}
-        reaches = (reach.narrowed(document.rows for document in documents) for documents in chosen.targets)
-        insides = [inside for narrow in reaches for inside in self._search(narrow, [task], 3 * share)]
-        nearest = max(inside.similarity for inside in insides)
-        found.similarity = max(found.similarity, nearest)
-        for number, inside in enumerate(insides):
-            for candidate in inside.candidates[:share]:
-                candidate.target, candidate.called = number, chosen.called[candidate.passage.doc_id]
-                # Each target's best passage scores 1, even in one that has nothing on the subject.
-                candidate.score *= max(0, 1 - (nearest - inside.similarity) / _LEAST_SPREAD / 2)
-                aimed.setdefault(candidate.row, candidate)
-        targeted = {document.card.doc_id for documents in chosen.targets for document in documents}
-        others = [c for c in found.candidates if c.passage.doc_id not in targeted]
-        for candidate in others:
-            candidate.score *= _OUTSIDE
-            if chosen.passed_over.intersection(reach.card(candidate).series):
-                candidate.target, candidate.handicap = PASSED_OVER, _LOOK_ALIKE
-        found.candidates, found.within = [*aimed.values(), *others], chosen.within
-        found.query.follows_up = chosen.within.follows_up
 
     def _wanted(self, question: Question, collection: str = "", for_prompt: bool = False) -> int:
         reranker, context = self._pipeline.reranker, self._pipeline.for_collection(collection).context
@@ -183,7 +137,7 @@ class Retriever:
                 similarities.append(nearest[0].score if nearest else 0.0)
                 # Among a few passages, the worst may be as good as the best.
                 is_few = reach.is_narrowed and nearest
-                floor = min(nearest[-1].score, nearest[0].score - _LEAST_SPREAD) if is_few else None
+                floor = min(nearest[-1].score, nearest[0].score - LEAST_SPREAD) if is_few else None
                 rankings = [(1 - keyword_weight, rescale(nearest, floor))]
                 if keyword_weight:
                     hits = next(by_keywords)
