@@ -9,9 +9,11 @@ import pytest
 from tests.harness import wait_for
 from tests.scaling.fleet import holders
 from triton_rag.errors import AccessDenied, RagError
+from triton_rag.ingest import build
 from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads.model import CannotWrite, OwnedBySource
+from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.store.collection import collection_folders
 from triton_rag.store.sharing import storage
 from triton_rag.store.sharing.writer import NameTaken, SharedCollection
@@ -223,3 +225,52 @@ def test_a_replica_takes_a_delete_while_it_downloads_a_release(fleet, make_uploa
         finally:
             may_end.set()
     assert fleet.served() == {"s": "Two.", "v": "Stays."}
+
+
+@pytest.mark.parametrize("step", ["assemble", "_revised"])
+def test_a_put_creates_the_collection_during_its_first_build(fleet, make_uploader, monkeypatch, step):
+    def put_first(*arguments):
+        monkeypatch.setattr(owner, step, call)
+        one.put_records("u.jsonl", {"u": "Upload."})
+        return call(*arguments)
+
+    one, _ = replicas(fleet, make_uploader)
+    call = getattr(owner := build if step == "assemble" else Rereader, step)
+    monkeypatch.setattr(owner, step, put_first)
+    assert fleet.index({"s": "One."}).documents == 2
+    assert fleet.served() == {"s": "One.", "u": "Upload."}
+
+
+def test_a_put_outlasts_the_sweep_of_a_deleted_collection(fleet, make_uploader, monkeypatch):
+    def sweep_first(*arguments):
+        monkeypatch.setattr(SharedCollection, "_try", attempt)
+        with (folder := fleet.on("laptop")).writing():
+            folder.sweep()
+        return attempt(*arguments)
+
+    one, _ = replicas(fleet, make_uploader)
+    attempt = SharedCollection._try
+    for _ in range(2):
+        monkeypatch.setattr(SharedCollection, "_try", sweep_first)
+        one.put_records("u.jsonl", {"u": "Upload."})
+        assert fleet.served() == {"u": "Upload."}
+        one.delete_collection("default", ())
+
+
+def test_a_replica_that_cannot_download_hides_what_was_deleted_or_restricted(
+    fleet, make_uploader, monkeypatch
+):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    one, _ = replicas(fleet, make_uploader)
+    one.put_records("u.jsonl", {"gone": "Deleted.", "stays": "Stays."})
+    one.put_records("pay.jsonl", {"pay": "Pay."})
+    assert len(fleet.served()) == 3
+    one.put_records("pay.jsonl", {"pay": "Pay."}, ["hr"], label=["hr"])
+    one.delete("default", "gone", ())
+    with monkeypatch.context() as patch:
+        patch.setattr(storage._Folder, "download", full)
+        assert set(fleet.served()) == {"stays"}
+    assert set(fleet.served()) == {"stays"}
+    assert set(fleet.drive.texts(release=fleet.drive.live(home=fleet.root / "replica"))) == {"stays", "pay"}

@@ -33,9 +33,12 @@ class Uploads(msgspec.Struct, frozen=True, kw_only=True):
     def outdated_by(self, newer: "Uploads") -> "Uploads":
         """Returns what a server may go on serving if it cannot load the newer uploads.
 
-        It cannot tell which documents a write took away, so after any such write it hides them all.
+        Once a write has taken a document away, only the segments that both list are known to be safe.
         """
-        return self if newer.removals == self.removals else replace(self, segments=())
+        if newer.removals == self.removals:
+            return self
+        held = {segment.path for segment in self.segments}
+        return replace(self, segments=tuple(each for each in newer.segments if each.path in held))
 
 
 class SyncProblem(msgspec.Struct, frozen=True):

@@ -99,13 +99,12 @@ class SharedCollection(CollectionFolder):
     def _try(self, change: Change) -> State:
         try:
             local, old = self._catch_up(), self._seen
-            if set(self._uploaded.values()) - {old.sweeps} or (old.live and not (local.live or self._basis)):
+            if set(self._uploaded.values()) - {old.sweeps} or (old.live and not local.live):
                 raise Overtaken(self._store.changed_meanwhile(self.name))
-            changed = change(old if self._basis and old.live else local)
+            changed = change(replace(old if self._basis and old.live else local, sweeps=old.sweeps))
             # A write of uploads keeps the store's releases, which may be ahead of the copy's.
             is_own = self._basis is not None or not (old.live and changed.live)
-            new = replace(changed, releases=changed.releases if is_own else old.releases)
-            new = replace(new, number=old.number, sweeps=max(new.sweeps, old.sweeps))
+            new = replace(changed, number=old.number, releases=changed.releases if is_own else old.releases)
             self._upload(new.paths - old.paths)
         except Exception:
             # Only this refusal is certain. If the store fails later on, it may have taken the state.
@@ -148,11 +147,20 @@ class SharedCollection(CollectionFolder):
         if own.live and own.permissions != state.permissions:
             # A revocation waits for no download.
             self._write(own, own := replace(own, permissions=state.permissions))
-        if not (live := live if live in state.releases else own.live):
+        # A command that found no collection takes the empty release with which a put has since made one.
+        if not (
+            live := live if live in state.releases else own.live or (state.live if self._basis else None)
+        ):
             return own
         if encoder and not state.uploads.fit(encoder):
             state = replace(state, uploads=own.uploads.outdated_by(state.uploads))
-        self.verify(self._fetch(state.uploads.segments))
+        try:
+            self.verify(self._fetch(state.uploads.segments))
+        except (OSError, RagError):
+            # What was deleted or restricted must not stay open for as long as the download fails.
+            if own.live and (left := own.uploads.outdated_by(state.uploads)) != own.uploads:
+                self._write(own, replace(own, uploads=left))
+            raise
         return self._adopt(state, live)
 
     def _adopt(self, state: State, live: Manifest | None) -> State:
