@@ -1,8 +1,6 @@
 """With default settings, `index` loses nothing unasked, serves nothing withdrawn, and shows what failed."""
 
 import json
-import os
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.documents.samples import pdf
-from tests.index.test_durability import small_disk  # noqa: F401
+from tests.index.test_durability import fill, small_disk  # noqa: F401
 from tests.index.test_permissions import hold
 from triton_rag.cli.main import main
 from triton_rag.errors import RagError
@@ -103,11 +101,25 @@ def test_another_encoder_needs_its_pipeline_and_spares_the_other_collections(
         odd.live()
 
     before = odd.folder.snapshot()
-    with pytest.raises(SystemExit, match=r"the encoder prefixed.*--pipeline that indexed it"):
-        main(["index", "--collection", "odd"])
+    for flags in ([], ["--force"]):
+        with pytest.raises(SystemExit, match=r"the encoder prefixed.*--pipeline that indexed it"):
+            main(["index", "--collection", "odd", *flags])
     assert odd.folder.snapshot() == before
-    main(["index", "--collection", "odd", "--force"])
+    main(["index", "--collection", "odd", "--pipeline", "cpu"])
     assert odd.texts() == {"a.txt": "Text."}
+
+
+@pytest.mark.parametrize("made_by", ["index", "put"])
+def test_a_forgotten_pipeline_resets_no_document_setting(drive, make_uploader, made_by):
+    drive.settings = {"documents": {"passage_tokens": 100}}
+    drive.write("a.txt", "Text.")
+    drive.index() if made_by == "index" else make_uploader(**drive.settings).put_text("b.txt", "Text.")
+    before = drive.folder.snapshot()
+    with pytest.raises(SystemExit, match=r"documents\.passage_tokens set.*--pipeline that indexed it"):
+        main(["index"])
+    assert drive.folder.snapshot() == before
+    main(["index", "--pipeline", "cpu"])
+    main(["index"])
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
@@ -146,10 +158,6 @@ def test_the_encoder_changes_while_notes_are_uploaded(
 
 
 def test_access_narrows_and_uploads_are_deleted_on_a_full_disk(small_disk, drive, uploader):  # noqa: F811
-    def fill():
-        subprocess.run(f"cat /dev/zero >> '{small_disk}/filler'", shell=True, capture_output=True)
-        assert os.statvfs(small_disk).f_bavail == 0
-
     drive.write("own.md", "Pay.")
     drive.write_records("folder/a.jsonl", {str(number): "Text." for number in range(100)})
     drive.write("open.md", "Open.")
@@ -158,13 +166,13 @@ def test_access_narrows_and_uploads_are_deleted_on_a_full_disk(small_disk, drive
     running = drive.catalog()
     changes = {"own.md": "---\ngroups: [hr]\n---\nPay.", "folder/_meta.yaml": "groups: [hr]"}
     for (name, text), left in zip(changes.items(), (103, 3), strict=True):
-        fill()
+        fill(small_disk)
         drive.write(name, text)
         with pytest.raises(RagError, match="free space") as refusal:
             drive.index()
         assert "NOT" not in str(refusal.value)
         assert len(drive.texts(groups=(), release=running.get(None))) == left
-    fill()
+    fill(small_disk)
     uploader.delete("default", "u", ())
     assert set(drive.texts(groups=())) == {"open.md", "v"} and len(drive.texts(groups=["hr"])) == 103
 

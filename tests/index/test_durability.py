@@ -95,6 +95,11 @@ def small_disk(home):
     subprocess.run(["umount", "--lazy", home], check=True)
 
 
+def fill(disk):
+    subprocess.run(f"cat /dev/zero >> '{disk}/filler'", shell=True, capture_output=True)
+    assert os.statvfs(disk).f_bavail == 0
+
+
 def test_a_disk_that_is_full_at_any_point_of_a_put(small_disk, drive, uploader):
     uploader.put_records("a.jsonl", records("a.jsonl", 1))
     catalog, filler = drive.catalog(), small_disk / "filler"

@@ -50,7 +50,7 @@ def register(subcommands: Subcommands) -> None:
     )
     index.add_argument("--compact", action="store_true", help="merge all segments, dropping deleted text")
     index.add_argument("--ray", metavar="ADDRESS", help="parse and embed on the Ray cluster at HOST:PORT")
-    # Left out, it means `cpu`, but never changes a collection's encoder.
+    # Left out, it means `cpu`, but never changes a collection's encoder or document settings.
     index.set_defaults(pipeline=None)
     releases.register(subcommands)
     backup.register(subcommands)
@@ -76,7 +76,7 @@ def _index(arguments: argparse.Namespace) -> None:
         arguments.paths,
         exclude=arguments.exclude,
         force=arguments.force,
-        keep_encoder=arguments.pipeline is None and not arguments.force,
+        keep_settings=arguments.pipeline is None,
         compact=arguments.compact,
         gate=gate,
         shared=shared,

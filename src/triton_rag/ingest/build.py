@@ -7,23 +7,22 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from triton_rag.documents.model import Problem
+from triton_rag.documents.scan import Scan
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.ingest.cluster.joining import joined
 from triton_rag.ingest.embedding import Embedder
 from triton_rag.ingest.guard import Changes, count_changes, guard
 from triton_rag.ingest.mirror import Mirror
-from triton_rag.ingest.naming import with_distinct_ids
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.revocation import narrowed, widened
 from triton_rag.ingest.segments import SegmentPlan, assemble, is_fragmented, merge, worth_merging
-from triton_rag.ingest.sources.addresses import LocalSource
-from triton_rag.ingest.sources.copies import local_copy
 from triton_rag.ingest.sources.gathering import gather
 from triton_rag.ingest.sources.selection import Selection, select_sources
 from triton_rag.ingest.uploads.compaction import compact_uploads
@@ -40,12 +39,12 @@ from triton_rag.store.manifest import SMALL_ROWS, SOURCES, Manifest, Segment
 from triton_rag.store.recipe import BuildInputs, Tuning
 from triton_rag.store.sharing.store import SharedStore
 from triton_rag.store.sharing.writer import open_collection
-from triton_rag.store.state import State
+from triton_rag.store.state import State, Sync
 
 QualityGate = Callable[[Release, Release | None], None]
 
 _SHADOWED = "an upload has this id, and is served instead"
-_KEEP_ENCODER = "give the --pipeline that indexed it or, to embed it again with this one, --force"
+_KEEP_PIPELINE = "give the --pipeline that indexed it or, to index it again with the default, --pipeline cpu"
 _IN_MEMORY = "/dev/shm"
 _log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def build_index(
     exclude: Sequence[str] = (),
     compact: bool = False,
     force: bool = False,
-    keep_encoder: bool = False,
+    keep_settings: bool = False,
     gate: QualityGate | None = None,
     show_progress: bool = False,
     home: Path | None = None,
@@ -95,6 +94,7 @@ def build_index(
     """Builds a release from the sources, or from the recorded ones if none are given.
 
     The quality gate is called as `gate(candidate, live)`, and raises to hold the new release back.
+    `keep_settings` refuses to change the encoder, or to put a `[documents]` setting back to its default.
     `compact` merges the segments of the sources into one, and those of the uploads into another.
     """
     folder = open_collection(collection, shared, home)
@@ -102,9 +102,11 @@ def build_index(
         recorded = state.live.recipe if state.live else None
         selection = select_sources(sources, recorded, collection, add=add, exclude=exclude)
         encoder = load_encoder(pipeline.encoder)
-        if keep_encoder and state.live:
-            state.live.require_encoder(encoder.identity, _KEEP_ENCODER)
         reader = Reader(pipeline.documents, encoder)
+        if keep_settings and state.live:
+            state.live.require_encoder(encoder.identity, _KEEP_PIPELINE)
+            if lost := [name for name in state.live.recipe.customised if name not in reader.customised]:
+                raise RagError(f"collection {collection!r} was indexed with {lost[0]} set; {_KEEP_PIPELINE}")
         if ray is not None:
             reader = cleanup.enter_context(joined(ray, pipeline, encoder))
         return _Build(pipeline, folder, state, selection, reader, stages, cleanup).run(force, compact, gate)
@@ -129,22 +131,23 @@ class _Build:
             base is not None and base.encoder.fingerprint == reader.encoder.identity.fingerprint
         )
         self._contents = cleanup.enter_context(folder.open(base.segments if base else ()))
-        self._found = gather(selection, folder, pipeline.documents, stages)
-        remotes = (source for source in selection.sources if not isinstance(source, LocalSource))
-        addresses = {local_copy(folder, source).path: str(source) for source in remotes}
-        self._found.files = with_distinct_ids(self._found.files, list(self._contents.files()), addresses)
+        self._gather = partial(gather, selection, folder, pipeline.documents, stages)
 
     def run(self, force: bool, compact: bool, gate: QualityGate | None) -> BuildSummary:
         base, folder, settings = self._base, self._folder, self._settings
+        found = None
         try:
-            mirror, new = self._read(self._cleanup.enter_context(closing(SegmentDraft(folder.new_scratch()))))
+            found = self._gather(list(self._contents.files()))
+            draft = self._cleanup.enter_context(closing(SegmentDraft(folder.new_scratch())))
+            mirror, new = self._read(found, draft)
+            self._revoke(mirror, new, self._state.sync.joined_by(mirror.report.sync(new, self._state.sync)))
         except (OSError, sqlite3.DatabaseError) as error:
-            self._revoke_without_disk(error)
+            self._revoke_without_disk(found, error)
             raise
         once_live = widened(self._state, folder, new, settings.unlabelled_groups)
         changes = count_changes(self._contents, new)
         if self._selection.sources and not (force and base):
-            guard(folder.name, base.documents if base else 0, changes, self._selection, self._found, mirror)
+            guard(folder.name, base.documents if base else 0, changes, self._selection, found, mirror)
         if gate and base and not self._same_encoder:
             raise RagError(
                 "the quality gate cannot compare releases from different encoders; "
@@ -152,7 +155,9 @@ class _Build:
             )
         kind = choose_kind(settings, sum(segment.passages for segment in new.segments))
         uris, exclude = self._selection.uris, self._selection.exclude
-        inputs = BuildInputs(uris, self._reader.fingerprint, kind, settings.min_recall, exclude)
+        inputs = BuildInputs(
+            uris, self._reader.fingerprint, kind, settings.min_recall, exclude, self._reader.customised
+        )
         is_current = base == self._state.live and base and base.recipe == inputs and not any(changes)
         if base and is_current and not (compact and is_fragmented(base.segments)):
             live = base
@@ -172,30 +177,34 @@ class _Build:
         if live is not base:
             with suppress(Unavailable):
                 folder.sweep()
-        return folder.reading(lambda state: self._summary(state, live, changes, mirror, rereader))
+        return folder.reading(lambda state: self._summary(state, live, changes, found, mirror, rereader))
 
-    def _read(self, draft: SegmentDraft) -> tuple[Mirror, Contents]:
-        """Returns what the new release is to hold. Revocations are committed before any slow step."""
+    def _read(self, found: Scan, draft: SegmentDraft) -> tuple[Mirror, Contents]:
+        """Returns what the new release is to hold."""
         base, state, unlabelled = self._base, self._state, self._settings.unlabelled_groups
         same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
         mirror = Mirror(draft, self._contents, self._reader, state.permissions, unlabelled, same_reading)
-        mirror.fill(self._found, self._stages)
-        new = self._cleanup.enter_context(self._folder.open([*mirror.kept_segments(), draft.as_segment()]))
-        ledger = narrowed(state, self._folder, new, mirror.withdrawn, unlabelled)
-        sync = state.sync.joined_by(mirror.report.sync(new, state.sync))
+        mirror.fill(found, self._stages)
+        segments = [*mirror.kept_segments(), draft.as_segment()]
+        return mirror, self._cleanup.enter_context(self._folder.open(segments))
+
+    def _revoke(self, mirror: Mirror, new: Contents, sync: Sync) -> None:
+        """Commits the revocations before any slow step."""
+        state = self._state
+        ledger = narrowed(state, self._folder, new, mirror.withdrawn, self._settings.unlabelled_groups)
         if state.live and (ledger, sync) != (state.permissions, state.sync):
             self._state = self._folder.commit(lambda state: replace(state, permissions=ledger, sync=sync))
-        return mirror, new
 
-    def _revoke_without_disk(self, cause: Exception) -> None:
-        """Reads the sources again into memory, and keeps only their permissions."""
+    def _revoke_without_disk(self, found: Scan | None, cause: Exception) -> None:
+        """Reads the sources again into memory, and keeps only their permissions, for which there is room."""
         try:
             with (
                 tempfile.TemporaryDirectory(dir=_IN_MEMORY) as memory,
                 closing(SegmentDraft(Path(memory), with_text=False)) as draft,
             ):
-                self._read(draft)
-        except (OSError, sqlite3.DatabaseError):
+                found = found or self._gather(list(self._contents.files()), Path(memory))
+                self._revoke(*self._read(found, draft), self._state.sync)
+        except (OSError, sqlite3.DatabaseError, RagError):
             raise RagError(
                 f"cannot update {self._folder.path}: {cause}. Access that was taken away is NOT yet revoked; "
                 "check the disk's free space and permissions, and run the command again"
@@ -227,7 +236,7 @@ class _Build:
         return self._folder.reading(lambda state: loader.load(state.with_uploads(release), {}))
 
     def _summary(
-        self, state: State, live: Manifest, changes: Changes, mirror: Mirror, rereader: Rereader
+        self, state: State, live: Manifest, changes: Changes, found: Scan, mirror: Mirror, rereader: Rereader
     ) -> BuildSummary:
         with (
             self._folder.open(live.segments) as sources,
@@ -252,7 +261,7 @@ class _Build:
                 *(Problem(each.id, _SHADOWED) for each in shadowed),
             ],
             warnings=mirror.report.warnings,
-            unsupported=dict(self._found.unsupported.most_common()),
+            unsupported=dict(found.unsupported.most_common()),
             files_read=mirror.files_read + rereader.files_read,
             passages_embedded=self._embedded + rereader.embedded,
             seconds=round(time.monotonic() - self._started, 2),

@@ -29,6 +29,7 @@ class Reader:
         shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
         # While this stays the same, so do the passages of an unchanged file.
         self.fingerprint = digest(msgspec.json.encode([*shapes_passages, ANALYZER], order="sorted")).hex()
+        self.customised = tuple(f"documents.{name}" for name in settings.model_dump(exclude_defaults=True))
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""

@@ -177,6 +177,15 @@ class CollectionFolder:
         with self._committing(), suppress(Corrupt):
             self._remove_unlisted(self._state_or_absent())
 
+    def settle(self) -> None:
+        """Finishes a deletion that was cut short, and gives a reserve to a collection that has none."""
+        if self._absent.exists():
+            self.tidy()
+        if self.state_file.exists() and not _allocated(self._reserve):
+            with suppress(OSError, RagError), self._committing():
+                if (state := self.snapshot()).live:
+                    self._reserve_room(state, encode_state(state))
+
     def sweep(self) -> None:
         """Erases what failed writes left in a shared store. The caller is a command."""
 
@@ -251,20 +260,32 @@ class CollectionFolder:
             self._move_in(new.paths)
             replace_file(self.state_file, data)
         except OSError:
-            if new.paths - old.paths or not self._reserve.exists():
+            # A collection from an earlier version has no reserve yet, but its file may have room to spare.
+            usable = [self._reserve] if old.number else [self._reserve, self.state_file]
+            roomy = [file for file in usable if _allocated(file) >= len(data)]
+            if new.paths - old.paths or not roomy:
                 with suppress(RagError, OSError):
                     self._remove_unlisted(self._state_or_absent())
                 raise
-            replace_file(self.state_file, data, through=self._reserve)
+            padded = data.ljust(self.state_file.stat().st_size if roomy[0] == self.state_file else 0)
+            replace_file(self.state_file, padded, through=roomy[0])
         for folder in self.path.parents[:2] if is_new else ():
             sync(folder)
         # The commit has happened, so nothing below may report it as failed.
         with suppress(OSError):
             self._remove_unlisted(new)
-            documents = new.releases[0].documents
-            _reserve(self._reserve, 2 * len(data) + documents * _RESERVED_BYTES_A_DOCUMENT)
+            self._reserve_room(new, data)
             if not self._spare.exists():
                 replace_file(self._spare, data)
+
+    def _reserve_room(self, state: State, data: bytes) -> None:
+        """Takes as much of what a revocation may need as the disk has left."""
+        size = 2 * len(data) + state.releases[0].documents * _RESERVED_BYTES_A_DOCUMENT
+        with self._reserve.open("ab") as stream:
+            while size:
+                with suppress(OSError):
+                    return os.posix_fallocate(stream.fileno(), 0, size)
+                size //= 2
 
     def _move_in(self, segment_paths: Iterable[str]) -> None:
         for path in segment_paths:
@@ -325,13 +346,8 @@ class CollectionFolder:
             lock.release()
 
 
-def _reserve(file: Path, size: int) -> None:
-    """Takes as much of this size as the disk has left."""
-    with file.open("ab") as stream:
-        while size:
-            with suppress(OSError):
-                return os.posix_fallocate(stream.fileno(), 0, size)
-            size //= 2
+def _allocated(file: Path) -> int:
+    return file.stat().st_blocks * 512 if file.exists() else 0
 
 
 def collections_root(home: Path | None) -> Path:
@@ -353,9 +369,10 @@ def is_live(name: str) -> bool:
     return bool(NAME.fullmatch(name)) and CollectionFolder(name).state_file.exists()
 
 
-def finish_deletions(home: Path | None = None) -> None:
-    for marker in collections_root(home).glob(f"*/{_ABSENT_FILE}"):
-        CollectionFolder(marker.parent.name, home).tidy()
+def settle_collections(home: Path | None = None) -> None:
+    for path in collections_root(home).glob("*/"):
+        if NAME.fullmatch(path.name):
+            CollectionFolder(path.name, home).settle()
 
 
 def choose_collection(asked: str | None, existing: Iterable[str]) -> str:

@@ -25,3 +25,5 @@ class BuildInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     min_recall: float
     exclude: tuple[str, ...] = ()
+    # The names of the document settings that differed from their defaults.
+    customised: tuple[str, ...] = ()

@@ -27,8 +27,12 @@ class _Versions(Stored):
 
 
 class LocalCopy:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """With a `lender`, it holds only the sidecars and what that copy lacks, beside blanks for the rest."""
+
+    def __init__(self, path: Path, lender: "LocalCopy | None" = None) -> None:
+        self.path, self._lender = path, lender
+        # For each blank, the lender's file.
+        self.borrowed: dict[Path, Path] = {}
         self.files = path / "files"
         self.repository = path / "git"
         self.incoming = path / "incoming"
@@ -44,13 +48,19 @@ class LocalCopy:
         self._keep_only(wanted.keys() | unread)
         for name in unread:
             self._target(name).write_bytes(b"")
-        known = self._read_versions()
-        versions, refused, changed = _Versions(), {}, []
+        holder = self._lender or self
+        known, versions, refused, changed = holder._read_versions(), _Versions(), {}, []
         for name, file in wanted.items():
-            if known.get(stamp := self._stamp(name)) == file.version:
-                versions.by_stamp[stamp] = file.version
-            else:
+            if known.get(stamp := holder._stamp(name)) != file.version:
                 changed.append(name)
+            elif holder is self:
+                versions.by_stamp[stamp] = file.version
+            elif is_sidecar(Path(name).name):
+                shutil.copyfile(holder.files / name, self._target(name))
+            else:
+                self.borrowed[blank := self._target(name)] = holder.files / name
+                with blank.open("wb") as stream:
+                    stream.truncate(self.borrowed[blank].stat().st_size)
 
         def download(name: str) -> None:
             target, file = self._target(name), wanted[name]

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from triton_rag.documents.exclusions import Exclusions
@@ -19,16 +21,18 @@ from triton_rag.documents.scan import (
 )
 from triton_rag.documents.sidecars import is_sidecar
 from triton_rag.errors import RagError
+from triton_rag.ingest.naming import with_distinct_ids
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.sources.addresses import GitSource, LocalSource, RcloneSource, RemoteSource
 from triton_rag.ingest.sources.commit_dates import in_working_trees, with_commit_dates
 from triton_rag.ingest.sources.copies import LocalCopy, local_copy, remove_other_copies
 from triton_rag.ingest.sources.git import GitRemote
 from triton_rag.ingest.sources.rclone import RcloneRemote
-from triton_rag.ingest.sources.remote import Remote, RemoteFile, folders_above
+from triton_rag.ingest.sources.remote import Remote, RemoteFile, folders_above, is_out_of_room
 from triton_rag.ingest.sources.selection import Selection
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.tables import FileRecord
 
 _LONGEST_NAME = 255
 _log = logging.getLogger(__name__)
@@ -39,13 +43,22 @@ def gather(
     folder: CollectionFolder,
     settings: DocumentSettings,
     stages: ProgressBars | None = None,
+    earlier: Sequence[FileRecord] = (),
+    memory: Path | None = None,
 ) -> Scan:
-    """Returns the files of all the sources. The caller holds the collection's lock."""
+    """Returns the sources' files, with the ids that they had `earlier`. The caller holds the build lock.
+
+    Raises OSError if the disk is full. What has changed can then be fetched into the folder `memory`.
+    """
     # A dropped source's copy stays for one more build, in case it was dropped by mistake.
     remove_other_copies(folder, selection.sources + selection.dropped)
     fetcher = _Fetcher(settings, Exclusions(selection.exclude), stages or ProgressBars())
+    kept = {each: local_copy(folder, each) for each in selection.sources if not isinstance(each, LocalSource)}
+    copies = {
+        each: LocalCopy(memory / copy.path.name, copy) if memory else copy for each, copy in kept.items()
+    }
     paths = [
-        source.path if isinstance(source, LocalSource) else fetcher.fetch(source, local_copy(folder, source))
+        source.path if isinstance(source, LocalSource) else fetcher.fetch(source, copies[source])
         for source in selection.sources
     ]
     found = scan(paths, settings, fetcher.exclusions, fetcher.fetched)
@@ -53,9 +66,25 @@ def gather(
         found.report(problem, [])
     local = (file.path for file in found.files if file.path not in fetcher.listed)
     found.files = with_commit_dates(found.files, in_working_trees(local) | fetcher.committed)
+    if memory:
+        earlier = [
+            _in_memory(file, {kept[each].path: copies[each].path for each in kept}) for file in earlier
+        ]
+    named = with_distinct_ids(found.files, earlier, {copy.path: str(each) for each, copy in copies.items()})
+    borrowed = {blank: file for copy in copies.values() for blank, file in copy.borrowed.items()}
+    found.files = [
+        replace(file, path=borrowed[file.path]) if file.path in borrowed else file for file in named
+    ]
     for pattern in sorted(set(selection.new_patterns).intersection(fetcher.exclusions.unused)):
         _log.warning("Warning: --exclude %r matches nothing. Paths start below each source's top", pattern)
     return found
+
+
+def _in_memory(file: FileRecord, places: dict[Path, Path]) -> FileRecord:
+    path = file.path
+    for on_disk, in_memory in places.items():
+        path = path.replace(bytes(on_disk), bytes(in_memory), 1)
+    return file._replace(path=path)
 
 
 class _Fetcher:
@@ -82,6 +111,8 @@ class _Fetcher:
             wanted, unread = self._sort(source, listed, copy)
             refused = copy.update(remote, wanted, unread, self._stages)
         except OSError as error:
+            if is_out_of_room(error, copy.path):
+                raise
             raise RagError(f"cannot fetch {source}: {error}") from None
         self.fetched.refused |= {copy.files / name: cause for name, cause in refused.items()}
         for name in wanted.keys() | unread:

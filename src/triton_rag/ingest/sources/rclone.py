@@ -16,7 +16,7 @@ from triton_rag.errors import RagError
 from triton_rag.ingest.sources.addresses import RcloneSource
 from triton_rag.ingest.sources.drive_permissions import ANYONE, has_permissions, is_in_shared_drive, readers
 from triton_rag.ingest.sources.programs import run_program
-from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile, folders_above
+from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile, folders_above, is_out_of_room
 
 # The key of `documents.drive_groups` for those who may read all of a Google shared drive.
 _MEMBERS = "members"
@@ -78,6 +78,8 @@ class RcloneRemote(Remote):
             try:
                 self._rclone("copy", *flags, "--", self._source.root, target, send="\n".join(names))
             except OSError as error:
+                if is_out_of_room(error, self._incoming.parent):
+                    raise
                 # The error may name any file, so it is not for the readers of one.
                 _log.warning("Warning: some files of %s were not downloaded: %s", self._source, error)
                 self._failure = "rclone failed"

@@ -1,6 +1,8 @@
 """What buckets, git repositories and drives have in common."""
 
+import errno
 import re
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -35,6 +37,12 @@ class Remote(Protocol):
 
     def download(self, name: str, target: Path) -> None:
         """Writes a listed file, or raises Refused. Several threads call this at once."""
+
+
+def is_out_of_room(error: OSError, folder: Path) -> bool:
+    """git and rclone give no error number, and git does not always name the cause."""
+    is_named = error.errno in (errno.ENOSPC, errno.EDQUOT) or "no space left" in str(error).lower()
+    return is_named or shutil.disk_usage(folder).free < 64 << 10
 
 
 def folders_above(name: str) -> list[str]:

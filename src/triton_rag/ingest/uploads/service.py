@@ -28,7 +28,7 @@ from triton_rag.ingest.uploads.snapshot import Snapshot
 from triton_rag.ingest.uploads.writing import BeforeCommit, Writer, existing
 from triton_rag.search.visibility import Viewer
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import CollectionFolder, collections_root, finish_deletions
+from triton_rag.store.collection import CollectionFolder, collections_root, settle_collections
 from triton_rag.store.disk import Corrupt
 from triton_rag.store.sharing.store import Overtaken, SharedStore, StoreUnavailable
 from triton_rag.store.sharing.writer import open_collection
@@ -55,7 +55,7 @@ class DocumentService:
         self._parser: UploadParser | None = None
         self._compactor = Compactor(self._folder, pipeline.index)
         self._loading = threading.Lock()
-        finish_deletions(home)
+        settle_collections(home)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

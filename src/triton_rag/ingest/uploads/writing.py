@@ -66,7 +66,8 @@ class Writer:
                     [each for result in results for each in result.documents + result.removed]
                 )
                 if not state.live:
-                    recipe = BuildInputs((), reading, choose_kind(settings, 0), settings.min_recall)
+                    kind, customised = choose_kind(settings, 0), parser.reader.customised
+                    recipe = BuildInputs((), reading, kind, settings.min_recall, (), customised)
                     state = state.with_live(state.new_release(folder.name, encoder, recipe, ()))
                 return replace(
                     state, uploads=replace(state.uploads, segments=(*state.uploads.segments, segment))
