@@ -93,7 +93,8 @@ def _band(shapes: Sequence[Shape]) -> Iterator[Node]:
 
 def _grid(bands: Sequence[list[Shape]]) -> Iterator[Node]:
     columns = _split([shape for band in bands for shape in band], _ACROSS)
-    rows = [[[shape for shape in band if shape in column] for column in columns] for band in bands]
+    members = [set(map(id, column)) for column in columns]
+    rows = [[[shape for shape in band if id(shape) in column] for column in members] for band in bands]
     top, below = ([_look(cell[0]) for cell in row if cell] for row in rows[:2])
     widths = [shape.size[_ACROSS] for shape in bands[0]]
     are_peers = len(set(top)) == 1 and set(top) != set(below)

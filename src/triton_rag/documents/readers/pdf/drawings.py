@@ -11,6 +11,7 @@ from typing import Any
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from triton_rag.documents.readers.pdf import quick
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Rules, Upright
 from triton_rag.documents.readers.pdf.objects import PATH, Colour, Item, annotations, fill_colour, matrix_of
 
@@ -104,7 +105,7 @@ def _through(rules: Sequence[Rule], word: PlacedWord) -> Sequence[Rule]:
 def _strokes(path: Item) -> Iterator[tuple[Box, Colour | None]]:
     """The straight parts of a path: its stroked edges, and its filled rectangles, with their tint if pale."""
     fill, stroked = ctypes.c_int(), ctypes.c_int()
-    raw.FPDFPath_GetDrawMode(path.handle, fill, stroked)
+    quick.draw_mode(path.handle, ctypes.byref(fill), ctypes.byref(stroked))
     matrix = None
     for points in _outlines(path.handle):
         matrix = matrix or matrix_of(path)
@@ -129,15 +130,15 @@ def _outlines(path: Any) -> Iterator[list[tuple[float, float]]]:
     x, y = ctypes.c_float(), ctypes.c_float()
     to_x, to_y = ctypes.byref(x), ctypes.byref(y)
     points: list[tuple[float, float]] = []
-    for index in range(min(raw.FPDFPath_CountSegments(path), MAX_PATHS)):
-        segment = raw.FPDFPath_GetPathSegment(path, index)
-        kind = raw.FPDFPathSegment_GetType(segment)
+    for index in range(min(quick.count_segments(path), MAX_PATHS)):
+        segment = quick.segment(path, index)
+        kind = quick.segment_kind(segment)
         if kind == raw.FPDF_SEGMENT_BEZIERTO:
             return
         if kind == raw.FPDF_SEGMENT_MOVETO and points:
             yield points
             points = []
-        raw.FPDFPathSegment_GetPoint(segment, to_x, to_y)
+        quick.segment_point(segment, to_x, to_y)
         points.append((x.value, y.value))
     if points:
         yield points

@@ -16,6 +16,7 @@ import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from triton_rag.documents.readers.pdf import quick
 from triton_rag.documents.readers.pdf.drawings import MAX_PATHS, is_area
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Upright, around
 from triton_rag.documents.readers.pdf.objects import (
@@ -120,7 +121,7 @@ def _paints(page: pdfium.PdfPage, items: list[Item], upright: Upright, has_layer
     fill, stroked, width = ctypes.c_int(), ctypes.c_int(), ctypes.c_float()
     for order, item in [each for each in enumerate(items) if each[1].kind == PATH][-MAX_PATHS:]:
         if is_area(box := item.box(upright)):
-            raw.FPDFPath_GetDrawMode(item.handle, fill, stroked)
+            quick.draw_mode(item.handle, ctypes.byref(fill), ctypes.byref(stroked))
             is_outline = has_layer and raw.FPDFPath_CountSegments(item.handle) > _MAX_PATCH_SEGMENTS
             if fill.value and (colour := fill_colour(item.handle))[3] > 200:
                 yield _Paint(order, box, colour, is_outline)

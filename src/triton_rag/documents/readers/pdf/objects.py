@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from triton_rag.documents.readers.pdf import quick
 from triton_rag.documents.readers.pdf.geometry import Box, Upright
 
 TEXT, PATH, PICTURE = raw.FPDF_PAGEOBJ_TEXT, raw.FPDF_PAGEOBJ_PATH, raw.FPDF_PAGEOBJ_IMAGE
@@ -19,7 +20,8 @@ Colour = tuple[int, ...]
 INK, NO_INK = (0, 0, 0, 255), (0, 0, 0, 0)
 # PDFium, which only one thread may use, writes its answers into these.
 _CHANNELS = [ctypes.c_uint() for _ in "rgba"]
-_TO_CHANNELS = [ctypes.pointer(channel) for channel in _CHANNELS]
+_SIDES = [ctypes.c_float() for _ in range(4)]
+_TO_CHANNELS, _TO_SIDES = tuple(map(ctypes.byref, _CHANNELS)), tuple(map(ctypes.byref, _SIDES))
 
 
 class Item(NamedTuple):
@@ -31,9 +33,8 @@ class Item(NamedTuple):
     matrix: pdfium.PdfMatrix | None
 
     def box(self, upright: Upright) -> Box:
-        sides = [ctypes.c_float() for _ in range(4)]
-        raw.FPDFPageObj_GetBounds(self.handle, *map(ctypes.byref, sides))
-        return self.placed([side.value for side in sides], upright)
+        quick.bounds(self.handle, *_TO_SIDES)
+        return self.placed([side.value for side in _SIDES], upright)
 
     def placed(self, corners: Iterable[float], upright: Upright) -> Box:
         return upright.box(*(self.matrix.on_rect(*corners) if self.matrix else corners))
@@ -48,31 +49,31 @@ class Annotation(NamedTuple):
 
 def page_items(page: pdfium.PdfPage) -> list[Item]:
     """In the order in which they are drawn."""
-    return list(_items(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, None, 0))
+    return list(_items(page.raw, raw.FPDFPage_CountObjects, quick.page_object, None, 0))
 
 
 def _items(parent: Any, count: Any, get: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterator[Item]:
     for index in range(count(parent)):
         handle = get(parent, index)
-        item = Item(handle, raw.FPDFPageObj_GetType(handle), matrix)
+        item = Item(handle, quick.kind(handle), matrix)
         if item.kind != raw.FPDF_PAGEOBJ_FORM:
             yield item
         elif depth < _MAX_FORM_DEPTH:
             yield from _items(
-                handle, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject, matrix_of(item), depth + 1
+                handle, raw.FPDFFormObj_CountObjects, quick.form_object, matrix_of(item), depth + 1
             )
 
 
 def matrix_of(item: Item) -> pdfium.PdfMatrix:
     own = raw.FS_MATRIX()
-    raw.FPDFPageObj_GetMatrix(item.handle, own)
+    quick.matrix(item.handle, ctypes.byref(own))
     matrix = pdfium.PdfMatrix.from_raw(own)
     return matrix.multiply(item.matrix) if item.matrix else matrix
 
 
 def fill_colour(handle: Any) -> Colour:
     red, green, blue, opacity = _CHANNELS
-    if not raw.FPDFPageObj_GetFillColor(handle, *_TO_CHANNELS):
+    if not quick.fill_colour(handle, *_TO_CHANNELS):
         return INK
     return red.value, green.value, blue.value, opacity.value
 

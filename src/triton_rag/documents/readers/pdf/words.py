@@ -13,6 +13,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from triton_rag.documents import symbols
+from triton_rag.documents.readers.pdf import quick
 from triton_rag.documents.readers.pdf.drawings import strikes_part
 from triton_rag.documents.readers.pdf.geometry import Box, PlacedWord, Rule, Style, Upright
 from triton_rag.documents.readers.pdf.objects import INK, NO_INK, fill_colour
@@ -25,6 +26,7 @@ _TOKEN = re.compile(r"[^\s\ufffe\x00]+\ufffe?")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{2,}[.,;:]?")
 _BOLD_FONT = re.compile(rb"bold|black|heavy|demi|-medi$|cmbx|sfbx", re.IGNORECASE)
 _SYMBOL_FONT = re.compile(rb"(?:\w{6}\+)?(wingdings|webdings|zapfdingbats)[ -]?(\d?)", re.IGNORECASE)
+_FONT_NAME_BYTES = ctypes.c_ulong(128)
 _STROKED = (raw.FPDF_TEXTRENDERMODE_STROKE, raw.FPDF_TEXTRENDERMODE_FILL_STROKE, raw.FPDF_TEXTRENDERMODE_CLIP)
 
 
@@ -39,12 +41,12 @@ class PageWords:
         self._rect, self._matrix, self._font = (
             raw.FS_RECTF(),
             raw.FS_MATRIX(),
-            ctypes.create_string_buffer(128),
+            ctypes.create_string_buffer(_FONT_NAME_BYTES.value),
         )
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
         # ctypes is slow to make these for each call.
-        self._to_rect, self._to_matrix = ctypes.pointer(self._rect), ctypes.pointer(self._matrix)
-        self._to_origin = ctypes.pointer(self._x), ctypes.pointer(self._y)
+        self._to_rect, self._to_matrix = ctypes.byref(self._rect), ctypes.byref(self._matrix)
+        self._to_origin = ctypes.byref(self._x), ctypes.byref(self._y)
         count = letters.count_chars()
         text = letters.get_text_range(errors="replace")
         if len(text) != count:  # Offsets in the text have to be PDFium's numbers for the letters.
@@ -138,10 +140,10 @@ class PageWords:
 
     def _word(self, start: int, end: int, style: Style) -> PlacedWord:
         rect, span = self._rect, self.upright.span
-        raw.FPDFText_GetLooseCharBox(self._handle, start, self._to_rect)
+        quick.letter_box(self._handle, start, self._to_rect)
         left, right = span(rect.left, rect.top, rect.right, rect.bottom)
         if end - start > 1:
-            raw.FPDFText_GetLooseCharBox(self._handle, end - 1, self._to_rect)
+            quick.letter_box(self._handle, end - 1, self._to_rect)
             last_left, last_right = span(rect.left, rect.top, rect.right, rect.bottom)
             left, right = min(left, last_left), max(right, last_right)
         askew = 10 < (style.degrees - self.upright.degrees) % 360 < 350
@@ -156,7 +158,7 @@ class PageWords:
         )
 
     def _style(self, index: int) -> Style:
-        text_object = raw.FPDFText_GetTextObject(self._handle, index)
+        text_object = quick.letter_object(self._handle, index)
         key = bytes(text_object)  # Its address.
         if not text_object or key not in self._styles:
             self._styles[key] = self._read_style(index, text_object)
@@ -164,18 +166,18 @@ class PageWords:
 
     def _read_style(self, index: int, text_object: Any) -> Style:
         matrix, x, y, rect = self._matrix, self._x, self._y, self._rect
-        raw.FPDFText_GetMatrix(self._handle, index, self._to_matrix)
-        raw.FPDFText_GetCharOrigin(self._handle, index, *self._to_origin)
+        quick.letter_matrix(self._handle, index, self._to_matrix)
+        quick.letter_origin(self._handle, index, *self._to_origin)
         self._font.value = b""
-        raw.FPDFText_GetFontInfo(self._handle, index, self._font, len(self._font), None)
+        quick.letter_font(self._handle, index, self._font, _FONT_NAME_BYTES, None)
         a, b, c, d = matrix.a, matrix.b, matrix.c, matrix.d
         # Slanting makes letters no taller.
-        size = abs(raw.FPDFText_GetFontSize(self._handle, index) * (a * d - b * c)) / (math.hypot(a, b) or 1)
+        size = abs(quick.letter_size(self._handle, index) * (a * d - b * c)) / (math.hypot(a, b) or 1)
         if size < 2:  # The size of a bitmap font says nothing of how large its letters are.
-            raw.FPDFText_GetLooseCharBox(self._handle, index, self._to_rect)
+            quick.letter_box(self._handle, index, self._to_rect)
             size = max(size, rect.top - rect.bottom, 0.1)
         degrees = round(math.degrees(math.atan2(b, a)))
-        font, mode = self._font.value, raw.FPDFTextObj_GetTextRenderMode(text_object)
+        font, mode = self._font.value, quick.render_mode(text_object)
         colour = (
             INK
             if mode in _STROKED
@@ -183,7 +185,7 @@ class PageWords:
             if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE
             else fill_colour(text_object)
         )
-        is_clipped = raw.FPDFClipPath_CountPaths(raw.FPDFPageObj_GetClipPath(text_object)) > 0
+        is_clipped = quick.count_clip_paths(quick.clip(text_object)) > 0
         return Style(
             round(size, 1),
             _is_bold(font),
