@@ -44,8 +44,17 @@ def name_of(element: Element) -> str:
 
 def attribute(element: Element | None, name: str) -> str:
     """An attribute by its name in any namespace. Empty if the element or the attribute is missing."""
-    items = () if element is None else element.items()
-    return next((value for key, value in items if key.endswith("}" + name)), "")
+    for key, value in () if element is None else element.items():
+        if key.endswith("}" + name):
+            return str(value)
+    return ""
+
+
+def child_at(parent: Element | None, path: str) -> Element | None:
+    """The element at a path such as `pPr/pStyle`, in any namespace. Quicker than `find`."""
+    for name in path.split("/"):
+        parent = None if parent is None else next(parent.iterchildren("{*}" + name), None)
+    return parent
 
 
 def is_on(element: Element | None, name: str, *, default: bool = False) -> bool:

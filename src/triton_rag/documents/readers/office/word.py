@@ -14,7 +14,14 @@ from triton_rag.documents.numbering import BULLET, spell
 from triton_rag.documents.readers.office.controls import activex
 from triton_rag.documents.readers.office.drawings import Drawings
 from triton_rag.documents.readers.office.equations import equation
-from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.package import (
+    Element,
+    Package,
+    attribute,
+    child_at,
+    name_of,
+    whole_number,
+)
 from triton_rag.documents.readers.office.word_styles import (
     BODY_LEVEL,
     Numbering,
@@ -108,7 +115,7 @@ class _WordFile:
         for paragraph in body.iter("{*}p"):
             inherited = self._styles.get(value_of(paragraph, "pPr/pStyle"), {})
             runs = [
-                (run, inherited | own_properties(run.find("{*}rPr"))) for run in paragraph.iterfind("{*}r")
+                (run, inherited | own_properties(child_at(run, "rPr"))) for run in paragraph.iterfind("{*}r")
             ]
             shown = [
                 (run, own)
@@ -184,7 +191,7 @@ class _WordFile:
 
     def _paragraph(self, paragraph: Element) -> Paragraph | Heading:
         style = value_of(paragraph, "pPr/pStyle")
-        inherited, own = self._styles.get(style, {}), own_properties(paragraph.find("{*}pPr"))
+        inherited, own = self._styles.get(style, {}), own_properties(child_at(paragraph, "pPr"))
         runs = list(self._runs(paragraph, inherited | own, ""))
         is_gone = paragraph.get("deleted") is not None or is_set(paragraph, "pPr/rPr/vanish")
         if is_gone and not any(run.text and not run.struck for run in runs):
@@ -218,7 +225,7 @@ class _WordFile:
                     yield from self._runs(child, inherited, link)
 
     def _run(self, run: Element, inherited: Properties, link: str) -> Iterator[Run]:
-        if (holder := run.find("{*}rPr")) is not None:
+        if (holder := child_at(run, "rPr")) is not None:
             inherited = inherited | self._styles.get(value_of(holder, "rStyle"), {}) | own_properties(holder)
         style = run_style(inherited, link or next(filter(None, map(hyperlink_in, self._fields)), ""))
         if is_unseen(run, inherited, self._on_white):
@@ -304,7 +311,7 @@ def _children(parent: Element, *names: str) -> Iterator[Element]:
 
 
 def _continues(cell: Element, direction: str) -> bool:
-    merge = cell.find("{*}tcPr/{*}" + direction)
+    merge = child_at(cell, f"tcPr/{direction}")
     return merge is not None and attribute(merge, "val") != "restart"
 
 

@@ -1,11 +1,19 @@
 """What a Word document's styles and numbering definitions add to its paragraphs."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 from triton_rag.documents.inline import Run, Shift
 from triton_rag.documents.numbering import Counters, spell
-from triton_rag.documents.readers.office.package import Element, Package, attribute, name_of, whole_number
+from triton_rag.documents.readers.office.package import (
+    Element,
+    Package,
+    attribute,
+    child_at,
+    name_of,
+    whole_number,
+)
 from triton_rag.documents.symbols import bullet
 
 BODY_LEVEL = 10
@@ -35,19 +43,18 @@ _styles_by_checksum: dict[tuple[int, int], dict[str, Properties]] = {}
 
 
 def value_of(parent: Element | None, path: str) -> str:
-    """The `val` of the element at a path such as `pPr/pStyle`."""
-    return attribute(None if parent is None else parent.find("{*}" + path.replace("/", "/{*}")), "val")
+    return attribute(child_at(parent, path), "val")
 
 
 def is_set(parent: Element | None, path: str) -> bool:
     """Whether the switch at this path is there, and on."""
-    found = None if parent is None else parent.find("{*}" + path.replace("/", "/{*}"))
+    found = child_at(parent, path)
     return found is not None and attribute(found, "val") not in _OFF
 
 
 def own_properties(holder: Element | None) -> Properties:
     """What a `pPr` or `rPr` element sets."""
-    nodes = [] if holder is None else [*holder, *holder.iterfind("{*}numPr/*")]
+    nodes = [] if holder is None else [*holder, *chain(*holder.iterchildren("{*}numPr"))]
     return {
         name: attribute(node, _KEYS.get(name, "val")) for node in nodes if (name := name_of(node)) in _USED
     }

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -119,6 +120,8 @@ def shift_of(css: Declarations) -> Shift:
 
 def is_invisible(css: Declarations, *, has_children: bool) -> bool:
     """Whether text takes its room, but cannot be seen. A child may set a size or a colour of its own."""
+    if not css:
+        return False
     if css.get("visibility") in ("hidden", "collapse"):
         return True
     is_nothing = any(re.fullmatch(r"0(\.0*)?[a-z%]*", css.get(name, "")) for name in ("opacity", "font-size"))
@@ -126,7 +129,7 @@ def is_invisible(css: Declarations, *, has_children: bool) -> bool:
 
 
 def _declarations(css: str) -> Declarations:
-    return {name: value.strip() for name, value in _DECLARATION.findall(css.lower())}
+    return {name: value.strip() for name, value in _DECLARATION.findall(css.lower())} if css else {}
 
 
 def _ems(length: str) -> float:
@@ -135,8 +138,12 @@ def _ems(length: str) -> float:
 
 
 def _names(element: Element) -> frozenset[str]:
-    classes = (f".{name}" for name in element.get("class", "").split())
-    return frozenset([element.tag, f"#{element.get('id', '')}", *classes])
+    return _name_set(element.tag, element.get("id", ""), element.get("class", ""))
+
+
+@lru_cache(maxsize=1024)
+def _name_set(tag: str, identifier: str, classes: str) -> frozenset[str]:
+    return frozenset([tag, f"#{identifier}", *(f".{name}" for name in classes.split())])
 
 
 def _matches(path: _Path, steps: Sequence[set[str]]) -> bool:

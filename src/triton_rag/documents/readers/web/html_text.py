@@ -219,6 +219,8 @@ class PageText:
 
 def _tick(element: Element, css: Declarations) -> bool | None:
     """Whether a check box, a radio button or a task is ticked. None for any other element."""
+    if not (css or element.keys() or element.tag in ("li", "en-todo")):
+        return None
     if element.tag == "input":
         is_box = element.get("type", "").lower() in ("checkbox", "radio") and element.get("role") != "button"
         return element.get("checked") is not None if is_box else None
