@@ -72,6 +72,9 @@ class TextlessRecord(Problem):
     metadata: dict[str, Any]
 
 
+LOCKED = "locked with a password; save a copy without one"
+
+
 class UnreadableFile(RagError):
     """Scanned, locked, corrupt, blank or over a limit. The message is the cause."""
 

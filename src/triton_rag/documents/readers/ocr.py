@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -43,12 +43,19 @@ class Reading(NamedTuple):
     is_whole: bool = True
 
 
-def read_picture(data: bytes, draft: DocumentDraft) -> str:
-    """The lines of a picture file. Nothing if it is no picture of text, or OCR is off."""
+def read_picture(data: bytes, draft: DocumentDraft, cut: Sequence[float] = ()) -> str:
+    """The lines of a picture file. Nothing if it is no picture of text, or OCR is off.
+
+    `cut` is the share that is cropped off on the left, top, right and bottom.
+    """
     if not draft.settings.ocr:
         return ""
     try:
-        picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        picture: Image.Image = Image.open(io.BytesIO(data))
+        if any(cut):
+            (left, top, right, bottom), (width, height) = cut, picture.size
+            picture = picture.crop((left * width, top * height, (1 - right) * width, (1 - bottom) * height))
+        picture = ImageOps.exif_transpose(picture)
         picture.thumbnail((MAX_SIDE, MAX_SIDE))
         dots = np.asarray(
             Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert(

@@ -45,6 +45,8 @@ _FIELDS = frozenset(_FIELD_WORDS.split())
 # On one line, 5 above 600 would read as 5 600.
 _STACKED_NUMBERS = re.compile(r"(?<=\d)[^\S\n]*+\n\s*+(?=\d{3}(?!\d))")
 _MAX_SPAN = 1000
+# Of a sheet in Excel or LibreOffice.
+MAX_COLUMNS = 16_384
 
 
 class Prominent(str):

@@ -4,11 +4,12 @@ import re
 import struct
 from collections.abc import Iterator
 
+from triton_rag.documents.tables.cells import MAX_COLUMNS
+
 # The numbers of a binary workbook's records.
 _ROW, _COLUMNS, _SHEET = 0, 60, 156
 
 _RECORD_HEAD = re.compile(rb"([\x80-\xff]?[\x00-\x7f])([\x80-\xff]{0,3}[\x00-\x7f])")
-_MAX_COLUMNS = 16_384
 
 
 def sheets(workbook: bytes) -> list[tuple[str, str]]:
@@ -23,7 +24,7 @@ def hidden(sheet: bytes) -> tuple[set[int], set[int]]:
             rows.update(struct.unpack_from("<I", body))
         elif kind == _COLUMNS and body[16] & 1:
             first, last = struct.unpack_from("<II", body)
-            columns.update(range(first, min(last + 1, _MAX_COLUMNS)))
+            columns.update(range(first, min(last + 1, MAX_COLUMNS)))
     return rows, columns
 
 

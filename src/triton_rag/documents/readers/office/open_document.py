@@ -7,12 +7,11 @@ from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark
-from triton_rag.documents.model import LockedFile
+from triton_rag.documents.model import LOCKED, LockedFile
 from triton_rag.documents.numbering import BULLET, Counters
 from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.open_document_styles import Styles
 from triton_rag.documents.readers.office.package import (
-    LOCKED,
     Element,
     Package,
     attribute,
@@ -23,7 +22,7 @@ from triton_rag.documents.readers.office.package import (
 from triton_rag.documents.readers.office.pictures import picture_text
 from triton_rag.documents.readers.office.slide_order import Shape, slide_page
 from triton_rag.documents.symbols import box
-from triton_rag.documents.tables.cells import Cell, spread
+from triton_rag.documents.tables.cells import MAX_COLUMNS, Cell, spread
 from triton_rag.documents.tables.sheets import visible_cells
 from triton_rag.documents.tree import (
     Heading,
@@ -46,8 +45,7 @@ _UNSEEN_TAGS = [
 ]
 _SLIDE_FURNITURE = ("page-number", "date-time", "header")
 _POINTS = {"cm": 28.35, "mm": 2.835, "in": 72, "pt": 1}
-_MAX_COLUMNS = 16_384
-_MAX_REPEATS = {"columns": _MAX_COLUMNS, "rows": 1 << 24}
+_MAX_REPEATS = {"columns": MAX_COLUMNS, "rows": 1 << 24}
 _BACKDROPS = (
     "//@*[local-name() = 'z-index'] | //*[contains(name(), 'page-')]/@*[local-name() = 'fill'][. != 'none']"
 )
@@ -281,7 +279,7 @@ class _OpenDocument:
         if self._styles.value(sheet, "display") == "false" and self._draft.hides(f"sheet {name!r}"):
             return
         columns = [each for each in _table_parts(sheet, "column") for _ in range(_repeats(each, "columns"))]
-        defaults = [attribute(column, "default-cell-style-name") for column in columns[:_MAX_COLUMNS]]
+        defaults = [attribute(column, "default-cell-style-name") for column in columns[:MAX_COLUMNS]]
         rows: list[list[Cell]] = []
         hidden_rows: set[int] = set()
         drawn, size = list(self._blocks(sheet.iterfind("{*}shapes"))), 0
@@ -310,7 +308,7 @@ class _OpenDocument:
         empty: list[TableCell] = []
         column = span_end = 0
         for element in line:
-            repeats = min(_repeats(element, "columns"), _MAX_COLUMNS - column)
+            repeats = min(_repeats(element, "columns"), MAX_COLUMNS - column)
             if name_of(element) == "covered-table-cell":
                 cells = [
                     TableCell(columns=0) if column + n < span_end else TableCell(rows=0)

@@ -14,13 +14,12 @@ from urllib.parse import unquote
 from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.model import LockedFile, UnreadableFile
+from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 
 Element = Any
 
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 ZIP_SIGNATURE = b"PK"
-LOCKED = "locked with a password; save a copy without one"
 
 # Real markup packs to about a twentieth. What packs far better is repetition, and takes gigabytes to parse.
 _MAX_RATIO, _SHARE_INFLATED = 100, 1 / 16

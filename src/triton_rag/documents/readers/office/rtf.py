@@ -16,6 +16,7 @@ from triton_rag.documents.readers.office.equations import equation
 from triton_rag.documents.readers.office.rtf_tables import Table
 from triton_rag.documents.readers.office.rtf_tokens import Word, take_group, tokens
 from triton_rag.documents.readers.office.word import PAGE_FIELD, hyperlink_in
+from triton_rag.documents.readers.office.word_styles import BODY_LEVEL
 from triton_rag.documents.symbols import box, bullet, translate
 from triton_rag.documents.tree import Heading, Margin, Node, Note, Paragraph, TableCell
 
@@ -32,7 +33,6 @@ _FONTS: dict[str, dict[str, Any]] = {
     "nosupersub": {"shift": ""},
     "plain": {"shift": "", "struck": False, "bold": False},
 }
-_BODY_LEVEL = 10
 _SHADES, _WHITE = ("red", "green", "blue"), (255, 255, 255)
 
 
@@ -43,7 +43,7 @@ class _Group:
     font: Run = Run()  # noqa: RUF009 (a tuple, which cannot change)
     # The control word that made it more than a change of font.
     kind: str = ""
-    level: int = _BODY_LEVEL
+    level: int = BODY_LEVEL
     in_table: bool = False
     hidden: bool = False
     # The numbers of the text's colour, and of the one behind it. 0 is the default.
@@ -153,9 +153,9 @@ class _RichText:
                 if name == "plain":
                     group.hidden, group.ink, group.paper = False, 0, 0
             case "pard":
-                group.level, group.in_table = _BODY_LEVEL, False
+                group.level, group.in_table = BODY_LEVEL, False
             case "s":
-                group.level = self._style_levels.get(word.number, _BODY_LEVEL)
+                group.level = self._style_levels.get(word.number, BODY_LEVEL)
             case "outlinelevel":
                 group.level = (word.number or 0) + 1
             case "intbl":
@@ -218,7 +218,7 @@ class _RichText:
         runs, marker, self._marker = self._take_runs(), self._marker or None, ""
         if runs:
             self._blocks.append(
-                Heading(runs, group.level, marker) if group.level < _BODY_LEVEL else Paragraph(runs, marker)
+                Heading(runs, group.level, marker) if group.level < BODY_LEVEL else Paragraph(runs, marker)
             )
 
 

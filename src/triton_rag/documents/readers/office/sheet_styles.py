@@ -24,6 +24,7 @@ from triton_rag.documents.readers.office.package import (
     whole_number,
 )
 from triton_rag.documents.symbols import symbol_font
+from triton_rag.documents.tables.cells import MAX_COLUMNS
 from triton_rag.documents.tree import Margin, Node
 
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
@@ -31,7 +32,6 @@ _HYPERLINK_FORMULA = re.compile(r'HYPERLINK\("([^"]*)"\s*,', re.IGNORECASE)
 
 # In a printed header: the page's number, the start of a part, and the codes for fonts, dates and names.
 _MARGIN_CODE = re.compile(r'&(?:([PN])|([LCR])|(&)|"[^"]*"|K\w\w[\w+-]\w{3}|\d+|[A-Z])')
-_MAX_COLUMNS = 16_384
 
 _Place = tuple[int, int]
 
@@ -161,7 +161,7 @@ class XlsxStyles:
                     self._read_row(element, row, look)
                 case "col" if is_folded:
                     first, last = (whole_number(element.get(end), 1) for end in ("min", "max"))
-                    look.hidden_columns.update(range(first - 1, min(last, _MAX_COLUMNS)))
+                    look.hidden_columns.update(range(first - 1, min(last, MAX_COLUMNS)))
                 case "control":
                     look.controls[element.get("shapeId")] = attribute(element, "id")
                 case "oddHeader" | "oddFooter":

@@ -18,12 +18,11 @@ from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
 from triton_rag.documents.inline import cell_text
-from triton_rag.documents.model import LockedFile, UnreadableFile
+from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
 from triton_rag.documents.readers.office.cell_styles import CellStyle
 from triton_rag.documents.readers.office.number_formats import formatted, general
 from triton_rag.documents.readers.office.package import (
-    LOCKED,
     OLE_SIGNATURE,
     ZIP_SIGNATURE,
     Package,

@@ -11,7 +11,7 @@ import pypdfium2.raw as raw
 
 from triton_rag.documents import tree
 from triton_rag.documents.draft import DocumentDraft
-from triton_rag.documents.model import LockedFile, UnreadableFile
+from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 from triton_rag.documents.readers.ocr import UNCLEAR
 from triton_rag.documents.readers.pdf.forms import xfa_values
 from triton_rag.documents.readers.pdf.headings import (
@@ -69,7 +69,7 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         return pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise LockedFile("locked with a password; save a copy without one") from None
+            raise LockedFile(LOCKED) from None
         raise
 
 
