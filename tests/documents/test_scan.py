@@ -219,6 +219,18 @@ def test_a_link_does_not_show_a_hidden_file_but_a_mounted_config_map_works(write
     assert (list(groups(found)), [problem.id for problem in found.problems]) == (["a.txt"], ["config.txt"])
 
 
+def test_a_link_with_another_extension_does_not_shed_a_files_own_groups(write, root):
+    write("pay.md", "---\ngroups: [hr]\n---\nPay.")
+    write("people.jsonl", '{"_id": "a", "text": "Pay.", "groups": ["hr"]}')
+    write("blob", "x")
+    links = {"a.html": "pay.md", "b.txt": "people.jsonl", "c.markdown": "pay.md", "d.txt": "blob"}
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    found = look(root)
+    assert list(groups(found)) == ["c.markdown", "d.txt", "pay.md", "people.jsonl"]
+    assert found.groups_above == {"a.html": [], "b.txt": []} and "another type" in found.problems[0].cause
+
+
 def test_the_name_of_a_problem_is_as_restricted_as_its_folder(write, root):
     write("hr/_meta.yaml", "groups: [hr]")
     write("hr/renamed.meta.yaml", "team: pay")

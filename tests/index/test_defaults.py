@@ -192,6 +192,7 @@ def test_a_sync_that_fails_is_seen_by_those_who_may_see_the_file(drive, uploader
     drive.spoil("a.md")
     drive.spoil("hr/pay.md")
     drive.write("own.md", "")
+    drive.write("layoffs.md", "---\ngroups: [board]\n---\n")
     drive.write("hr/orphan.meta.yaml", "team: people")
     drive.write("r.jsonl", '{"_id": "r", "text": "R."}\n{"_id": "secret", "text": "", "groups": "hr"}')
     for _ in range(2):
@@ -199,7 +200,7 @@ def test_a_sync_that_fails_is_seen_by_those_who_may_see_the_file(drive, uploader
             main(["index"])
         assert status.value.code == 3
         assert problems() == ["a.md", "r.jsonl"] and "secret" not in repr(uploader.sync("default", ()))
-        assert set(problems("hr", "board")) >= {"a.md", "hr/pay.md", "own.md"}
+        assert set(problems("hr", "board")) >= {"a.md", "hr/pay.md", "layoffs.md", "own.md"}
     assert (last := uploader.sync("default", ()).time) > first.time
 
     with pytest.raises(SystemExit, match="--add"):
@@ -216,6 +217,7 @@ def test_a_sync_that_fails_is_seen_by_those_who_may_see_the_file(drive, uploader
     assert {each["id"] for each in row["problems"]} == {
         "hr/orphan.meta.yaml",
         "hr/pay.md",
+        "layoffs.md",
         "own.md",
         "r.jsonl",
     }

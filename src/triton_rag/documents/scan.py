@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from triton_rag.documents.exclusions import Exclusions
-from triton_rag.documents.formats import extension, readable_extensions
+from triton_rag.documents.formats import READERS, extension, readable_extensions
 from triton_rag.documents.groups import narrow
 from triton_rag.documents.metadata import GROUPS
 from triton_rag.documents.model import Problem, SourceFile
@@ -22,11 +22,12 @@ from triton_rag.settings.documents import DocumentSettings
 _SKIPPED_PREFIXES = (".", "~$")
 _SKIPPED_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle"}
 LEADS_OUT = "is a link out of the source; to follow such links, set documents.follow_links"
+_OTHER_TYPE = "is a link to a file of another type, whose own groups would be lost; give it that extension"
 
 
 @dataclass(frozen=True)
 class NotFollowed(Problem):
-    """A link out of the source. Whatever was indexed through it before is withdrawn."""
+    """A link that may not be followed. Whatever was indexed through it before is withdrawn."""
 
 
 @dataclass
@@ -209,6 +210,8 @@ class _Scanner:
             self._add_unreached(entry, self._fetched.refused[entry.path])
         elif kind not in found.readable:
             found.unsupported[f".{kind}" if kind else "(no extension)"] += 1
+        elif (target := self._target(entry)) and _is_of_another_type(target.name, kind):
+            found.report(NotFollowed(entry.id, _OTHER_TYPE), [])
         else:
             metadata = path_metadata(entry.id) | entry.inherited.metadata
             if (groups := self._groups(entry)) is not None:
@@ -220,13 +223,15 @@ class _Scanner:
 
     def _groups(self, entry: _Entry) -> list[str] | None:
         """A reader has to be allowed where the entry is listed, where it really is, and by its drive."""
-        groups = entry.inherited.groups
-        elsewhere = entry.elsewhere or (self._fetched.targets and self._fetched.targets.get(entry.path))
+        groups, elsewhere = entry.inherited.groups, self._target(entry)
         if elsewhere and (there := self._sidecars.at(elsewhere).groups) is not None:
             groups = narrow(groups, there)
         if self._fetched.groups and (in_drive := self._fetched.groups.get(entry.path)) is not None:
             groups = narrow(groups, in_drive)
         return groups
+
+    def _target(self, entry: _Entry) -> Path | None:
+        return entry.elsewhere or (self._fetched.targets.get(entry.path) if self._fetched.targets else None)
 
     def _sidecar_refusal(self, path: Path) -> str | None:
         leads_out = (
@@ -245,6 +250,11 @@ class _Scanner:
 
     def _top_of(self, path: Path) -> Path | None:
         return next((top for top in self._fetched.tops if path.is_relative_to(top)), None)
+
+
+def _is_of_another_type(target: str, kind: str) -> bool:
+    """The link's name chooses the reader, and only the right one finds front matter or records' groups."""
+    return READERS.get(extension(target)) not in (None, READERS.get(kind))
 
 
 def _real(path: Path) -> Path:

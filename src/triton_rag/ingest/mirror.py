@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -176,7 +177,7 @@ class Mirror:
             # Lines that are no records show a corrupt file, and not an empty one.
             is_empty = isinstance(error, EmptyFile) and len(self._file_problems) == len(textless)
             self._fail(file, error, {file.id: error.metadata} | textless, is_empty)
-            self._end_file(entry._replace(checksum=None))
+            self._end_file(entry._replace(checksum=None), said=error.metadata)
             return
         earlier = self._earlier_documents(file) if lost_lines else ()
         if unseen := [each for each in earlier if each.id not in textless and self._is_missing(each)]:
@@ -285,12 +286,16 @@ class Mirror:
         self._outranked_files.add(place)
         return None
 
-    def _end_file(self, entry: _Examined, *, is_read: bool = False) -> None:
+    def _end_file(
+        self, entry: _Examined, *, is_read: bool = False, said: dict[str, Any] | None = None
+    ) -> None:
+        """`said` is the front matter of a file that failed, whose groups hide its name too."""
         file = entry.file
         # A file that lost an id to another is read every time, since the other may let go of it.
         reusable = None if self._outranked else entry.checksum
         stored = (encode(file.metadata), encode(self._file_problems if reusable else []))
         self.draft.end_file(FileRecord(0, os.fsencode(file.path), file.id, entry.stamp, reusable, *stored))
+        file = replace(file, metadata=merge_metadata(file, said)) if said else file
         self.report.add_file(file, self._file_problems, is_read=is_read, lost_an_id=self._outranked)
         self._file_problems, self._outranked = [], False
 
