@@ -238,6 +238,8 @@ def test_unsafe_settings_are_refused(settings, named):
         ({"groups": ["/hr", "/sales/leads", "/"]}, ["/", "/hr", "/sales/leads", "hr", "sales/leads"]),
         ({"email": "Ann@Example.com", "email_verified": True}, ["user:ann@example.com"]),
         ({"email": "ann@example.com", "xms_edov": True}, ["user:ann@example.com"]),
+        ({"email": "ann@example.com", "xms_edov": "1"}, ["user:ann@example.com"]),
+        ({"email": "ann@example.com", "xms_edov": "0"}, []),
         ({"email": "ann@example.com", "upn": "ann@example.com", "preferred_username": "ann@example.com"}, []),
         ({"email": "ann@example.com", "email_verified": "false"}, []),
         ({"email": "ann@example.com", "email_verified": False, "xms_edov": True}, []),

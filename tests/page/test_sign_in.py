@@ -78,6 +78,32 @@ def test_after_a_sign_out_no_tab_lets_the_next_person_in_as_the_last(company):
     assert "25th" not in all_that_remains(tab)
 
 
+def test_a_tab_that_was_left_open_does_not_become_whoever_signs_in_next(company):
+    provider, page = company(scope=RENEWING)
+    provider.change(token_seconds=3)
+    sign_in(page, "bob")
+    page.goto(f"{(home := page.url)}health")
+    page.context.clear_cookies()
+    sign_in(other := another_tab(page, home), "ann")
+    other.close()
+
+    page.goto(home)
+    expect(page.get_by_role("button", name="Sign in with")).to_be_visible(timeout=20_000)
+
+
+def test_another_sites_form_cannot_set_the_cookie(company, own_gateway):
+    _, page = company(scope=RENEWING)
+    grant = '{"grant_type":"authorization_code","code":"a","code_verifier":"b","redirect_uri":"c'
+    action = f"{own_gateway.front.url}/page/sign-in/token"
+    page.goto("about:blank")
+    page.set_content(
+        f"""<form method=post enctype=text/plain action={action}><button name='{grant}' value='"}}'>Go"""
+    )
+    with page.expect_response(action) as sent:
+        page.get_by_role("button").click()
+    assert sent.value.status == 403
+
+
 def test_offline_access_gets_a_refresh_token_which_no_script_can_read(company):
     provider, page = company(scope=RENEWING)
     provider.change(token_seconds=3)

@@ -111,7 +111,7 @@ def _groups(claims: dict[str, Any], name: str) -> set[str]:
 def _personal_group(claims: dict[str, Any]) -> set[str]:
     """`email` alone is whatever someone typed. Entra ID vouches for it with `xms_edov`."""
     email = claims.get("email")
-    verified = claims.get("email_verified", claims.get("xms_edov")) in (True, "true")
+    verified = claims.get("email_verified", claims.get("xms_edov")) in (True, "true", "1")
     # Beyond ASCII, two addresses can have one lower case: that of the Kelvin sign is k.
     usable = isinstance(email, str) and "@" in email and email.isascii()
     return {f"{_PERSON}{email}".lower()} if verified and usable else set()

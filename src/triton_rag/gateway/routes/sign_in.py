@@ -66,6 +66,9 @@ async def _authorization(exchange: Exchange) -> web.Response:
 
 async def _token(exchange: Exchange) -> web.Response:
     provider, origin = _provider(exchange), exchange.request.headers.get("Origin")
+    # SameSite does not stop another site's form from setting the cookie, to its author's account.
+    if exchange.request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        raise HttpError(403, "foreign_origin", "only the gateway's own page may sign in here")
     grant = await exchange.body(_CodeGrant | _RefreshGrant)  # type: ignore[arg-type]
     form = msgspec.to_builtins(grant) | {"client_id": provider.settings.client_id}
     if isinstance(grant, _RefreshGrant):

@@ -64,5 +64,11 @@ async function renewOnce(held) {
     throw error;
   });
   // The visitor may have signed out meanwhile.
-  if (credential.read()?.secret === held.secret) credential.write(renewed);
+  if (credential.read()?.secret !== held.secret) return;
+  // If someone else has signed in from another tab, the cookie is theirs now.
+  credential.write(subjectOf(renewed) === subjectOf(held) ? renewed : { ...held, renewable: false });
+}
+
+function subjectOf({ secret }) {
+  return JSON.parse(atob(secret.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"))).sub;
 }
