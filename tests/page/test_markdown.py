@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import HOSTILE, Front
 from tests.page.site import PHONE, ask, begin, overflowing, show_answer
+from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.markdown import markdown_tree
 
 STANDARD = [
@@ -35,6 +36,12 @@ LITERAL = [
 
 def text_of(tree):
     return "".join(node if isinstance(node, str) else text_of(node[2]) for node in tree)
+
+
+@pytest.mark.parametrize("text", ["> " * 20 + "deep", "- " * 10 + "deep", "*" * 5000 + "deep" + "*" * 5000])
+def test_what_is_nested_too_deeply_is_refused(text):
+    with pytest.raises(InvalidRequest, match="too deeply"):
+        markdown_tree(text)
 
 
 @pytest.mark.parametrize("text", LITERAL)

@@ -41,15 +41,15 @@ _PARSER.block.ruler.at("blockquote", _quotation, {"alt": ["paragraph", "blockquo
 
 
 def markdown_tree(text: str) -> list[Node]:
-    tokens, lines = _PARSER.parse(text), re.split(r"\r\n?|\n", text)
-    if any(token.level >= _MAX_DEPTH - 1 for token in tokens):
-        raise InvalidRequest("this Markdown is nested so deeply that its text would be lost")
-    return _nodes(tokens, lines)
+    return _nodes(_PARSER.parse(text), re.split(r"\r\n?|\n", text))
 
 
 def _nodes(tokens: list[Token], lines: list[str]) -> list[Node]:
     opened: list[tuple[Token | None, list[Node]]] = [(None, [])]
     for token in tokens:
+        # Beyond this the parser drops a block's text, and it sets no limit on emphasis.
+        if len(opened) >= _MAX_DEPTH:
+            raise InvalidRequest("this Markdown is nested too deeply")
         opening, children = opened[-1]
         if token.nesting > 0:
             opened.append((token, []))
