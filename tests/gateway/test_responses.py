@@ -11,13 +11,17 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
 from tests.doubles.scripted_engine import script
-from tests.gateway.front import BACKUPS, ENDLESS, audit_entries
+from tests.gateway.front import BACKUPS, CHAT, ENDLESS, audit_entries, chat
 from tests.harness import wait_for
+from triton_rag.client.results import Details, Source
+from triton_rag.gateway.routes.appendix import appendix, without_appendix
 from triton_rag.gateway.routes.responses import _annotations
 
 RESPONSES = "/v1/responses"
 SAID = "😀 They are kept for 35 days [1]."
 QUESTION = script(say=SAID, per_step=2)
+# The directions are words that no source has, so the answer's confidence is low.
+DOUBT = "\n\nLow confidence: the documents may not hold this answer, so check the sources."
 TOOL = {"type": "function", "name": "get_time", "parameters": {"type": "object"}}
 
 
@@ -30,7 +34,7 @@ def test_an_answer_has_its_sources_as_annotations(server, front):
     response = Response.model_validate(front.send(RESPONSES, body).json)
 
     (cited,) = response.output[0].content[0].annotations
-    assert (response.output_text, response.status, response.store) == (SAID, "completed", False)
+    assert (response.output_text, response.status, response.store) == (SAID + DOUBT, "completed", False)
     assert (cited.filename, SAID[cited.index :]) == ("backups.md", "[1].")
     assert response.usage.output_tokens == response.details["completion_tokens"] > 0
     assert "Be brief." in server.journal("start")[0]["prompt"]
@@ -43,10 +47,10 @@ def test_a_stream_has_the_sdks_events_and_ends_with_the_same_answer(front):
     events = [TypeAdapter(ResponseStreamEvent).validate_json(body) for body in bodies]
 
     assert [(event.sequence_number, event.type) for event in events] == list(enumerate(names))
-    assert "".join(event.delta for event in events if event.type.endswith("delta")) == SAID
+    assert "".join(event.delta for event in events if event.type.endswith("delta")) == SAID + DOUBT
     with front.openai().responses.stream(model="default", input=QUESTION) as stream:
         (part,) = stream.get_final_response().output[0].content
-    assert (part.text, part.annotations[0].filename) == (SAID, "backups.md")
+    assert (part.text, part.annotations[0].filename) == (SAID + DOUBT, "backups.md")
 
 
 def test_each_source_is_annotated_at_its_own_marker():
@@ -88,7 +92,7 @@ def test_an_agent_holds_a_conversation(server, front):
         return first.final_output, second.final_output
 
     agents.set_tracing_disabled(True)
-    assert asyncio.run(converse()) == (SAID, "A year.")
+    assert asyncio.run(converse()) == (SAID + DOUBT, f"A year.{DOUBT}")
     assert "They are kept for 35 days" in server.journal("start")[-1]["prompt"]
 
 
@@ -99,9 +103,43 @@ def test_langchain_can_show_what_a_marker_is_in_either_api(server, front):
 
     model = ChatOpenAI(**where, extra_body={"append_sources": True})
     whole, streamed = model.invoke(QUESTION), "".join(chunk.content for chunk in model.stream(QUESTION))
-    assert whole.content == streamed == f"{SAID}\n\nSources:\n- [1] backups.md"
+    assert whole.content == streamed == f"{SAID}{DOUBT}\n\nSources:\n- [1] backups.md"
     model.invoke([("human", BACKUPS), whole, ("human", "And weekly ones?")])
     assert "- [1] backups.md" not in server.journal("start")[-1]["prompt"]
+
+
+def test_the_text_names_unsupported_statements_and_superseded_sources():
+    answer = "Kept for 35 days [1]. Weekly <b>ones stay [2]."
+    sources = [Source.model_construct(n=n, doc_id=f"{n}.pdf", page=n, superseded=n == 1) for n in (1, 2, 3)]
+    details = Details.model_construct(
+        finish_reason="stop", citations=[], confidence="low", unsupported=[(22, len(answer))]
+    )
+    warning = '\n\nNot found in the sources:\n- "Weekly \\<b>ones stay \\[2\\]."'
+    listed = "\n\nSources:\n- [1] 1.pdf, page 1 (superseded by a newer version)\n- [2] 2.pdf, page 2"
+
+    assert appendix(answer, sources, details, only_to_warn=True) == warning + listed
+    assert appendix(answer, sources[1:], details, only_to_warn=True) == warning
+    assert without_appendix(answer + warning + listed) == answer
+    assert appendix(answer, [], details.model_copy(update={"finish_reason": "no_answer"}), False) == ""
+
+
+def test_a_doubtful_answer_says_so_to_clients_that_cannot_show_our_fields(server, front):
+    question = script("Which moon has the tallest volcano?", say="Io.")
+
+    def response(**fields):
+        return front.openai().responses.create(model="default", **{"input": question} | fields).output_text
+
+    def completion(**headers):
+        return front.send(CHAT, chat(question), headers).json["choices"][0]["message"]["content"]
+
+    warned = response()
+    assert warned == f"Io.{DOUBT}" and "\n\n" not in response(input=BACKUPS)
+    assert completion(**{"X-Source-Events": "open-webui"}) == warned
+    assert completion() == response(extra_body={"append_sources": False}) == "Io."
+    response(
+        input=[*chat(question)["messages"], {"role": "assistant", "content": warned}, *chat()["messages"]]
+    )
+    assert "Low confidence" not in server.journal("start")[-1]["prompt"]
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,15 @@ from triton_rag.protocol.options import LlmOptions
 
 
 async def chat_completions(exchange: Exchange) -> web.StreamResponse:
-    chat = read_chat_request(await exchange.body(dict[str, Any]))
+    is_open_webui = wants_source_events(exchange.request.headers)
+    defaults = {"append_sources": "warnings"} if is_open_webui else {}
+    chat = read_chat_request(defaults | await exchange.body(dict[str, Any]))
     reply, messages = begin_answer(exchange, chat)
     if not chat.stream:
         return json_response(reply.whole(await only(messages)))
     with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
     async with contextlib.aclosing(messages):
-        chunks = _chunks(reply, messages, with_usage, wants_source_events(exchange.request.headers))
+        chunks = _chunks(reply, messages, with_usage, is_open_webui)
         return await send_events(
             exchange, chunks, lambda error: error.body(exchange.request.path), b"data: [DONE]\n\n"
         )

@@ -1,18 +1,14 @@
 """Writes Triton's messages as an OpenAI completion, or as the chunks of one."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
-from urllib.parse import quote
 
 import msgspec
 
 from triton_rag.client.results import Details, Source
+from triton_rag.gateway.routes.appendix import AppendSources, appendix
 from triton_rag.protocol.call import Outputs
-from triton_rag.rag.checks.markers import MARKER
-
-SOURCE_LIST = "\n\nSources:\n"
 
 
 class AssistantMessage(TypedDict):
@@ -52,7 +48,7 @@ class ChatReply:
     head: dict[str, Any]
     # Whether the caller expects JSON. It then gets a refusal's words as `refusal`, and not as `content`.
     structured: bool
-    append_sources: bool = False
+    append_sources: AppendSources = False
     _written: str = ""
 
     def whole(self, outputs: Outputs) -> dict[str, Any]:
@@ -87,11 +83,13 @@ class ChatReply:
         return self.head | {"object": "chat.completion.chunk", "choices": choices, **fields}
 
     def text(self, first: Outputs, outputs: Outputs) -> str:
-        """Returns the text of one message. A list of sources follows that of the last."""
+        """Returns the text of one message. Any appendix follows that of the last."""
         text = outputs.get("response", [""])[0]
         self._written += text
         if self.append_sources and not self.structured and "details" in outputs and "sources" in first:
-            text += _source_list(self._written, first["sources"][0], outputs["details"][0])
+            sources = [Source(**each) for each in msgspec.json.decode(first["sources"][0])]
+            details = Details.model_validate_json(outputs["details"][0])
+            text += appendix(self._written, sources, details, self.append_sources == "warnings")
         return text
 
     def text_field(self, first: Outputs) -> str:
@@ -103,18 +101,6 @@ class ChatReply:
             # Under a schema, only a refusal has no sources, so a stream's first message tells.
             refused = first.get("sources") == ["[]"]
         return "refusal" if refused else "content"
-
-
-def _source_list(answer: str, sources: str, details: str) -> str:
-    """Names the sources that the LLM or the check cited, in Markdown that also reads as plain text."""
-    cited = {n for citation in Details.model_validate_json(details).citations for n in citation.sources}
-    cited.update(map(int, re.findall(r"\d+", " ".join(re.findall(MARKER, answer, re.IGNORECASE)))))
-    lines = []
-    for source in [Source(**each) for each in msgspec.json.decode(sources) if each["n"] in cited]:
-        name = re.sub(r"[\\`*\[\]<]", r"\\\g<0>", " ".join(source.doc_id.split()))
-        link = f" {quote(source.url, safe='%/:?#&=@+,;')}" if source.url else ""
-        lines.append(f"- [{source.n}] {name}{f', page {source.page}' if source.page else ''}{link}")
-    return SOURCE_LIST + "\n".join(lines) if lines else ""
 
 
 def _sources(outputs: Outputs) -> msgspec.Raw:

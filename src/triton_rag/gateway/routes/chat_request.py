@@ -8,7 +8,7 @@ import msgspec
 from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.errors import unsupported
 from triton_rag.gateway.exchange import convert
-from triton_rag.gateway.routes.chat_reply import SOURCE_LIST
+from triton_rag.gateway.routes.appendix import AppendSources, without_appendix
 from triton_rag.gateway.routes.unused_fields import check_unused_fields
 from triton_rag.protocol.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.settings.server import Limits
@@ -66,7 +66,7 @@ class SharedFields(_Options, kw_only=True):  # type: ignore[call-arg]
     model: str | None = None
     stream: bool = False
     user: str | None = None
-    append_sources: bool = False
+    append_sources: AppendSources = False
 
 
 class ChatRequest(SharedFields):
@@ -95,8 +95,8 @@ class ChatRequest(SharedFields):
         turns = [each.turn() for each in spoken]
         for turn in turns if self.append_sources else ():
             if turn["role"] == "assistant":
-                # The LLM would imitate the list, with the numbers of another answer's sources.
-                turn["content"] = turn["content"].partition(SOURCE_LIST)[0]
+                # The LLM would imitate it, with the numbers of another answer's sources.
+                turn["content"] = without_appendix(turn["content"])
         return question.turn()["content"], _newest(turns, limits)
 
     def options(self, limits: Limits) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import msgspec
 
 from triton_rag.gateway.errors import unsupported
 from triton_rag.gateway.exchange import convert
+from triton_rag.gateway.routes.appendix import AppendSources
 from triton_rag.gateway.routes.chat_request import ChatRequest, SharedFields, read_chat_request
 
 _RESEND = "the gateway stores nothing, so send the whole conversation as input, with store set to false"
@@ -26,11 +27,13 @@ class TextOptions(msgspec.Struct):
     format: dict[str, Any] | None = None
 
 
-class ResponsesRequest(SharedFields):
+class ResponsesRequest(SharedFields, kw_only=True):  # type: ignore[call-arg]
     input: str | list[InputItem]
     instructions: str = ""
     max_output_tokens: int | None = None
     text: TextOptions | None = None
+    # Annotations cannot say that a statement is unsupported, or that a source is superseded.
+    append_sources: AppendSources = "warnings"
 
 
 def read_responses_request(body: dict[str, Any]) -> ChatRequest:
@@ -49,6 +52,7 @@ def read_responses_request(body: dict[str, Any]) -> ChatRequest:
                 {"role": "system", "content": asked.instructions},
                 *(item.message() for item in items if item.type == "message"),
             ],
+            "append_sources": asked.append_sources,
             "max_completion_tokens": asked.max_output_tokens,
             "response_format": {**form, "json_schema": form if "schema" in form else None} if form else None,
         }
