@@ -1,6 +1,11 @@
 import random
 
 import pytest
+from msgspec.structs import replace
+
+from triton_rag.rag.checks.checker import Checker
+from triton_rag.rag.checks.model import Draft, Signs, plain_passage
+from triton_rag.settings.pipeline import load_pipeline
 
 GOOD = "Nightly backups are kept for 30 days. "
 TABLE = "| Site | 2024 |\n|---|---|\n| Porto | 557 |\n| Leeds | {} |"
@@ -56,10 +61,61 @@ def test_a_table_is_checked_and_cited_by_the_cell(check):
     assert {answer[c["start"] : c["end"]]: c["sources"] for c in checked.citations}["557"] == [2]
 
 
+HOTELS = [
+    "City: London | Limit: 220 | Breakfast: Included\n\nCity: Paris | Limit: 190 | Breakfast: Not included"
+]
+
+
+@pytest.mark.parametrize(
+    ("answer", "schema", "wrong"),
+    [
+        ('{"limit": 220}', "{}", ["220"]),
+        ('{"limit": 190}', "{}", []),
+        ("| City | Breakfast |\n|-|-|\n| Paris | Included |", None, ["Included"]),
+        ("| City | Breakfast |\n|-|-|\n| Paris | Not included |\n| London | Included |", None, []),
+        ("Paris: 220", None, ["Paris: 220"]),
+        ("The limit is 220 in London and 190 in Paris.", None, []),
+    ],
+)
+def test_a_value_must_be_from_its_own_row(check, answer, schema, wrong):
+    assert marked(answer, check(answer, "What is the limit in Paris?", HOTELS, schema=schema)) == wrong
+
+
+def test_a_figure_that_could_be_worked_out_by_chance_is_unsupported(check):
+    sources = ["The teams have 12, 31, 7, 44, 19, 26, 53, 38, 61 and 15 laptops."]
+    assert check("The teams have 57 laptops in total.", sources=sources).unsupported
+    assert not check("The teams have 306 laptops in total.", sources=sources).unsupported
+
+
+def test_a_few_chinese_characters_do_not_hide_the_english(check):
+    answer = "The Shanghai office opens at nine."
+    checked = check(answer, sources=["The Shanghai (上海) office opens at nine."])
+    assert (checked.verdict, len(checked.citations)) == ("supported", 1)
+
+
+def test_an_answer_from_a_superseded_source_is_not_confident(check):
+    assert [check(GOOD, outdated=[n]).verdict for n in (1, 2)] == ["doubtful", "supported"]
+
+
 def test_arithmetic_may_use_the_questions_figures(check):
     answer, question = "For 3 weeks on call you get 540 euros.", "What do I get for 3 weeks on call in total?"
     assert not check(f"The stipend is 180 euros a week. {answer}", question).unsupported
     assert check(f"The stipend is 180 euros a week. {answer.replace('540', '560')}", question).unsupported
+
+
+def test_a_source_is_cited_for_a_single_figure(check):
+    sources = [
+        "The Danube Waltz for piano and strings was composed by Ida Brandt.",
+        "Ida Brandt was born in 1825.",
+    ]
+    answer = "The Danube Waltz for piano and strings was composed by Ida Brandt, born in 1825."
+    assert check(answer, sources=sources).citations[0]["sources"] == [1, 2]
+
+
+def test_a_file_name_counts_as_evidence(check):
+    source = replace(plain_passage("The site had 8 accidents.", "Annual report"), doc_id="Leeds_2024.md")
+    draft = Draft("The Leeds site had 8 accidents in 2024.", [source], Signs())
+    assert Checker(load_pipeline("cpu")).check([draft])[0].support > 0.9
 
 
 def test_the_check_overrules_a_wrong_marker(check):
@@ -90,6 +146,8 @@ def test_another_language_is_never_confident_but_its_figures_are_checked(check):
     [
         ({"coverage": 0.01}, "uncovered"),
         ({"coverage": 0.07, "relevance": 3}, "doubtful"),
+        ({"missing_rows": "needed"}, "uncovered"),
+        ({"missing_rows": "possibly needed"}, "doubtful"),
         ({"coverage": 0.6, "relevance": -9}, "supported"),
         ({"coverage": None, "missing_name": True, "relevance": 3}, "uncovered"),
     ],
@@ -102,7 +160,7 @@ def test_a_supported_answer_still_needs_a_covered_question(check, signs, verdict
 def test_an_unsupported_answer_is_withheld_in_doubt(check):
     invented = "Yes, there is parking at the Bristol office [3].", "is there parking at the Bristol office"
     signs = {"coverage": None, "lacking": 1 / 3}
-    assert check(*invented, **signs).withheld and check("Yes.", coverage=None, lacking=0.5).withheld
+    assert check(*invented, **signs).withheld and check("Yes.", **signs).withheld
     assert check(
         f"The Bristol office opens at 17:00 on Fridays. {invented[0]}", invented[1], **signs
     ).withheld

@@ -37,6 +37,7 @@ from triton_rag.text.languages import foreign_language
 Generate = Callable[[list[Prompt]], list[str]]
 
 _PARTIAL_WARNING = "answered from parts of a document that is too long for the prompt"
+_ROWS_WARNING = "the question may be about more rows of a table than fit the prompt"
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,8 @@ class Rag:
                 coverage_prompt = prompts.build_coverage(question, prompt.candidates)
             verdict = f"by the search alone, the sources {'may not' if weak else 'seem to'} hold the answer"
             details["confidence"] = "low" if weak else "high"
+            if signs.missing_rows:
+                details["warning"] = "; ".join(filter(None, [found.warning, _ROWS_WARNING]))
             if selection.partial:
                 details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
                 ending = settings.partial_text if found.query.need == "summary" and not json_schema else ""

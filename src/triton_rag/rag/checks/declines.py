@@ -17,7 +17,7 @@ _DECLINES = re.compile(
     rf" ({_TELL}|\w+ (\w+ ){{0,2}}(information|details))\b"
     rf"|\b(none|neither) of the (\w+ )?{_SOURCES} (\w+ )?{_TELL}"
     r"|\bthere( is|['’]s) (no|not enough) (\w+ )?(information|mention)\b"
-    r"|^no (\w+ )?(information|mention) (about|on|of|is (available|provided|given))\b"
+    r"|^no (\w+ )?(information|mention) (about|on|of|(is )?(available|provided|given))\b"
     rf"|(\bnot|n['’]t|\bnone) (\w+ ){{0,2}}{_TOLD} (in|by) (any of )?(the|these) (\w+ )?{_SOURCES}",
     re.IGNORECASE,
 )

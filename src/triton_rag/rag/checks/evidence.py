@@ -6,8 +6,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 
+from triton_rag.text.paths import path_words
 from triton_rag.text.words import FUNCTION_WORDS, UNSPACED, sentences, words
 from triton_rag.types import Passage
 
@@ -26,11 +27,9 @@ _FILLER = FUNCTION_WORDS | frozenset(
 
 def terms(text: str) -> set[str]:
     """Returns the stems of the words that carry a meaning."""
-    sequence = words(text)
     # Any long Chinese passage holds many common characters, so there the pairs are the words.
-    if len(sequence) > 1 and UNSPACED.search(text):
-        return {first + second for first, second in pairwise(sequence)}
-    return {_stem(word) for word in sequence if word not in _FILLER}
+    pairs = {run[n : n + 2] for run in UNSPACED.findall(text) for n in range(max(len(run) - 1, 1))}
+    return pairs | {_stem(word) for word in words(UNSPACED.sub(" ", text)) if word not in _FILLER}
 
 
 def _stem(word: str) -> str:
@@ -53,23 +52,25 @@ class Line:
 class Evidence:
     def __init__(self, passages: Sequence[Passage]) -> None:
         self._titles = [" > ".join(dict.fromkeys(filter(None, [p.title, p.heading]))) for p in passages]
+        self._paths = [path_words(passage.doc_id).split() for passage in passages]
         self._labels = [terms(f"{p.doc_id} {title}") for p, title in zip(passages, self._titles, strict=True)]
         self._lines = [
             [Line(n, place, text.strip(), terms(text)) for place, text in enumerate(sentences(passage.text))]
             for n, passage in enumerate(passages, 1)
         ]
-        self._counts = Counter(term for lines in self._lines for line in lines for term in line.terms)
+        self.lines = [line for lines in self._lines for line in lines]
+        self._counts = Counter(term for line in self.lines for term in line.terms)
         self.terms = set(self._counts).union(*self._labels)
 
     def cover(self, wanted: set[str], most: int, preferred: Sequence[int] = ()) -> list[Line]:
         """Returns the few lines that together hold most of these terms, best first."""
         chosen: list[Line] = []
-        left, lines = set(wanted), [line for each in self._lines for line in each]
+        left = set(wanted)
 
         def gain(line: Line) -> tuple[float, bool]:
             return self._weight(left, line.terms, line.source), line.source in preferred
 
-        while len(chosen) < most and (best := max(lines, key=gain, default=None)) and gain(best)[0]:
+        while len(chosen) < most and (best := max(self.lines, key=gain, default=None)) and gain(best)[0]:
             chosen.append(best)
             left -= self.terms_of(best)
         return chosen
@@ -85,13 +86,20 @@ class Evidence:
     def terms_of(self, line: Line) -> set[str]:
         return line.terms | self._labels[line.source - 1]
 
-    def quote(self, lines: Iterable[Line]) -> str:
+    def quote(self, lines: Iterable[Line], wanted: set[str]) -> str:
         """Returns the lines in reading order, each source's under its title."""
         ordered = sorted({(line.source, line.place, line.text) for line in lines})
         return "\n".join(
-            " ".join([f"{self._titles[n - 1]}:".lstrip(":"), *(text for _, _, text in group)]).strip()
+            self._titled(n, " ".join(text for _, _, text in group), wanted)
             for n, group in groupby(ordered, lambda line: line[0])
         )
+
+    def _titled(self, source: int, text: str, wanted: set[str]) -> str:
+        """Often only a file's name says which site or year it is about."""
+        title = self._titles[source - 1]
+        unsaid = wanted - terms(f"{title} {text}")
+        title = " ".join([*(word for word in self._paths[source - 1] if terms(word) & unsaid), title]).strip()
+        return f"{title}: {text}" if title else text
 
     def _weight(self, wanted: set[str], held: set[str], source: int) -> float:
         """A term that many lines have says little about which one is meant."""

@@ -30,6 +30,8 @@ _SPELLED = dict(zip(f"{_UNITS} {_TENS}".split(), [*range(20), *range(20, 100, 10
 _SPELLED_NUMBER = re.compile(rf"\b({'|'.join(_SPELLED)})(?:-({'|'.join(_SPELLED)}))?\b", re.IGNORECASE)
 # Pairs of many operands would give any short figure by chance.
 _MOST_OPERANDS = 12
+# A result whose working is not shown counts if few of the figures within this many steps would too.
+_AROUND, _BY_CHANCE = 10, 5
 
 
 class _Figure(NamedTuple):
@@ -58,11 +60,13 @@ class KnownFigures:
         stated = [*self._stated, *self._months] if _DATE.search(statement) else self._stated
         unstated = [readings for readings in figures if not _is_among(readings, stated)]
         self._operands[:0] = [readings[0].value for readings in figures if readings not in unstated]
-        from_evidence = _values(evidence) if _SUMS.search(f"{self._asked} {statement}") else []
+        unshown = [*_derived(_values(evidence))] if _SUMS.search(f"{self._asked} {statement}") else []
         # A result may stand before the steps that lead to it.
         while unstated:
-            derived = [*_derived(self._operands), *_derived(from_evidence)]
-            if not (right := [readings for readings in unstated if _is_among(readings, derived)]):
+            shown = [*_derived(self._operands)]
+            if not (
+                right := [each for each in unstated if _is_among(each, shown) or _stands_out(each, unshown)]
+            ):
                 return "unknown"
             self._operands[:0] = [readings[0].value for readings in right]
             if not (unstated := [readings for readings in unstated if readings not in right]):
@@ -108,6 +112,13 @@ def _values(text: str) -> list[float]:
 
 def _is_among(readings: Sequence[_Figure], values: Iterable[float]) -> bool:
     return any(abs(figure.value - value) <= figure.slack for value in values for figure in readings)
+
+
+def _stands_out(readings: Sequence[_Figure], values: Sequence[float]) -> bool:
+    """Where the figures around it can be worked out too, a match is chance."""
+    value, slack = readings[0]
+    around = [_Figure(value + 2 * slack * step, slack) for step in range(-_AROUND, _AROUND + 1) if step]
+    return _is_among(readings, values) and sum(_is_among([each], values) for each in around) < _BY_CHANCE
 
 
 def _derived(operands: Sequence[float]) -> Iterator[float]:

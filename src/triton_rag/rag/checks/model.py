@@ -10,6 +10,7 @@ from triton_rag.types import Passage
 
 HeldBack = Literal["uncovered", "unsupported", "declined"]
 Verdict = Literal["supported", "doubtful", "partly_unsupported", "unreadable", HeldBack]
+MissingRows = Literal["needed", "possibly needed"]
 NO_ANSWER = get_args(HeldBack)
 
 
@@ -28,6 +29,10 @@ class Signs(msgspec.Struct, kw_only=True):
     # The share of the question's words that no source has, and whether a name or a code is among them.
     lacking: float = 0.0
     missing_name: bool = False
+    # Set if the sources hold only some of the rows of a table that the question is about.
+    missing_rows: MissingRows | None = None
+    # The sources, from 1, that a newer one in the prompt stands in for.
+    outdated: list[int] = []
     # The odds that the LLM says that the sources cover the question, if it can judge.
     coverage: float | None = None
     # What an answer may repeat without a source: a line with the question, then the user's earlier

@@ -6,6 +6,7 @@ from datetime import date
 
 from triton_rag.rag.checks.evidence import terms
 from triton_rag.rag.checks.model import Signs
+from triton_rag.rag.checks.tables import missing_rows
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.model import Candidate, Query, Question, Retrieved
 from triton_rag.rag.question.followups import reworks_last_answer
@@ -32,6 +33,10 @@ def read_signs(
     # The instructions name the company, which its own documents call "we".
     shown = " ".join([instructions, *(f"{source.passage.doc_id} {source.searchable}" for source in sources)])
     signs = Signs(relevance=best_relevance(found), background=background)
+    # For a question about the past, the old version comes first.
+    signs.outdated = [n for n, each in enumerate(sources, 1) if each.superseded and not sources[0].superseded]
+    if found.query.need != "summary":
+        signs.missing_rows = missing_rows(found.query.text, found, sources)
     # The other signs read English. German, for one, gives every noun a capital.
     if not found.warning and not foreign_language(found.query.text, ["en"]):
         # The words that chose the documents need not be in their passages.

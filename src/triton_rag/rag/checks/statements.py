@@ -24,11 +24,13 @@ _SENTENCE_END = re.compile(
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|vs|No|Fig|Inc|approx)|^[\s#*]*(?:\[\d+\] )?\d{1,2})\.$"
 )
-# What may stand before the claim itself: a bullet or number, a bold label, and a nod to the sources.
+# What may stand before the claim itself: a bullet or number, a bold label, a nod to the sources, and a
+# "No," which the model would take for a denial of what follows.
 _OPENING = re.compile(
     r"^(?:[\s>#•+-]|\*(?!\*))*(?:\d{1,2}[.)]\s+)?(?:step \d+[:.]\s*)?"
     r"(?:\*\*[^*]{1,60}(?::\*\*|\*\*:)\s*(?=\w))?"
-    r"(?:(?:based on|according to)[^,]{0,40}\b(?:source|passage|document|information|text)[^,]{0,20},\s*)?",
+    r"(?:(?:based on|according to)[^,]{0,40}\b(?:source|passage|document|information|text)[^,]{0,20},\s*)?"
+    r"(?:(?:yes|no), )?",
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(r"\b(?:source|passage|step)s? \d{1,2}\b(?:(?:,| and|, and| &) \d\b)*", re.IGNORECASE)

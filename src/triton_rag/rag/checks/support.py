@@ -14,6 +14,8 @@ from triton_rag.rag.checks.figures import KnownFigures, month_names
 from triton_rag.rag.checks.markers import Marker, find_markers
 from triton_rag.rag.checks.model import Draft
 from triton_rag.rag.checks.statements import Statement, json_statements, prose_statements
+from triton_rag.rag.checks.tables import is_from_another_row
+from triton_rag.text.paths import path_words
 
 # A word with a capital that does not open a sentence.
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+\b")
@@ -21,7 +23,7 @@ _LAST_WORD = re.compile(r"[\[\w,]{1,16}$")
 # What a model's labels may call a supported statement.
 _SUPPORTED = ("entailment", "supported", "consistent")
 _COVER_LINES, _WINDOW_WORDS = 3, 120
-# A further source is cited if it adds this share of a statement's words.
+# A further source is cited if it adds a name or a figure, or this share of a statement's words.
 _CITED_SHARE = 0.2
 
 
@@ -51,10 +53,14 @@ class Finding:
 
 def examine(draft: Draft, readable: bool) -> Iterator[Finding]:
     """Compares the answer's words and figures with the sources'. Names need a `readable` language."""
-    shown = "\n".join(f"{p.doc_id} {p.title} {p.heading}\n{p.text}" for p in draft.passages)
+    shown = "\n".join(
+        f"{p.doc_id} {path_words(p.doc_id)} {p.title} {p.heading}\n{p.text}" for p in draft.passages
+    )
     evidence, figures = Evidence(draft.passages), KnownFigures(shown, draft.signs.background)
     said = terms(f"{draft.signs.background} {month_names(shown + draft.signs.background)}")
     markers = [] if draft.json_schema else find_markers(draft.text, draft.passages)
+    # Only the question says what a value in JSON is about.
+    asked = draft.signs.background.partition("\n")[0] if draft.json_schema else ""
     # An answer that was cut short may end in the middle of a word.
     text = draft.text if draft.finished else _LAST_WORD.sub("", draft.text)
     for statement in (
@@ -68,36 +74,36 @@ def examine(draft: Draft, readable: bool) -> Iterator[Finding]:
         lacking = {term for term in stated - evidence.terms if not term.isdigit()}
         wanted, invented = stated | terms(statement.about), lacking - said
         cover = evidence.cover(wanted, _COVER_LINES, [n for marker in own for n in marker.sources])
+        names = terms(" ".join(_NAME.findall(statement.text)))
         is_prose = statement.form in ("sentence", "phrase")
-        standing = figures.judge(statement.text, evidence.quote(cover)) if is_prose else "stated"
+        standing = figures.judge(statement.text, evidence.quote(cover, wanted)) if is_prose else "stated"
         finding = Finding(
             statement,
             own,
             terms=len(stated),
             lacking=len(lacking),
             invented=len(invented),
-            wrong_figure=standing == "unknown",
-            unknown_name=readable
-            and is_prose
-            and any(terms(name) & invented for name in _NAME.findall(statement.text)),
-            sources=_cited(cover, wanted, evidence),
+            wrong_figure=standing == "unknown"
+            or (is_prose and standing == "stated" and is_from_another_row(statement, asked, evidence.lines)),
+            unknown_name=readable and is_prose and bool(names & invented),
+            sources=_cited(cover, wanted, names | {term for term in stated if term.isdigit()}, evidence),
         )
         # The model cannot do sums.
         if readable and statement.form == "sentence" and stated and standing != "worked out":
             window = evidence.window(wanted, _WINDOW_WORDS)
             quoted = {
-                evidence.quote(window): [line.source for line in window[:1]],
-                evidence.quote(cover): finding.sources,
+                evidence.quote(window, wanted): [line.source for line in window[:1]],
+                evidence.quote(cover, wanted): finding.sources,
             }
             finding.premises = [premise for premise in quoted.items() if premise[0]]
         yield finding
 
 
-def _cited(cover: Sequence[Line], wanted: set[str], evidence: Evidence) -> list[int]:
+def _cited(cover: Sequence[Line], wanted: set[str], facts: set[str], evidence: Evidence) -> list[int]:
     cited, left = set[int](), set(wanted)
     for line in cover:
         added = left & evidence.terms_of(line)
-        if not cited or len(added) >= max(2, _CITED_SHARE * len(wanted)):
+        if not cited or added & facts or len(added) >= max(2, _CITED_SHARE * len(wanted)):
             cited.add(line.source)
         left -= added
     return sorted(cited)

@@ -21,6 +21,8 @@ _JUDGED_START, _UNJUDGED_START = -0.6, -0.4
 _JUDGED_MISSING_NAME, _UNJUDGED_MISSING_NAME = -1.15, -4.0
 # Stand-ins where the reranker or the checker did not read a text, and the range of the checker's logits.
 _USUAL_RELEVANCE, _USUAL_SUPPORT, _MOST_SUPPORT = 3.0, 3.0, 6.0
+# Below this logit, the checker found support for no statement.
+_NO_SUPPORT = -5.0
 # Below these scores a question is in doubt, its confidence is low, and its answer is withheld.
 _SURE, _LOW = 0.0, -0.9
 _JUDGED_HOLD, _UNJUDGED_HOLD = -1.35, -1.85
@@ -39,7 +41,7 @@ _EXPECTED_UNSUPPORTED = 0.45
 def is_weak(signs: Signs, pipeline: Pipeline) -> bool:
     """Whether the confidence is low before any answer has been checked."""
     lacks_words = _lacks_words(signs) and (signs.relevance or 0) < _SURE_RELEVANCE
-    return lacks_words or _is_irrelevant(signs, pipeline) or _score(signs, _MOST_SUPPORT) < _LOW
+    return lacks_words or _is_doubtful(signs, pipeline) or _score(signs, _MOST_SUPPORT) < _LOW
 
 
 def is_uncovered(signs: Signs, pipeline: Pipeline) -> bool:
@@ -62,15 +64,12 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
     # The first statement is usually the answer itself, and the best one shows that the sources were used.
     logit = (logits[0] + max(logits)) / 2
     support = fmean(1 / (1 + math.exp(-each)) for each in logits) if claims else None
-    # A bare "Yes" or `true` gives nothing to check, so without a judge only the search speaks for it.
+    # Without a judge, only the search speaks for a bare "Yes" or `true`, which gives nothing to check.
     is_guess = signs.coverage is None and not claims
-    if waits and (2 * len(marked) > len(claims) or any(map(_is_echo, marked))):
+    is_blind = is_guess and checks.support and signs.lacking >= _SOME_LACKING
+    if waits and _is_spoilt(claims, marked):
         return Checked("unsupported", withheld=True, support=support)
-    if (
-        waits
-        and checks.coverage
-        and (_fails(signs, logit) or (is_guess and checks.support and _lacks_words(signs)))
-    ):
+    if waits and checks.coverage and (is_blind or _fails(signs, logit)):
         return Checked("uncovered", withheld=True, support=support)
 
     verdict: Verdict = "supported"
@@ -80,7 +79,9 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
         verdict = "unreadable"
     elif (
         _score(signs, logit) < _LOW
-        or _is_irrelevant(signs, pipeline)
+        or _is_doubtful(signs, pipeline)
+        or any(first.sources and set(first.sources) <= set(signs.outdated) for first in claims[:1])
+        or (signs.coverage is None and logit < _NO_SUPPORT)
         or (is_guess and (waits or is_weak(signs, pipeline)))
     ):
         verdict = "doubtful"
@@ -92,6 +93,9 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
 
 
 def _score(signs: Signs, support: float = 0.0) -> float:
+    # Each row is true, so neither the LLM nor the checker can see that a count of them is not.
+    if signs.missing_rows == "needed":
+        return -math.inf
     relevance = _USUAL_RELEVANCE if signs.relevance is None else signs.relevance
     if signs.coverage is None:
         before = _UNJUDGED_START + _UNJUDGED_MISSING_NAME * signs.missing_name
@@ -114,9 +118,11 @@ def _lacks_words(signs: Signs) -> bool:
     return signs.lacking >= _MANY_LACKING
 
 
-def _is_irrelevant(signs: Signs, pipeline: Pipeline) -> bool:
+def _is_doubtful(signs: Signs, pipeline: Pipeline) -> bool:
+    """Whether the confidence is low whatever the score."""
     least = pipeline.context.confident_relevance
-    return least is not None and signs.relevance is not None and signs.relevance < least
+    is_irrelevant = least is not None and signs.relevance is not None and signs.relevance < least
+    return is_irrelevant or signs.missing_rows is not None
 
 
 def _unsupported(claims: Sequence[Finding], readable: bool) -> list[Finding]:
@@ -125,6 +131,12 @@ def _unsupported(claims: Sequence[Finding], readable: bool) -> list[Finding]:
     while sum(map(_risk, others)) > _EXPECTED_UNSUPPORTED:
         marked.append(others.pop())
     return marked
+
+
+def _is_spoilt(claims: Sequence[Finding], marked: Sequence[Finding]) -> bool:
+    """Whether the answer itself is unsupported, and not only what was added to it."""
+    opens_wrongly = any(first.wrong_figure for first in claims[:1])
+    return opens_wrongly or 2 * len(marked) > len(claims) or any(map(_is_echo, marked))
 
 
 def _is_wrong(finding: Finding, readable: bool) -> bool:
@@ -175,8 +187,8 @@ def _citation(finding: Finding, checked: bool) -> dict[str, Any] | None:
     )
     sources = finding.sources if is_found and finding.sources and (checked or not named) else named
     is_named = set(sources) <= set(named)
-    # Shared words alone do not make a source of one that the model doubts.
-    if not sources or (not is_named and (finding.neutral or 0) > _DOUBTED):
+    # Against the model's doubt, it takes both a marker and shared words to make a source.
+    if not sources or (not (is_named and is_found) and (finding.neutral or 0) > _DOUBTED):
         return None
     return {
         "start": finding.statement.start,

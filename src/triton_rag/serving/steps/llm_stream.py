@@ -67,7 +67,11 @@ class LlmStream(GeneratingStep):
             if "checks" not in request.timings_ms:
                 others = [each for each in self._unchecked if each is not request]
                 self._unchecked = []
-                await asyncio.to_thread(check_answers, self._checker, [request, *others])
+                try:
+                    await asyncio.to_thread(check_answers, self._checker, [request, *others])
+                except Exception:
+                    # The fault may be another's.
+                    await asyncio.to_thread(check_answers, self._checker, [request])
 
 
 async def paced(pieces: AsyncIterable[str], count_streams: Callable[[], int]) -> AsyncIterator[str]:
