@@ -193,6 +193,17 @@ def test_what_only_google_and_onedrive_can_list(tmp_path, monkeypatch):
     assert files([{"Path": "a.md"}], b"ERROR : a.md: Failed to read metadata: 403")["a.md"].groups == []
 
 
+def test_a_folder_above_that_may_not_be_listed_opens_nothing(tmp_path, monkeypatch):
+    def run(*arguments, **_):
+        if arguments[-1] == "company:":
+            raise OSError("403 Forbidden")
+        return subprocess.CompletedProcess([], 0, b'{"Path": "a.md"}', b"")
+
+    monkeypatch.setattr(rclone, "run_program", run)
+    with pytest.raises(OSError, match="cannot look for sidecars in company:, above the source: 403"):
+        rclone.RcloneRemote(parse_source("rclone:company:a.md"), tmp_path, {}).files()
+
+
 def test_one_file_with_the_sidecars_above_it_and_a_path_that_is_wrong(share, drive, index):
     drive.write("hr/_meta.yaml", "groups: [hr]")
     drive.write("hr/pay/a.md", "Pay.")

@@ -1,7 +1,6 @@
 """Lists and downloads any remote of rclone's, with the permissions that it reports."""
 
 import logging
-import re
 import secrets
 import shutil
 from collections import Counter
@@ -22,7 +21,6 @@ from triton_rag.ingest.sources.remote import Refused, Remote, RemoteFile, folder
 _MEMBERS = "members"
 _LIST = "lsjson --no-mimetype --drive-metadata-permissions=read --drive-metadata-owner=read"
 _LIST += " --onedrive-metadata-permissions=read"
-_DENIED = re.compile(r"(?i)permission denied|access ?denied|forbidden")
 _log = logging.getLogger(__name__)
 
 
@@ -103,18 +101,14 @@ class RcloneRemote(Remote):
             try:
                 beside = self._list(folder, *flags)
             except OSError as error:
-                # After any other failure, going on without a sidecar could open documents.
-                if not _DENIED.search(str(error)):
-                    raise
-                _log.warning(
-                    "Warning: %s%s may not be listed, so no sidecar there applies", self._source.root, folder
-                )
-            else:
-                items += [
-                    each
-                    for each in beside
-                    if (each.path in above if each.is_dir else is_sidecar(Path(each.path).name))
-                ]
+                # Going on without a sidecar that is there could open documents.
+                place = self._source.root + folder
+                raise OSError(f"cannot look for sidecars in {place}, above the source: {error}") from None
+            items += [
+                each
+                for each in beside
+                if (each.path in above if each.is_dir else is_sidecar(Path(each.path).name))
+            ]
         return items
 
     def _list(self, folder: str, *flags: str) -> list[_Item]:
