@@ -124,8 +124,13 @@ class SharedCollection(CollectionFolder):
                 raise Overtaken(self._store.changed_meanwhile(self.name))
             try:
                 return self._take_up(state, live, encoder)
-            except (Corrupt, StoreUnavailable):
+            except (Corrupt, StoreUnavailable, OSError):
                 if rereads == _REREADS or self._store.state(self.name).number == state.number:
+                    # What was deleted or restricted must not stay open for as long as the download fails.
+                    if self.copied_from() == self._store.location:
+                        left = (own := self._local()).uploads.outdated_by(state.uploads)
+                        if left != own.uploads:
+                            self._write(own, replace(own, uploads=left))
                     raise
         raise AssertionError
 
@@ -154,13 +159,7 @@ class SharedCollection(CollectionFolder):
             return own
         if encoder and not state.uploads.fit(encoder):
             state = replace(state, uploads=own.uploads.outdated_by(state.uploads))
-        try:
-            self.verify(self._fetch(state.uploads.segments))
-        except (OSError, RagError):
-            # What was deleted or restricted must not stay open for as long as the download fails.
-            if own.live and (left := own.uploads.outdated_by(state.uploads)) != own.uploads:
-                self._write(own, replace(own, uploads=left))
-            raise
+        self.verify(self._fetch(state.uploads.segments))
         return self._adopt(state, live)
 
     def _adopt(self, state: State, live: Manifest | None) -> State:
