@@ -22,8 +22,7 @@ from triton_rag.search.vectors import VectorSearch
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors, map_vectors
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.manifest import Manifest
-from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.manifest import BuildInputs, Manifest
 
 ENCODER = EncoderIdentity("synthetic", "0", 384)
 FILTERS = {

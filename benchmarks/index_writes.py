@@ -28,7 +28,7 @@ from triton_rag.search.approximate import choose_kind
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.disk import link_or_copy, remove_tree
-from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.manifest import BuildInputs
 
 WRITES_A_SECOND, LONE_PUTS, IDS = 5, 40, 100
 # A search starts this long after the last one has ended.

@@ -30,7 +30,7 @@ from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.recipe import BuildInputs, Kind
+from triton_rag.store.manifest import BuildInputs, Kind
 from triton_rag.types import Passage
 
 SENTENCES_IN_A_PASSAGE, PASSAGES_IN_A_DOCUMENT = 4, 10

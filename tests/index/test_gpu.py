@@ -15,7 +15,7 @@ from triton_rag.search.catalog import Catalog
 from triton_rag.search.gpu import GpuProposer, GpuScan
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import CollectionFolder
-from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.manifest import BuildInputs
 
 pytestmark = pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="FAISS sees no GPU")
 

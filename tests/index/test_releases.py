@@ -120,7 +120,11 @@ def test_a_watching_catalog_takes_up_releases_rollbacks_and_collections(drive, m
     wait_for(lambda: catalog.get(None).id == second)
     roll_back(drive.folder)
     publish(make_drive("other"), "Other.")
-    wait_for(lambda: len(catalog.releases()) == 2 and catalog.get(None).id == first)
+    wait_for(
+        lambda: (
+            sum(bool(each.release) for each in catalog.collections()) == 2 and catalog.get(None).id == first
+        )
+    )
     catalog.close()
 
 

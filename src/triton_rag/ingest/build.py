@@ -35,8 +35,7 @@ from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.contents import Contents
 from triton_rag.store.draft import SegmentDraft
-from triton_rag.store.manifest import SMALL_ROWS, SOURCES, Manifest, Segment
-from triton_rag.store.recipe import BuildInputs, Tuning
+from triton_rag.store.manifest import SMALL_ROWS, SOURCES, BuildInputs, Manifest, Segment, Tuning
 from triton_rag.store.sharing.store import SharedStore
 from triton_rag.store.sharing.writer import open_collection
 from triton_rag.store.state import State, Sync

@@ -116,11 +116,10 @@ class _Purge:
             return contents.without(self._stored(segment))
 
     def _hidden(self, state: State) -> State:
-        left = tuple(each for segment in state.uploads.segments for each in self._without(segment))
-        removals = state.uploads.removals + (left != state.uploads.segments)
         return replace(
-            state,
-            uploads=replace(state.uploads, segments=left, removals=removals),
+            state.after_removal(
+                each for segment in state.uploads.segments for each in self._without(segment)
+            ),
             permissions=state.permissions | dict.fromkeys(self._keys, NOBODY),
             purges=state.purges | dict.fromkeys(self._keys, time.time()),
             sync=replace(state.sync, problems=tuple(p for p in state.sync.problems if p.id not in self.ids)),

@@ -8,15 +8,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import numpy as np
-
 from triton_rag.documents.readers.json_lines import record_lines
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.search.approximate import choose_kind, write_index
 from triton_rag.search.fields import write_fields
 from triton_rag.search.keywords import KEYWORDS_FOLDER, write_keyword_index
 from triton_rag.settings.index import IndexSettings
-from triton_rag.store.arrays import Vectors, blocks, map_vectors, write_vectors
+from triton_rag.store.arrays import Vectors, map_vectors, write_vectors
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import checksum, link_or_copy
@@ -32,7 +30,6 @@ Embed = Callable[[Iterable[tuple[bytes, str]]], Iterable[Vectors]]
 # Each segment adds a little to every search.
 _MOST_SEGMENTS = 4
 _MOST_DELETED_SHARE = 0.2
-_BLOCK = 4096
 
 
 class SegmentPlan(NamedTuple):
@@ -86,7 +83,7 @@ def merge(
             for document in contents.documents(file):
                 draft.copy(contents, document)
             draft.end_file(carry_file(contents, file, draft.folder))
-        return assemble(folder, draft, embed or _stored_vectors(contents), plan, stages)
+        return assemble(folder, draft, embed or StoredVectors(contents).of, plan, stages)
 
 
 def worth_merging(segments: Sequence[Segment]) -> list[Segment]:
@@ -133,13 +130,6 @@ def write_records(original: Path, ids: Collection[str], target: IO[bytes]) -> No
     """Writes the lines of some records of a JSON Lines file, in UTF-8."""
     target.writelines(f"{line}\n".encode() for record_id, line in record_lines(original) if record_id in ids)
     target.flush()
-
-
-def _stored_vectors(contents: Contents) -> Embed:
-    find = StoredVectors(contents).find
-    return lambda texts: (
-        np.array([find(key) for key, _ in block], np.float32) for block in blocks(texts, _BLOCK)
-    )
 
 
 def _counted(vectors: Iterable[Vectors], advance: Callable[[int], None]) -> Iterator[Vectors]:

@@ -12,7 +12,7 @@ from triton_rag.errors import RagError
 from triton_rag.search.vectors import CpuProposer, Rows, VectorSearch
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors
-from triton_rag.store.recipe import Kind, Tuning
+from triton_rag.store.manifest import Kind, Tuning
 from triton_rag.types import Hit
 
 FLAT_UP_TO = 100_000

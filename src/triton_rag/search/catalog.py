@@ -69,9 +69,6 @@ class Catalog:
             served = existing[choose_collection(collection, existing)]
         return served.current()
 
-    def releases(self) -> "list[Release]":
-        return [release for served in self._served.values() if (release := served.release)]
-
     def collections(self) -> "list[ServedCollection]":
         return list(self._served.values())
 

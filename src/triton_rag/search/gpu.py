@@ -14,7 +14,7 @@ from triton_rag.search.approximate import read_index
 from triton_rag.search.gpu_memory import HalfVectorsOnGpu
 from triton_rag.search.vectors import OVERSAMPLING, CpuProposer, Rows, VectorSearch
 from triton_rag.store.arrays import Vectors
-from triton_rag.store.recipe import Tuning
+from triton_rag.store.manifest import Tuning
 
 # The limit for k and nprobe. FAISS allows 2048, but above 512 its IVF kernel aborts the process on an H200.
 _MAX_SELECTED = 512

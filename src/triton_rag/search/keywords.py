@@ -27,8 +27,6 @@ KEYWORDS_FOLDER = "keywords"
 _BLOCK_ROWS = 256
 # One term in a filter costs about as much as fetching this many hits.
 _SIEVED_HITS_A_TERM = 8
-# Where few rows are left out, as after some deletions, a few more hits are nearly always enough.
-_NEARLY_ALL = 1.1
 # A key has this many bits for the row, and random ones above them.
 _ROW_BITS = 28
 # Links are made for each write that a server takes up. Here that is quick, and works on a full disk too.
@@ -164,14 +162,11 @@ class KeywordIndex:
         if not (count := int(np.count_nonzero(allowed))):
             return []
         # Search wide and sieve, if that is cheaper than handing the filter to tantivy and finds enough.
-        rarity = len(allowed) / count
-        if rarity < _NEARLY_ALL and (hits := self._sieved(query, k, k + k // 4 + 8, allowed)) is not None:
-            return hits
         blocks, rows = self._blocks_and_rows(allowed)
-        width = int(2 * k * rarity)
-        cheap = width <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows))
-        if cheap and (hits := self._sieved(query, k, width, allowed)) is not None:
-            return hits
+        if (width := 2 * k * len(allowed) // count) <= _SIEVED_HITS_A_TERM * (len(blocks) + len(rows)):
+            found = self._best(query, width)
+            if len(kept := found[allowed[found["row"]]]) >= k or len(found) < width:
+                return _hits(kept[:k])
         members = [
             Query.term_set_query(self._schema, "block", blocks.tolist()),
             Query.term_set_query(self._schema, "row", rows.tolist()),
@@ -180,12 +175,6 @@ class KeywordIndex:
         found = self._best(Query.boolean_query([(Occur.Must, query), (Occur.Must, only)]), k)
         # Keys are random, so permissions do not rest on two parts never sharing one.
         return _hits(found[allowed[found["row"]]])
-
-    def _sieved(self, query: Query, k: int, width: int, allowed: NDArray[np.bool_]) -> list[Hit] | None:
-        """Returns None if the best `width` rows hold too few allowed ones."""
-        found = self._best(query, width)
-        kept = found[allowed[found["row"]]]
-        return _hits(kept[:k]) if len(kept) >= k or len(found) < width else None
 
     def _blocks_and_rows(self, allowed: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Returns the keys of the blocks that are allowed whole, and of the allowed rows outside them."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.search.cards import Card
-from triton_rag.search.filters import Filter, parse_filter
+from triton_rag.search.filters import parse_filter
 from triton_rag.search.keywords import KeywordIndex
 from triton_rag.search.open_segment import SegmentView
 from triton_rag.store.arrays import Vectors
@@ -36,7 +36,17 @@ class Release:
         self, filter: dict[str, Any], groups: Collection[str] | None
     ) -> NDArray[np.bool_] | None:
         """None is every row. `groups=None` skips permissions, and is only for evaluation."""
-        return self._allowed_rows(parse_filter(filter), groups)
+        conditions = parse_filter(filter)
+        masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]
+        if all(mask is None for mask in masks):
+            return None
+        if len(masks) == 1:
+            return masks[0]
+        rows = np.ones(self.rows, np.bool_)
+        for mask, start in zip(masks, self._starts, strict=False):
+            if mask is not None:
+                rows[start : start + len(mask)] = mask
+        return rows
 
     def search_vectors(self, vectors: Vectors, k: int, allowed: NDArray[np.bool_] | None) -> list[list[Hit]]:
         """For each query, best first: k allowed rows, or all of them if there are fewer."""
@@ -45,11 +55,7 @@ class Release:
         for view, start, stop in zip(self._views, self._starts, self._starts[1:], strict=False):
             mask = None if allowed is None or allowed[start:stop].all() else allowed[start:stop]
             results = view.segment.search.search(vectors, k, mask)
-            found.append(
-                [[Hit(start + row, score) for row, score in hits] for hits in results] if start else results
-            )
-        if len(found) == 1:
-            return found[0]
+            found.append([[Hit(start + row, score) for row, score in hits] for hits in results])
         merged = (chain.from_iterable(results[query] for results in found) for query in range(len(vectors)))
         return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in merged]
 
@@ -103,17 +109,5 @@ class Release:
             if is_timely and (allowed is None or allowed[start + member.row]):
                 yield start + member.row
 
-    def _allowed_rows(self, conditions: Filter, groups: Collection[str] | None) -> NDArray[np.bool_] | None:
-        masks = [view.visibility.allowed_rows(conditions, groups) for view in self._views]
-        if all(mask is None for mask in masks):
-            return None
-        if len(masks) == 1:
-            return masks[0]
-        rows = np.ones(self._starts[-1], np.bool_)
-        for mask, start in zip(masks, self._starts, strict=False):
-            if mask is not None:
-                rows[start : start + len(mask)] = mask
-        return rows
-
     def _or_undeleted(self, allowed: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
-        return self._allowed_rows((), None) if allowed is None and self._any_deleted else allowed
+        return self.allowed_rows({}, None) if allowed is None and self._any_deleted else allowed

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.store.arrays import Vectors
-from triton_rag.store.recipe import Tuning
+from triton_rag.store.manifest import Tuning
 from triton_rag.types import Hit
 
 Rows = NDArray[np.int64]

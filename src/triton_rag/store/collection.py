@@ -241,7 +241,7 @@ class CollectionFolder:
                 raise
             if not self.copied_from():
                 spare = read_folder_state(self._spare)
-                self._write(State(), replace(spare, uploads=replace(spare.uploads, segments=())))
+                self._write(State(), spare.with_upload_segments())
 
     def _write(self, old: State, new: State) -> None:
         """Makes this folder hold the new state. The caller holds the commit lock."""

@@ -92,19 +92,6 @@ def link_or_copy(source: Path | str, target: Path | str) -> None:
         sync(Path(target))
 
 
-def files_below(folder: Path) -> list[str]:
-    """Lists the files at any depth, by their paths within the folder. A folder that is gone has none."""
-
-    def raise_unless_missing(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            raise error
-
-    walked = os.walk(folder, onerror=raise_unless_missing)
-    return [
-        Path(parent, file).relative_to(folder).as_posix() for parent, _, files in walked for file in files
-    ]
-
-
 def remove_tree(folder: Path) -> None:
     if folder.exists():
         shutil.rmtree(folder)

@@ -1,13 +1,16 @@
 """Finds vectors by the digest of their text, so that no text is embedded twice."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from triton_rag.store.arrays import Vectors, map_vectors
+from triton_rag.store.arrays import Vectors, blocks, map_vectors
 from triton_rag.store.contents import Contents
+
+# Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
+_BLOCK = 32
 
 
 class StoredVectors:
@@ -23,6 +26,18 @@ class StoredVectors:
             if found := store.query("SELECT row FROM passages WHERE digest = ? LIMIT 1", [digest]):
                 return vectors[found[0][0]]
         return None
+
+    def of(
+        self,
+        texts: Iterable[tuple[bytes, str]],
+        embed: Callable[[list[str]], Iterable[Vectors]] | None = None,
+    ) -> Iterator[Vectors]:
+        """Takes (digest, text) pairs, and yields their vectors in blocks. `embed` makes those not stored."""
+        for block in blocks(texts, _BLOCK):
+            known = {digest: vector for digest, _ in block if (vector := self.find(digest)) is not None}
+            new = {digest: text for digest, text in block if digest not in known}
+            known.update(zip(new, embed(list(new.values())) if embed else (), strict=True))
+            yield np.stack([known[digest] for digest, _ in block])
 
 
 class SavedVectors:

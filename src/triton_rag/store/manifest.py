@@ -1,19 +1,41 @@
 """A release's manifest describes it, and lists the segments that hold the documents of its sources."""
 
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from triton_rag.errors import RagError
 from triton_rag.models.encoder import EncoderIdentity
-from triton_rag.store.recipe import BuildInputs, Tuning
 
 # The folders of a collection that hold the segments of its sources, and those of its uploads.
 SOURCES, UPLOADS = "segments", "uploads"
 # A segment of up to this many passages loads in milliseconds, and is scanned on the CPU.
 SMALL_ROWS = 5000
+Kind = Literal["flat", "hnsw", "ivf"]
+
+
+class Tuning(msgspec.Struct, frozen=True):
+    kind: Kind
+    # IVF's nprobe, or HNSW's efSearch.
+    effort: int = 0
+    # recall@10 against exact search.
+    recall: float = 1.0
+
+
+class BuildInputs(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The inputs, besides the documents themselves, that decide what a release holds."""
+
+    # URLs. A path is a file URI, since those can hold names in any encoding.
+    sources: tuple[str, ...]
+    # A fingerprint of the readers' version, the document settings and the tokenizer.
+    reading: str
+    kind: Kind
+    min_recall: float
+    exclude: tuple[str, ...] = ()
+    # The names of the document settings that differed from their defaults.
+    customised: tuple[str, ...] = ()
 
 
 class Segment(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.store.disk import Stored, digest
-from triton_rag.store.manifest import Manifest, Segment
+from triton_rag.store.manifest import BuildInputs, Manifest, Segment
 from triton_rag.store.permissions import Label, Ledger
-from triton_rag.store.recipe import BuildInputs
 
 _LARGE_LEDGER_BYTES = 16 << 10
 _decode_ledger = lru_cache(8)(msgspec.json.Decoder(Ledger).decode)
@@ -104,6 +103,14 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     def with_uploads(self, release: Manifest) -> Manifest:
         """Returns a manifest whose segments and counts include the uploads."""
         return replace(release, segments=release.segments + self.uploads.segments)
+
+    def with_upload_segments(self, *segments: Segment) -> "State":
+        return replace(self, uploads=replace(self.uploads, segments=segments))
+
+    def after_removal(self, left: Iterable[Segment]) -> "State":
+        """Returns the state with what a write has left of the uploads."""
+        removals = self.uploads.removals + ((segments := tuple(left)) != self.uploads.segments)
+        return replace(self, uploads=replace(self.uploads, segments=segments, removals=removals))
 
     def new_release(
         self, collection: str, encoder: EncoderIdentity, recipe: BuildInputs, segments: Sequence[Segment]

@@ -15,9 +15,8 @@ from msgspec.structs import asdict, replace
 
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.store.disk import Corrupt, Stored, decode_stored, digest
-from triton_rag.store.manifest import SOURCES, UPLOADS, Manifest, Segment
+from triton_rag.store.manifest import SOURCES, UPLOADS, BuildInputs, Manifest, Segment, Tuning
 from triton_rag.store.permissions import Ledger
-from triton_rag.store.recipe import BuildInputs, Tuning
 from triton_rag.store.state import State, StateFile, Sync, Uploads, decode_state
 
 # Formats 1 and 2 kept a folder for each release, and in format 1 that folder was its only segment.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.ingest.sources.addresses import Source, parse_source, recorded_source
-from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.manifest import BuildInputs
 
 _log = logging.getLogger(__name__)
 

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from triton_rag.ingest.segments import SegmentPlan, is_fragmented, merge, worth_merging
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import CollectionFolder
@@ -35,7 +33,7 @@ class Rewrite(NamedTuple):
             keys += store.keys(set(now.deleted) - set(before.deleted))
         with folder.open([self.segment]) as written:
             remaining = written.without(filter(None, map(written.document, keys)))
-        return replace(state, uploads=replace(state.uploads, segments=(*remaining, *others.values())))
+        return state.with_upload_segments(*remaining, *others.values())
 
 
 def merge_uploads(

@@ -2,12 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
@@ -15,11 +13,8 @@ from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.arrays import Vectors, blocks
-from triton_rag.store.embeddings import StoredVectors
+from triton_rag.store.arrays import Vectors
 
-# Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
-_BLOCK = 32
 # Searches get the processor first. Linux keeps this value for each thread.
 _NICENESS = 10
 _IDLE_POOLS = 2
@@ -76,17 +71,10 @@ class PutParser:
         self._unread += 1
         return self._checked(self.reader.split(items, _Stoppable(self)))
 
-    def vectors(self, stored: StoredVectors, texts: Iterable[tuple[bytes, str]]) -> Iterator[Vectors]:
-        """Takes (digest, text) pairs, and embeds those that the collection does not have."""
-        for block in blocks(texts, _BLOCK):
-            self.check()
-            known = {digest: vector for digest, _ in block if (vector := stored.find(digest)) is not None}
-            new = {digest: text for digest, text in block if digest not in known}
-            embedded = self._embedding.map(
-                self.reader.encoder.encode_passages, ([text] for text in new.values())
-            )
-            known.update(zip(new, (vector for [vector] in embedded), strict=True))
-            yield np.stack([known[digest] for digest, _ in block])
+    def embed(self, texts: list[str]) -> Iterator[Vectors]:
+        self.check()
+        embedded = self._embedding.map(self.reader.encoder.encode_passages, ([text] for text in texts))
+        return (vector for [vector] in embedded)
 
     def check(self) -> None:
         if self._abandoned.done():

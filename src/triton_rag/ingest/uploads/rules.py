@@ -59,7 +59,7 @@ def check_id(doc_id: str) -> None:
 
 
 def replaced_by(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
-    """Returns the documents that a put under this name replaces, if the caller may replace them all."""
+    """Returns the documents that a write under this name removes, if the caller may remove them all."""
     found = snapshot.named(name)
     _require_replaceable(snapshot, found, name)
     return found
@@ -67,7 +67,7 @@ def replaced_by(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
 
 def file_label(snapshot: Snapshot, upload: Upload) -> Label:
     """Returns the groups that the request names, or else those that were named for the file before."""
-    earlier = [msgspec.json.decode(file.metadata) for file in snapshot.files(upload.id)]
+    earlier = [msgspec.json.decode(file.metadata) for file in snapshot.files_named(upload.id)]
     return next(filter(None, map(label_of, [upload.metadata, *earlier])), None)
 
 
@@ -79,7 +79,7 @@ def document_label(
     if doc_id != upload.id and (records := snapshot.records_of(doc_id)):
         _require_replaceable(snapshot, records, doc_id)
         raise InvalidRequest(f"the id {doc_id[:200]!r} is that of a file of records; use another id")
-    _require_replaceable(snapshot, old := snapshot.documents(doc_id), doc_id)
+    _require_replaceable(snapshot, old := snapshot.spelled(doc_id), doc_id)
     if requested := label_of(upload.metadata):
         return requested, old
     label = decode_access(old[0].access).label if old else inherited
@@ -89,12 +89,6 @@ def document_label(
     if not snapshot.viewer.may_see(label):
         raise GroupsDenied(f"the caller could not see {doc_id!r} afterwards; name some of its own groups")
     return label, old
-
-
-def deletable(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
-    found = readable(snapshot, name)
-    _require_replaceable(snapshot, found, name)
-    return found
 
 
 def readable(snapshot: Snapshot, name: str) -> list[DocumentRecord]:
@@ -112,7 +106,7 @@ def is_storable(text: str) -> bool:
 def _require_replaceable(snapshot: Snapshot, found: Sequence[DocumentRecord], name: str) -> None:
     if not all(map(snapshot.is_visible, found)):
         raise AccessDenied(f"the id {name[:200]!r} is taken by a document that the caller may not see")
-    if not all(map(snapshot.contents.is_uploaded, found)):
+    if not all(map(snapshot.is_uploaded, found)):
         raise OwnedBySource(
             f"{name[:200]!r} comes from one of the collection's sources; change it there, or use another id"
         )

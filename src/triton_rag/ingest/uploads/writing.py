@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from msgspec.structs import replace
-
 from triton_rag.errors import AccessDenied, Unavailable, UnknownCollection
 from triton_rag.ingest.segments import SegmentPlan, assemble
 from triton_rag.ingest.uploads import rules
@@ -21,8 +19,7 @@ from triton_rag.store.collection import Busy, CollectionFolder
 from triton_rag.store.contents import Contents
 from triton_rag.store.draft import SegmentDraft
 from triton_rag.store.embeddings import StoredVectors
-from triton_rag.store.manifest import UPLOADS
-from triton_rag.store.recipe import BuildInputs
+from triton_rag.store.manifest import UPLOADS, BuildInputs
 from triton_rag.store.state import State
 
 # Takes the ids of the documents that a write is about to add, replace or remove. It may raise to stop it.
@@ -48,20 +45,19 @@ class Writer:
             def look(state: State) -> tuple[Snapshot, StoredVectors]:
                 self._require_encoder(state, encoder)
                 snapshot = opened.enter_context(Snapshot(folder, state, self._viewer))
-                return snapshot, StoredVectors(snapshot.contents)
+                return snapshot, StoredVectors(snapshot)
 
             snapshot, stored = folder.reading(look)
             draft = opened.enter_context(closing(SegmentDraft(folder.new_scratch())))
             (put := Put(draft)).read(uploads, snapshot, parser)
-            segment = assemble(
-                folder, draft, partial(parser.vectors, stored), SegmentPlan(UPLOADS, reading, settings)
-            )
+            plan = SegmentPlan(UPLOADS, reading, settings)
+            segment = assemble(folder, draft, partial(stored.of, embed=parser.embed), plan)
 
             def change(state: State) -> State:
                 self._require_encoder(state, encoder)
                 with Snapshot(folder, state, self._viewer) as now:
                     results[:], replaced = put.decide(now)
-                    state = now.without(replaced)
+                    state = now.state_without(replaced)
                 self._before_commit(
                     [each for result in results for each in result.documents + result.removed]
                 )
@@ -69,9 +65,7 @@ class Writer:
                     kind, customised = choose_kind(settings, 0), parser.reader.customised
                     recipe = BuildInputs((), reading, kind, settings.min_recall, (), customised)
                     state = state.with_live(state.new_release(folder.name, encoder, recipe, ()))
-                return replace(
-                    state, uploads=replace(state.uploads, segments=(*state.uploads.segments, segment))
-                )
+                return state.with_upload_segments(*state.uploads.segments, segment)
 
             folder.commit(change)
         return results
@@ -81,10 +75,11 @@ class Writer:
 
         def change(state: State) -> State:
             with Snapshot(self._folder, existing(self._folder, state), self._viewer) as now:
-                records = rules.deletable(now, name)
+                rules.readable(now, name)
+                records = rules.replaced_by(now, name)
                 removed[:] = [record.id for record in records]
                 self._before_commit(removed)
-                return now.without(records)
+                return now.state_without(records)
 
         existing(self._folder, self._folder.refresh())
         self._folder.commit(change)
@@ -101,11 +96,11 @@ class Writer:
                     )
 
             with Snapshot(folder, existing(folder, state), self._viewer) as now:
-                if not (all(sight(now.contents)) and all(folder.in_each_release(state, sight))):
+                if not (all(sight(now)) and all(folder.in_each_release(state, sight))):
                     raise AccessDenied(
                         f"collection {folder.name!r} holds documents that the caller may not see"
                     )
-                removed[:] = [document.id for document in now.contents.documents_from("")]
+                removed[:] = [document.id for document in now.documents_from("")]
             self._before_commit(removed)
             return state.deleted()
 

@@ -1,5 +1,6 @@
 """Stores named files in a mounted folder or a bucket. Every failure is an OSError."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from triton_rag.errors import RagError
-from triton_rag.store.disk import files_below, sync
+from triton_rag.store.disk import sync
 
 
 class Storage(Protocol):
@@ -42,7 +43,14 @@ class _Folder:
         self._root = root
 
     def names(self, folder: str) -> list[str]:
-        return files_below(self._path(folder))
+        def raise_unless_missing(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        walked = os.walk(top := self._path(folder), onerror=raise_unless_missing)
+        return [
+            Path(parent, file).relative_to(top).as_posix() for parent, _, files in walked for file in files
+        ]
 
     def read(self, name: str) -> bytes:
         return self._path(name).read_bytes()
