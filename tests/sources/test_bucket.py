@@ -63,7 +63,7 @@ def test_sidecars_exclusions_and_limits_work_as_in_a_folder(bucket, index, drive
     assert drive.texts(groups=["staff"]) == {"a.md": "Apples."}
 
     put(bucket, {"docs/far/down/d.md": "Dates."})
-    index("s3://rag/docs/far/down", "--force")
+    index("s3://rag/docs/far/down", "--force", "--pipeline", "cpu")
     assert (drive.texts(groups=[]), drive.texts(groups=["staff"])) == ({}, {"d.md": "Dates."})
     index("s3://rag/docs/hr/c.md", "--force")
     assert drive.texts(groups=["hr"]) == {"c.md": "Pay."}
