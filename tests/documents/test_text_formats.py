@@ -23,6 +23,13 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
+        pytest.param(
+            "Café au lait",
+            "cp1252",
+            marks=pytest.mark.xfail(
+                reason="chardet ranks Windows-1252 first, then promotes Greek over it", strict=True
+            ),
+        ),
         ("Un café au lait, please", "cp1252"),
         ("Άδεια δικαιούνται όλοι οι εργαζόμενοι.", "cp1253"),
         ("Müller zahlt 5 €", "cp1252"),
@@ -38,6 +45,12 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, line_end):
 )
 def test_legacy_encodings_are_detected(read, text, encoding):
     assert read("a.txt", text.encode(encoding))[0].text == text
+
+
+@pytest.mark.xfail(reason="chardet never calls a file with an invalid byte UTF-8", strict=True)
+def test_one_stray_byte_costs_one_character(read):
+    [document] = read("a.txt", "Die Gebühr für größere Räume beträgt 45 €.\n".encode() + b"Owner\x92s copy")
+    assert document.text.startswith("Die Gebühr für größere Räume")
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
