@@ -34,9 +34,7 @@ def test_an_answer_has_sources_citations_and_counts_whole_or_streamed(server, ll
         assert (details["prompt_tokens"], details["completion_tokens"]) == (2 * words, 14)
         assert details["citations"][0]["sources"] == [1] and "first_token" in details["timings_ms"]
     sent = llm.requests[0]["messages"][-1]["content"]
-    assert (
-        whole["sources"][0]["text"].splitlines()[-1] in sent and sent in whole["details"]["explain"]["prompt"]
-    )
+    assert whole["sources"][0]["text"] in sent and sent in whole["details"]["explain"]["prompt"]
 
 
 def test_a_deadline_keeps_the_text_so_far_and_hangs_up(server, llm):

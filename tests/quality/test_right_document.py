@@ -98,7 +98,7 @@ def test_names_and_times_choose_the_reports(ask, turns, expected):
 def test_a_company_is_found_by_the_name_on_its_first_page(ask):
     names = documents(ask("What was Kestrel's turnover in the first quarter of 2023?"))
     assert [name for name in names if name.startswith("filed/")] == names[:1] == ["filed/2023 Q1 KST.md"]
-    assert "(Kestrel, filed/2023 Q2 KST.md, 2023)" in ask("Kestrel's latest turnover")[1]["prompt"]
+    assert "Kestrel, filed/2023 Q2 KST.md, 2023" in ask("Kestrel's latest turnover")[1]["prompt"]
     assert documents(ask("brightwater turnover, most recent quarter"))[0] == "filed/2023 Q2 BRW.md"
 
 
@@ -110,11 +110,16 @@ def test_a_word_of_a_series_name_alone_chooses_nothing(ask):
     assert documents(ask("Who do I report a change in parking to?"))[0] == "parking.md"
 
 
-def test_the_current_page_comes_first_and_the_old_one_is_labelled(ask):
-    (new, old, *_), explained = ask("who is our health insurance provider")
-    assert (new["doc_id"], new["superseded"]) == ("benefits/health.md", False)
+def test_an_old_page_is_sent_only_for_what_it_alone_names_and_is_labelled(ask):
+    sources, _ = ask("who is our health insurance provider")
+    assert (sources[0]["doc_id"], any(source["superseded"] for source in sources)) == (
+        "benefits/health.md",
+        False,
+    )
+    (new, old, *_), explained = ask("is oakhaven our health insurance provider")
+    assert new["doc_id"] == "benefits/health.md"
     assert (old["doc_id"], old["date"], old["superseded"]) == ("archive/health_2022.md", "2022", True)
-    assert "(archive/health_2022.md, 2022, superseded)\nOur health" in explained["prompt"]
+    assert "archive/health_2022.md, 2022, superseded\n# Health cover" in explained["prompt"]
     assert documents(ask("who was our health insurance provider in 2022"))[0] == "archive/health_2022.md"
 
 
@@ -192,5 +197,5 @@ def test_the_llm_is_told_the_date_and_whose_assistant_it_is(ask, tmp_path):
     own = {"template": str(template), "instructions": "You work for {Norvik}."}
     _, explained = ask("hotel limit", settings={"collections": {"default": {"prompt": own}}})
     assert f"On {date.today()}.\n\nYou work for {{Norvik}}." in explained["prompt"]
-    assert "expenses_2023.md|2023|Hotels" in explained["prompt"]
+    assert "expenses_2023.md|2023|# Expenses" in explained["prompt"]
     assert str(date.today()) in ask("hotel limit")[1]["prompt"].partition("Sources:")[0]

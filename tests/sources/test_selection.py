@@ -96,7 +96,7 @@ def test_watch_follows_changes_and_outlives_a_failed_build(drive, repository):
     finally:
         stop(process)
 
-    process = watch(repository.url, "--interval", "1")
+    process = watch(repository.url, "--interval", "1", "--force")
     try:
         process.stdout.readline()
         repository.commit({"g.md": "Guavas."})

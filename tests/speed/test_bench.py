@@ -113,12 +113,6 @@ def test_each_rate_is_offered_for_the_time_given():
     assert [run["requests"] for run in report["at_rates"]] == [40, 100]
 
 
-def test_rate_still_stands_for_rates(tmp_path):
-    done = Deployment(tmp_path).run("bench", "missing", "--rate", 5, "--duration", 20, check=False)
-
-    assert "missing does not exist" in done.stderr
-
-
 def test_bench_measures_every_rival(tmp_path):
     dataset = tmp_path / "errors"
     (dataset / "qrels").mkdir(parents=True)

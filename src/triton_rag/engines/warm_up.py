@@ -49,7 +49,8 @@ async def _try(engine: Engine, count: int, length: int, **sampling: Any) -> None
 
 
 async def _report(jobs: list[Any], kind: str) -> None:
-    for error in filter(None, await asyncio.gather(*jobs, return_exceptions=True)):
+    results = await asyncio.gather(*jobs, return_exceptions=True)
+    for error in (result for result in results if isinstance(result, BaseException)):
         if isinstance(error, EngineDied):
             raise error
         # `llm.options` or a compiled engine can set a limit that we do not know of.

@@ -84,7 +84,7 @@ class Candidate(msgspec.Struct, kw_only=True):
     superseded: bool = False
     # The row of the current passage that stands in for it, unless the question is about the past.
     successor: int | None = None
-    # Whether that passage answers about as well, so that this one could only mislead.
+    # Whether its document has such a successor, and the question names nothing that only the old one has.
     is_needless: bool = False
     # The logits that it loses for being in an old version, or in a look-alike of what was asked for.
     handicap: float = 0.0

@@ -107,7 +107,12 @@ class _SenderReply:
 
     def _send(self, result: Tensors | Exception, flags: int) -> None:
         self._outcomes.record(self._call, result)
-        self._sender.send(_response(result), flags=flags)
+        response = _response(result)
+        # `send` drops the outputs that were not asked for, without the GIL. On Python 3.12, freeing one there
+        # kills the process, so they are held until it is done.
+        outputs = response.output_tensors()
+        self._sender.send(response, flags=flags)
+        del outputs
 
 
 def _end_each(endings: list[Callable[[], None]], replies: list[_SenderReply]) -> None:

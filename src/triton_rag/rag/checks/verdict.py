@@ -80,7 +80,7 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
     elif (
         _score(signs, logit) < _LOW
         or _is_doubtful(signs, pipeline)
-        or any(first.sources and set(first.sources) <= set(signs.outdated) for first in claims[:1])
+        or any(claim.sources and set(claim.sources) <= set(signs.outdated) for claim in claims)
         or (signs.coverage is None and logit < _NO_SUPPORT)
         or (is_guess and (waits or is_weak(signs, pipeline)))
     ):

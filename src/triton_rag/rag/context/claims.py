@@ -87,7 +87,7 @@ def weigh_claims(found: Retrieved, settings: ContextSettings, max_passages: int 
         count = max_passages or _WITHOUT_RERANKER
         return [
             Claim(candidate, 0 if rank < count else -math.inf, "among the first results")
-            for rank, candidate in enumerate(found.candidates)
+            for rank, candidate in enumerate(each for each in found.candidates if not each.is_needless)
         ]
     by_target = [_claims(found, ranked, settings) for ranked in contests(found)]
     # Targets take turns, so that each gets its share.
@@ -108,7 +108,7 @@ def contests(found: Retrieved) -> list[list[Candidate]]:
     by_target: dict[int | None, list[Candidate]] = {leading: []}
     for candidate in everyone:
         # A look-alike's figure is a wrong answer, unless nothing else comes near it.
-        if not (candidate.target == PASSED_OVER or candidate.is_needless) or candidate.standing == best:
+        if not candidate.is_needless and (candidate.target != PASSED_OVER or candidate.standing == best):
             is_aimed = candidate.target not in (None, PASSED_OVER)
             by_target.setdefault(candidate.target if is_aimed else leading, []).append(candidate)
     bests = [

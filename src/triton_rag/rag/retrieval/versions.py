@@ -72,6 +72,16 @@ def note_versions(found: Retrieved, vector: Vectors, reach: Reach, time: Time) -
     for old in replaced[:_SUCCESSORS_SEARCHED]:
         if newer := verdicts.get(old.document) or _namesake(reach.card(old), found.candidates, reach):
             _add_counterpart(old, newer, vector, found.candidates, reach)
+    stood_in_for, asked = {old.document for old in replaced if old.successor is not None}, found.query.text
+    current = " ".join(candidate.searchable for candidate in found.candidates if not candidate.superseded)
+    for old in (*found.candidates, *found.linked):
+        old.is_needless = old.document in stood_in_for and not _has_own_name(old, asked, current)
+
+
+def _has_own_name(old: Candidate, asked: str, current: str) -> bool:
+    """Whether the question names what only the old version does, such as a former supplier."""
+    names = set(words(" ".join(word for word in old.searchable.split() if word[0].isupper())))
+    return bool(names.intersection(content_words(asked)).difference(words(current)))
 
 
 def _add_counterpart(
@@ -88,7 +98,7 @@ def _add_counterpart(
 
 
 def current_first(candidates: list[Candidate]) -> list[Candidate]:
-    """Moves a current passage ahead of the one that it supersedes, which is needed only if far better."""
+    """Moves a current passage ahead of the one that it supersedes."""
     ranked, by_row = list(candidates), {candidate.row: candidate for candidate in candidates}
     for old in candidates:
         if old.successor is None or not (new := by_row.get(old.successor)):
@@ -98,7 +108,6 @@ def current_first(candidates: list[Candidate]) -> list[Candidate]:
             ranked.insert(place, new)
             new.score = math.nextafter(old.score, math.inf)
         if new.relevance is not None and old.standing is not None:
-            old.is_needless = new.relevance >= old.standing
             new.handicap = min(new.handicap, new.relevance - old.standing)
     return ranked
 
