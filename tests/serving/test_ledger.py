@@ -134,3 +134,10 @@ def test_searches_keep_their_places_while_those_ahead_of_them_move(book, clock):
     book.enter_search("in the dropped one's place")
     with pytest.raises(SearchFull):
         book.enter_search("one too many")
+
+
+def test_a_ticket_that_is_handed_on_from_the_engine_expires_if_the_request_is_dropped(book, clock):
+    book.unclaim(generating(book, clock, "dropped", 1))
+    assert (book.tickets_out(), book.unclaimed()) == (1, 1)
+    clock[0] += 11
+    assert book.tickets_out() == 0

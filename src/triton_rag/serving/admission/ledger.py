@@ -188,6 +188,14 @@ class TicketLedger(SharedDatabase):
                 (deadline, key),
             )
 
+    def unclaim(self, key: int) -> None:
+        """Keeps the tickets for a later step, but on a lease, since Triton may drop the request first."""
+        with self._locked():
+            self._db.execute(
+                "UPDATE requests SET state = 'admitted', expires = ? WHERE key = ? AND state = 'generating'",
+                (self._lease(), key),
+            )
+
     def leave(self, key: int) -> None:
         with self._locked():
             self._db.execute("DELETE FROM requests WHERE key = ?", (key,))

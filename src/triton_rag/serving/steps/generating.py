@@ -109,7 +109,9 @@ class GeneratingStep:
             # When one row fails, the others must not run on.
             for abort in self._in_flight.pop(key, ()):
                 abort("cancelled")
-            if not keeps_ticket:
+            if keeps_ticket:
+                ledger.unclaim(key)
+            else:
                 ledger.leave(key)
 
     async def _watch_cancellations(self) -> None:
