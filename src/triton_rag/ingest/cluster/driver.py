@@ -50,8 +50,9 @@ class Cluster(Reader):
         self._parse, self._split = ray.remote(tasks.parse), ray.remote(tasks.split)
         # By default Ray ends a GPU worker after each task, and the encoder would load every time.
         # It also queues tasks on one node for seconds before it tries another.
-        placement = {"num_gpus": int(on_gpus), "max_calls": 0, "scheduling_strategy": "SPREAD"}
-        self._embed = ray.remote(**placement)(tasks.embed)
+        self._embed = ray.remote(num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD")(
+            tasks.embed
+        )
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         jobs = (
