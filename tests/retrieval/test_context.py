@@ -124,3 +124,9 @@ def test_passages_stay_true_to_the_document_and_within_budget(steps, budget, rng
     assert [p.start for p in sources] == sorted(p.start for p in sources)
     # The test's tokens are rounded down, and gaps are not counted.
     assert sum(len(p.text) for p in sources) <= 4 * budget + 6 * len(passages)
+
+
+def test_a_superseded_passage_that_is_left_out_takes_no_other_with_it():
+    found = ranked([passage("current", "new"), passage("former", "old")], [-8, 5])
+    found.candidates[1].is_needless = True
+    assert [each.doc_id for each in select(found)] == ["new"]

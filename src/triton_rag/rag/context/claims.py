@@ -102,13 +102,13 @@ def weigh_claims(found: Retrieved, settings: ContextSettings, max_passages: int 
 
 def contests(found: Retrieved) -> list[list[Candidate]]:
     """Returns the candidates of each target, best first. Those of no target compete with the leading one."""
-    everyone = [*found.candidates, *found.linked]
+    everyone = [c for c in (*found.candidates, *found.linked) if not c.is_needless]
     best = max(c.standing for c in everyone if c.standing is not None)
     leading = next((c.target for c in everyone if c.target not in (None, PASSED_OVER)), None)
     by_target: dict[int | None, list[Candidate]] = {leading: []}
     for candidate in everyone:
         # A look-alike's figure is a wrong answer, unless nothing else comes near it.
-        if not candidate.is_needless and (candidate.target != PASSED_OVER or candidate.standing == best):
+        if candidate.target != PASSED_OVER or candidate.standing == best:
             is_aimed = candidate.target not in (None, PASSED_OVER)
             by_target.setdefault(candidate.target if is_aimed else leading, []).append(candidate)
     bests = [
