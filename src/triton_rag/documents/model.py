@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from triton_rag.errors import RagError
 
@@ -27,6 +29,35 @@ class Block:
     title: str = ""
     # True for code and for tables drawn with bars, which are better cut at a line end than at a full stop.
     by_line: bool = False
+
+
+class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    # Unique in its table, in any case.
+    name: str
+    kind: Literal["text", "number", "date"]
+    # The commonest values of text. Of numbers and dates, the least and the greatest, written plainly.
+    examples: tuple[str, ...]
+    distinct: int
+    # The currencies or percent signs that its numbers have.
+    units: tuple[str, ...] = ()
+    # Its numbers are stored times ten to this power, so that sums of money are exact.
+    decimals: int = 0
+
+
+class DataTable(msgspec.Struct, frozen=True, kw_only=True):
+    """Describes a table whose rows can be queried."""
+
+    # Its sheet and its title. A CSV file may have neither.
+    name: str
+    # Without the rows of totals.
+    rows: int
+    columns: tuple[Column, ...]
+    # Its place among the document's tables, and in the document's text.
+    number: int = 0
+    start: int = 0
+    end: int = 0
+    # A sentence for each reason why it may lack rows.
+    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Queries on the rows of tables. Nothing here needs an open release."""

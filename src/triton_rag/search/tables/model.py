@@ -1,0 +1,117 @@
+"""A table, a query on it, and the result. All travel as JSON between the server's steps."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from triton_rag.documents.model import DataTable
+from triton_rag.errors import RagError
+
+Operator = Literal["=", "!=", ">", ">=", "<", "<=", "contains", "is empty", "is not empty"]
+Compute = Literal["rows", "count", "count_distinct", "sum", "average", "median", "min", "max", "percent"]
+
+MAX_RESULT_ROWS = 50
+
+
+class BadQuery(RagError):
+    """The query does not fit the table. The message says why, in words that an LLM can act on."""
+
+
+class QueryStopped(RagError):
+    """The caller stopped the query, or it ran into the limit on time or memory."""
+
+
+class TableGone(RagError):
+    """The table's document was replaced or erased after it was found."""
+
+
+class TableRef(DataTable, frozen=True, kw_only=True):
+    collection: str
+    doc_id: str
+    # The segment's path within the collection, and the checksum that names the file of rows there.
+    segment: str
+    file: str
+
+
+class Condition(msgspec.Struct, frozen=True):
+    column: str
+    op: Operator
+    # For a date, a year, a month or a day, which means that whole period.
+    value: str = ""
+
+
+class TableQuery(msgspec.Struct, frozen=True, kw_only=True):
+    # Several `=` or `contains` on one column are alternatives. All others must hold together.
+    where: tuple[Condition, ...] = ()
+    compute: Compute = "rows"
+    # What is computed, or what orders the rows. `count` and `percent` ignore it.
+    column: str | None = None
+    group_by: str | None = None
+    # For a `group_by` of dates. None is by day.
+    period: Literal["year", "month"] | None = None
+    # Of the groups by what is computed, or of the rows by `column`.
+    order: Literal["none", "highest", "lowest"] = "none"
+    # With an order, those that tie with the last are kept too.
+    limit: int | None = None
+    # The columns of `rows`. Empty is all of them.
+    show: tuple[str, ...] = ()
+
+
+class TableResult(msgspec.Struct, frozen=True, kw_only=True):
+    header: list[str]
+    rows: list[list[str]]
+    # How many of the table's rows meet the conditions.
+    matched: int
+    # How many rows the result has before any limit.
+    total: int
+    # Sentences on all that was left out: rows of totals, empty cells, and the causes of the next two.
+    notes: list[str]
+    # Whether it lacks rows that were asked for. The top three of a ranking do not.
+    is_cut: bool = False
+    # Whether hidden rows, cells that are no numbers, or mixed currencies may make it wrong.
+    is_doubtful: bool = False
+    # The conditions that, each on its own, no row of the table meets.
+    unmatched: list[Condition] = []
+
+
+class NamedValue(NamedTuple):
+    value: str
+    # False if the question has only some of its words, or words like them.
+    is_whole: bool
+
+
+def describe_query(query: TableQuery) -> str:
+    """One line for people, such as `sum of Cost where Team = "Design", by Type, highest first`."""
+    text = describe_compute(query)
+    if query.where:
+        either = (" or ".join(map(_describe, each)) for each in alternatives(query.where))
+        parts = [
+            f"({each})" if len(alternatives(query.where)) > 1 and '" or ' in each else each for each in either
+        ]
+        text += f" where {' and '.join(parts)}"
+    if query.group_by and query.compute != "rows":
+        text += f", by {f'{query.period} of ' if query.period else ''}{query.group_by}"
+    if query.compute == "rows" or query.group_by:
+        ranked = f" {query.column}" if query.compute == "rows" else ""
+        text += f", {query.order}{ranked} first" if query.order != "none" else ""
+        text += f", top {query.limit}" if query.limit else ""
+    return " ".join(text.split())
+
+
+def describe_compute(query: TableQuery) -> str:
+    of_rows = {"rows": "rows", "count": "number of rows", "percent": "percent of rows"}
+    words = {"count_distinct": "number of distinct", "min": "lowest", "max": "highest"}
+    return of_rows.get(query.compute) or f"{words.get(query.compute, f'{query.compute} of')} {query.column}"
+
+
+def alternatives(where: tuple[Condition, ...]) -> list[list[Condition]]:
+    """A row must meet one condition of each list."""
+    lists: dict[object, list[Condition]] = {}
+    for each in where:
+        lists.setdefault(each.column if each.op in ("=", "contains") else each, []).append(each)
+    return list(lists.values())
+
+
+def _describe(condition: Condition) -> str:
+    value = "" if condition.op.endswith("empty") else f' "{condition.value}"'
+    return f"{condition.column} {condition.op}{value}"
