@@ -30,6 +30,7 @@ class Fields:
 
     def __init__(self, store: Store, documents: int) -> None:
         self._documents, self._postings, self._repeats = documents, Postings(store), Repeats(store.folder)
+        self.owners = self._postings.owners
         self._joint = self._postings.containing("", _GROUP, AND)
 
     def everything(self) -> NDArray[np.bool_]:
@@ -66,7 +67,7 @@ class Fields:
         repeated = self._repeats.rows(documents)
         if documents.all() and not len(repeated):
             return None
-        rows = documents.take(self._postings.owners)
+        rows = documents.take(self.owners)
         rows[repeated] = False
         rows.flags.writeable = False  # Callers share it.
         return rows

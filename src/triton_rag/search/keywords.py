@@ -8,6 +8,7 @@ import secrets
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from tantivy import Filter, Occur, Query
 
 from triton_rag.errors import RagError
 from triton_rag.search.terms import ANALYZER, SPELLINGS
+from triton_rag.text.words import words
 from triton_rag.types import Hit
 
 KEYWORDS_FOLDER = "keywords"
@@ -35,6 +37,8 @@ _META_FILE = "meta.json"
 _LEAST_QUERY_TERMS, _MAX_QUERY_TERMS = 8, 256
 # A score is a 32-bit float.
 _BITS_IN_A_SCORE = 24
+# Fetching more hits than this takes longer than reading one passage of each document.
+_MAX_FETCHED = 300_000
 _WRITER_BYTES = 64_000_000
 
 # Rare in documents, so BM25 would take them for the point of a question.
@@ -155,6 +159,27 @@ class KeywordIndex:
             ).tolist():
                 held[row] += [term for bit, term in bits.items() if int(score) & bit]
         return [held[row] for row in rows]
+
+    def may_start(self, phrases: Sequence[str], allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Narrows the rows to those that hold a phrase's terms, alone or with the next row."""
+
+        @cache
+        def holding(term: str, count: int) -> NDArray[np.bool_]:
+            held = np.zeros(len(allowed) + 1, np.bool_)
+            held[self._best(Query.term_query(self._schema, "text", term, "basic"), count)["row"]] = True
+            return held
+
+        found = np.zeros_like(allowed)
+        for parts in map(words, phrases):
+            # The index spells the C of C++ in another way, and keeps a Greek word's last letter as it is.
+            sure = (word for word in parts if (len(word) > 1 or not word.isascii()) and "σ" not in word)
+            terms, rows = self._analyzer.analyze(" ".join(sure)), allowed
+            for count, term in sorted((self._searcher.doc_freq("text", term), term) for term in terms):
+                if count <= min(_MAX_FETCHED, 8 * int(np.count_nonzero(rows))):
+                    held = holding(term, count)
+                    rows = rows & (held[:-1] | held[1:] if len(parts) > 1 else held[:-1])
+            found |= rows
+        return found
 
     def _search(self, query: Query, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
         if allowed is None:

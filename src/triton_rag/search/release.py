@@ -69,6 +69,20 @@ class Release:
     ) -> list[Hit]:
         return self._keywords.search_similar(word, edits, k, self._or_undeleted(allowed))
 
+    def possible_mentions(
+        self, forms: Sequence[str], allowed: NDArray[np.bool_] | None
+    ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """Returns the rows in which one of these phrases may start, and a number for each row's document."""
+        owners = [view.segment.fields.owners for view in self._views]
+        # Each document's number rises with its rows. A quotation that a search would skip is a mention too.
+        documents = np.cumsum(
+            np.concatenate([[], *(np.diff(each, prepend=-1) != 0 for each in owners)]), dtype=int
+        )
+        within = np.zeros(self.rows + 1, np.bool_)
+        within[documents if (allowed := self._or_undeleted(allowed)) is None else documents[allowed]] = True
+        rows = np.flatnonzero(self._keywords.may_start(forms, within[documents]))
+        return rows, documents[rows]
+
     def terms(self, text: str) -> list[str]:
         """Returns the stems by which the keyword index knows this text."""
         return self._keywords.terms(text)

@@ -1,7 +1,8 @@
 """Where a passage stands in its document: which rows the document has, and under which headings."""
 
 from bisect import bisect_right
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from triton_rag.store.tables import Store
@@ -48,6 +49,18 @@ class Outline:
         columns = "row + ?, heading, stop - start, gap, continues"
         sql = f"SELECT {columns} FROM passages WHERE row >= ? AND row < ? ORDER BY row"
         return list(map(Entry._make, store.query(sql, [start, rows.start - start, rows.stop - start])))
+
+    def texts(self, rows: Sequence[int]) -> Iterator[tuple[int, str, str, str, str]]:
+        """Yields each row, its document's id and title, its text as far as the next row, and that text."""
+        sql = (
+            "SELECT value, d.id, title, substr(p.text, 1, coalesce(n.start, p.stop) - p.start), "
+            "iif(n.start > p.stop, ' ', '') || coalesce(substr(n.text, 1, 200), '') "
+            "FROM json_each(?) CROSS JOIN passages p ON p.row = value - ? "
+            "CROSS JOIN documents d ON number = p.document "
+            "LEFT JOIN passages n ON n.row = p.row + 1 AND n.document = p.document"
+        )
+        for (store, start), run in groupby(rows, self.locate):
+            yield from store.query(sql, [str(list(run)), start])
 
     def block_start(self, row: int) -> int:
         """Returns the row in which the list, table or code block that this row continues began."""

@@ -4,6 +4,7 @@ import copy
 import heapq
 import itertools
 import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -13,7 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from triton_rag.models.calibration import Calibration
 from triton_rag.rag.model import Candidate, Question
+from triton_rag.rag.retrieval.mentions import Mentions, find_mentions
 from triton_rag.search.cards import Card, read_card
+from triton_rag.search.phrase import Phrase
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.outline import Entry
 from triton_rag.text.paths import is_path
@@ -135,6 +138,18 @@ class Reach:
             for release, allowed, offset in self._parts
             for row, score in release.search_similar_words(word, edits, count, allowed)
         ]
+
+    def mentioning(self, phrase: str, limit: int, seconds: float = 3) -> Mentions:
+        """Counts the documents whose text or title has the phrase. Those with the most mentions are first."""
+        wanted, deadline = Phrase(phrase), time.monotonic() + seconds
+        results = [find_mentions(release, allowed, wanted, deadline) for release, allowed, _ in self._parts]
+        found = [
+            (-count, name, row + part.offset)
+            for part, (documents, _) in zip(self._parts, results, strict=True)
+            for count, name, row in documents
+        ]
+        first = self.read(Hit(row, -count) for count, _, row in heapq.nsmallest(limit, found))
+        return Mentions(len(found), first, all(is_whole for _, is_whole in results))
 
     def within(self, rows: range, vector: Vectors, count: int) -> list[Hit]:
         """Returns the nearest passages of one document, if it is within reach."""
