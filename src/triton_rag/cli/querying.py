@@ -8,12 +8,13 @@ import signal
 import sys
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import BaseModel
 
 from triton_rag.cli.common import Subcommands, add_command
 from triton_rag.errors import RagError
+from triton_rag.protocol.options import Effort
 from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.text.controls import CONTROL, escape_controls
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _KEY_VARIABLE = "TRITON_RAG_KEY"
 _CUT_SHORT = {"length": "reached its token limit", "timeout": "ran out of time", "cancelled": "was cancelled"}
+_STEPS = {"search": "Searching for", "list": "Listing the documents that mention", "table": "Querying"}
 _PREVIEW_CHARS = 400
 
 
@@ -40,16 +42,19 @@ def register(subcommands: Subcommands) -> None:
         parser.add_argument("--explain", action="store_true", help="show why the result came out as it did")
         parser.add_argument("--collection", metavar="C")
         parser.add_argument("--filter", metavar="JSON", help='such as \'{"team": "storage"}\'')
+        if name == "ask":
+            parser.add_argument("--effort", choices=get_args(Effort), help="whether to search again")
 
 
 def _ask(arguments: argparse.Namespace) -> None:
     # So that `kill` cancels the request, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options = _options(arguments) | {"effort": arguments.effort}
     with connect(arguments) as client:
         if arguments.json:
-            print_result(client.ask(arguments.question, **_options(arguments)))
+            print_result(client.ask(arguments.question, **options))
             return
-        with contextlib.closing(client.stream(arguments.question, **_options(arguments))) as chunks:
+        with contextlib.closing(client.stream(arguments.question, progress=True, **options)) as chunks:
             _print_answer(chunks)
 
 
@@ -73,6 +78,9 @@ def _print_answer(chunks: "Iterable[Chunk]") -> None:
     sources: list[Source] = []
     response = ""
     for chunk in chunks:
+        if step := chunk.step:
+            table = f"{step.doc_id}:" if step.doc_id else ""
+            print(*printable(f"{_STEPS[step.tool]} {table} {step.query}").split(), file=sys.stderr)
         sources, response = chunk.sources or sources, response + chunk.response
         print(printable(chunk.response), end="\n" if chunk.details else "", flush=True)
         if chunk.details:
@@ -137,6 +145,7 @@ def _label(source: "Source", sources: "list[Source]") -> str:
     title, page = source.title, f", page {source.page}" if source.page else ""
     if source.heading not in ("", title) and sum(other.doc_id == source.doc_id for other in sources) > 1:
         title = f"{title} > {source.heading.removeprefix(f'{title} > ')}"
+    title = source.query or title
     old = ", superseded" if source.superseded else ""
     return " ".join(printable(f"[{source.n}] {title} ({source.doc_id}{page}{old})").split())
 

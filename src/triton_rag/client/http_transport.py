@@ -19,6 +19,7 @@ from triton_rag.protocol.options import option_named
 
 # When Triton stops, it waits for open connections, and after 5 seconds it exits with an error.
 _IDLE_SECONDS = 2
+_JSON_OUTPUTS = ("step", "sources", "details")
 
 
 class _HttpTransport:
@@ -96,7 +97,7 @@ class TritonHttpTransport(_HttpTransport):
             # This route ignores Triton's parameters. We send a priority anyway, so that the server says so.
             body = call.values() | {"id": call.id} | ({"priority": call.priority} if call.priority else {})
             async for event in self._post(call, f"/v2/models/{call.route}/generate_stream", body, seconds):
-                yield {name: [event[name]] for name in ("response", "sources", "details") if name in event}
+                yield {name: [event[name]] for name in ("response", *_JSON_OUTPUTS) if name in event}
         else:
             inputs = [{"name": name, **tensor._asdict()} for name, tensor in call.inputs.items()]
             body = {"id": call.id, "parameters": call.parameters(), "inputs": inputs}
@@ -118,7 +119,7 @@ class GatewayTransport(_HttpTransport):
         if call.route != "rag_search":
             path, body = "/v1/chat/completions", _chat_body(call, body)
         async for reply in self._post(call, path, body, None):
-            outputs = {name: [json.dumps(reply[name])] for name in ("sources", "details") if name in reply}
+            outputs = {name: [json.dumps(reply[name])] for name in _JSON_OUTPUTS if name in reply}
             for choice in reply.get("choices", ()):
                 message = choice["delta" if call.streams else "message"]
                 outputs["response"] = [message.get("content") or message.get("refusal") or ""]

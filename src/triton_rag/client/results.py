@@ -28,6 +28,8 @@ class Source(_Result):
     date: str | None = None
     # Whether a newer version stands in for its document.
     superseded: bool = False
+    # Only for a table's result, whose `text` is no part of the document: the query in words.
+    query: str | None = None
 
 
 class Citation(_Result):
@@ -37,6 +39,22 @@ class Citation(_Result):
     end: int
     sources: list[int]
     method: str
+
+
+class Step(_Result):
+    """A further `search`, `list` or `table` query. One that has only just started has no results."""
+
+    tool: str
+    query: str
+    # For a list: how many documents mention the query.
+    total: int | None = None
+    # For a table: its document, and how many rows matched.
+    doc_id: str | None = None
+    collection: str | None = None
+    rows: int | None = None
+    # The `collection` and `doc_id` of each document that a search or a list brought back.
+    documents: list[dict[str, str]] = Field(default_factory=list)
+    ms: float | None = None
 
 
 class Details(_Result):
@@ -49,6 +67,7 @@ class Details(_Result):
     completion_tokens: int
     citations: list[Citation]
     timings_ms: dict[str, float]
+    steps: list[Step] = Field(default_factory=list)
     # Says why these results may be worse than usual, if there is a reason.
     warning: str | None = None
     # `high`, or `low` where a check was not passed. A search has none.
@@ -73,10 +92,16 @@ class Answer(_Result):
     sources: list[Source]
     details: Details
 
+    @property
+    def steps(self) -> list[Step]:
+        return self.details.steps
+
 
 class Chunk(_Result):
     """A piece of a stream. The first has the sources, and the last has the details."""
 
+    # Only with the `progress` option. Such chunks come before the sources.
+    step: Step | None = None
     response: str = ""
     sources: list[Source] | None = None
     details: Details | None = None

@@ -4,12 +4,13 @@ import contextlib
 import json
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from triton_rag.client.relay import relay_async
-from triton_rag.gateway.auth.audit import documents_shown
+from triton_rag.gateway.auth.audit import documents_shown, steps_taken
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.questions import read_questions
 from triton_rag.gateway.resources import AnsweredQuestion, Resources
@@ -94,10 +95,13 @@ class Service:
 
     def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:
         """Writes an entry for each collection. A stream's details come last, so they get their own."""
+        record = partial(self.resources.audit.record, self.caller, self.request_id, self.path)
         for collection in collections:
+            for tool, read in steps_taken(outputs, collection):
+                record(collection, read, step=tool)
             shown = documents_shown(outputs.get("sources"), outputs.get("details"), collection)
             if shown or "sources" in outputs:
-                self.resources.audit.record(self.caller, self.request_id, self.path, collection, shown)
+                record(collection, shown)
 
     def _announce(self, question: Question, collections: list[str], outputs: dict[str, str]) -> None:
         for listener in self.resources.answer_listeners:

@@ -30,6 +30,8 @@ def use_native_backend(configs: dict[str, Any], settings: LlmSettings) -> None:
 
     # A model either streams or answers /infer, and a second copy would double the weights.
     del configs["llm_stream"]
+    # This is `step`, which only that model sends.
+    del configs["rag_stream"].output[0]
     for stream, whole in _STREAMS.items():
         configs[stream].ClearField("model_transaction_policy")
         del configs[stream].ensemble_scheduling.step[-1]

@@ -7,9 +7,10 @@ from the classes below. To add an option, declare it here and read it in `servin
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
 Datatype = Literal["BOOL", "BYTES", "FP32", "INT32", "UINT64"]
+Effort = Literal["fast", "auto", "thorough"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Option:
     items: tuple[str, int | str] | None = None
     # For a value that travels as JSON text: the type that it must have, and an example for errors.
     json: tuple[Any, str] | None = None
-    # Any other condition on a number: its wording in errors, and its test.
+    # Any other condition on a number or a word: its wording in errors, and its test.
     rule: tuple[str, Callable[[Any], bool]] | None = None
 
     @property
@@ -41,6 +42,7 @@ _TURNS = list[Turn], '[{"role": "user", "content": "…"}, {"role": "assistant",
 _CONDITIONS = dict[str, Any], '{"team": "storage"}'
 _NAMES = list[str], '["handbook", "wiki"]'
 _SCHEMA = dict[str, Any], '{"type": "object", "properties": {"days": {"type": "integer"}}}'
+_EFFORT = Option("BYTES", 200, rule=("fast, auto or thorough", get_args(Effort).__contains__))
 _PENALTY = Option("FP32", rule=("from -2 to 2", lambda penalty: -2 <= penalty <= 2))
 
 
@@ -85,6 +87,10 @@ class LlmOptions(_CommonOptions, total=False):
 
 class AskOptions(SearchOptions, LlmOptions, total=False):
     """The options of `rag_pipeline` and `rag_stream`."""
+
+    effort: Annotated[Effort | None, _EFFORT]
+    # Whether a stream tells of each further step as it starts, in messages that come before the sources.
+    progress: Annotated[bool | None, Option("BOOL")]
 
 
 OPTIONS: dict[str, Option] = {

@@ -4,11 +4,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from triton_rag.protocol.options import Effort
 from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
 
 Need = Literal["fact", "section", "comparison", "summary"]
 ExcerptReason = Literal["summary", "named file", "filtered to one document", "the only document", "newest"]
+Tool = Literal["search", "list", "table"]
 Confidence = Literal["high", "low"]
 # In place of a target's number, for a look-alike of the documents that were asked about.
 PASSED_OVER = -1
@@ -32,6 +34,8 @@ class Question(msgspec.Struct, kw_only=True):
     groups: list[str] | None = []
     max_passages: int | None = None
     explain: bool = False
+    # None is the pipeline's `context.effort`.
+    effort: Effort | None = None
     # The LLM's wordings of the question, with `retrieval.rewrite`.
     rewrites: list[str] = []
     # The LLM's English for a question in a language that the models cannot read.
@@ -110,6 +114,22 @@ class Candidate(msgspec.Struct, kw_only=True):
         passage = self.passage
         text = searchable_text(passage.title, passage.heading, passage.text)
         return f"{path_words(passage.doc_id)}\n{text}".lstrip()
+
+
+class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A further search, list or table query, as the caller and the audit log are told of it."""
+
+    tool: Tool
+    query: str
+    # For a list: how many documents mention the phrase.
+    total: int | None = None
+    # For a table: its document, and how many rows matched.
+    doc_id: str | None = None
+    collection: str | None = None
+    rows: int | None = None
+    # The `collection` and `doc_id` of each document that a search or a list brought back.
+    documents: list[dict[str, str]] = []
+    ms: float | None = None
 
 
 class Excerpt(msgspec.Struct, kw_only=True):

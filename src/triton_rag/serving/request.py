@@ -8,7 +8,7 @@ import msgspec
 from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.generator import Written
 from triton_rag.rag.generation.model import Chat, Prompt, Sampling
-from triton_rag.rag.model import Question, Retrieved
+from triton_rag.rag.model import Question, Retrieved, Step
 from triton_rag.rag.sources import describe_sources
 from triton_rag.settings.pipeline import Pipeline
 
@@ -29,6 +29,8 @@ class Request(msgspec.Struct, kw_only=True):
     sampling: Sampling
     # None is the pipeline's default.
     max_tokens: int | None = None
+    progress: bool = False
+    steps: list[Step] = []
     # Empty until the retriever has run, which it never does for `LLM_ROUTES`.
     retrieved: Retrieved = msgspec.field(
         default_factory=lambda: Retrieved(collection="", release="", candidates=[])
@@ -85,6 +87,7 @@ class Request(msgspec.Struct, kw_only=True):
                 "prompt_tokens": self.prompt_tokens,
                 "completion_tokens": self.completion_tokens,
                 "citations": [],
+                **({"steps": self.steps} if self.route in ("rag_pipeline", "rag_stream") else {}),
                 "timings_ms": self.timings_ms,
                 **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),
                 **self.more_details,

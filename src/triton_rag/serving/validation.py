@@ -40,6 +40,7 @@ def read_request(
         collections=_collections(options),
         filter=options.get("filter", {}),
         explain=options.get("explain", False),
+        effort=options.get("effort"),
         groups=options.get("groups", []),
         max_passages=options.get("max_passages", _SEARCH_PASSAGES if route == "rag_search" else None),
     )
@@ -52,6 +53,7 @@ def read_request(
         question=question,
         sampling=_sampling(options),
         max_tokens=options.get("max_tokens"),
+        progress=options.get("progress", False),
     )
 
 
@@ -107,6 +109,8 @@ def _read(name: str, option: Option, row: Any, limits: Limits) -> Any:
     if option.datatype != "BYTES":
         return _check_number(name, option, row[0].item(), limit)
     text = _decode(row[0], name, limit)
+    if text and option.rule and not option.rule[1](text):
+        raise InvalidRequest(f"{name} must be {option.rule[0]}, not {text!r}")
     if not option.json:
         return text or None
     try:

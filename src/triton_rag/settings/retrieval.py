@@ -2,6 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
+from triton_rag.protocol.options import Effort
 from triton_rag.settings.table import Gpus, SettingsTable
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -45,6 +46,8 @@ class RerankerSettings(SettingsTable):
 
 
 class ContextSettings(SettingsTable):
+    # Whether the LLM may search again or query a table, unless the request says otherwise.
+    effort: Effort = "auto"
     # None leaves it to `max_tokens`.
     max_passages: PositiveInt | None = None
     max_tokens: int = Field(4096, ge=16)

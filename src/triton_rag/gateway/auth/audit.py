@@ -4,14 +4,15 @@ import errno
 import logging
 import os
 import threading
-from collections.abc import Sequence
-from typing import IO, Literal
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, Literal
 
 import msgspec
 
 from triton_rag.errors import Unavailable
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.keys import timestamp
+from triton_rag.rag.model import Step
 from triton_rag.text.controls import escape_controls
 
 Action = Literal["read", "list", "put", "delete", "delete_collection"]
@@ -32,6 +33,7 @@ class _Explanation(msgspec.Struct):
 
 class _Details(msgspec.Struct):
     closest: list[_Source] = []
+    steps: list[Step] = []
     explain: _Explanation = msgspec.field(default_factory=_Explanation)
 
 
@@ -51,6 +53,7 @@ class AuditLog:
         collection: str,
         documents: Sequence[str],
         action: Action = "read",
+        **more: Any,
     ) -> None:
         """Appends one entry, or raises so that the documents are not shown or changed."""
         if not self._file:
@@ -65,7 +68,7 @@ class AuditLog:
             "route": route,
             "collection": collection,
             "documents": documents,
-        }
+        } | more
         try:
             with self._appending, open_log(self._file) as log:
                 _append(log, f"{escape_controls(msgspec.json.encode(entry).decode())}\n".encode())
@@ -86,6 +89,17 @@ def _append(log: IO[bytes], line: bytes) -> None:
     if (written := log.write(line)) < len(line):
         log.truncate(log.tell() - written)
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def steps_taken(outputs: dict[str, str], collection: str) -> Iterator[tuple[str, list[str]]]:
+    """Yields each step's tool, and the documents that it read. Its query would give the question away."""
+    steps = msgspec.json.decode(outputs.get("details", "{}"), type=_Details).steps
+    # A table's name is shown as its step starts, and the caller may leave before the details.
+    if "step" in outputs and (started := msgspec.json.decode(outputs["step"], type=Step)).doc_id:
+        steps = [started]
+    for step in (each for each in steps if each.collection in (None, collection)):
+        read = [each["doc_id"] for each in step.documents if each["collection"] == collection]
+        yield step.tool, [step.doc_id] if step.doc_id else read
 
 
 def documents_shown(sources: str | None, details: str | None, collection: str) -> list[str]:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from triton_rag.gateway.documents import Documents
 from triton_rag.gateway.service import Service, only
 from triton_rag.protocol.call import Outputs
-from triton_rag.protocol.options import Turn
+from triton_rag.protocol.options import Effort, Turn
 
 
 class _Question(msgspec.Struct, forbid_unknown_fields=True):
@@ -37,6 +37,8 @@ class Ask(_Question):
 
     `unsupported` lists the answer's statements that the sources do not support. Do not pass them on as facts.
     """
+
+    effort: Annotated[Effort | None, Meta(description="Whether to search again and query tables")] = None
 
     async def run(self, service: Service) -> dict[str, Any]:
         result = _result(await only(service.ask(**self._options())))

@@ -45,7 +45,8 @@ def _source_line(source: Source) -> str:
     page = f", page {source.page}" if source.page else ""
     old = " (superseded by a newer version)" if source.superseded else ""
     link = f" {quote(source.url, safe='%/:?#&=@+,;')}" if source.url else ""
-    return f"- [{source.n}] {_literal(source.doc_id)}{page}{old}{link}"
+    query = f": {_literal(source.query)}" if source.query else ""
+    return f"- [{source.n}] {_literal(source.doc_id)}{page}{query}{old}{link}"
 
 
 def _literal(text: str) -> str:

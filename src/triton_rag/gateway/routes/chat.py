@@ -60,7 +60,9 @@ def begin_answer(exchange: Exchange, chat: ChatRequest) -> tuple[ChatReply, Mess
 async def _chunks(
     reply: ChatReply, messages: Messages, with_usage: bool, with_events: bool
 ) -> AsyncIterator[dict[str, Any]]:
-    outputs = first = await anext(messages)
+    while "step" in (first := await anext(messages)):
+        yield reply.chunk([], step=msgspec.Raw(first["step"][0]))
+    outputs = first
     yield reply.opening(first)
     if with_events and "sources" in first:
         for event in source_events([Source(**each) for each in msgspec.json.decode(first["sources"][0])]):

@@ -14,7 +14,7 @@ from triton_rag.protocol.options import OPTIONS, AskOptions, optional_fields
 from triton_rag.settings.server import Limits
 
 # Each option is a field, except those that come from `model`, `messages` and `stop`.
-_OPTION_FIELDS = optional_fields(AskOptions, "collection", "history", "stop_words")
+_OPTION_FIELDS = optional_fields(AskOptions, "collection", "history", "stop_words", "progress")
 _Options: Any = msgspec.defstruct("Options", _OPTION_FIELDS, kw_only=True)
 
 
@@ -74,6 +74,7 @@ class ChatRequest(SharedFields):
     tools: list[Any] | None = None
     functions: list[Any] | None = None
     stream_options: StreamOptions | None = None
+    progress: bool | None = None
     max_completion_tokens: int | None = None
     stop: str | list[str] | None = None
     response_format: ResponseFormat | None = None

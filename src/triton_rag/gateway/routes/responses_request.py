@@ -52,6 +52,8 @@ def read_responses_request(body: dict[str, Any]) -> ChatRequest:
                 {"role": "system", "content": asked.instructions},
                 *(item.message() for item in items if item.type == "message"),
             ],
+            # Its events have no place for a step.
+            "progress": None,
             "append_sources": asked.append_sources,
             "max_completion_tokens": asked.max_output_tokens,
             "response_format": {**form, "json_schema": form if "schema" in form else None} if form else None,

@@ -45,6 +45,7 @@ class Family:
 ANSWERS = Family("rag_answers_total", "COUNTER", "Rows answered, by route and finish reason")
 CONFIDENCE = Family("rag_confidence_total", "COUNTER", "Questions answered or refused, by confidence")
 VERDICTS = Family("rag_verdicts_total", "COUNTER", "Questions, by what the checks made of them")
+STEPS = Family("rag_steps_total", "COUNTER", "Further searches, lists and table queries, by tool")
 FEEDBACK = Family("rag_feedback_total", "COUNTER", "Ratings that users gave to answers")
 FAILURES = Family("rag_failures_total", "COUNTER", "Requests refused or failed, by step and cause")
 LATENCY = Family("rag_request_seconds", "HISTOGRAM", "Time from arrival to the whole answer", _SECONDS)

@@ -11,6 +11,7 @@ import msgspec
 
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.rag.checks.model import Verdict
+from triton_rag.rag.model import Step, Tool
 from triton_rag.serving.admission.ledger import SearchFull
 from triton_rag.serving.calls import Cancelled, Expired, StepCall, Tensors
 from triton_rag.serving.request import Route
@@ -59,6 +60,7 @@ class _Details(msgspec.Struct):
     timings_ms: dict[str, float]
     confidence: str | None = None
     checks: _Checks | None = None
+    steps: list[Step] = []
 
 
 class Outcomes:
@@ -100,6 +102,8 @@ class Outcomes:
             self._metrics.count(metrics.CONFIDENCE, confidence=details.confidence)
         if details.checks:
             self._metrics.count(metrics.VERDICTS, verdict=details.checks.verdict)
+        for step in details.steps:
+            self._metrics.count(metrics.STEPS, tool=step.tool)
         if self._log_answers:
             milliseconds = details.timings_ms["total"]
             log.info("request %r on %s ended with %s in %.0f ms", envelope.id, route, reason, milliseconds)
@@ -137,6 +141,8 @@ class Outcomes:
                     declare(metrics.CONFIDENCE, confidence=confidence)
                 for verdict in get_args(Verdict):
                     declare(metrics.VERDICTS, verdict=verdict)
+                for tool in get_args(Tool):
+                    declare(metrics.STEPS, tool=tool)
                 for stage in _STAGES_TIMED_BY_REQUEST:
                     declare(metrics.STAGE, stage=stage)
                 for family in (metrics.PROMPT_TOKENS, metrics.OUTPUT_TOKENS, metrics.BETWEEN_TOKENS):
