@@ -140,6 +140,11 @@ class LlmSettings(SettingsTable):
         return self.is_local and not self.is_native
 
     @property
+    def shares_prefixes_in_flight(self) -> bool:
+        """vLLM caches a block when it schedules it. The others do so only once they have read the prompt."""
+        return self.engine == "vllm" and self.prefix_caching
+
+    @property
     def tensor_parallel(self) -> int:
         return max(1, len(self.replica_gpus(0)) // self.pipeline_parallel)
 

@@ -146,6 +146,14 @@ class TicketLedger(SharedDatabase):
             )
         return True
 
+    def borrow_ticket(self, key: int) -> bool:
+        """Tries to get one more ticket for a moment. It leaves half of the slots to new requests."""
+        with self._locked():
+            if 2 * (self._sum("tickets", _HAS_TICKETS) + 1) > self.capacity - self._settings.spare_tickets:
+                return False
+            update = "UPDATE requests SET tickets = tickets + 1 WHERE key = ? AND +state = 'generating'"
+            return self._db.execute(update, (key,)).rowcount > 0
+
     def return_row_ticket(self, key: int) -> None:
         with self._locked():
             self._db.execute("UPDATE requests SET tickets = max(0, tickets - 1) WHERE key = ?", (key,))

@@ -12,6 +12,7 @@ import msgspec
 
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.models.onnx_session import GpuLost
+from triton_rag.rag.generation.generator import Completion
 from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
@@ -26,6 +27,13 @@ class Item:
 
     request: Request
     inputs: Tensors
+    # The answer, if it was started beside the coverage question. It takes the row's slot in the engine.
+    head_start: Completion | None = None
+
+    def drop_head_start(self) -> None:
+        if self.head_start:
+            self.head_start.abort("cancelled")
+        self.head_start = None
 
 
 def read_items(call: StepCall) -> list[Item]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 
 from triton_rag.rag.checks.coverage import Judge
 from triton_rag.rag.checks.model import Checked
@@ -15,7 +16,6 @@ from triton_rag.rag.generation.generator import Completion
 from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.pipeline import Rag
 from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
-from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 
 _CANCEL_POLL_SECONDS = 0.05
@@ -52,28 +52,35 @@ class GeneratingStep:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 
-    async def check_coverage(self, request: Request) -> None:
-        """Asks the LLM if the sources cover the question, and refuses it if they clearly do not."""
-        signs, prompt, began = request.signs, request.coverage_prompt, time.monotonic()
-        if not (signs and prompt):
+    async def check_coverage(self, item: Item) -> None:
+        """Asks the LLM if the sources cover the question, and refuses it if they clearly do not.
+
+        With slots to spare, the answer starts at the same time, and nothing reads it before the verdict.
+        """
+        request, ledger, began = item.request, self.context.ledger, time.monotonic()
+        if not ((signs := request.signs) and (prompt := request.coverage_prompt)):
             return
+        if self.context.pipeline.llm.shares_prefixes_in_flight and ledger.borrow_ticket(request.key):
+            item.head_start = await self._submit(item)
         request.coverage_prompt, asking = None, asyncio.create_task(self._judge.odds(prompt))
         self._in_flight[request.key].append(asking.cancel)
         await asyncio.wait([asking], timeout=request.deadline - began)
+        if item.head_start:
+            ledger.return_row_ticket(request.key)
         request.record("coverage", began)
         # A request that is cancelled or out of time goes on to its answer, which ends at once and says why.
         if asking.cancel() or asking.cancelled():
             return
         signs.coverage = asking.result()
         if is_uncovered(signs, self.context.pipeline.for_collection(request.retrieved.collection)):
+            item.drop_head_start()
             request.take_verdict(Checked("uncovered", withheld=True))
 
     @contextlib.asynccontextmanager
     async def generating(self, item: Item) -> AsyncIterator[Completion]:
         """Gives one row's answer once the LLM has taken the job. Leaving the block ends and records it."""
         request, began = item.request, time.monotonic()
-        completion = await self._generator.submit(_prompt(item), request.sampling)
-        self._in_flight[request.key].append(completion.abort)
+        completion, item.head_start = item.head_start or await self._submit(item), None
         timer = self._loop.call_later(request.deadline - began, completion.abort, "timeout")
         try:
             if not await completion.begin():
@@ -83,9 +90,17 @@ class GeneratingStep:
             timer.cancel()
             completion.abort("stop")
         request.record("llm", began)
-        request.take_answer(completion.result())
+        written = completion.result()
+        # A token that was written before the verdict could not be shown until now.
+        shown = written.first_token_time and max(written.first_token_time, began)
+        request.take_answer(replace(written, first_token_time=shown))
         if request.signs and request.finish_reason == "no_answer":
             request.take_verdict(Checked("declined"))
+
+    async def _submit(self, item: Item) -> Completion:
+        completion = await self._generator.submit(_prompt(item), item.request.sampling)
+        self._in_flight[item.request.key].append(completion.abort)
+        return completion
 
     async def _serve(self, call: StepCall, reply: Reply) -> None:
         if task := asyncio.current_task():

@@ -44,7 +44,7 @@ class Llm(GeneratingStep):
         self._engine_owner.stop()
 
     async def _generate(self, item: Item) -> Row:
-        await self.check_coverage(item.request)
+        await self.check_coverage(item)
         if item.request.finish_reason != "no_answer":
             async with self.generating(item) as completion:
                 await completion.wait()

@@ -35,7 +35,7 @@ class LlmStream(GeneratingStep):
             if text and (name != "sources" or request.route not in LLM_ROUTES):
                 reply.send(stack([{name: text}]), final=False)
 
-        await self.check_coverage(request)
+        await self.check_coverage(item)
         refused = request.finish_reason == "no_answer"
         waits = refused or (
             request.signs
