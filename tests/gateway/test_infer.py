@@ -9,6 +9,7 @@ import tritonclient.http as triton
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import BACKUPS, ENDLESS, INFER
 from tests.harness import infer_body, wait_for
+from triton_rag import paths
 
 
 def tensor(name, datatype, rows, binary):
@@ -73,7 +74,8 @@ def test_malformed_tensors_are_refused(front, inputs):
 
 
 def test_only_that_route_is_passed_through(front):
-    for path in ("rag_cancel/infer", "rag_search/infer", "llm_text/infer", "rag_pipeline/generate"):
+    others = {each.name for each in paths.bundled("model_repository").iterdir()} - {"rag_pipeline"}
+    for path in (*(f"{name}/infer" for name in others), "rag_pipeline/generate"):
         assert front.send(f"/v2/models/{path}", infer_body(query=BACKUPS)).status == 404
 
 

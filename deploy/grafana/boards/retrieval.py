@@ -121,6 +121,13 @@ PANELS = [
         stacked=True,
     ),
     graph(
+        "Further steps",
+        "Searches, lists and table queries for each question. Each one costs time, and most cost tokens.",
+        "short",
+        {"{{tool}}": f"sum by (tool) ({rate('rag_steps_total')}) / scalar(sum({QUESTIONS}))"},
+        stacked=True,
+    ),
+    graph(
         "Retrieval latency, p95",
         "Of a batch in each step.",
         "s",

@@ -23,8 +23,8 @@ export class Api {
   }
 
   // Yields each chunk of the answer. Aborting the signal hangs up, which frees the engine's slot.
-  async *chat(collection, messages, signal) {
-    const json = { model: collection, messages, stream: true };
+  async *chat(collection, messages, effort, signal) {
+    const json = { model: collection, messages, effort, stream: true, progress: true };
     yield* events(await this.#send("v1/chat/completions", { json, signal }));
   }
 

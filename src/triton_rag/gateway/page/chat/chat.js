@@ -9,7 +9,7 @@ const HISTORY_TURNS = 5;
 
 export class Chat {
   root = element("div");
-  // What is saved of each turn: `question`, `answer` and `sources`, and later `details`, `error`, `isStopped` or `rating`.
+  // What is saved of each turn: `question`, `answer` and `sources`, and later `steps`, `details`, `error`, `isStopped` or `rating`.
   records = [];
   #answering = null;
   #context;
@@ -25,15 +25,15 @@ export class Chat {
   }
 
   // Returns false if the question failed.
-  async ask(question) {
-    const messages = [...this.#history(), { role: "user", content: question }];
-    const record = { question, answer: "", sources: [] };
+  async ask(question, effort) {
+    const record = { question, effort, answer: "", sources: [] };
     const turn = this.#add(record);
+    const messages = [...this.#history(), { role: "user", content: question }];
     const { signal } = (this.#answering = new AbortController());
     this.#context.onChange();
     let failure = null;
     try {
-      for await (const chunk of this.#context.api.chat(this.collection, messages, signal)) turn.add(chunk);
+      for await (const chunk of this.#context.api.chat(this.collection, messages, effort, signal)) turn.add(chunk);
     } catch (error) {
       if (signal.aborted) record.isStopped = true;
       else failure = plainWords(error);
@@ -52,15 +52,16 @@ export class Chat {
   }
 
   #add(record) {
-    const turn = new Turn(record, this.#context);
+    const turn = new Turn(record, this.#context, () => this.#context.ask(record.question, "thorough"));
     this.records.push(record);
     this.root.append(turn.root);
     return turn;
   }
 
   // A question that was stopped or cut off still sets the subject. One that the server refused is asked again.
+  // A more thorough try takes the place of the turn before it.
   #history() {
-    const turns = this.records.filter((record) => !record.error).slice(-HISTORY_TURNS);
+    const turns = this.records.slice(0, -1).filter((record, at) => !record.error && !this.records[at + 1].effort).slice(-HISTORY_TURNS);
     const messages = turns.flatMap(({ question, answer }) => [
       { role: "user", content: question },
       { role: "assistant", content: answer },

@@ -19,7 +19,7 @@ export class Chats {
   constructor(root, context) {
     this.#root = root;
     this.#scroller = new Scroller(root.querySelector("#scroller"));
-    this.#context = { ...context, onChange: () => this.#update() };
+    this.#context = { ...context, onChange: () => this.#update(), ask: this.ask.bind(this) };
     root.querySelector("#restart").addEventListener("click", () => {
       this.#drop(this.#shown?.collection);
       this.show(this.#shown?.collection);
@@ -50,11 +50,11 @@ export class Chats {
     for (const name of this.#chats.keys()) if (!collections.includes(name)) this.#drop(name);
   }
 
-  async ask() {
+  async ask(again, effort) {
     const [chat, { composer }] = [this.#shown, this.#context];
-    const question = chat.isAnswering ? "" : composer.take();
+    const question = chat.isAnswering ? "" : (again ?? composer.take());
     if (!question) return;
-    const answered = chat.ask(question);
+    const answered = chat.ask(question, effort);
     this.#scroller.follow(chat.root.lastElementChild);
     if (!(await answered) && chat === this.#shown) composer.giveBack(question);
   }

@@ -1,7 +1,7 @@
 // Shows one question with its answer, sources and details.
 
 import { factsOf, nameAndFolder, ownTitle, placeOf, trailOf } from "../documents/names.js";
-import { element, fromTemplate } from "../dom.js";
+import { element, fromTemplate, updateChildren } from "../dom.js";
 import { Answer } from "./answer.js";
 import { statementsCiting } from "./citations.js";
 import { offerFeedback } from "./feedback.js";
@@ -11,7 +11,13 @@ const NOTES = {
   timeout: "The answer ran out of time.",
   cancelled: "Stopped.",
 };
+const STEPS = {
+  search: ({ query }) => `Searching for “${query}”`,
+  list: ({ query, total }) => `Listing the documents that mention “${query}”${counted(total, "document")}`,
+  table: ({ query, doc_id, rows }) => `Querying ${doc_id}${query && `: ${query}`}${counted(rows, "row")}`,
+};
 
+const counted = (count, noun) => (count === undefined ? "" : ` (${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"})`);
 const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 export class Turn {
@@ -20,19 +26,25 @@ export class Turn {
   #context;
   #answer;
 
-  constructor(record, context) {
+  constructor(record, context, askThoroughly) {
     this.#record = record;
     this.#context = context;
     this.#part(".question").textContent = record.question;
     const button = (n, statement) => this.#citationButton(record.sources[n - 1], statement);
     this.#answer = new Answer(this.#part(".answer"), record, context.api, button);
+    this.#part(".retry").onclick = askThoroughly;
     this.#showSources();
+    this.#showSteps();
   }
 
   add(chunk) {
     const record = this.#record;
     record.answer += chunk.choices[0]?.delta.content ?? "";
     record.details = chunk.details ?? record.details;
+    if (chunk.step || chunk.details) {
+      record.steps = chunk.details?.steps ?? [...(record.steps ?? []), chunk.step].filter(Boolean);
+      this.#showSteps();
+    }
     if (chunk.sources) {
       record.sources = chunk.sources;
       this.#showSources();
@@ -53,6 +65,7 @@ export class Turn {
   #showOutcome(details) {
     this.#part(".doubt").hidden = details.confidence !== "low" || details.finish_reason === "no_answer";
     if (details.unsupported?.length) this.#part(".doubt span").textContent = "What is underlined was not found in the sources.";
+    this.#part(".retry").hidden = Boolean(this.#record.effort) || (details.confidence !== "low" && details.finish_reason !== "no_answer");
     this.#list(".closest", details.closest ?? [], (nearby) => this.#closestButton(nearby));
     this.#showDetails(details);
     offerFeedback(this.#part(".afterword"), this.#record, this.#context);
@@ -66,6 +79,11 @@ export class Turn {
   #list(section, items, makeButton) {
     this.#part(section).hidden = !items.length;
     this.#part(`${section} .sources`).replaceChildren(...items.map((item) => element("li", {}, makeButton(item))));
+  }
+
+  #showSteps() {
+    const lines = (this.#record.steps ?? []).map((step) => element("li", { dir: "auto" }, STEPS[step.tool](step)));
+    updateChildren(this.#part(".steps"), lines);
   }
 
   #showSources() {

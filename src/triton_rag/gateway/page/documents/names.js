@@ -23,6 +23,7 @@ export function ownTitle(id, title) {
 }
 
 // Starts with the passage's own heading, which tells it from its neighbours even where the line is cut short.
-export function trailOf({ doc_id, title, heading }) {
+export function trailOf({ doc_id, title, heading, query }) {
+  if (query) return query;
   return [...new Set([ownTitle(doc_id, title), ...heading.split(" > ")])].filter(Boolean).reverse().join(" · ");
 }

@@ -27,7 +27,7 @@ export class Reader {
 
   // `statements` are the parts of the answer that cite this source.
   showPassage(source, statements, question) {
-    const mark = supportingSentences(source.text, statements, question);
+    const mark = source.query ? [] : supportingSentences(source.text, statements, question);
     this.#begin(source, `[${source.n}] ${trailOf(source) || source.title}`, mark);
     this.#part("#show-document").hidden = false;
     this.#showText(formatted(source.text, mark));
@@ -78,7 +78,8 @@ export class Reader {
   async #loadDocument() {
     const { source, mark, signal } = this.#open;
     const { text, uploaded } = await this.#api.readDocument(source.collection, source.doc_id, signal);
-    const passage = source.text ?? "";
+    // A table query's result has no place in the document.
+    const passage = source.query ? "" : (source.text ?? "");
     // `start` counts code points, so the passage is at that index or a little later, unless the text has changed.
     const found = [source.start, 0].map((from) => text.indexOf(passage, from)).find((at) => at >= 0);
     const [start, end] = found === undefined ? [0, 0] : [found, found + passage.length];
