@@ -25,7 +25,7 @@ def _extract(arguments: argparse.Namespace) -> None:
             print(f"triton-rag: {item.id}: {item.cause}", file=sys.stderr)
             continue
         if arguments.json:
-            documents.append(asdict(item))
+            documents.append({name: value for name, value in asdict(item).items() if name != "data"})
         else:
             print("\n" + item.text if found else item.text)
         found += 1

@@ -8,6 +8,7 @@ from triton_rag.documents.cleaning import compose, one_line
 from triton_rag.documents.draft import MAX_HEADING_CHARS, DocumentDraft
 from triton_rag.documents.model import Block, Document, EmptyFile, Section
 from triton_rag.documents.passages.blocks import may_be_title
+from triton_rag.documents.tables.data import FoundTable, keep_tables
 
 _PARAGRAPH_BREAK = "\n\n"
 _MAX_TITLE_LINES = 3
@@ -31,6 +32,11 @@ class TextBuilder:
         # Where the text after the last heading begins.
         self._body_start = 0
         self._aside_length = 0
+        self._tables: list[FoundTable] = []
+
+    @property
+    def length(self) -> int:
+        return self._length
 
     @property
     def blank(self) -> bool:
@@ -80,6 +86,19 @@ class TextBuilder:
         self._body_start = self._length
         self._start_section()
 
+    def keep_table(self, table: FoundTable) -> FoundTable:
+        """Keeps as data the rows that were just added. Those under a repeated header join the last table."""
+        if self._page is not None:  # It may go on overleaf.
+            return table
+        table.name = " > ".join(dict.fromkeys(filter(None, [*(name for _, name in self._trail), table.name])))
+        last = self._tables[-1] if self._tables else None
+        if last and table.labels and (last.name, last.labels) == (table.name, table.labels):
+            last.rows += table.rows
+            last.end = table.end
+        else:
+            self._tables.append(table)
+        return self._tables[-1]
+
     def turn_to_page(self, page: int | None) -> None:
         self._section_has_body = self._starts[-1][0] < self._length
         self._page = page
@@ -98,7 +117,10 @@ class TextBuilder:
             for (start, trail, page), end in zip(self._starts, ends, strict=True)
             if start < end
         )
-        return Document(self._draft.id, title, text, self._draft.metadata, sections, tuple(self._blocks))
+        data = keep_tables(self._tables, text, self._draft.settings.embedded_table_rows)
+        return Document(
+            self._draft.id, title, text, self._draft.metadata, sections, tuple(self._blocks), data
+        )
 
     def _append(self, text: str) -> bool:
         if not (text := compose(text).lstrip("\n").rstrip()):

@@ -60,6 +60,14 @@ class DataTable(msgspec.Struct, frozen=True, kw_only=True):
     gaps: tuple[str, ...] = ()
 
 
+class TableData(msgspec.Struct, frozen=True):
+    tables: tuple[DataTable, ...]
+    # An SQLite file with their rows.
+    database: bytes
+    # The stretches of text with the later rows of very long tables, which get keywords but no vectors.
+    unembedded: tuple[tuple[int, int], ...] = ()
+
+
 @dataclass(frozen=True)
 class Document:
     id: str
@@ -71,6 +79,7 @@ class Document:
     sections: tuple[Section, ...] = ()
     # In order. Those that the text itself shows in Markdown's way need not be listed.
     blocks: tuple[Block, ...] = ()
+    data: TableData | None = None
 
 
 @dataclass(frozen=True)

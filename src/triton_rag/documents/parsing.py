@@ -18,7 +18,7 @@ from triton_rag.settings.documents import DocumentSettings
 __all__ = ["READER_VERSION", "extract", "parse_files", "read_file"]
 
 # Raise this when a file would give other text or passages than before, so that indexes read it again.
-READER_VERSION = 4
+READER_VERSION = 5
 
 _FILES_AHEAD = 64
 _BYTES_AHEAD = 64 << 20

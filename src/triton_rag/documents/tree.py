@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from triton_rag.documents.inline import Run, cell_text
-from triton_rag.documents.tables.cells import Cell, Row, plain, spread
+from triton_rag.documents.tables.cells import Cell, Row, plain, spread, with_value
 
 # A string stays as it is written.
 Text = str | Sequence[Run]
@@ -56,6 +56,10 @@ class Sheet:
     """Cells that may hold several tables, above or beside each other."""
 
     rows: Iterable[Row]
+    # How many were left out.
+    hidden_rows: int = 0
+    # Whether `1.234` is likely to be over a thousand.
+    decimal_comma: bool = False
 
 
 @dataclass(slots=True)
@@ -97,15 +101,18 @@ class TableCell(NamedTuple):
     columns: int = 1
     rows: int = 1
     header: bool = False
+    # Of a sheet's number, written plainly.
+    value: str = ""
 
     def flat(self) -> Cell:
-        return Cell(cell_text(runs_of(self.blocks), header=self.header), self.columns, self.rows)
+        text = cell_text(runs_of(self.blocks), header=self.header)
+        return Cell(with_value(text, self.value) if self.value and text else text, self.columns, self.rows)
 
 
-def named_sheet(name: str, rows: Sequence[Row], drawn: Sequence[Node]) -> list[Node]:
+def named_sheet(name: str, rows: Sequence[Row], drawn: Sequence[Node], hidden_rows: int) -> list[Node]:
     """Nothing if it is blank."""
     has_text = any(cell and cell.strip() for row in rows for cell in row) or is_shown(runs_of(drawn))
-    return [Heading(name, 2), Sheet(rows), *drawn] if has_text else []
+    return [Heading(name, 2), Sheet(rows, hidden_rows), *drawn] if has_text else []
 
 
 def verbatim(text: str, *, titled: bool = False) -> Lines:

@@ -56,7 +56,7 @@ class _Writer:
             case tree.Table():
                 self._table(block)
             case tree.Sheet(rows):
-                add_sheet(builder, rows)
+                add_sheet(builder, rows, block.hidden_rows, block.decimal_comma)
             case tree.Note(mark, blocks):
                 runs = list(runs_of(blocks))
                 builder.add(list_item(mark and f"{mark}:", _plain(runs)))

@@ -172,7 +172,9 @@ class Mirror:
                     if isinstance(item, TextlessRecord):
                         textless[item.record_id] = item.metadata
                 elif self._claim(item.id, file):
-                    self.draft.add(item.passages, item.metadata, merge_metadata(file, item.metadata))
+                    self.draft.add(
+                        item.passages, item.metadata, merge_metadata(file, item.metadata), item.data
+                    )
         except UnreadableFile as error:
             # Lines that are no records show a corrupt file, and not an empty one.
             is_empty = isinstance(error, EmptyFile) and len(self._file_problems) == len(textless)

@@ -7,7 +7,7 @@ import msgspec
 from tokenizers import Tokenizer
 
 from triton_rag.documents import parsing
-from triton_rag.documents.model import Document, Problem, SourceFile
+from triton_rag.documents.model import Document, Problem, SourceFile, TableData
 from triton_rag.documents.passages import split_passages
 from triton_rag.models.encoder import Encoder
 from triton_rag.search.terms import ANALYZER
@@ -21,6 +21,7 @@ class SplitDocument(NamedTuple):
     id: str
     metadata: dict[str, Any]
     passages: list[Passage]
+    data: TableData | None = None
 
 
 class Reader:
@@ -49,5 +50,5 @@ class Reader:
     def _split_one(self, document: Document, tokenizer: Tokenizer) -> SplitDocument | Problem:
         limit = self.encoder.passage_token_limit
         if passages := split_passages(document, tokenizer, limit, self.settings):
-            return SplitDocument(document.id, document.metadata, passages)
+            return SplitDocument(document.id, document.metadata, passages, document.data)
         return Problem(document.id, "has no text")

@@ -50,7 +50,9 @@ def assemble(
 ) -> Segment:
     """Finishes a draft that has documents, and stages it for a commit."""
     built, total, stages = draft.folder, draft.passages, stages or ProgressBars()
-    write_vectors(built, _counted(embed(draft.texts()), stages.begin("Embedding passages", total)))
+    skipped = draft.unembedded_rows()
+    advance = stages.begin("Embedding passages", total - len(skipped))
+    write_vectors(built, _counted(embed(draft.texts()), advance), skipped)
     texts = stages.counting("Indexing words", draft.keyword_texts(), total)
     keywords = write_keyword_index(built / KEYWORDS_FOLDER, texts)
     write_fields(draft)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby, repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ from triton_rag.search.cards import Card
 from triton_rag.search.filters import parse_filter
 from triton_rag.search.keywords import KeywordIndex
 from triton_rag.search.open_segment import SegmentView
+from triton_rag.search.tables.model import TableRef
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.manifest import Manifest
 from triton_rag.store.outline import Outline
@@ -108,6 +110,22 @@ class Release:
         position = bisect_right(self._starts, rows.start) - 1
         start = self._starts[position]
         return self._views[position].segment.shelf.card(range(rows.start - start, rows.stop - start))
+
+    def tables(self, row: int) -> list[TableRef]:
+        """Returns the tables of the row's document. The one that the passage is from comes first."""
+        position = bisect_right(self._starts, row) - 1
+        found = self._views[position].segment.store.query(
+            "SELECT data.file, tables, id, start, stop FROM passages "
+            "CROSS JOIN data USING (document) CROSS JOIN documents ON number = document WHERE row = ?",
+            [row - self._starts[position]],
+        )
+        if not found:
+            return []
+        [(file, tables, doc_id, start, stop)] = found
+        place = {"collection": self.collection, "segment": self.manifest.segments[position].path}
+        listed = [each | place | {"doc_id": doc_id, "file": file} for each in msgspec.json.decode(tables)]
+        refs = msgspec.convert(listed, list[TableRef])
+        return sorted(refs, key=lambda ref: min(0, max(start, ref.start) - min(stop, ref.end)))
 
     def series(
         self, key: str, allowed: NDArray[np.bool_] | None, periods: Sequence[Period] = ()

@@ -30,6 +30,8 @@ class DocumentSettings(SettingsTable):
     include_hidden: bool = False
     # More types to read as they are written, such as source code, JSON and XML. Those may hold secrets.
     source_extensions: tuple[Extension, ...] = ()
+    # Of a table with more rows, only the first are embedded. Keywords and queries find the rest.
+    embedded_table_rows: PositiveInt = 10_000
     # The size to aim for. The encoder's own limit applies where it is lower.
     passage_tokens: int = Field(220, ge=16)
     # The most that a passage repeats from the one before, when a paragraph has to be split.

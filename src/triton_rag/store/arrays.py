@@ -1,6 +1,6 @@
 """Arrays that are written a block at a time, and read through the page cache."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,10 +32,21 @@ def map_array(file: Path, dtype: str) -> NDArray[Any]:
     )
 
 
-def write_vectors(folder: Path, vectors: Iterable[Vectors]) -> None:
+def write_vectors(folder: Path, vectors: Iterable[Vectors], skipped: Sequence[int] = ()) -> None:
+    """The skipped rows, which must be in order, get zeros."""
+    # For each of those, how many vectors come before it.
+    before, count, size = np.array(skipped, np.int64) - np.arange(len(skipped)), 0, 0
     with (folder / _VECTORS_FILE).open("wb") as stream:
         for block in vectors:
-            stream.write(block.astype("<f4", copy=False).tobytes())
+            cuts = np.unique(
+                before[np.searchsorted(before, count, "right") : np.searchsorted(before, count + len(block))]
+            )
+            for part in np.split(block.astype("<f4", copy=False), cuts - count):
+                size = 4 * block.shape[1]
+                stream.seek((count + int(np.searchsorted(before, count, "right"))) * size)
+                stream.write(part.tobytes())
+                count += len(part)
+        stream.truncate((count + len(skipped)) * size)
 
 
 def map_vectors(folder: Path, rows: int) -> Vectors:

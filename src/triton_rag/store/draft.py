@@ -1,16 +1,19 @@
 """Writes the store of a segment that is being built."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from triton_rag.documents.model import TableData
 from triton_rag.store.contents import Contents
-from triton_rag.store.disk import digest
+from triton_rag.store.disk import digest, link_or_copy
 from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import Access, document_key, label_of
+from triton_rag.store.segment import table_file
 from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord
 from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
@@ -41,20 +44,32 @@ class SegmentDraft:
         sql = "SELECT 1 FROM files WHERE path = ? AND id = ?"
         return self.db.execute(sql, [file.path, file.id]).fetchone() is not None
 
-    def add(self, passages: Sequence[Passage], own: dict[str, Any], metadata: dict[str, Any]) -> None:
+    def add(
+        self,
+        passages: Sequence[Passage],
+        own: dict[str, Any],
+        metadata: dict[str, Any],
+        data: TableData | None = None,
+    ) -> None:
         doc_id, title = passages[0].doc_id, passages[0].title
         contents = [(p.heading, p.text, p.start, p.end, p.page) for p in passages]
         rows = (
-            (*content, digest(searchable_text(title, p.heading, p.text).encode()), p.gap, p.continues)
+            (*content, _vector_digest(p, data), p.gap, p.continues)
             for content, p in zip(contents, passages, strict=True)
         )
         names = (document_key(doc_id), doc_id, title)
         whole = digest(encode([title, contents]))
+        if data:
+            file = digest(data.database).hex()
+            self._add_data(file, encode(data.tables), lambda path: path.write_bytes(data.database))
         self._add_document(
             DocumentRecord(0, 0, *names, *_encoded(own, metadata), whole, 0, len(passages)), rows
         )
 
     def copy(self, contents: Contents, document: DocumentRecord) -> None:
+        store = contents.stores[document.segment]
+        for file, tables in store.data(document.number):
+            self._add_data(file, tables, partial(link_or_copy, table_file(store.folder, file)))
         self._add_document(document, contents.passages(document))
 
     def end_file(self, file: FileRecord) -> None:
@@ -67,6 +82,12 @@ class SegmentDraft:
         self.documents, self.passages = self._file_start
         self.db.execute("DELETE FROM documents WHERE number >= ?", [self.documents])
         self.db.execute("DELETE FROM passages WHERE row >= ?", [self.passages])
+        undone = self.db.execute(
+            "SELECT file FROM data GROUP BY file HAVING min(document) >= ?", [self.documents]
+        )
+        for (file,) in undone.fetchall():
+            table_file(self.folder, file).unlink(missing_ok=True)
+        self.db.execute("DELETE FROM data WHERE document >= ?", [self.documents])
 
     def as_segment(self) -> Segment:
         """Describes what the draft holds so far, so that `Contents` can read it."""
@@ -89,12 +110,17 @@ class SegmentDraft:
         return self.db.execute("SELECT heading, text FROM main.passages WHERE row = ?", [row]).fetchone()
 
     def texts(self) -> Iterator[tuple[bytes, str]]:
-        """Each passage's digest and searchable text, in order."""
+        """The digest and searchable text of each passage that is to be embedded, in order."""
         for passage_digest, title, heading, text in self.db.execute(
             "SELECT p.digest, title, heading, text "
-            "FROM passages p CROSS JOIN documents ON number = document ORDER BY row"
+            "FROM passages p CROSS JOIN documents ON number = document WHERE p.digest NOT NULL ORDER BY row"
         ):
             yield passage_digest, searchable_text(title, heading, text)
+
+    def unembedded_rows(self) -> list[int]:
+        return [
+            row for (row,) in self.db.execute("SELECT row FROM passages WHERE digest IS NULL ORDER BY row")
+        ]
 
     def keyword_texts(self) -> Iterator[str]:
         """These have the path's words too. The vectors do not, so that a file that moves keeps them."""
@@ -111,6 +137,13 @@ class SegmentDraft:
     def close(self) -> None:
         self.db.close()
 
+    def _add_data(self, file: str, tables: bytes, write: Callable[[Path], object]) -> None:
+        """Gives the next document its tables."""
+        self.db.execute("INSERT INTO data VALUES (?, ?, ?)", [self.documents, file, tables])
+        if self._with_text and not (path := table_file(self.folder, file)).exists():
+            path.parent.mkdir(exist_ok=True)
+            write(path)
+
     def _add_document(self, document: DocumentRecord, passages: Iterable[Sequence[Any]]) -> None:
         rows = (
             (self.passages + n, self.documents, *row) for n, row in enumerate(passages) if self._with_text
@@ -125,6 +158,12 @@ class SegmentDraft:
 def with_metadata(document: DocumentRecord, own: dict[str, Any], metadata: dict[str, Any]) -> DocumentRecord:
     own_metadata, merged, access = _encoded(own, metadata)
     return document._replace(own_metadata=own_metadata, metadata=merged, access=access)
+
+
+def _vector_digest(passage: Passage, data: TableData | None) -> bytes | None:
+    if data and any(start <= passage.start < end for start, end in data.unembedded):
+        return None
+    return digest(searchable_text(passage.title, passage.heading, passage.text).encode())
 
 
 def _encoded(own: dict[str, Any], metadata: dict[str, Any]) -> tuple[bytes, bytes, bytes]:

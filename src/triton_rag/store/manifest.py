@@ -14,6 +14,7 @@ SOURCES, UPLOADS = "segments", "uploads"
 # A segment of up to this many passages loads in milliseconds, and is scanned on the CPU.
 SMALL_ROWS = 5000
 Kind = Literal["flat", "hnsw", "ivf"]
+SegmentPath = Annotated[str, msgspec.Meta(pattern=r"\A[a-z]+/[0-9a-f][0-9a-f-]*\Z")]
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -42,7 +43,7 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True):
     """Names a folder of documents that never changes, and marks those of them that no longer count."""
 
     # Below the collection's folder.
-    path: Annotated[str, msgspec.Meta(pattern=r"\A[a-z]+/[0-9a-f][0-9a-f-]*\Z")]
+    path: SegmentPath
     # Identifies its content.
     seal: str = ""
     # The fingerprint of the readers and the encoder that made its passages. Empty if there were several.

@@ -14,6 +14,11 @@ ORIGINALS = "originals"
 _MANIFEST_FILE = "manifest.json"
 
 
+def table_file(segment: Path, name: str) -> Path:
+    """The rows of one document's tables. The name is their digest."""
+    return segment / "tables" / f"{bytes.fromhex(name).hex()}.sqlite"
+
+
 def seal_segment(folder: Path, first_key: int) -> str:
     """Checksums the folder, writes its manifest and returns the seal. From here on, nothing in it changes."""
     paths = sorted(folder.rglob("*"))

@@ -15,7 +15,7 @@ from triton_rag.types import Passage
 STORE_FILE = "passages.sqlite"
 
 # Kept as SQLite's `user_version`. When it rises, `upgrade_tables` gives earlier segments what they lack.
-STORE_VERSION = 2
+STORE_VERSION = 3
 
 SCHEMA = f"""
 PRAGMA user_version = {STORE_VERSION};
@@ -33,6 +33,7 @@ CREATE TABLE passages (
 CREATE TABLE terms (
     key TEXT, kind TEXT, value, first INTEGER, stop INTEGER, PRIMARY KEY (key, kind, value)
 ) WITHOUT ROWID;
+CREATE TABLE data (document INTEGER PRIMARY KEY, file TEXT, tables BLOB);
 CREATE INDEX files_by_id ON files (id);
 CREATE INDEX documents_by_id ON documents (id);
 CREATE INDEX documents_by_file ON documents (file);
@@ -120,6 +121,10 @@ class Store:
             )
             for doc_id, title, heading, text, start, end, page, metadata, gap, continues in found
         ]
+
+    def data(self, document: int) -> list[tuple[str, bytes]]:
+        """If the document has tables: the name of the file with their rows, and their description in JSON."""
+        return self.query("SELECT file, tables FROM data WHERE document = ?", [document])
 
     def names(self) -> list[tuple[int, str, str, Any]]:
         """Each document's first row, id and title, and the `date` in its metadata."""

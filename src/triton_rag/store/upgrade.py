@@ -124,7 +124,9 @@ def read_segment_manifest(file: Path) -> SegmentManifest:
 
 def upgrade_tables(db: sqlite3.Connection) -> None:
     """Gives a segment's read-only database the tables of today, as temporary views."""
-    if db.execute("PRAGMA user_version").fetchone()[0] < 2:
+    if (version := db.execute("PRAGMA user_version").fetchone()[0]) < 3:
+        db.execute("CREATE TEMP VIEW data (document, file, tables) AS SELECT 0, '', '' WHERE 0")
+    if version < 2:
         db.execute("CREATE TEMP VIEW passages AS SELECT *, NULL AS gap, 0 AS continues FROM main.passages")
 
 

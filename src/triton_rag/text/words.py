@@ -11,6 +11,8 @@ UNSPACED = re.compile(
 )
 _ASCII_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _NOT_ASCII_WORD = re.compile(r"[^\w\x00-\x7f]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_PLURAL_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|es|ie|e|y|(?<!s)s)$")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # English words that say nothing about a question's subject.
 FUNCTION_WORDS = frozenset(
@@ -41,6 +43,19 @@ def words(text: str) -> list[str]:
         text = _NOT_ASCII_WORD.sub(_keep_marks, unicodedata.normalize("NFKC", text))
         text = UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
     return text.casefold().translate(_ASCII_PUNCTUATION).split()
+
+
+def singulars(text: str) -> list[str]:
+    """The words without accents, each in a form that its English plural has too."""
+    found = words(text)
+    if not text.isascii():
+        found = [_ACCENT.sub("", unicodedata.normalize("NFD", word)) for word in found]
+    return [_PLURAL_ENDING.sub("", word) if word[-1:] in "sey" else word for word in found]
+
+
+def word_starts(text: str) -> list[str]:
+    """What a word has in common with its other forms. A code stays whole."""
+    return [word[:5] if word.isalpha() else word for word in singulars(text)]
 
 
 def _keep_marks(match: re.Match[str]) -> str:

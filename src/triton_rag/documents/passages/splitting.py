@@ -1,8 +1,10 @@
 """Splits a document into passages that follow its structure and fit the encoder."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 from tokenizers import Tokenizer
@@ -18,6 +20,7 @@ from triton_rag.types import Passage, searchable_text
 _STRETCH = 1.25
 # The share of a passage up to which a table stays whole, even under a long title and heading.
 _SURELY_FITS = 0.65
+_SAMPLE_CHARS = 10_000
 _TRAIL = " > "
 _HEADING_MARKS = len("###### ")
 
@@ -25,19 +28,26 @@ _HEADING_MARKS = len("###### ")
 def split_passages(
     document: Document, tokenizer: Tokenizer, token_limit: int, settings: DocumentSettings
 ) -> list[Passage]:
-    """Together they cover all that is not blank, and the searchable text of each fits `token_limit`."""
+    """Together they cover all that is not blank. What the encoder is to read of each fits `token_limit`."""
     title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
     blocks = find_blocks(document)
     passages: list[Passage] = []
-    for section in _sections(document, blocks, tokenizer, settings.passage_tokens):
+    unembedded = document.data.unembedded if document.data else ()
+    for section, is_embedded in _parted(
+        _sections(document, blocks, tokenizer, settings.passage_tokens), unembedded
+    ):
         heading, heading_tokens = _shorten_trail(section.heading, tokenizer, token_limit // 6)
         room = max(1, token_limit - title_tokens - heading_tokens)
         most = min(room, int(settings.passage_tokens * _STRETCH))
         wanted = min(room, settings.passage_tokens)
-        inside = overlapping(blocks, section.start, section.end)
-        pieces = break_up(document.text, section.start, section.end, inside, tokenizer, most)
-        pieces = _join_tiny(pieces, wanted // 16)
-        for start, end in _pack(pieces, wanted, most, min(settings.overlap_tokens, wanted // 2)):
+        if is_embedded:
+            inside = overlapping(blocks, section.start, section.end)
+            pieces = break_up(document.text, section.start, section.end, inside, tokenizer, most)
+            pieces = _join_tiny(pieces, wanted // 16)
+            spans = _pack(pieces, wanted, most, min(settings.overlap_tokens, wanted // 2))
+        else:
+            spans = _runs_of_rows(document.text, section, tokenizer, wanted)
+        for start, end in spans:
             passage = Passage(
                 doc_id=document.id,
                 title=title,
@@ -48,7 +58,7 @@ def split_passages(
                 page=section.page,
                 metadata=document.metadata,
             )
-            passages += _make_fit(passage, tokenizer, token_limit)
+            passages += _make_fit(passage, tokenizer, token_limit) if is_embedded else [passage]
     _link(passages, document.text, blocks)
     return passages
 
@@ -73,6 +83,25 @@ def _sections(document: Document, blocks: list[Block], tokenizer: Tokenizer, siz
             )
             start = last
         yield Section(start, section.end, section.heading, section.page)
+
+
+def _parted(
+    sections: Iterable[Section], unembedded: Sequence[tuple[int, int]]
+) -> Iterator[tuple[Section, bool]]:
+    """Cuts sections where those stretches begin and end, and says of each part whether it is embedded."""
+    edges = [edge for span in unembedded for edge in span]
+    for section in sections:
+        inner = (edge for edge in edges if section.start < edge < section.end)
+        for start, end in pairwise([section.start, *inner, section.end]):
+            yield Section(start, end, section.heading, section.page), bisect_right(edges, start) % 2 == 0
+
+
+def _runs_of_rows(text: str, section: Section, tokenizer: Tokenizer, tokens: int) -> list[tuple[int, int]]:
+    """No encoder reads these, so a sample tells well enough how many characters make a passage."""
+    sample = text[section.start : min(section.end, section.start + _SAMPLE_CHARS)]
+    size = max(2, len(sample) * tokens // max(1, count_tokens(tokenizer, [sample])[0]))
+    runs = re.compile(rf"\S(?:.{{0,{size}}}\S(?=\n\n|\Z)|.{{0,{size}}}\S(?=\s)|\S{{0,{size}}})", re.DOTALL)
+    return [run.span() for run in runs.finditer(text, section.start, section.end)]
 
 
 def _link(passages: list[Passage], text: str, blocks: list[Block]) -> None:

@@ -26,7 +26,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:_SAMPLE_CHARS], candidate))
-    yield Sheet(_rows(text, separator))
+    yield Sheet(_rows(text, separator), decimal_comma=separator == ";")
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:

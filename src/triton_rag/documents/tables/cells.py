@@ -7,27 +7,34 @@ from typing import NamedTuple
 # None continues the cell on its left. A cell merged downwards is repeated in each of its rows.
 Row = Sequence[str | None]
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|RMB|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
-_SIGN = re.compile(rf"{_CURRENCY}|[)%]|%\)|\)%")
-_FOOTNOTE = r"(?:\^\w+|\[\^?\w+\]|\(\w\)|[*†‡]+)?"
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|RMB|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
+_SIGN = re.compile(rf"{CURRENCY}|[)%]|%\)|\)%")
+FOOTNOTE = r"(?:\^\w+|\[\^?\w+\]|\(\w\)|[*†‡]+)?"
 _NUMBER = re.compile(
-    rf"[-+−(<>~]? ?{_CURRENCY}? ?[-−(]? ?\.?\d[\d.,:/ '’-]*"
-    rf"(?:[eE][-+]?\d+)?\)? ?(?:%|[kKMBx]|bn|{_CURRENCY})?\)?{_FOOTNOTE}"
+    rf"[-+−(<>~]? ?{CURRENCY}? ?[-−(]? ?\.?\d[\d.,:/ '’-]*"
+    rf"(?:[eE][-+]?\d+)?\)? ?(?:%|[kKMBx]|bn|{CURRENCY})?\)?{FOOTNOTE}"
 )
-_DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{_FOOTNOTE}")
+_DATE = re.compile(rf"(?:(?:19|20)\d\d(?:[-/.]\d\d?){{0,2}}|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d) ?{FOOTNOTE}")
 # Of years, or of ages and the like.
 _SPAN = re.compile(r"(?:19|20)\d\d-(?:19|20)\d\d|\d\d?-\d\d?")
 _PLACEHOLDER = re.compile(
-    rf"{_CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]|=.*", re.I
+    rf"{CURRENCY}?\W*|n\.?/?[am]\.?|tb[acd]|none|null|nan|nil|unknown|#.*[!?a]|=.*", re.I
 )
 _UNIT = re.compile(
-    rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{_CURRENCY}|[%‰]|['’]?000s?|"
+    rf"[(\[]?(?:(?:amounts |figures )?in )?(?:(?:{CURRENCY}|[%‰]|['’]?000s?|"
     r"(?:thousand|million|billion)s?|[km]|mn|bn|[mk]?g|t|lbs?|[ckm]m|m[²³]|m\^[23]|m?l|m?s|"
     r"min|h|hours|days|years|°[CF]|[kMG]?Wh?|[kMGT]B|"
     r"km/h|m/s|pcs|units|euros|dollars) ?){1,3}(?:, .*|of .*)?[)\]]?",
     re.IGNORECASE,
 )
 _SCALE = re.compile(r"[(\[].*\b(?:thousands|millions|billions)\b.*[)\]]", re.IGNORECASE)
+_TOTAL_WORD = (
+    r"(?:(?:grand |sub-? ?)?total[es]?|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|totaal|[合总小][计計])"
+)
+_ONLY_TOTAL = re.compile(rf"(?:{_TOTAL_WORD}|sum|average|overall|all)\W*(?:\(.*\))?{FOOTNOTE}", re.IGNORECASE)
+_TOTAL = re.compile(rf"^\W*{_TOTAL_WORD}\b|\b{_TOTAL_WORD}\W*$|^{_ONLY_TOTAL.pattern}$", re.IGNORECASE)
+_NOTE = re.compile(r"(?:(?:foot)?notes?|sources?)\b|[*†‡©¹²³]|\[\w+\]|\(\w\) |\d\d?[.)] ", re.IGNORECASE)
+_WORDS_OF_A_NOTE = 7
 # Words that often name a column or a field, and seldom are a value. They decide only where nothing else does.
 _FIELD_WORDS = """
     account action address amount answer approver area asset assignee author budget building capacity category
@@ -53,6 +60,24 @@ class Prominent(str):
     """The text of a cell that its file sets apart, as a header cell or in bold."""
 
     __slots__ = ()
+
+
+class Exact(str):
+    """The text of a sheet's number, which may be rounded."""
+
+    __slots__ = ("value",)
+    # Written plainly. A percentage is in hundredths, as it is shown.
+    value: str
+
+
+class _ProminentExact(Exact, Prominent):
+    __slots__ = ()
+
+
+def with_value(text: str, value: str) -> Exact:
+    cell = (_ProminentExact if isinstance(text, Prominent) else Exact)(text)
+    cell.value = value
+    return cell
 
 
 class Cell(NamedTuple):
@@ -92,7 +117,10 @@ def tidy(row: Row) -> Row:
             cells.append(None if cells and cells[-1] != "" else "")
         else:
             line = " ".join((_STACKED_NUMBERS.sub("; ", cell) if "\n" in cell else cell).split())
-            cells.append(Prominent(line) if isinstance(cell, Prominent) else line)
+            kept = Prominent(line) if isinstance(cell, Prominent) else line
+            cells.append(
+                cell if line == cell else with_value(kept, cell.value) if isinstance(cell, Exact) else kept
+            )
     return cells
 
 
@@ -151,6 +179,20 @@ def is_amount(cell: str) -> bool:
 def is_placeholder(cell: str) -> bool:
     """True for a dash, `n/a` and the like, and for a sign without its number."""
     return bool(_PLACEHOLDER.fullmatch(cell))
+
+
+def names_total(cell: str) -> bool:
+    """True for `Total`, `Total assets` and `North total`."""
+    return bool(_TOTAL.search(cell))
+
+
+def is_only_total(cell: str) -> bool:
+    return bool(_ONLY_TOTAL.fullmatch(cell))
+
+
+def is_note(cell: str) -> bool:
+    """Whether a cell that is alone in its row reads as a footnote."""
+    return bool(_NOTE.match(cell)) or cell.count(" ") >= _WORDS_OF_A_NOTE
 
 
 def is_box(cell: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, takewhile
 
 from triton_rag.documents.builder import TextBuilder
@@ -23,6 +24,7 @@ from triton_rag.documents.tables.cells import (
     tidy,
     without_margin,
 )
+from triton_rag.documents.tables.data import FoundTable
 from triton_rag.documents.tables.headers import SAMPLE_ROWS, Head, count_title_rows, find_head, is_header
 from triton_rag.documents.tables.writing import Table, find_tables, is_sum, possible_header, write_table
 
@@ -35,8 +37,10 @@ _PERIOD = re.compile(
 _NOTE = re.compile(r"(notes?|sources?)\b|\*", re.IGNORECASE)
 
 
-def add_sheet(builder: TextBuilder, rows: Iterable[Row]) -> None:
+def add_sheet(builder: TextBuilder, rows: Iterable[Row], hidden_rows: int, decimal_comma: bool) -> None:
     """Each table with a title is a section of its own, so that no passage holds it without the title."""
+    gaps = [f"Left out: {hidden_rows:,} hidden row(s) of the sheet."] * bool(hidden_rows)
+    last: FoundTable | None = None
     sheet = [tidy(row) for row in rows]
     # Some programs write a blank line after every row of a CSV file.
     if not any(map(any, sheet[1::2])):
@@ -47,7 +51,13 @@ def add_sheet(builder: TextBuilder, rows: Iterable[Row]) -> None:
             builder.enter(current := title, _TITLE_LEVEL)
         if table.body or table.head.headers:
             with builder.block(possible_header(table)):
-                write_table(builder, table)
+                found = replace(write_table(builder, table), gaps=list(gaps), decimal_comma=decimal_comma)
+            if table.inherited and not found.labels and last:
+                last.gaps.append(
+                    f"Left out: {len(table.body):,} row(s) below it that may belong to the table."
+                )
+            elif found.labels or not table.head.headers:
+                last = builder.keep_table(found)
         else:
             builder.add_heading(table.title, _TITLE_LEVEL)
 
@@ -68,6 +78,10 @@ def visible_cells(
                 draft.hides(f"{'rows' if y in hidden_rows else 'columns'} of sheet {name!r}")
         shown += [] if y in hidden_rows else [cells]
     return shown
+
+
+def count_left_out(rows: Sequence[Row], shown: Sequence[Row], hidden_rows: Container[int]) -> int:
+    return sum(y in hidden_rows and any(row) for y, row in enumerate(rows)) if shown is not rows else 0
 
 
 def _with_periods_as_titles(sheet: Sequence[Row]) -> list[Row]:

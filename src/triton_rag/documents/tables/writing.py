@@ -7,6 +7,7 @@ stands, below a copy of the header rows.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from triton_rag.documents.tables.cells import (
     tidy,
     without_margin,
 )
+from triton_rag.documents.tables.data import FoundTable
 from triton_rag.documents.tables.headers import (
     SAMPLE_ROWS,
     Head,
@@ -51,6 +53,8 @@ _SUM = re.compile(
 )
 _RESULT = re.compile(r"(?:operating )?(?:income|profit|loss|earnings|balance)\b", re.IGNORECASE)
 _MAX_SECTION_CHARS = 100
+# A shorter table in a text is read whole, and is seldom a list of records.
+_LEAST_DATA_ROWS = 20
 
 
 class Table(NamedTuple):
@@ -72,7 +76,8 @@ def add_table(
 ) -> str:
     """Returns the title under which further rows, on another page, would stand."""
     above = title = caption
-    for number, table in enumerate(find_tables([tidy(row) for row in rows], headed)):
+    tables = list(find_tables([tidy(row) for row in rows], headed))
+    for number, table in enumerate(tables):
         # A later table with a title of its own is not under the first one's.
         first = number == 0
         above = (caption or builder.title_above()) if first else "" if table.title else above
@@ -81,7 +86,9 @@ def add_table(
         )
         with builder.block(title, with_title_above=first and not caption):
             builder.add(caption if first else "")
-            write_table(builder, table)
+            found = write_table(builder, table)
+        if len(tables) == 1 and found.labels and len(found.rows) >= _LEAST_DATA_ROWS:
+            builder.keep_table(replace(found, name=title))
     return title
 
 
@@ -102,14 +109,18 @@ def find_tables(rows: Sequence[Row], headed: bool | None, *, usually_headed: boo
         start, headed = stop, True
 
 
-def write_table(builder: TextBuilder, table: Table) -> None:
-    head = table.head
+def write_table(builder: TextBuilder, table: Table) -> FoundTable:
+    """Returns its rows as data, for the caller to keep if it knows them to be the whole table."""
+    head, start = table.head, builder.length
     for line in dict.fromkeys(map(plain, [*head.titles, *([] if table.inherited else head.headers)])):
         builder.add(line)
     labels = head.labels
     used = sorted({column for row in [*head.headers, *table.body] for column in filled(row)})
     header_lines = [_as_it_stands(filled(row), used) for row in head.headers]
-    for section, row in _in_sections(table.body):
+    rows = list(_in_sections(table.body))
+    for section, row in rows:
+        if not any(row):
+            continue
         if is_lone(row) and (not labels or min(filled(row)) <= _first_labelled(labels)) and len(used) > 1:
             builder.add(plain(row))
         elif not head.headers:
@@ -120,6 +131,7 @@ def write_table(builder: TextBuilder, table: Table) -> None:
             builder.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
         else:
             builder.add(" | ".join(filter(None, [section, *_labelled(row, labels)])))
+    return FoundTable("", labels, rows, start, builder.length, [])
 
 
 def is_sum(row: Row) -> bool:
@@ -200,7 +212,7 @@ def _with_titles(rows: Sequence[Row], header: int) -> int:
 
 
 def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
-    """Each row that is not blank, with the name of the section row that it falls under."""
+    """Each row, with the name of the section row that it falls under."""
     rows = [row for row in body if any(row)]
     stub = min((min(filled(row)) for row in rows), default=0)
     lone = [is_lone(row) and bool(cell_at(row, stub)) for row in rows]
@@ -213,6 +225,7 @@ def _in_sections(body: Sequence[Row]) -> Iterator[tuple[str, Row]]:
     for row in body:
         if not any(row):
             names, after_blank = [] if used else names, True
+            yield "", row
             continue
         name = cell_at(row, stub) or ""
         closed = closed if sums[name] > 1 and not after_blank else []

@@ -107,7 +107,7 @@ class Put:
             raise UnreadableFile(drafted.warnings[0].cause)
         label, _ = rules.document_label(snapshot, upload, item.id, own_label, drafted.label)
         metadata = merge_metadata(file, item.metadata) | upload.metadata
-        self._draft.add(item.passages, item.metadata, with_label(metadata, label))
+        self._draft.add(item.passages, item.metadata, with_label(metadata, label), item.data)
         drafted.documents[item.id] = own_label, label
 
 

@@ -139,7 +139,7 @@ class Rereader:
             with suppress(EmptyFile):
                 for item in items:
                     if isinstance(item, SplitDocument) and (old := waiting.pop(item.id, None)):
-                        draft.add(item.passages, item.metadata, msgspec.json.decode(old.metadata))
+                        draft.add(item.passages, item.metadata, msgspec.json.decode(old.metadata), item.data)
             if old := waiting.pop(file.id, None):
                 # All of its text is now left out as hidden. Its name stays, so that its original does.
                 name = Passage(

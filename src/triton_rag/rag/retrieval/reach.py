@@ -17,6 +17,7 @@ from triton_rag.rag.model import Candidate, Question
 from triton_rag.rag.retrieval.mentions import Mentions, find_mentions
 from triton_rag.search.cards import Card, read_card
 from triton_rag.search.phrase import Phrase
+from triton_rag.search.tables.model import TableRef
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.outline import Entry
 from triton_rag.text.paths import is_path
@@ -92,6 +93,11 @@ class Reach:
         release, _, offset = self._part_of(row)
         rows = release.outline.document_rows(row - offset)
         return Document(_shifted(rows, offset), release.card(rows))
+
+    def tables(self, candidate: Candidate) -> list[TableRef]:
+        """Returns the tables of a candidate's document, its own first."""
+        release, _, offset = self._part_of(candidate.row)
+        return release.tables(candidate.row - offset) if self.allows(candidate.row) else []
 
     def series(self, of: Candidate, periods: Sequence[Period] = (), filtered: bool = True) -> list[Document]:
         """Returns the newest documents of a candidate's series, and some of these periods.

@@ -1,11 +1,12 @@
 """A table, a query on it, and the result. All travel as JSON between the server's steps."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from triton_rag.documents.model import DataTable
 from triton_rag.errors import RagError
+from triton_rag.store.manifest import SegmentPath
 
 Operator = Literal["=", "!=", ">", ">=", "<", "<=", "contains", "is empty", "is not empty"]
 Compute = Literal["rows", "count", "count_distinct", "sum", "average", "median", "min", "max", "percent"]
@@ -28,9 +29,9 @@ class TableGone(RagError):
 class TableRef(DataTable, frozen=True, kw_only=True):
     collection: str
     doc_id: str
-    # The segment's path within the collection, and the checksum that names the file of rows there.
-    segment: str
-    file: str
+    # The segment's path within the collection, and the digest that names the file of rows there.
+    segment: SegmentPath
+    file: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 
 
 class Condition(msgspec.Struct, frozen=True):
@@ -84,11 +85,12 @@ def describe_query(query: TableQuery) -> str:
     """One line for people, such as `sum of Cost where Team = "Design", by Type, highest first`."""
     text = describe_compute(query)
     if query.where:
-        either = (" or ".join(map(_describe, each)) for each in alternatives(query.where))
-        parts = [
-            f"({each})" if len(alternatives(query.where)) > 1 and '" or ' in each else each for each in either
-        ]
-        text += f" where {' and '.join(parts)}"
+        lists = alternatives(query.where)
+        either = (
+            ("({})" if len(each) > 1 < len(lists) else "{}").format(" or ".join(map(_describe, each)))
+            for each in lists
+        )
+        text += f" where {' and '.join(either)}"
     if query.group_by and query.compute != "rows":
         text += f", by {f'{query.period} of ' if query.period else ''}{query.group_by}"
     if query.compute == "rows" or query.group_by:

@@ -50,6 +50,11 @@ def formatted(value: float, code: str) -> str:
     return f"-{text}" if unsigned else text
 
 
+def is_percentage(code: str) -> bool:
+    """A percent sign in quotes, or after a backslash, is only text."""
+    return "%" in code and "%" in re.sub(r'"[^"]*"|[\\_].', "", code)
+
+
 def _by_library(value: float, code: str) -> str:
     try:
         return " ".join(format_value(value, code).split())

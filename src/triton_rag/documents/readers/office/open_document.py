@@ -10,6 +10,7 @@ from triton_rag.documents.inline import PAGE_NUMBER, Run, footnote_mark
 from triton_rag.documents.model import LOCKED, LockedFile
 from triton_rag.documents.numbering import BULLET, Counters
 from triton_rag.documents.readers.office.equations import equation
+from triton_rag.documents.readers.office.number_formats import general
 from triton_rag.documents.readers.office.open_document_styles import Styles
 from triton_rag.documents.readers.office.package import (
     Element,
@@ -23,7 +24,7 @@ from triton_rag.documents.readers.office.pictures import picture_text
 from triton_rag.documents.readers.office.slide_order import Shape, slide_page
 from triton_rag.documents.symbols import box
 from triton_rag.documents.tables.cells import MAX_COLUMNS, Cell, spread
-from triton_rag.documents.tables.sheets import visible_cells
+from triton_rag.documents.tables.sheets import count_left_out, visible_cells
 from triton_rag.documents.tree import (
     Heading,
     Lines,
@@ -300,7 +301,7 @@ class _OpenDocument:
         drawn += self._margins(
             ("header", "footer"), self._styles.value(sheet, "master-page-name") or "Default"
         )
-        yield from named_sheet(name, shown, drawn)
+        yield from named_sheet(name, shown, drawn, count_left_out(grid, shown, hidden_rows))
 
     def _cells(self, line: Element, defaults: list[str]) -> Iterator[TableCell]:
         """Without the empty ones at the end, which a sheet repeats up to its last column."""
@@ -316,9 +317,8 @@ class _OpenDocument:
                 ]
             else:
                 style = attribute(element, "style-name") or "".join(defaults[column : column + 1])
-                cells = [
-                    TableCell(self._content_of(element, self._styles.font(style, Run())), header=header)
-                ] * repeats
+                content = self._content_of(element, self._styles.font(style, Run()))
+                cells = [TableCell(content, header=header, value=_stored_number(element))] * repeats
                 span_end = column + whole_number(attribute(element, "number-columns-spanned"), 1)
             column += repeats
             empty += cells
@@ -335,6 +335,16 @@ class _OpenDocument:
         formula = "" if attribute(cell, "value-type") else attribute(cell, "formula").partition("=")[2]
         text = text or attribute(cell, "value") or (formula and f"={formula}")
         return [Paragraph([font._replace(text=text)])] if text else []
+
+
+def _stored_number(cell: Element) -> str:
+    factor = {"float": 1, "currency": 1, "percentage": 100}.get(attribute(cell, "value-type"))
+    value = attribute(cell, "value")
+    return (
+        general(float(value) * factor)
+        if factor and re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d\d?)?", value)
+        else ""
+    )
 
 
 def _shapes(group: Element) -> Iterator[Element]:

@@ -21,7 +21,7 @@ from triton_rag.documents.inline import cell_text
 from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
 from triton_rag.documents.readers.office.cell_styles import CellStyle
-from triton_rag.documents.readers.office.number_formats import formatted, general
+from triton_rag.documents.readers.office.number_formats import formatted, general, is_percentage
 from triton_rag.documents.readers.office.package import (
     OLE_SIGNATURE,
     ZIP_SIGNATURE,
@@ -30,7 +30,8 @@ from triton_rag.documents.readers.office.package import (
 )
 from triton_rag.documents.readers.office.sheet_styles import SheetLook, XlsStyles, XlsxStyles
 from triton_rag.documents.readers.web import html
-from triton_rag.documents.tables.sheets import visible_cells
+from triton_rag.documents.tables.cells import with_value
+from triton_rag.documents.tables.sheets import count_left_out, visible_cells
 from triton_rag.documents.tree import Node, named_sheet
 
 
@@ -63,7 +64,8 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
             look.hidden_rows |= {*range(top), *range(bottom + 1, len(rows))}
             look.hidden_columns |= {*range(left), *range(right + 1, len(rows[0]))}
         shown = visible_cells(draft, sheet.name, rows, look.hidden_rows, look.hidden_columns)
-        yield from named_sheet("" if window else sheet.name, shown, look.blocks + look.margins)
+        left_out = count_left_out(rows, shown, look.hidden_rows)
+        yield from named_sheet("" if window else sheet.name, shown, look.blocks + look.margins, left_out)
 
 
 def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -105,7 +107,10 @@ def _styled(value: Any, text: str, style: CellStyle) -> str:
     elif isinstance(value, timedelta):
         text = formatted(value / timedelta(days=1), style.number_format)
     runs = style.runs or [style.font._replace(text=text)]
-    return cell_text(run._replace(link=style.link) for run in runs)
+    text = cell_text(run._replace(link=style.link) for run in runs)
+    if type(value) not in (int, float) or not text:
+        return text
+    return with_value(text, general(value * 100 if is_percentage(style.number_format) else value))
 
 
 def _plain(value: Any) -> str:
@@ -113,7 +118,8 @@ def _plain(value: Any) -> str:
         case bool():
             return str(value).upper()
         case float():
-            return general(value)
+            text = general(value)
+            return with_value(text, text) if "." in text else text
         case datetime() if value.time() == time():
             return value.date().isoformat()
     return str(value)

@@ -1,0 +1,57 @@
+"""Finds the cells that a question names, so that a query can spell them as the table does."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from triton_rag.documents.tables.data import names_of
+from triton_rag.search.tables.database import opened
+from triton_rag.search.tables.model import NamedValue, TableRef
+from triton_rag.text.words import FUNCTION_WORDS, singulars, word_starts, words
+
+_MAX_WORDS, _FOUND, _MOST_IN_A_COLUMN = 60, 100, 10
+# `German` is like `Germany`, and `Canadian` like `Canada`.
+_MOST_LETTERS_DIFFERENT = 3
+
+
+def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict[str, list[NamedValue]]:
+    """Returns the values of each text column that the question has, or has words of. The best come first."""
+    starts = word_starts(question)[:_MAX_WORDS]
+    # Each word alone may be in too many cells.
+    searches = {tuple(starts[n : n + size]) for n in range(len(starts)) for size in (1, 2, 3)}
+    sql = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
+    with opened(ref, home, lambda: False) as db:
+        quoted = (" ".join(f'"{start}"' for start in search) for search in searches)
+        found = {each for terms in quoted for each in db.execute(sql, [terms, *names_of(ref.number), _FOUND])}
+    asked = singulars(question)
+    subjects = {word for word, own in zip(asked, words(question), strict=True) if own not in FUNCTION_WORDS}
+    columns: defaultdict[int, list[tuple[bool, set[str], str]]] = defaultdict(list)
+    for place, cell in found:
+        own = singulars(cell)
+        if FUNCTION_WORDS.issuperset(words(cell)):
+            # `IT` and `No` are named only as they are written, and not by the capital that opens a question.
+            if re.search(rf"(?<=\W){re.escape(cell)}(?!\w)", question.lstrip()) and cell != "I":
+                columns[place].append((True, set(own), cell))
+        elif shared := {word for word in subjects if any(_is_like(word, each) for each in own)}:
+            columns[place].append((f" {' '.join(own)} " in f" {' '.join(asked)} ", shared, cell))
+    return {ref.columns[place].name: _best(columns[place]) for place in sorted(columns)}
+
+
+def _best(matches: list[tuple[bool, set[str], str]]) -> list[NamedValue]:
+    """Leaves out `York` where `New York` is named, and `Web Design` where `Design` is."""
+    best = {(is_whole, frozenset(shared)) for is_whole, shared, _ in matches}
+    kept = (
+        (not is_whole, -len(shared), len(cell), cell)
+        for is_whole, shared, cell in matches
+        if not any(
+            shared <= other and whole >= is_whole and (whole, other) != (is_whole, shared)
+            for whole, other in best
+        )
+    )
+    return [NamedValue(cell, not is_partial) for is_partial, _, _, cell in sorted(kept)[:_MOST_IN_A_COLUMN]]
+
+
+def _is_like(word: str, other: str) -> bool:
+    short, long = sorted([word, other], key=len)
+    is_near = short.isalpha() and len(short) >= 5 and len(long) - len(short) <= _MOST_LETTERS_DIFFERENT
+    return word == other or (is_near and long.startswith(short[: max(5, len(short) - 1)]))
