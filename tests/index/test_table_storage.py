@@ -4,9 +4,8 @@ import shutil
 from pathlib import Path
 
 import msgspec
-import pytest
 
-from triton_rag.search.tables.model import Condition, TableGone, TableQuery, TableRef
+from triton_rag.search.tables.model import Condition, TableQuery, TableRef
 from triton_rag.search.tables.naming import values_named
 from triton_rag.search.tables.query import run_query
 
