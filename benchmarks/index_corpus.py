@@ -62,7 +62,7 @@ def _record(number: int, text: str) -> bytes:
     return json.dumps({"_id": str(number), "text": text}).encode() + b"\n"
 
 
-def _pdf(_: int, text: str) -> bytes:
+def one_page_pdf(_: int, text: str) -> bytes:
     lines = " ".join(f"({sentence}.) Tj T*" for sentence in text.removesuffix(".").split(". "))
     content = f"BT /F1 10 Tf 12 TL 50 750 Td {lines} ET"
     objects = [
@@ -119,7 +119,7 @@ _WRITERS: dict[str, Callable[[int, str], bytes]] = {
     "eml": lambda number, text: f"From: desk@example.com\nSubject: Mail {number}\n\n{text}\n".encode(),
     "csv": lambda number, text: f"number,note\n{number},{text}\n".encode(),
     "jsonl": _record,
-    "pdf": _pdf,
+    "pdf": one_page_pdf,
     "docx": lambda _, text: _office("docx", text),
     "pptx": lambda _, text: _office("pptx", text),
     "xlsx": lambda _, text: _office("xlsx", text),

@@ -89,7 +89,7 @@ class Deployment:
         self.serve_prefix = []
 
     def _arguments(self, subcommand, arguments):
-        return [*self.command, subcommand, "--pipeline", str(self.pipeline), *map(str, arguments)]
+        return [*self.command, *subcommand.split(), "--pipeline", str(self.pipeline), *map(str, arguments)]
 
     def run(self, subcommand, *arguments, check=True):
         done = subprocess.run(
