@@ -6,11 +6,14 @@ import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 from triton_rag.cli.releases import collection_names, shared_store
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import Pipeline, load_pipeline
+
+if TYPE_CHECKING:
+    from triton_rag.settings.pipeline import Pipeline
 
 
 def register(subcommands: Subcommands) -> None:
@@ -23,7 +26,7 @@ def _backup(arguments: argparse.Namespace) -> None:
     from triton_rag.store.collection import collection_folders
     from triton_rag.store.disk import Corrupt, sync
 
-    pipeline, target = load_pipeline(arguments.pipeline), arguments.folder.absolute()
+    pipeline, target = pipeline_of(arguments), arguments.folder.absolute()
     if target.exists():
         raise RagError(f"{target} exists; name a new folder for each backup")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +54,7 @@ def _backup(arguments: argparse.Namespace) -> None:
         )
 
 
-def _copy_collections(pipeline: Pipeline, backup: Path) -> None:
+def _copy_collections(pipeline: "Pipeline", backup: Path) -> None:
     from triton_rag import paths
     from triton_rag.store.backup import copy_collection
     from triton_rag.store.collection import CollectionFolder, collections_root

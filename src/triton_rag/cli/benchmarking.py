@@ -7,9 +7,8 @@ import json
 import sys
 from pathlib import Path
 
-from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
+from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import load_pipeline
 
 _RIVALS = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed")
 
@@ -66,7 +65,7 @@ def _bench(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.speed.rounds import Options
     from triton_rag.evaluation.speed.run import run_benchmark
 
-    pipeline, datasets = load_pipeline(arguments.pipeline), list(map(load_dataset, arguments.dataset))
+    pipeline, datasets = pipeline_of(arguments), list(map(load_dataset, arguments.dataset))
     options = Options(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)})
     arguments.out.mkdir(parents=True, exist_ok=True)
     report = run_benchmark(pipeline, datasets, options, arguments.out)

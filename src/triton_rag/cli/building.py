@@ -2,8 +2,7 @@
 
 import argparse
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
-from triton_rag.settings.pipeline import load_pipeline
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 
 
 def register(subcommands: Subcommands) -> None:
@@ -17,7 +16,7 @@ def _build(arguments: argparse.Namespace) -> None:
     from triton_rag.launch.preparation import preparations
     from triton_rag.models.shape import shape_at_hand
 
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = pipeline_of(arguments)
     if pipeline.llm.gpus and not pipeline.llm.python and not arguments.dry_run:
         check_driver()
     # A dry run downloads nothing.

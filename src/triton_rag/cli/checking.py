@@ -1,15 +1,13 @@
 """The `check` command, which tries a running deployment from outside."""
 
 import argparse
-import asyncio
 import os
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 from triton_rag.cli.querying import as_utf8
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.settings.pipeline import load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.evaluation.deployment.report import CheckResult
@@ -30,6 +28,8 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
+    import asyncio
+
     from triton_rag.evaluation.deployment.report import client_versions
 
     results = asyncio.run(_run_checks(arguments))
@@ -51,7 +51,7 @@ async def _run_checks(arguments: argparse.Namespace) -> list["CheckResult"]:
 
     if unknown := set(arguments.skip) - CHECKS.keys():
         raise InvalidRequest(f"there is no check {min(unknown)!r}; choose from {', '.join(CHECKS)}")
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = pipeline_of(arguments)
     url, key = arguments.url or pipeline.gateway.url, arguments.key or os.environ.get("TRITON_RAG_KEY")
     metrics = replace(parse_address(url), port=pipeline.server.metrics_port)
     metrics_url, results = arguments.metrics_url or f"http://{metrics}/metrics", []

@@ -3,7 +3,10 @@
 import argparse
 import json
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from triton_rag.settings.pipeline import Pipeline
 
 Subcommands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -22,6 +25,13 @@ def add_command(
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.set_defaults(run=run)
     return parser
+
+
+def pipeline_of(arguments: argparse.Namespace, overrides: dict[str, Any] | None = None) -> "Pipeline":
+    """Every command's module is imported at start-up, so each imports what is slow only when it runs."""
+    from triton_rag.settings.pipeline import load_pipeline
+
+    return load_pipeline(arguments.pipeline or "cpu", overrides)
 
 
 def print_json(value: Any) -> None:

@@ -2,11 +2,14 @@
 
 import argparse
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from triton_rag.cli import checking
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import Pipeline, load_pipeline
+
+if TYPE_CHECKING:
+    from triton_rag.settings.pipeline import Pipeline
 
 
 def register(subcommands: Subcommands) -> None:
@@ -29,7 +32,7 @@ def _gibibytes(text: str) -> float:
     raise argparse.ArgumentTypeError("give one card's memory in GiB, from 1 to 4096, such as 80")
 
 
-def _gateway(pipeline: Pipeline) -> str:
+def _gateway(pipeline: "Pipeline") -> str:
     from triton_rag.gateway.preflight import check_gateway
 
     check_gateway(pipeline)
@@ -43,7 +46,7 @@ def _doctor(arguments: argparse.Namespace) -> None:
     from triton_rag.launch.planning.display import describe_card
     from triton_rag.launch.planning.plan import used_gpus
 
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = pipeline_of(arguments)
     if arguments.gpu_memory is None:
         findings, cards = check_everything(pipeline, _gateway), visible_gpus()
     elif gpus := used_gpus(pipeline):

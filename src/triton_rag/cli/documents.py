@@ -7,12 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import RootModel
-
-from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json, print_table
 from triton_rag.cli.querying import as_utf8, connect, print_result, printable
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.client.clients import Client
@@ -51,7 +48,7 @@ def _add_group(subcommands: Subcommands, name: str, summary: str) -> Subcommands
 
 def _add_action(actions: Subcommands, name: str, action: _Action, summary: str) -> argparse.ArgumentParser:
     def run(arguments: argparse.Namespace) -> None:
-        arguments.url = arguments.url or load_pipeline(arguments.pipeline).gateway.url
+        arguments.url = arguments.url or pipeline_of(arguments).gateway.url
         with connect(arguments) as client:
             action(client, arguments)
 
@@ -113,6 +110,8 @@ def _delete(client: "Client", arguments: argparse.Namespace) -> None:
 
 
 def _list(client: "Client", arguments: argparse.Namespace) -> None:
+    from pydantic import RootModel
+
     documents = list(client.list_documents(arguments.prefix, collection=arguments.collection))
     if arguments.json:
         print_result(RootModel([each.model_dump(exclude={"text"}) for each in documents]))

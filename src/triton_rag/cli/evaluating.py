@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
+from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json
 
 
 def register(subcommands: Subcommands) -> None:
@@ -52,9 +52,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.quality.labelled import LABELLED_FILE, report_on_labelled
     from triton_rag.evaluation.quality.rows import write_rows
     from triton_rag.evaluation.quality.run import Options, open_release, report_on, run_systems
-    from triton_rag.settings.pipeline import load_pipeline
 
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = pipeline_of(arguments)
     if (labelled := arguments.dataset / LABELLED_FILE).is_file():
         print_json(report_on_labelled(pipeline, labelled, arguments.questions))
         return

@@ -1,6 +1,7 @@
 """Runs the server and its gateway until a signal, and says how it is going."""
 
 import contextlib
+import gc
 import logging
 import signal
 import time
@@ -28,6 +29,8 @@ def serve(pipeline: Pipeline, when_ready: Callable[[], None] = lambda: None) -> 
         if not wait_until_ready(server, lambda: bool(signals)):
             return
         outer.enter_context(gateway)
+        # Back to Python's default, since the garbage of a request can hold megabytes.
+        gc.set_threshold(700)
         say(f"Ready in {time.monotonic() - began:.0f} s: {_addresses(pipeline)}")
         when_ready()
         if not keep_serving(server, lambda: bool(signals)):

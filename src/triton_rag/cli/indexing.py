@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triton_rag.cli import backup, releases
-from triton_rag.cli.common import Subcommands, add_command, at_least, print_json
+from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json
 from triton_rag.cli.releases import collection_names, one_line, shared_store
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import load_pipeline
 
 if TYPE_CHECKING:
     from triton_rag.ingest.build import BuildSummary
@@ -60,7 +59,7 @@ def _index(arguments: argparse.Namespace) -> None:
     from triton_rag.ingest.build import build_index
     from triton_rag.store.collection import DEFAULT, choose_collection
 
-    pipeline = load_pipeline(arguments.pipeline or "cpu")
+    pipeline = pipeline_of(arguments)
     collection, gate, shared = arguments.collection, None, shared_store(pipeline)
     if collection is None:
         names = [] if arguments.paths and not arguments.add else collection_names(shared)

@@ -1,14 +1,12 @@
 """The commands `keys`, for the gateway's API keys, and `check-token`, for its sign-on tokens."""
 
 import argparse
-import asyncio
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json, print_table
 from triton_rag.errors import RagError
-from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.text.controls import escape_controls
 
 if TYPE_CHECKING:
@@ -78,10 +76,12 @@ def _create(arguments: argparse.Namespace) -> None:
 
 
 def _check_token(arguments: argparse.Namespace) -> None:
+    import asyncio
+
     from triton_rag.gateway.auth.provider import Provider
     from triton_rag.gateway.auth.tokens import token_holder, unverified_claims
 
-    if not (oidc := load_pipeline(arguments.pipeline).gateway.oidc):
+    if not (oidc := pipeline_of(arguments).gateway.oidc):
         raise RagError(f"the pipeline {arguments.pipeline} has no [gateway.oidc]; name yours with --pipeline")
     token = "".join((arguments.token or sys.stdin.read()).split()).removeprefix("Bearer").strip("\"'")
     caller = asyncio.run(token_holder(token, Provider(oidc)))

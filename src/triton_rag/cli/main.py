@@ -1,8 +1,9 @@
 """Parses the command line, and turns failures into one message and a non-zero exit."""
 
 import argparse
+import atexit
+import gc
 import importlib
-import importlib.metadata
 import io
 import sys
 from typing import Any
@@ -23,6 +24,7 @@ _COMMAND_MODULES = [
     "evaluating",
     "benchmarking",
 ]
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -45,7 +47,9 @@ class _Parser(argparse.ArgumentParser):
 
 class _PrintVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(importlib.metadata.version("triton-rag"))
+        from importlib.metadata import version
+
+        print(version("triton-rag"))
         parser.exit()
 
 
@@ -54,6 +58,9 @@ def main(argv: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Collecting garbage among the imported modules, at first and at exit, took a third of a short command.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     arguments = build_parser().parse_args(argv)
     try:
         arguments.run(arguments)

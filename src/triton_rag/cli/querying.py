@@ -10,15 +10,14 @@ import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
-from pydantic import BaseModel
-
-from triton_rag.cli.common import Subcommands, add_command
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of
 from triton_rag.errors import RagError
 from triton_rag.protocol.options import Effort
-from triton_rag.settings.pipeline import load_pipeline
 from triton_rag.text.controls import CONTROL, escape_controls
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from triton_rag.client.clients import Client
     from triton_rag.client.results import Chunk, Details, Source
 
@@ -132,7 +131,7 @@ def _print_explanation(explanation: dict[str, Any], checks: dict[str, Any]) -> N
     print(printable("\n".join(lines)), file=sys.stderr)
 
 
-def print_result(result: BaseModel) -> None:
+def print_result(result: "BaseModel") -> None:
     print(escape_controls(result.model_dump_json(indent=2)))
 
 
@@ -156,7 +155,7 @@ def connect(arguments: argparse.Namespace) -> "Client":
     key = arguments.key or os.environ.get(_KEY_VARIABLE)
     if arguments.url:
         return Client(arguments.url, key)
-    pipeline = load_pipeline(arguments.pipeline)
+    pipeline = pipeline_of(arguments)
     grpc_url = f"grpc://{pipeline.server.address(pipeline.server.grpc_port)}"
     return Client(pipeline.gateway.url if key else grpc_url, key)
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from triton_rag.cli.common import Subcommands, add_command, at_least, print_json, print_table
+from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json, print_table
 from triton_rag.cli.querying import printable
 from triton_rag.errors import RagError
 
@@ -76,10 +76,9 @@ def _list(entries: "list[Entry]", as_json: bool) -> None:
 def _gaps(entries: "list[Entry]", arguments: argparse.Namespace) -> None:
     from triton_rag.feedback.gaps import find_gaps
     from triton_rag.models.encoder import load_encoder
-    from triton_rag.settings.pipeline import load_pipeline
 
     # A running server holds the GPU's memory.
-    settings = load_pipeline(arguments.pipeline).encoder.model_copy(update={"gpus": ()})
+    settings = pipeline_of(arguments).encoder.model_copy(update={"gpus": ()})
     encoder = load_encoder(settings)
     gaps = find_gaps(entries, encoder.encode_queries, encoder.calibration)
     if arguments.json:

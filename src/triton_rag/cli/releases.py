@@ -4,10 +4,10 @@ import argparse
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from triton_rag.cli.common import Subcommands, add_command, print_json, print_table
-from triton_rag.settings.pipeline import Pipeline, load_pipeline
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json, print_table
 
 if TYPE_CHECKING:
+    from triton_rag.settings.pipeline import Pipeline
     from triton_rag.store.collection import CollectionFolder
     from triton_rag.store.manifest import Manifest
     from triton_rag.store.sharing.store import SharedStore
@@ -33,7 +33,7 @@ def register(subcommands: Subcommands) -> None:
 def _states(arguments: argparse.Namespace) -> dict[str, "State"]:
     from triton_rag.store.collection import CollectionFolder, choose_collection
 
-    shared = shared_store(load_pipeline(arguments.pipeline))
+    shared = shared_store(pipeline_of(arguments))
     names = collection_names(shared)
     names = names if arguments.collection is None else [choose_collection(arguments.collection, names)]
     return {name: shared.state(name) if shared else CollectionFolder(name).snapshot() for name in names}
@@ -96,7 +96,7 @@ def _print_releases(rows: list[dict[str, Any]]) -> None:
 def _rollback(arguments: argparse.Namespace) -> None:
     from triton_rag.ingest.rollback import roll_back
 
-    live = roll_back(_existing(arguments), load_pipeline(arguments.pipeline))
+    live = roll_back(_existing(arguments), pipeline_of(arguments))
     if arguments.json:
         print_json({"collection": live.collection, "release": live.id})
     else:
@@ -123,7 +123,7 @@ def _purge(arguments: argparse.Namespace) -> None:
         print("Remove it from the sources too, or the next `triton-rag index` adds it again.")
 
 
-def shared_store(pipeline: Pipeline) -> "SharedStore | None":
+def shared_store(pipeline: "Pipeline") -> "SharedStore | None":
     from triton_rag.store.sharing.store import SharedStore
 
     return SharedStore(pipeline.index.shared) if pipeline.index.shared else None
@@ -139,7 +139,7 @@ def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
     from triton_rag.store.collection import choose_collection
     from triton_rag.store.sharing.writer import open_collection
 
-    shared = shared_store(load_pipeline(arguments.pipeline))
+    shared = shared_store(pipeline_of(arguments))
     name = choose_collection(arguments.collection, collection_names(shared))
     return open_collection(name, shared)
 

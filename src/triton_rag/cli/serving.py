@@ -2,9 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from triton_rag.cli.common import Subcommands, add_command
-from triton_rag.settings.pipeline import Pipeline, load_pipeline
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of
+
+if TYPE_CHECKING:
+    from triton_rag.settings.pipeline import Pipeline
 
 
 def register(subcommands: Subcommands) -> None:
@@ -29,12 +32,12 @@ def register(subcommands: Subcommands) -> None:
     render.add_argument("folder", type=Path, metavar="DIR")
 
 
-def _pipeline_with_flags(arguments: argparse.Namespace) -> Pipeline:
+def _pipeline_with_flags(arguments: argparse.Namespace) -> "Pipeline":
     flags = {name: getattr(arguments, name) for name in ("host", "http_port", "grpc_port", "metrics_port")}
     flags["allow_insecure_host"] = arguments.force
     server = {name: value for name, value in flags.items() if value is not None}
     gateway = {} if arguments.gateway_port is None else {"port": arguments.gateway_port}
-    return load_pipeline(arguments.pipeline, {"server": server, "gateway": gateway})
+    return pipeline_of(arguments, {"server": server, "gateway": gateway})
 
 
 def _serve(arguments: argparse.Namespace) -> None:
@@ -52,5 +55,5 @@ def _demo(arguments: argparse.Namespace) -> None:
 def _render(arguments: argparse.Namespace) -> None:
     from triton_rag.launch.repository import render
 
-    render(load_pipeline(arguments.pipeline), arguments.folder)
+    render(pipeline_of(arguments), arguments.folder)
     print(f"Wrote {arguments.folder}")

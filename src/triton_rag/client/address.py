@@ -34,8 +34,9 @@ class Address:
 
     @functools.cached_property
     def tls(self) -> ssl.SSLContext:
-        """Trusts the system's authorities, or those in `SSL_CERT_FILE`."""
-        return ssl.create_default_context()
+        """Trusts the system's authorities, or those in `SSL_CERT_FILE`. Plain HTTP need not wait for them."""
+        is_plain = self.scheme != "https"
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else ssl.create_default_context()
 
 
 def parse_address(url: str) -> Address:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from triton_rag.client.address import Address, identify, parse_address
 from triton_rag.client.document_calls import DocumentCall
 from triton_rag.client.documents import AsyncDocumentMethods, DocumentMethods
-from triton_rag.client.grpc_transport import AsyncGrpcTransport, GrpcTransport
 from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async, run_blocking
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
@@ -73,7 +72,7 @@ class Client(DocumentMethods):
         with self._connecting:
             if not self._transport:
                 self._http = _http_transport(self._address, self._key)
-                self._transport = Blocking(self._http) if self._http else GrpcTransport(str(self._address))
+                self._transport = Blocking(self._http) if self._http else _grpc_transport(self._address)
             return self._transport
 
     def _request(self, call: DocumentCall) -> bytes:
@@ -144,7 +143,7 @@ class AsyncClient(AsyncDocumentMethods):
         async with self._connecting:
             if not self._transport:
                 http = await asyncio.to_thread(_http_transport, self._address, self._key)
-                self._transport = http or AsyncGrpcTransport(str(self._address))
+                self._transport = http or _async_grpc_transport(self._address)
             return self._transport
 
     async def _request(self, call: DocumentCall) -> bytes:
@@ -178,10 +177,22 @@ def _http_transport(address: Address, key: str | None) -> AsyncTransport | None:
         raise InvalidRequest(f"{address} is Triton's own port, which takes no key; use the gateway's address")
     if kind == "grpc":
         return None
-    # Imported late, so that a program that uses gRPC does not wait for the HTTP library.
+    # Each transport is imported late, so that a program waits only for the library that it uses.
     from triton_rag.client.http_transport import GatewayTransport, TritonHttpTransport
 
     return (GatewayTransport if kind == "gateway" else TritonHttpTransport)(address, key)
+
+
+def _grpc_transport(address: Address) -> Transport:
+    from triton_rag.client.grpc_transport import GrpcTransport
+
+    return GrpcTransport(str(address))
+
+
+def _async_grpc_transport(address: Address) -> AsyncTransport:
+    from triton_rag.client.grpc_transport import AsyncGrpcTransport
+
+    return AsyncGrpcTransport(str(address))
 
 
 def _as_gateway(transport: AsyncTransport | None, feature: str) -> "GatewayTransport":

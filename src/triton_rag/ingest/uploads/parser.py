@@ -5,13 +5,14 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.ingest.reading import Reader, SplitDocument
-from triton_rag.models.encoder import load_encoder
+from triton_rag.models.encoder import batches_by_length, load_encoder
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
 
@@ -73,8 +74,12 @@ class PutParser:
 
     def embed(self, texts: list[str]) -> Iterator[Vectors]:
         self.check()
-        embedded = self._embedding.map(self.reader.encoder.encode_passages, ([text] for text in texts))
-        return (vector for [vector] in embedded)
+        # Tiny texts take half as long together. Counting characters keeps a batch to one passage's size.
+        batches = list(batches_by_length(list(map(len, texts)), None))
+        grouped = ([texts[place] for place in batch] for batch in batches)
+        embedded = self._embedding.map(self.reader.encoder.encode_passages, grouped)
+        vectors = dict(zip(chain(*batches), chain(*embedded), strict=True))
+        return (vectors[place] for place in range(len(texts)))
 
     def check(self) -> None:
         if self._abandoned.done():
