@@ -9,7 +9,7 @@ from bs4.dammit import UnicodeDammit
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.symbols import signs_near_digits
 
-_LINE_ENDS = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
+_LINE_ENDS = re.compile("[\r\v\f\x85\u2028\u2029]")
 # Controls, soft hyphens, zero-width spaces, byte order marks and broken Unicode: all split words unseen.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ud800-\udfff\ufeff\ufffe\uffff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -38,7 +38,7 @@ def decode(data: bytes, *, is_html: bool = False) -> str:
 
 
 def clean(text: str) -> str:
-    return _INVISIBLE.sub("", _LINE_ENDS.sub("\n", _COLOUR_CODE.sub("", text)))
+    return _INVISIBLE.sub("", _LINE_ENDS.sub("\n", _COLOUR_CODE.sub("", text).replace("\r\n", "\n")))
 
 
 def compose(text: str) -> str:

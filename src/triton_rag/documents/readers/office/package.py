@@ -52,7 +52,9 @@ def attribute(element: Element | None, name: str) -> str:
 def child_at(parent: Element | None, path: str) -> Element | None:
     """The element at a path such as `pPr/pStyle`, in any namespace. Quicker than `find`."""
     for name in path.split("/"):
-        parent = None if parent is None else next(parent.iterchildren("{*}" + name), None)
+        if parent is None:
+            break
+        parent = next(parent.iterchildren("{*}" + name), None)
     return parent
 
 
@@ -80,6 +82,7 @@ class Package:
             raise UnreadableFile("in the Office 97-2003 format despite its name; save it in the current one")
         # What OCR has read, since one picture may stand on many pages.
         self.picture_texts: dict[tuple[object, ...], str] = {}
+        self._links: dict[str, tuple[dict[str, Link], dict[str, str]]] = {}
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         self.parts = {part.filename.lower().replace("\\", "/"): part for part in self._zip.infolist()}
         if any(part.flag_bits & 1 for part in self.parts.values()):
@@ -108,16 +111,11 @@ class Package:
 
     def links(self, part: str) -> dict[str, Link]:
         """The parts that one refers to, by relationship id. The part "" is the package."""
-        links = {}
-        for entry in self._relationships(part):
-            if (target := resolve(part, entry.get("Target", ""))) in self.parts:
-                links[entry.get("Id")] = Link(entry.get("Type", "").rpartition("/")[2], target)
-        return links
+        return self._relationships(part)[0]
 
     def addresses(self, part: str) -> dict[str, str]:
         """The targets of a part's hyperlinks, by relationship id. They are never opened."""
-        outside = (entry for entry in self._relationships(part) if entry.get("TargetMode") == "External")
-        return {entry.get("Id"): entry.get("Target", "") for entry in outside}
+        return self._relationships(part)[1]
 
     def main_part(self) -> str:
         for link in self.links("").values():
@@ -134,7 +132,14 @@ class Package:
         saved = root.findtext(".//{*}modified") or root.findtext(".//{*}date", "")
         return root.findtext(".//{*}title", ""), created, saved
 
-    def _relationships(self, part: str) -> list[Element]:
-        folder, name = posixpath.split(part)
-        listing = posixpath.join(folder, "_rels", f"{name}.rels")
-        return list(self.xml(listing)) if listing in self.parts else []
+    def _relationships(self, part: str) -> tuple[dict[str, Link], dict[str, str]]:
+        if part not in self._links:
+            folder, name = posixpath.split(part)
+            listing, links, addresses = posixpath.join(folder, "_rels", f"{name}.rels"), {}, {}
+            for entry in self.xml(listing) if listing in self.parts else ():
+                if (target := resolve(part, entry.get("Target", ""))) in self.parts:
+                    links[entry.get("Id")] = Link(entry.get("Type", "").rpartition("/")[2], target)
+                if entry.get("TargetMode") == "External":
+                    addresses[entry.get("Id")] = entry.get("Target", "")
+            self._links[part] = links, addresses
+        return self._links[part]

@@ -1,7 +1,9 @@
 """PowerPoint presentations. A slide is a page, and its title a heading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+
+from lxml import etree
 
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.readers.office.drawings import Drawings, is_hidden
@@ -18,7 +20,7 @@ from triton_rag.documents.tree import Margin, Node, runs_of
 
 _TITLES = ("title", "ctrTitle")
 _UNSEEN = ("sldNum", "dt", "hdr", "sldImg")
-_FILLS = (
+_FILLS = etree.XPath(
     "*[local-name() = 'spPr'][*/@prst = 'rect']"
     "/*[local-name() = 'solidFill'][not(.//*[local-name() = 'alpha'])]"
 )
@@ -37,6 +39,7 @@ class _Presentation:
     def __init__(self, package: Package, draft: DocumentDraft) -> None:
         self._package, self._draft = package, draft
         self._template, self._fixed_text = cache(package.xml), cache(self._read_fixed_text)
+        self._inherited_place = cache(self._find_inherited_place)
 
     def pages(self) -> Iterator[Node]:
         main = self._package.main_part()
@@ -83,24 +86,27 @@ class _Presentation:
 
     def _placed(self, element: Element, blocks: list[Node], frame: _Frame, templates: list[str]) -> Shape:
         """A placeholder stands where its layout or master puts it, unless it was moved."""
-        owners = [element]
-        if (own := element.find("*/{*}nvPr/{*}ph")) is not None:
-            for template, key, default in zip(templates, ("idx", "type"), ("0", "body"), strict=False):
-                found = self._template(template).iter("{*}ph")
-                owners += [
-                    each.getparent().getparent().getparent()
-                    for each in found
-                    if each.get(key) == own.get(key, default)
-                ]
-        places = (
-            place for owner in owners for path in ("{*}xfrm", "*/{*}xfrm") for place in owner.findall(path)
-        )
-        start, size = _measures(place := next(places, None), "off", "ext", frame)
-        style = element.find(".//{*}rPr")
-        covers = place is not None and not place.get("rot") and bool(element.xpath(_FILLS))
+        if (place := _place([element])) is None and (own := element.find("*/{*}nvPr/{*}ph")) is not None:
+            place = self._inherited_place(own.get("idx", "0"), own.get("type", "body"), *templates)
+        start, size = _measures(place, "off", "ext", frame)
+        style = next(element.iter("{*}rPr"), None)
+        covers = place is not None and not place.get("rot") and bool(_FILLS(element))
         return Shape(
             blocks, start, size, 0 if style is None else whole_number(style.get("sz"), 0) / 100, covers
         )
+
+    def _find_inherited_place(self, index: str, role: str, *templates: str) -> Element | None:
+        return _place(
+            each.getparent().getparent().getparent()
+            for template, key, value in zip(templates, ("idx", "type"), (index, role), strict=False)
+            for each in self._template(template).iter("{*}ph")
+            if each.get(key) == value
+        )
+
+
+def _place(owners: Iterable[Element]) -> Element | None:
+    places = (place for each in owners for path in ("{*}xfrm", "*/{*}xfrm") for place in each.findall(path))
+    return next(places, None)
 
 
 def _shapes(group: Element, frame: _Frame) -> Iterator[tuple[Element, _Frame]]:

@@ -190,10 +190,10 @@ class _WordFile:
             yield from read_inner(self._draft, f"{link.part}.doc", self._package.read(link.part))
 
     def _paragraph(self, paragraph: Element) -> Paragraph | Heading:
-        style = value_of(paragraph, "pPr/pStyle")
-        inherited, own = self._styles.get(style, {}), own_properties(child_at(paragraph, "pPr"))
+        style = value_of(holder := child_at(paragraph, "pPr"), "pStyle")
+        inherited, own = self._styles.get(style, {}), own_properties(holder)
         runs = list(self._runs(paragraph, inherited | own, ""))
-        is_gone = paragraph.get("deleted") is not None or is_set(paragraph, "pPr/rPr/vanish")
+        is_gone = paragraph.get("deleted") is not None or is_set(holder, "rPr/vanish")
         if is_gone and not any(run.text and not run.struck for run in runs):
             return Paragraph(runs)
         marker, depth = self._numbering.next_marker(inherited | own, style)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from lxml import etree
 
@@ -117,7 +118,12 @@ def _is_furniture(element: Element) -> bool:
     if element.get("role") in _NAVIGATION_ROLES:
         return True
     name = f"{element.tag} {element.get('id', '')} {element.get('class', '')} {element.get('role', '')}"
-    return bool(_NAVIGATION_NAME.search(name)) and _is_mostly_links(element)
+    return _names_navigation(name) and _is_mostly_links(element)
+
+
+@lru_cache(maxsize=1024)
+def _names_navigation(name: str) -> bool:
+    return bool(_NAVIGATION_NAME.search(name))
 
 
 def _is_mostly_links(element: Element) -> bool:

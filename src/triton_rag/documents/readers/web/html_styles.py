@@ -84,7 +84,7 @@ class StyleSheet:
             self._used_names |= names
 
     def declarations(self, element: Element) -> Declarations:
-        own = _declarations(element.get("style", ""))
+        own = _declarations(style) if (style := element.get("style")) else {}
         if self._rules.keys().isdisjoint(_names(element)):
             return own
         path = tuple(
@@ -129,7 +129,7 @@ def is_invisible(css: Declarations, *, has_children: bool) -> bool:
 
 
 def _declarations(css: str) -> Declarations:
-    return {name: value.strip() for name, value in _DECLARATION.findall(css.lower())} if css else {}
+    return {name: value.strip() for name, value in _DECLARATION.findall(css.lower())}
 
 
 def _ems(length: str) -> float:

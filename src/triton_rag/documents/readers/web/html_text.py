@@ -45,6 +45,7 @@ _SHORT_ALT_TEXTS = ".//img/@alt[string-length() <= 40]"
 # How note-taking programs mark a task, in a class or another attribute.
 _OPEN_TASK = re.compile(r"\b(?:checkbox-off|unchecked|(?<![\w-])to-do(?![:-]))\b")
 _DONE_TASK = re.compile(r"\b(?:checkbox-on|to-do:completed|(?:todo-|is-)?checked)(?![\w-])")
+_TICKS = {"aria-checked", "data-checked", "class", "data-list", "data-tag"}
 _TASK_LIST = re.compile(r"inline-task-list|joplin-checklist|tox-checklist")
 _DONE_ITEMS = "self::*[contains(@class, 'checklist')]/li[contains(@class, 'checked')]"
 _TYPED_INPUTS = {"text", "number", "date", "time", "datetime-local", "month", "week", "email", "tel", "url"}
@@ -69,7 +70,7 @@ class PageText:
         self._whole.append(root.tag)
         walk = etree.iterwalk(root, events=("start", "end"))
         for event, element in walk:
-            if element.tag in BLOCKS or element is root:
+            if self._runs and (element.tag in BLOCKS or element is root):
                 blocks += self._paragraph()
             if event == "end":
                 self._close(element)
@@ -93,7 +94,7 @@ class PageText:
         return [Paragraph(runs, "" if self._markers else None)]
 
     def _in_one_piece(self, element: Element) -> list[Node] | None:
-        if len(self._whole) > _MAX_NESTING:
+        if element.tag not in BLOCKS or len(self._whole) > _MAX_NESTING:
             return None
         if element.tag == "pre" and "pre" not in self._whole:
             texts = (
@@ -219,7 +220,7 @@ class PageText:
 
 def _tick(element: Element, css: Declarations) -> bool | None:
     """Whether a check box, a radio button or a task is ticked. None for any other element."""
-    if not (css or element.keys() or element.tag in ("li", "en-todo")):
+    if not (css or element.tag in ("li", "en-todo", "input") or not _TICKS.isdisjoint(element.keys())):
         return None
     if element.tag == "input":
         is_box = element.get("type", "").lower() in ("checkbox", "radio") and element.get("role") != "button"
