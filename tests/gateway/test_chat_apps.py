@@ -181,3 +181,14 @@ def test_thinking_is_kept_beside_the_answer():
 
     message = ChatReply({}, structured=False).whole(outputs)["choices"][0]["message"]
     assert (message["content"], message["reasoning_content"]) == ("35 days.", "Hmm.")
+
+
+def test_effort_is_checked_and_reasoning_effort_is_left_alone(front):
+    assert options(effort="fast", reasoning_effort="high") == {"effort": "fast"}
+    assert front.send(CHAT, chat(effort="fast", progress=True)).json["details"]["steps"] == []
+    assert front.send(CHAT, chat(effort="high")).status == 400
+    refused = front.send(INFER, infer_body(query=BACKUPS, effort="high"))
+    assert (refused.status, refused.json["error"]) == (
+        400,
+        "effort must be fast, auto or thorough, not 'high'",
+    )

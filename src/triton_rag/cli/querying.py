@@ -78,8 +78,8 @@ def _print_answer(chunks: "Iterable[Chunk]") -> None:
     response = ""
     for chunk in chunks:
         if step := chunk.step:
-            table = f"{step.doc_id}:" if step.doc_id else ""
-            print(*printable(f"{_STEPS[step.tool]} {table} {step.query}").split(), file=sys.stderr)
+            table = f"{step['doc_id']}:" if "doc_id" in step else ""
+            print(*printable(f"{_STEPS[step['tool']]} {table} {step['query']}").split(), file=sys.stderr)
         sources, response = chunk.sources or sources, response + chunk.response
         print(printable(chunk.response), end="\n" if chunk.details else "", flush=True)
         if chunk.details:

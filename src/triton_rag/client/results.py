@@ -41,22 +41,6 @@ class Citation(_Result):
     method: str
 
 
-class Step(_Result):
-    """A further `search`, `list` or `table` query. One that has only just started has no results."""
-
-    tool: str
-    query: str
-    # For a list: how many documents mention the query.
-    total: int | None = None
-    # For a table: its document, and how many rows matched.
-    doc_id: str | None = None
-    collection: str | None = None
-    rows: int | None = None
-    # The `collection` and `doc_id` of each document that a search or a list brought back.
-    documents: list[dict[str, str]] = Field(default_factory=list)
-    ms: float | None = None
-
-
 class Details(_Result):
     request_id: str
     collection: str | None
@@ -67,7 +51,8 @@ class Details(_Result):
     completion_tokens: int
     citations: list[Citation]
     timings_ms: dict[str, float]
-    steps: list[Step] = Field(default_factory=list)
+    # Each further search, list or table query, with its `tool`, `query`, results and `ms`.
+    steps: list[dict[str, Any]] = Field(default_factory=list)
     # Says why these results may be worse than usual, if there is a reason.
     warning: str | None = None
     # `high`, or `low` where a check was not passed. A search has none.
@@ -93,7 +78,7 @@ class Answer(_Result):
     details: Details
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[dict[str, Any]]:
         return self.details.steps
 
 
@@ -101,7 +86,7 @@ class Chunk(_Result):
     """A piece of a stream. The first has the sources, and the last has the details."""
 
     # Only with the `progress` option. Such chunks come before the sources.
-    step: Step | None = None
+    step: dict[str, Any] | None = None
     response: str = ""
     sources: list[Source] | None = None
     details: Details | None = None

@@ -1,6 +1,6 @@
 """Gathers the gateway's routes, and adds the headers and error handling that they share."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import cache, partial
 from typing import Any
 
@@ -56,8 +56,6 @@ ROUTES = [
     *page.ROUTES,
     *sign_in.ROUTES,
 ]
-# aiohttp's clean-up contexts, for what a group of routes keeps between requests. They may use `RESOURCES`.
-_CONTEXTS: list[Callable[[web.Application], AsyncIterator[None]]] = [feedback.recording_answers]
 _MAX_BODY_MIB = 8
 # A token with many groups, and the `metadata` in an upload's URL, are longer than aiohttp allows.
 _HEAD_LIMITS = {"max_field_size": 2**15, "max_line_size": 2**15}
@@ -79,7 +77,7 @@ def make_app(pipeline: Pipeline) -> web.Application:
             yield
 
     app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20, handler_args=_HEAD_LIMITS)
-    app.cleanup_ctx.extend([resources, *_CONTEXTS])
+    app.cleanup_ctx.extend([resources, feedback.recording_answers])
     routes = [*ROUTES, PREFLIGHT, Route("*", "/{path:.*}", _no_such_route, keyed=False)]
     app.add_routes(web.route(each.method, each.path, partial(_handle, each)) for each in routes)
     app.on_response_prepare.extend([_add_headers, add_cors_headers])

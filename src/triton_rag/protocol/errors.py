@@ -28,11 +28,8 @@ class Unreachable(Unavailable):
 def tagged(error: RagError) -> str:
     """Returns the message that a step gives to Triton."""
     row = "" if error.row is None else f" row={error.row}"
-    wait = (
-        f" [retry_after={error.retry_after}]"
-        if isinstance(error, Unavailable) and error.retry_after > 1
-        else ""
-    )
+    seconds = error.retry_after if isinstance(error, Unavailable) else 0
+    wait = f" [retry_after={seconds}]" if seconds > 1 else ""
     return f"{error}{wait} [{error.status} {error.code}{row}]"
 
 

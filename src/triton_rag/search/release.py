@@ -75,11 +75,9 @@ class Release:
         self, forms: Sequence[str], allowed: NDArray[np.bool_] | None
     ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         """Returns the rows in which one of these phrases may start, and a number for each row's document."""
-        owners = [view.segment.fields.owners for view in self._views]
-        # Each document's number rises with its rows. A quotation that a search would skip is a mention too.
-        documents = np.cumsum(
-            np.concatenate([[], *(np.diff(each, prepend=-1) != 0 for each in owners)]), dtype=int
-        )
+        firsts = [np.diff(view.segment.fields.owners, prepend=-1) != 0 for view in self._views]
+        documents = np.cumsum(np.concatenate([[], *firsts]), dtype=np.int64)
+        # A quoted e-mail that a search would skip is a mention too, so whole documents are within reach.
         within = np.zeros(self.rows + 1, np.bool_)
         within[documents if (allowed := self._or_undeleted(allowed)) is None else documents[allowed]] = True
         rows = np.flatnonzero(self._keywords.may_start(forms, within[documents]))

@@ -120,59 +120,28 @@ def _json_parameter(name: str, text: str, shape: type[T], example: str) -> T:
         raise InvalidRequest(f"{name} must be JSON like {example}: {error}") from None
 
 
-_COLLECTION = "/v1/collections/{collection}"
+_COLLECTIONS = "/v1/collections"
+_COLLECTION = _COLLECTIONS + "/{collection}"
 _DOCUMENTS = f"{_COLLECTION}/documents"
 _DOCUMENT = _DOCUMENTS + r"/{id:[\s\S]+}"
+_get, _delete = partial(Route, "GET"), partial(Route, "DELETE", query=shapes.CallerQuery)
+_STATUS = "Get a collection's last sync, and the files that could not be read"
+_CONTENT = "Get an uploaded file, or any document's text"
 ROUTES = [
-    Route("GET", "/v1/me", me, "Say who the caller is, and what they may do", response=shapes.Me),
-    Route(
-        "GET",
-        "/v1/collections",
+    _get("/v1/me", me, "Say who the caller is, and what they may do", None, shapes.Me),
+    _get(
+        _COLLECTIONS,
         list_collections,
         "List the caller's collections",
-        response=shapes.CollectionList,
-        query=shapes.CollectionsQuery,
+        None,
+        shapes.CollectionList,
+        shapes.CollectionsQuery,
     ),
-    Route(
-        "GET",
-        _COLLECTION,
-        get_collection,
-        "Get a collection's last sync, and the files that could not be read",
-        response=shapes.CollectionStatus,
-        query=shapes.CallerQuery,
-    ),
-    Route(
-        "DELETE",
-        _COLLECTION,
-        delete_collection,
-        "Delete a collection",
-        response=shapes.CollectionDeleted,
-        query=shapes.CallerQuery,
-    ),
-    Route(
-        "GET",
-        _DOCUMENTS,
-        list_documents,
-        "List documents",
-        response=shapes.DocumentList,
-        query=shapes.DocumentsQuery,
-    ),
+    _get(_COLLECTION, get_collection, _STATUS, None, shapes.CollectionStatus, shapes.CallerQuery),
+    _delete(_COLLECTION, delete_collection, "Delete a collection", None, shapes.CollectionDeleted),
+    _get(_DOCUMENTS, list_documents, "List documents", None, shapes.DocumentList, shapes.DocumentsQuery),
     Route("POST", _DOCUMENTS, put_documents, "Put many files", FORM, shapes.DocumentsPut, shapes.PutQuery),
     Route("PUT", _DOCUMENT, put_documents, "Put one file", _BYTES, shapes.DocumentsPut, shapes.PutQuery),
-    Route(
-        "GET",
-        _DOCUMENT,
-        get_document,
-        "Get an uploaded file, or any document's text",
-        response=(shapes.DocumentText, _BYTES),
-        query=shapes.GetQuery,
-    ),
-    Route(
-        "DELETE",
-        _DOCUMENT,
-        delete_document,
-        "Delete a document",
-        response=shapes.DocumentDeleted,
-        query=shapes.CallerQuery,
-    ),
+    _get(_DOCUMENT, get_document, _CONTENT, None, (shapes.DocumentText, _BYTES), shapes.GetQuery),
+    _delete(_DOCUMENT, delete_document, "Delete a document", None, shapes.DocumentDeleted),
 ]

@@ -29,33 +29,22 @@ def find_mentions(
     release: "Release", allowed: NDArray[np.bool_] | None, phrase: Phrase, deadline: float
 ) -> tuple[list[tuple[int, str, int]], bool]:
     """Returns each document's mentions, id and best row, and whether there was time to find them all."""
-    rows, owners = release.possible_mentions(phrase.forms, allowed)
-    _, firsts, documents, sizes = np.unique(
-        owners, return_index=True, return_inverse=True, return_counts=True
-    )
-    largest = np.argsort(-sizes, kind="stable")
-    is_counted = np.zeros(len(sizes), np.bool_)
-    is_counted[largest[np.cumsum(sizes[largest]) - sizes[largest] < _COUNTED_ROWS]] = True
-    # The counted documents come first, then the first row of each other one, then its second.
-    turns = np.where(is_counted[documents], -1, np.arange(len(rows)) - firsts[documents])
-    is_settled = np.zeros(len(sizes), np.bool_)
-    counts: dict[int, int] = {}
+    rows, documents = release.possible_mentions(phrase.forms, allowed)
+    # The likeliest documents are counted. Then comes the first row of each other one, then its second.
+    turns = np.arange(len(rows)) - np.searchsorted(documents, documents)
+    turns[np.argsort(-np.bincount(documents)[documents], kind="stable")[:_COUNTED_ROWS]] = -1
+    order, totals = np.argsort(turns, kind="stable"), np.zeros(release.rows + 1, np.int64)
     best: dict[int, tuple[int, str, int]] = {}
-    order, is_whole = np.argsort(turns, kind="stable"), True
+    is_whole = True
     for block in np.split(order, range(_ROWS_A_READ, len(order), _ROWS_A_READ)):
-        if not len(block := block[~is_settled[documents[block]]]):
-            continue
-        if not (is_whole := time.monotonic() < deadline):
+        block = block[(turns[block] < 0) | (totals[documents[block]] == 0)]
+        if len(block) and not (is_whole := time.monotonic() < deadline):
             break
-        texts = release.outline.texts(rows[block].tolist())
-        for document, (row, name, title, text, following) in zip(
-            documents[block].tolist(), texts, strict=True
-        ):
+        read = zip(documents[block].tolist(), release.outline.texts(rows[block].tolist()), strict=True)
+        for document, (row, name, title, text, following) in read:
             count = phrase.count(text, following)
-            if document not in counts and ((in_title := phrase.count(title)) or count):
-                counts[document], best[document] = in_title, (count, name, row)
-                is_settled[document] = not is_counted[document]
-            if count:
-                counts[document] += count
-                best[document] = max(best[document], (count, name, row), key=lambda each: each[0])
-    return [(counts[document], name, row) for document, (_, name, row) in best.items()], is_whole
+            if added := count + (0 if document in best else phrase.count(title)):
+                totals[document] += added
+                if document not in best or count > best[document][0]:
+                    best[document] = count, name, row
+    return [(int(totals[document]), name, row) for document, (_, name, row) in best.items()], is_whole
