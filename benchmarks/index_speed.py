@@ -105,8 +105,8 @@ def index(documents: Path, pipeline: str, *before: str) -> dict[str, Any]:
     assert not summary["skipped"], summary["skipped"][:5]
     print(
         f"{documents.name} {' '.join(before)}: {summary['passages']:,} passages, "
-        f"{summary['passages_embedded']:,} embedded, in {seconds:.1f} s: {summary['passages'] / seconds:,.0f} "
-        f"a second; {cpu:.1f} s of CPU, {usage.ru_maxrss >> 10} MB",
+        f"{summary['passages_embedded']:,} embedded, in {seconds:.1f} s: "
+        f"{summary['passages'] / seconds:,.0f} a second; {cpu:.1f} s of CPU, {usage.ru_maxrss >> 10} MB",
         flush=True,
     )
     return summary | {"seconds": seconds, "cpu_seconds": cpu, "home": home}
@@ -128,7 +128,9 @@ def against_baseline(documents: Path, arguments: argparse.Namespace) -> None:
     )
     rates = json.loads(output.splitlines()[-1])
     ratio = ours["passages"] / ours["seconds"] / max(rates.values())
-    print(f"{documents.name}: {ratio:.2f} times the baseline, whose rates by batch size are {rates}", flush=True)
+    print(
+        f"{documents.name}: {ratio:.2f} times the baseline, whose rates by batch size are {rates}", flush=True
+    )
     shutil.rmtree(ours["home"])
 
 
@@ -139,10 +141,14 @@ def main() -> None:
     parser.add_argument("--pipeline", default="cpu")
     parser.add_argument("--records", type=int, default=500_000)
     parser.add_argument("--files", type=int, default=5000, help="of Markdown, each with ten sections")
-    parser.add_argument("--sample", type=int, default=500_000, help="the most passages that the baseline gets")
+    parser.add_argument(
+        "--sample", type=int, default=500_000, help="the most passages that the baseline gets"
+    )
     parser.add_argument("--batch-sizes", nargs="+", default=["128", "512"], help="the baseline's")
     parser.add_argument("--baseline-python", default=sys.executable)
-    parser.add_argument("--baseline-model", help="a folder with the pipeline's encoder, on an offline machine")
+    parser.add_argument(
+        "--baseline-model", help="a folder with the pipeline's encoder, on an offline machine"
+    )
     parser.add_argument("--pdfs", type=Path)
     parser.add_argument("--copies", type=int, default=1, help="of the folder of PDFs")
     parser.add_argument("--checkout", type=Path)

@@ -116,7 +116,7 @@ def test_plain_text_and_records_show_their_headings(read, encoder):
         "Leave",
         "Leave > Sick",
     ]
-    passages = split_passages(Document("a", "", text), encoder.tokenizer, 254, DocumentSettings())
+    passages = split_passages(Document("a", "", text), encoder.words, 254, DocumentSettings())
     assert [(p.heading, p.gap) for p in passages] == [("Leave", ""), ("Leave > Sick", "\n\n")]
 
 

@@ -4,13 +4,15 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
 from triton_rag.documents.model import SourceFile, UnreadableFile
-from triton_rag.documents.parsing import parse_files
+from triton_rag.documents.pool import Pool
+from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.settings.documents import DocumentSettings
 
 
@@ -24,11 +26,13 @@ def workers():
 
 
 def outcomes(paths, **settings):
-    for _, items in parse_files(map(source, paths), DocumentSettings(**settings)):
-        try:
-            yield next(items).text
-        except UnreadableFile as error:
-            yield str(error)
+    with closing(Pool(settings := DocumentSettings(**settings))) as pool:
+        files = map(source, paths)
+        for items in [read_file(file, settings) if is_streamed(file) else pool.read(file) for file in files]:
+            try:
+                yield next(items).text
+            except UnreadableFile as error:
+                yield str(error)
 
 
 @pytest.fixture

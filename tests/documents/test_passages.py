@@ -1,4 +1,5 @@
 import random
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -6,6 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from triton_rag.documents.model import Document, Section
 from triton_rag.documents.passages import split_passages
+from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.types import searchable_text
 
@@ -13,6 +15,7 @@ FRAGMENTS = [
     *["word ", "The cat sat down. ", "Dr. Who? ", "e.g. this, ", "\n", "\n\n", " \t ", "\u3000", "\n- item"],
     *["没有空格的句子", "。", "ภาษาไทย", "👩‍👩‍👧", "x" * 150, "[SEP]", "ﷺ", "!?", " " * 300],
 ]
+word_cache = cache(WordCache)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +31,7 @@ def byte_tokenizer():
 def split(encoder):
     def split(text, sections=()):
         document = Document("d", "Title", text, sections=sections)
-        return split_passages(document, encoder.tokenizer, encoder.passage_token_limit, DocumentSettings())
+        return split_passages(document, encoder.words, encoder.passage_token_limit, DocumentSettings())
 
     return split
 
@@ -56,7 +59,7 @@ def test_passages_fit_and_cover_the_text_at_their_offsets(seed, encoder, byte_to
     )
     document = Document("d", jumble(chance, 50), text, {"k": 1}, sections)
     covered = set()
-    for passage in split_passages(document, tokenizer, limit, settings):
+    for passage in split_passages(document, word_cache(tokenizer), limit, settings):
         assert passage.text == text[passage.start : passage.end] == passage.text.strip() != ""
         assert sections[passage.page].start <= passage.start < passage.end <= sections[passage.page].end
         searched = searchable_text(passage.title, passage.heading, passage.text)

@@ -16,7 +16,7 @@ PROSE = "The office opens at nine and closes at five on each working day."
 def split(encoder):
     def split(document):
         document = Document("d", "", document) if isinstance(document, str) else document
-        return split_passages(document, encoder.tokenizer, encoder.passage_token_limit, DocumentSettings())
+        return split_passages(document, encoder.words, encoder.passage_token_limit, DocumentSettings())
 
     return split
 

@@ -162,7 +162,7 @@ def two_years(kind):
 @pytest.mark.parametrize("kind", ["csv", "tsv", "xlsx", "md", "html", "docx"])
 def test_each_passage_of_a_table_carries_its_title(kind, read, encoder):
     [document] = read(f"a.{kind}", two_years(kind))
-    passages = split_passages(document, encoder.tokenizer, encoder.passage_token_limit, DocumentSettings())
+    passages = split_passages(document, encoder.words, encoder.passage_token_limit, DocumentSettings())
     for own, other in (("23", "24"), ("24", "23")):
         texts = [searchable_text(p.title, p.heading, p.text) for p in passages if f"lot {own}x" in p.text]
         assert len(texts) > 2

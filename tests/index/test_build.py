@@ -12,6 +12,7 @@ from triton_rag.documents.model import UnreadableFile
 from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.ingest import build
 from triton_rag.ingest.build import build_index
+from triton_rag.ingest.reading import Reader
 from triton_rag.models.encoder import Encoder, encoder_export
 
 TOPICS = ["volcano", "piano", "tennis", "bread", "planet", "horse", "lawyer", "glacier", "vaccine", "coffee"]
@@ -108,13 +109,13 @@ def test_a_file_that_fails_halfway_gives_none_of_its_new_records(drive, monkeypa
     drive.write_records("a.jsonl", {"a": "Old."})
     drive.index()
     drive.write_records("a.jsonl", {"a": "New.", "b": "Also new."})
-    parse_files = parsing.parse_files
+    read = Reader.read
 
     def then_fail(items):
         yield from items
         raise UnreadableFile("cannot be read: Input/output error")
 
-    monkeypatch.setattr(parsing, "parse_files", lambda *a: ((f, then_fail(i)) for f, i in parse_files(*a)))
+    monkeypatch.setattr(Reader, "read", lambda *a: map(then_fail, read(*a)))
     assert not drive.index().published
     assert drive.texts() == {"a": "Old."}
 

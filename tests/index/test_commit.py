@@ -11,6 +11,7 @@ from triton_rag.documents import parsing
 from triton_rag.documents.model import Problem
 from triton_rag.ingest.build import build_index
 from triton_rag.ingest.purge import purge_document
+from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads import compaction
 from triton_rag.store.collection import CollectionFolder
@@ -80,11 +81,11 @@ def test_a_purge_during_a_merge_leaves_no_copy(drive, uploader, monkeypatch, hom
 
 
 def test_an_upload_whose_text_is_now_all_left_out_keeps_its_original(drive, uploader, monkeypatch):
-    def only_problems(files, settings):
-        return ((file, iter([Problem(file.id, "hidden text is left out")])) for file in files)
+    def only_problems(reader, files):
+        return (iter([Problem(file.id, "hidden text is left out")]) for file in files)
 
     uploader.put_text("pay.txt", "Salaries.")
     monkeypatch.setattr(parsing, "READER_VERSION", parsing.READER_VERSION + 1)
-    monkeypatch.setattr(parsing, "parse_files", only_problems)
+    monkeypatch.setattr(Reader, "read", only_problems)
     assert [each.id for each in build_index(drive.pipeline, "default", None).skipped] == ["pay.txt"]
     assert (drive.texts(), uploader.bytes_of("pay.txt")) == ({"pay.txt": "pay.txt"}, b"Salaries.")

@@ -1,7 +1,6 @@
 import json
 import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
@@ -253,12 +252,7 @@ def test_a_failed_write_at_any_size_leaves_the_live_release_whole(drive):
 
 def test_after_kill_9_the_live_release_is_whole_and_finished_embeddings_are_reused(drive):
     def saved():
-        for file in drive.folder.embeddings.glob("*.sqlite"):
-            try:
-                return sqlite3.connect(file).execute("SELECT count(*) FROM vectors").fetchone()[0]
-            except sqlite3.OperationalError:
-                pass
-        return 0
+        return sum(file.stat().st_size for file in drive.folder.embeddings.glob("*")) // (16 + 384 * 4 + 4)
 
     first = publish(drive, "First.")
     drive.write_records("b.jsonl", {str(n): f"Note {n}." for n in range(800)})

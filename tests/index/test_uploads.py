@@ -311,14 +311,14 @@ def test_a_deletion_takes_the_text_from_the_log_and_only_a_purge_the_rating(driv
 def test_a_small_put_waits_for_no_large_one_and_an_abandoned_one_stops(
     drive, uploader, monkeypatch, tmp_path
 ):
-    def read(worker, file, read=Worker.read):
-        if file.id.startswith("large"):
+    def run(worker, job, seconds, run=Worker.run):
+        if job.args[0].id.startswith("large"):
             stuck.append(process := psutil.Process(worker._process.pid))
             process.suspend()
-        return read(worker, file)
+        return run(worker, job, seconds)
 
     stuck, hung_up = [], Future()
-    monkeypatch.setattr(Worker, "read", read)
+    monkeypatch.setattr(Worker, "run", run)
     (body := tmp_path / "body").write_text("a,b\n1,2")
     with ThreadPoolExecutor() as pool:
         try:

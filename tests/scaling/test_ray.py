@@ -159,7 +159,7 @@ def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):
     with closing(Embedder(AllAtOnce(DocumentSettings(), encoder), tmp_path, None)) as embedder:
         vectors = np.concatenate(list(embedder.vectors(texts)))
     assert embedder.embedded == 7
-    assert np.array_equal(vectors, encoder.encode_passages(list("0123456"))[np.arange(600) % 7])
+    assert np.allclose(vectors, encoder.encode_passages(list("0123456"))[np.arange(600) % 7], atol=1e-6)
 
 
 def test_a_wrong_address_is_refused_before_ray_starts(drive):

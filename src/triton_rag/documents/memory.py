@@ -24,6 +24,8 @@ class Usage:
     """One parser's process, and why it was killed, if it was."""
 
     pid: int
+    # In bytes, when it was last measured.
+    size: int = 0
     has_priority: bool = False
     too_large: bool = False
     crowded_out: bool = False
@@ -65,11 +67,16 @@ class MemoryBudget:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._busy)
+                parsers = list(self._parsers)
+            # Without the lock, which each job needs.
+            for parser in parsers:
+                parser.size = sum(map(_private_bytes, _family(parser.pid)))
+            with self._changed:
                 self._enforce()
             time.sleep(_LOOK_SECONDS)
 
     def _enforce(self) -> None:
-        used = {parser: sum(map(_private_bytes, _family(parser.pid))) for parser in self._parsers}
+        used = {parser: parser.size for parser in self._parsers}
         total = sum(used.values())
         for parser in sorted(used, key=used.__getitem__, reverse=True):
             parser.too_large = used[parser] > self.for_one

@@ -4,6 +4,7 @@ import json
 import math
 import tomllib
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -36,6 +37,7 @@ def merge_metadata(file: SourceFile, document_metadata: dict[str, Any]) -> dict[
     return merged
 
 
+@lru_cache(1)
 def modified_at(mtime_ns: int) -> dict[str, Any]:
     """Returns `modified` in UTC, or nothing if the time is unknown (0) or outside the calendar."""
     try:

@@ -124,6 +124,10 @@ class UnreadableFile(RagError):
         self.metadata = metadata or {}
 
 
+def cannot_read(error: OSError) -> UnreadableFile:
+    return UnreadableFile(f"cannot be read: {error.strerror or error}")
+
+
 class EmptyFile(UnreadableFile):
     """It was read, and holds no text. Unlike a corrupt file, it loses its earlier text in the index."""
 

@@ -108,6 +108,7 @@ def build_index(
                 raise RagError(f"collection {collection!r} was indexed with {lost[0]} set; {_KEEP_PIPELINE}")
         if ray is not None:
             reader = cleanup.enter_context(joined(ray, pipeline, encoder))
+        cleanup.callback(reader.close)
         return _Build(pipeline, folder, state, selection, reader, stages, cleanup).run(force, compact, gate)
 
 
@@ -219,7 +220,7 @@ class _Build:
         is_small = sum(segment.passages for segment in contents) <= SMALL_ROWS
         merged = kept if compact or is_small or not same_index else worth_merging(kept)
         segments = [segment for segment in kept if segment not in merged]
-        plan = SegmentPlan(SOURCES, inputs.reading, self._settings, is_added=bool(segments))
+        plan = SegmentPlan(SOURCES, inputs.reading, self._settings, bool(segments), self._reader.start)
         stored = self._contents if self._same_encoder else None
         with closing(Embedder(self._reader, folder.embeddings, stored)) as embedder:
             if merged:

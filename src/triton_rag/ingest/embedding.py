@@ -25,7 +25,7 @@ class Embedder:
 
     def __init__(self, reader: Reader, folder: Path, stored: Contents | None) -> None:
         self.embedded, self._reader, self._stored = 0, reader, StoredVectors(stored)
-        self._saved = SavedVectors(folder, reader.encoder.identity.fingerprint)
+        self._saved = SavedVectors(folder, reader.encoder.identity)
 
     def vectors(self, texts: Iterable[tuple[bytes, str]]) -> Iterator[Vectors]:
         """Takes (digest, text) pairs, and yields their vectors in blocks."""
@@ -38,9 +38,8 @@ class Embedder:
             unsaved.difference_update(block.new)
             known = block.known | dict(zip(block.new, vectors, strict=True))
             # Any other text was being embedded with an earlier block, and has been saved since.
-            yield np.array(
-                [known[key] if key in known else self._find(key) for key in block.digests], np.float32
-            )
+            known |= self._saved.find([key for key in block.digests if key not in known])
+            yield np.array([known[key] for key in block.digests], np.float32)
 
     def close(self) -> None:
         self._saved.close()
@@ -49,12 +48,10 @@ class Embedder:
         self, texts: Iterable[tuple[bytes, str]], waiting: deque[_Block], unsaved: set[bytes]
     ) -> Iterator[list[str]]:
         # A block is large enough to batch by length, and small enough that a crash loses only seconds.
-        for block in blocks(texts, 256 if self._reader.encoder.gpu is None else 4096):
-            known = {digest: vector for digest, _ in block if (vector := self._find(digest)) is not None}
+        for block in blocks(texts, 256 if self._reader.encoder.gpu is None else 1024):
+            digests = [digest for digest, _ in block]
+            known = self._saved.find(digests) | self._stored.find(digests)
             new = {digest: text for digest, text in block if digest not in known and digest not in unsaved}
             unsaved.update(new)
-            waiting.append(_Block([digest for digest, _ in block], known, list(new)))
+            waiting.append(_Block(digests, known, list(new)))
             yield list(new.values())
-
-    def _find(self, digest: bytes) -> Vectors | None:
-        return self._saved.find(digest) if (vector := self._stored.find(digest)) is None else vector

@@ -1,5 +1,7 @@
 """Goes back to an earlier release of a collection's sources. The uploads stay as they are."""
 
+from contextlib import closing
+
 from triton_rag.errors import RagError
 from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.uploads.rereading import Rereader
@@ -29,7 +31,8 @@ def roll_back(folder: CollectionFolder, pipeline: Pipeline | None = None) -> Man
 
         encoder = pipeline and not before.uploads.fit(wanted.fingerprint) and load_encoder(pipeline.encoder)
         if pipeline and encoder and encoder.identity.fingerprint == wanted.fingerprint:
-            Rereader(folder, pipeline.index, Reader(pipeline.documents, encoder)).commit(go_back)
+            with closing(Reader(pipeline.documents, encoder)) as reader:
+                Rereader(folder, pipeline.index, reader).commit(go_back)
         else:
             folder.commit(go_back)
     return release

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from triton_rag.documents.readers.json_lines import record_lines
+from triton_rag.ingest.keywords import Start, start_keywords
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.search.approximate import choose_kind, write_index
 from triton_rag.search.fields import write_fields
-from triton_rag.search.keywords import KEYWORDS_FOLDER, write_keyword_index
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors, map_vectors, write_vectors
 from triton_rag.store.collection import CollectionFolder
@@ -39,6 +39,8 @@ class SegmentPlan(NamedTuple):
     settings: IndexSettings
     # A small segment that stands beside others is always flat.
     is_added: bool = True
+    # Runs a job in another process.
+    start: Start | None = None
 
 
 def assemble(
@@ -50,18 +52,18 @@ def assemble(
 ) -> Segment:
     """Finishes a draft that has documents, and stages it for a commit."""
     built, total, stages = draft.folder, draft.passages, stages or ProgressBars()
+    write_fields(draft)
+    draft.finish()
+    finish_keywords = start_keywords(built, total, plan.start)
     skipped = draft.unembedded_rows()
     advance = stages.begin("Embedding passages", total - len(skipped))
     write_vectors(built, _counted(embed(draft.texts()), advance), skipped)
-    texts = stages.counting("Indexing words", draft.keyword_texts(), total)
-    keywords = write_keyword_index(built / KEYWORDS_FOLDER, texts)
-    write_fields(draft)
-    draft.finish()
+    first_key = finish_keywords()
     kind = "flat" if plan.is_added and total <= SMALL_ROWS else choose_kind(plan.settings, total)
     advance = stages.begin("Indexing vectors", total)
     segment = Segment(
         index=write_index(built, map_vectors(built, total), kind, plan.settings.min_recall, advance),
-        seal=seal_segment(built, keywords.first_key),
+        seal=seal_segment(built, first_key),
         path=f"{plan.place}/{secrets.token_hex(8)}",
         reading=plan.reading,
         rows=total,

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,12 @@ from tokenizers import Tokenizer
 
 from triton_rag.models.cache import Export
 from triton_rag.models.calibration import Calibration, calibrate, similarity_anchors
-from triton_rag.models.onnx_session import graph_file, open_session, run
+from triton_rag.models.onnx_session import graph_file, open_bf16, open_session, run
+from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.encoder import EncoderSettings
 
+# How close each graph has to come to the original model.
+LEAST_COSINE = 0.999
 # Families that were trained with prefixes, but say so only in their model cards.
 _UNDECLARED_PREFIXES = {
     r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
@@ -58,6 +62,17 @@ class EncoderIdentity:
     dimensions: int
 
 
+class Batch(NamedTuple):
+    """Texts of like length, as padded token ids."""
+
+    # Among the texts that were tokenized together.
+    positions: list[int]
+    ids: NDArray[np.int32]
+    lengths: list[int]
+    # How many tokens at the start are left out of the pooling.
+    unpooled: int
+
+
 class Encoder:
     """Embeds texts. The ONNX graph loads on first use, so the identity and the tokenizer are cheap."""
 
@@ -69,11 +84,12 @@ class Encoder:
         gpu: int | None = None,
         query_precision: str = "fp32",
     ) -> None:
-        self.spec, self.gpu, self._folder = spec, gpu, folder
-        self._query_precision = query_precision
+        self.spec, self.gpu, self.folder = spec, gpu, folder
+        self.query_precision = query_precision
         # How many cores one call uses, if set before the first. None means all of them.
         self.threads: int | None = None
-        self._sessions: dict[str, Any] = {}
+        self._graphs: dict[str, Callable[[dict[str, Any]], Any]] = {}
+        self._loading = threading.Lock()
         shapes_passages = [
             spec.weights,
             spec.max_tokens,
@@ -86,8 +102,12 @@ class Encoder:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """A tokenizer that neither pads nor truncates, for measuring and splitting texts."""
-        return plain_tokenizer(self._folder)
+        """A tokenizer that neither pads nor truncates."""
+        return plain_tokenizer(self.folder)
+
+    @cached_property
+    def words(self) -> WordCache:
+        return WordCache(self.tokenizer)
 
     @cached_property
     def passage_token_limit(self) -> int:
@@ -97,47 +117,70 @@ class Encoder:
     @cached_property
     def calibration(self) -> Calibration:
         """Turns the product of a query's vector and a passage's into a cosine on the reference's scale."""
-        exact = Encoder(self._folder, self.spec, "")
+        exact = Encoder(self.folder, self.spec, "")
         measure = partial(similarity_anchors, exact.encode_queries, exact.encode_passages)
         prefixes = [self.spec.query_prefix, self.spec.passage_prefix]
-        return calibrate("encoder", self.identity.name, self._folder, measure, prefixes)
+        return calibrate("encoder", self.identity.name, self.folder, measure, prefixes)
 
     def encode_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._encode(texts, self.spec.query_prefix, self._query_precision)
+        return self._encode(texts, self.spec.query_prefix, self.query_precision)
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """Embeds in fp32, so that a stored vector does not depend on the machine that made it."""
+        """Embeds in fp32. For many passages, `BulkEncoder` is faster."""
         return self._encode(texts, self.spec.passage_prefix, "fp32")
 
-    def _session(self, precision: str) -> Any:
-        if precision not in self._sessions:
-            graph = graph_file(self._folder, precision)
-            self._sessions[precision] = open_session(graph, self.gpu, self.threads)
-        return self._sessions[precision]
-
-    @cached_property
-    def _truncating_tokenizer(self) -> Tokenizer:
-        tokenizer = plain_tokenizer(self._folder)
-        tokenizer.enable_truncation(self.spec.max_tokens)
-        return tokenizer
-
-    def _encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
+    def batches(self, texts: Sequence[str], prefix: str) -> list[Batch]:
         inputs = [(prefix + text).lower() if self.spec.lower_case else prefix + text for text in texts]
-        rows = [encoding.ids for encoding in self._truncating_tokenizer.encode_batch_fast(inputs)]
-        unpooled = self._unpooled_tokens(prefix)
-        vectors = np.empty((len(rows), self.spec.dimensions), np.float32)
-        for batch in batches_by_length([len(row) for row in rows], self.gpu):
-            ids = pad([rows[i] for i in batch], self.spec.pad_id)
-            mask = mask_for([len(rows[i]) for i in batch])
-            pooling_mask = mask * (np.arange(mask.shape[1]) >= unpooled)
-            feed = {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooling_mask}
-            vectors[batch] = run(self._session(precision), feed)
+        (before, after), unpooled = self._special_tokens, self._unpooled_tokens(prefix)
+        room = self.spec.max_tokens - len(before) - len(after)
+        rows = [np.concatenate([before, ids[:room], after]) for ids in self.words.ids(inputs)]
+        batches = []
+        for positions in batches_by_length(list(map(len, rows)), self.gpu):
+            alike = [rows[position] for position in positions]
+            ids = pad(alike, self.spec.pad_id).astype(np.int32)
+            batches.append(Batch(positions, ids, list(map(len, alike)), unpooled))
+        return batches
+
+    def embed(self, batch: Batch, precision: str) -> NDArray[np.float32]:
+        mask = mask_for(batch.lengths)
+        pooling_mask = mask * (np.arange(mask.shape[1]) >= batch.unpooled)
+        feed = {"input_ids": batch.ids, "attention_mask": mask, "pooling_mask": pooling_mask}
+        vectors: NDArray[np.float32] = self.graph(precision)(feed)
         if precision != "fp32" and not np.isfinite(vectors).all():
             # Some models overflow fp16 on a few texts.
-            return self._encode(texts, prefix, "fp32")
+            return self.embed(batch, "fp32")
         if self.spec.normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
+
+    def in_order(self, batches: list[Batch], embedded: Iterable[NDArray[np.float32]]) -> NDArray[np.float32]:
+        vectors = np.empty((sum(len(batch.positions) for batch in batches), self.spec.dimensions), np.float32)
+        for batch, rows in zip(batches, embedded, strict=True):
+            vectors[batch.positions] = rows
+        return vectors
+
+    def graph(self, precision: str) -> Callable[[dict[str, Any]], Any]:
+        with self._loading:
+            if precision not in self._graphs:
+                self._graphs[precision] = (
+                    open_bf16(graph_file(self.folder, "fp32"))
+                    if precision == "bf16"
+                    else partial(
+                        run, open_session(graph_file(self.folder, precision), self.gpu, self.threads)
+                    )
+                )
+            return self._graphs[precision]
+
+    @cached_property
+    def _special_tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Those that the tokenizer puts before a text, and after it."""
+        probe = self.tokenizer.encode("a")
+        own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
+        return np.array(probe.ids[: own[0]], np.int32), np.array(probe.ids[own[-1] + 1 :], np.int32)
+
+    def _encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
+        batches = self.batches(texts, prefix)
+        return self.in_order(batches, (self.embed(batch, precision) for batch in batches))
 
     def _unpooled_tokens(self, prefix: str) -> int:
         if self.spec.pool_prefix or not prefix:

@@ -9,9 +9,8 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from triton_rag.models import export_graphs as graphs
-from triton_rag.models.encoder import Encoder, EncoderSpec
+from triton_rag.models.encoder import LEAST_COSINE, Encoder, EncoderSpec
 
-_LEAST_COSINE = 0.999
 _PROBES = [
     "Short.",
     # Longer than ModernBERT's window, and than the distances that DeBERTa counts exactly.
@@ -40,7 +39,7 @@ def _add_fp16_graph(model: SentenceTransformer, network: graphs.Network, folder:
     try:
         graphs.write_fp16(network, folder)
         halved = Encoder(folder, EncoderSpec.load(folder), "", query_precision="fp16")
-        agrees = _agreement(model, halved) >= _LEAST_COSINE
+        agrees = _agreement(model, halved) >= LEAST_COSINE
     except Exception:
         agrees = False
     if not agrees:
@@ -69,7 +68,7 @@ def main(source: str, target: Path) -> None:
         passage_prefix=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
     )
     spec.save(target)
-    if not (cosine := _agreement(model, Encoder(target, spec, source))) >= _LEAST_COSINE:
+    if not (cosine := _agreement(model, Encoder(target, spec, source))) >= LEAST_COSINE:
         sys.exit(f"the ONNX graph disagrees with sentence-transformers (cosine {cosine:.4f})")
     _add_fp16_graph(model, network, target)
 

@@ -1,6 +1,7 @@
 """Opens ONNX Runtime sessions on the device that was asked for, with no silent fallback to the CPU."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def open_session(graph: Path, gpu: int | None, threads: int | None = None) -> An
     # Other steps and the engine share these cores, so idle threads must sleep.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # An explicit count also stops ONNX Runtime from pinning threads to cores outside our share.
-    options.intra_op_num_threads = (threads or _cpu_threads()) if gpu is None else 1
+    options.intra_op_num_threads = (threads or cpu_threads()) if gpu is None else 1
     if gpu is None:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
@@ -55,6 +56,18 @@ def open_session(graph: Path, gpu: int | None, threads: int | None = None) -> An
     if _CUDA not in session.get_providers():
         raise RagError(f"ONNX Runtime cannot use GPU {gpu}: its CUDA libraries did not load. {cure}")
     return session
+
+
+def open_bf16(graph: Path) -> Callable[[dict[str, Any]], Any]:
+    """Loads an fp32 graph into OpenVINO, since ONNX Runtime has no bf16 for x86. Each call takes one core."""
+    import openvino
+
+    options = {"INFERENCE_NUM_THREADS": cpu_threads(), "NUM_STREAMS": str(cpu_threads())}
+    model = openvino.Core().compile_model(
+        graph, "CPU", options | {"INFERENCE_PRECISION_HINT": "bf16", "ENABLE_CPU_PINNING": False}
+    )
+    names = [tensor.any_name for tensor in model.inputs]
+    return lambda inputs: model.create_infer_request().infer({name: inputs[name] for name in names})[0]
 
 
 def run(session: Any, inputs: dict[str, NDArray[np.int64]]) -> Any:
@@ -82,7 +95,7 @@ def _check_gpu(session: Any, feed: dict[str, NDArray[Any]]) -> None:
         raise GpuLost(f"the GPU fails every call: {error}") from None
 
 
-def _cpu_threads() -> int:
+def cpu_threads() -> int:
     """Returns how many cores to use. Ray states a task's share of them in OMP_NUM_THREADS."""
     stated = os.getenv("OMP_NUM_THREADS", "")
     return int(stated) if stated.isdigit() else len(os.sched_getaffinity(0))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from array import array
 from contextlib import suppress
 from functools import lru_cache
@@ -31,11 +32,11 @@ _PROBE = "It's 1 234,5 of the  way (in) a.\n\n [2] To\t be: - - é 中 文 I 'm 
 class WordCache:
     """Tokenizes texts word by word, and adds no special tokens.
 
-    It is not thread-safe, and its tokenizer must neither pad nor truncate.
+    Its tokenizer must neither pad nor truncate.
     """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._lock = tokenizer, threading.Lock()
         # The token ids of each word, as it is tokenized after a space.
         self._known: dict[str, bytes] = {}
         self._known_firsts = lru_cache(_MAX_FIRST_WORDS)(lambda word: self._whole([word])[0])
@@ -44,7 +45,8 @@ class WordCache:
 
     def ids(self, texts: list[str]) -> list[Ids]:
         encode = self._by_word if self.in_use else self._whole
-        return [np.frombuffer(ids, np.int32) for ids in encode(texts)]
+        with self._lock:
+            return [np.frombuffer(ids, np.int32) for ids in encode(texts)]
 
     def _whole(self, texts: list[str]) -> list[bytes]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)

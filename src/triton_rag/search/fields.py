@@ -13,7 +13,7 @@ from triton_rag.search.repeats import Repeats, write_repeats
 from triton_rag.store.draft import SegmentDraft
 from triton_rag.store.permissions import label_of
 from triton_rag.store.postings import Postings, write_postings
-from triton_rag.store.tables import DocumentRecord, Store
+from triton_rag.store.tables import Store
 
 # No filter can spell these kinds.
 _GROUP = "group"
@@ -21,7 +21,7 @@ _UNLABELLED = Term("unlabelled", "")
 
 
 def write_fields(draft: SegmentDraft) -> None:
-    write_postings(draft, _postings(draft.records()))
+    write_postings(draft, _postings(draft.metadata_runs()))
     write_repeats(draft)
 
 
@@ -79,13 +79,13 @@ class Fields:
         return mask
 
 
-def _postings(documents: Iterable[DocumentRecord]) -> Iterator[tuple[str, str, str | float, int]]:
-    for document in documents:
-        number, metadata = document.number, msgspec.json.decode(document.metadata)
+def _postings(runs: Iterable[tuple[bytes, int, int]]) -> Iterator[tuple[str, str, str | float, int, int]]:
+    for encoded, first, count in runs:
+        metadata = msgspec.json.decode(encoded)
         for key, value in metadata.items():
             for item in value if isinstance(value, list) else [value]:
                 if term := as_term(item):
-                    yield key, *term, number
+                    yield key, *term, first, count
         label = label_of(metadata)
         for term in [_UNLABELLED] if label is None else [Term(_GROUP, group) for group in label]:
-            yield "", *term, number
+            yield "", *term, first, count

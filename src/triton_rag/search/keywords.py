@@ -53,9 +53,13 @@ class KeywordPart(NamedTuple):
     rows: int
 
 
-def write_keyword_index(folder: Path, texts: Iterable[str]) -> KeywordPart:
+def new_first_key() -> int:
+    return secrets.randbits(62 - _ROW_BITS) << _ROW_BITS
+
+
+def write_keyword_index(folder: Path, texts: Iterable[str], first_key: int | None = None) -> KeywordPart:
     """Indexes the texts under consecutive keys, in bounded memory."""
-    first_key = secrets.randbits(62 - _ROW_BITS) << _ROW_BITS
+    first_key = new_first_key() if first_key is None else first_key
     folder.mkdir(parents=True, exist_ok=True)
     try:
         index = tantivy.Index(_schema(ANALYZER), str(folder), reuse=False)
@@ -77,6 +81,16 @@ def write_keyword_index(folder: Path, texts: Iterable[str]) -> KeywordPart:
     for lock in folder.glob(".tantivy-*.lock"):
         lock.unlink()
     return KeywordPart(folder, first_key, rows)
+
+
+def join_keyword_indexes(folder: Path, parts: Sequence[KeywordPart]) -> None:
+    """Moves parts whose keys follow each other into one index."""
+    metas = [json.loads((part.folder / _META_FILE).read_bytes()) for part in parts]
+    for part in parts:
+        for file in list(part.folder.iterdir()):
+            file.replace(folder / file.name)
+        part.folder.rmdir()
+    _write_meta(folder, metas)
 
 
 class KeywordIndex:
@@ -241,9 +255,13 @@ def _joined(links: Path, parts: Sequence[KeywordPart], metas: list[dict[str, Any
         for file in os.scandir(part.folder.absolute()):
             if not file.name.endswith(".json"):
                 os.symlink(file.path, f"{links}/{file.name}")  # noqa: PTH211 (a Path for each is slow)
-    segments = [segment for meta in metas for segment in meta["segments"]]
-    (links / _META_FILE).write_text(json.dumps(metas[0] | {"segments": segments}))
+    _write_meta(links, metas)
     return tantivy.Index.open(str(links))
+
+
+def _write_meta(folder: Path, metas: list[dict[str, Any]]) -> None:
+    segments = [segment for meta in metas for segment in meta["segments"]]
+    (folder / _META_FILE).write_text(json.dumps(metas[0] | {"segments": segments}))
 
 
 def _any_of(queries: list[Query]) -> Query:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import Access, document_key, label_of
 from triton_rag.store.segment import table_file
 from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord
-from triton_rag.text.paths import path_words
 from triton_rag.types import Passage, searchable_text
 
 encode = msgspec.json.Encoder(order="sorted").encode
@@ -32,7 +32,7 @@ class SegmentDraft:
         # A draft that fails is thrown away, so it needs no journal.
         self.db.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON;"
-            f"PRAGMA cache_size = -16000; BEGIN; {SCHEMA}"
+            f"PRAGMA cache_size = -64000; BEGIN; {SCHEMA}"
         )
 
     def owner(self, key: str) -> int | None:
@@ -98,6 +98,15 @@ class SegmentDraft:
     def records(self) -> Iterator[DocumentRecord]:
         return map(DocumentRecord._make, self.db.execute("SELECT *, 0 FROM main.documents ORDER BY number"))
 
+    def metadata_runs(self) -> Iterator[tuple[bytes, int, int]]:
+        """Yields the metadata, first number and count of each run of documents that have the same."""
+        first = 0
+        for (metadata,), run in groupby(
+            self.db.execute("SELECT metadata FROM main.documents ORDER BY number")
+        ):
+            yield metadata, first, (count := sum(1 for _ in run))
+            first += count
+
     def file(self, number: int) -> FileRecord:
         return FileRecord(*self.db.execute("SELECT * FROM files WHERE number = ?", [number]).fetchone())
 
@@ -121,14 +130,6 @@ class SegmentDraft:
         return [
             row for (row,) in self.db.execute("SELECT row FROM passages WHERE digest IS NULL ORDER BY row")
         ]
-
-    def keyword_texts(self) -> Iterator[str]:
-        """These have the path's words too. The vectors do not, so that a file that moves keeps them."""
-        for doc_id, title, heading, text in self.db.execute(
-            "SELECT id, title, heading, text "
-            "FROM passages CROSS JOIN documents ON number = document ORDER BY row"
-        ):
-            yield f"{path_words(doc_id)}\n{searchable_text(title, heading, text)}"
 
     def finish(self) -> None:
         self.db.execute("CREATE INDEX passages_by_digest ON passages (digest)")

@@ -4,6 +4,7 @@ Document numbers are stored in the order of their terms, so a value or a range i
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,19 +21,19 @@ _POSTINGS_FILE = "postings.i32"
 _OWNERS_FILE = "documents.i32"
 
 
-def write_postings(draft: SegmentDraft, postings: Iterable[tuple[str, str, object, int]]) -> None:
-    """Takes each term with the number of a document that has it."""
+def write_postings(draft: SegmentDraft, postings: Iterable[tuple[str, str, object, int, int]]) -> None:
+    """Takes each term with the first number and the count of a run of documents that have it."""
     db = draft.db
-    db.execute("CREATE TEMP TABLE postings (key, kind, value, document)")
-    db.executemany("INSERT INTO temp.postings VALUES (?, ?, ?, ?)", postings)
-    db.execute("CREATE INDEX temp.in_order ON postings (key, kind, value, document)")
+    db.execute("CREATE TEMP TABLE postings (key, kind, value, document, n)")
+    db.executemany("INSERT INTO temp.postings VALUES (?, ?, ?, ?, ?)", postings)
+    db.execute("CREATE INDEX temp.in_order ON postings (key, kind, value, document, n)")
     db.execute(
         "INSERT INTO main.terms SELECT key, kind, value, sum(n) OVER so_far - n, sum(n) OVER so_far "
-        "FROM (SELECT key, kind, value, count(*) AS n FROM postings GROUP BY 1, 2, 3) "
+        "FROM (SELECT key, kind, value, sum(n) AS n FROM postings GROUP BY 1, 2, 3) "
         "WINDOW so_far AS (ORDER BY key, kind, value)"
     )
-    in_order = db.execute("SELECT document FROM postings ORDER BY key, kind, value, document")
-    _write_numbers(draft.folder / _POSTINGS_FILE, in_order)
+    in_order = db.execute("SELECT document, n FROM postings ORDER BY key, kind, value, document")
+    _write_numbers(draft.folder / _POSTINGS_FILE, (range(first, first + n) for first, n in in_order))
     _write_numbers(draft.folder / _OWNERS_FILE, db.execute("SELECT document FROM main.passages ORDER BY row"))
 
 
@@ -67,7 +68,7 @@ class Postings:
         return [value for (value,) in self._store.query(sql, [key, kind, part])]
 
 
-def _write_numbers(file: Path, rows: Iterable[tuple[int]]) -> None:
+def _write_numbers(file: Path, rows: Iterable[Iterable[int]]) -> None:
     with file.open("wb") as stream:
-        for block in blocks((number for (number,) in rows), 65536):
+        for block in blocks(chain.from_iterable(rows), 65536):
             stream.write(np.array(block, "<i4").tobytes())

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from tokenizers import Tokenizer
-
 from triton_rag.documents.model import Block
+from triton_rag.models.word_cache import WordCache
 
 # A tokenizer may count a whole page of Base64 as one unknown token.
 _MOST_CHARS_A_TOKEN = 10
@@ -57,10 +56,8 @@ class Piece(NamedTuple):
     cut_cost: float
 
 
-def count_tokens(tokenizer: Tokenizer, texts: Sequence[str]) -> list[int]:
-    if len(texts) == 1:  # Waking the tokenizer's threads costs more than a short text does.
-        return [len(tokenizer.encode(texts[0], add_special_tokens=False))]
-    return [len(row) for row in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+def count_tokens(tokenizer: WordCache, texts: list[str]) -> list[int]:
+    return list(map(len, tokenizer.ids(texts)))
 
 
 def least_tokens(start: int, end: int) -> int:
@@ -75,7 +72,7 @@ def trim(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def break_up(
-    text: str, start: int, end: int, blocks: Sequence[Block], tokenizer: Tokenizer, most: int
+    text: str, start: int, end: int, blocks: Sequence[Block], tokenizer: WordCache, most: int
 ) -> list[Piece]:
     """Pieces of at most `most` tokens, or of one character, that cover all that is not blank.
 
@@ -108,7 +105,7 @@ def _pieces(
     text: str,
     start: int,
     end: int,
-    tokenizer: Tokenizer,
+    tokenizer: WordCache,
     most: int,
     boundaries: Sequence[_Boundary],
     first_cost: float = 0,

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
-from tokenizers import Tokenizer
 
 from triton_rag.documents.model import Block, Document, Section
 from triton_rag.documents.passages.blocks import find_blocks, overlapping
 from triton_rag.documents.passages.headings import written_sections
 from triton_rag.documents.passages.pieces import Piece, break_up, count_tokens, least_tokens, trim
+from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.types import Passage, searchable_text
 
@@ -26,7 +26,7 @@ _HEADING_MARKS = len("###### ")
 
 
 def split_passages(
-    document: Document, tokenizer: Tokenizer, token_limit: int, settings: DocumentSettings
+    document: Document, tokenizer: WordCache, token_limit: int, settings: DocumentSettings
 ) -> list[Passage]:
     """Together they cover all that is not blank. What the encoder is to read of each fits `token_limit`."""
     title, title_tokens = _shorten(document.title, tokenizer, token_limit // 4)
@@ -63,7 +63,7 @@ def split_passages(
     return passages
 
 
-def _sections(document: Document, blocks: list[Block], tokenizer: Tokenizer, size: int) -> Iterator[Section]:
+def _sections(document: Document, blocks: list[Block], tokenizer: WordCache, size: int) -> Iterator[Section]:
     """A long table with a title becomes a section, so that each of its passages has the title."""
     for section in document.sections or written_sections(document.text, document.title):
         start = section.start
@@ -96,7 +96,7 @@ def _parted(
             yield Section(start, end, section.heading, section.page), bisect_right(edges, start) % 2 == 0
 
 
-def _runs_of_rows(text: str, section: Section, tokenizer: Tokenizer, tokens: int) -> list[tuple[int, int]]:
+def _runs_of_rows(text: str, section: Section, tokenizer: WordCache, tokens: int) -> list[tuple[int, int]]:
     """No encoder reads these, so a sample tells well enough how many characters make a passage."""
     sample = text[section.start : min(section.end, section.start + _SAMPLE_CHARS)]
     size = max(2, len(sample) * tokens // max(1, count_tokens(tokenizer, [sample])[0]))
@@ -112,7 +112,7 @@ def _link(passages: list[Passage], text: str, blocks: list[Block]) -> None:
         passage.continues = any(block.start < passage.start for block in around)
 
 
-def _shorten_trail(trail: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:
+def _shorten_trail(trail: str, tokenizer: WordCache, most: int) -> tuple[str, int]:
     """Drops outer headings first, since the nearest one says most about a passage."""
     label, tokens = _shorten(trail, tokenizer, most)
     while label != trail and _TRAIL in trail:
@@ -121,7 +121,7 @@ def _shorten_trail(trail: str, tokenizer: Tokenizer, most: int) -> tuple[str, in
     return label, tokens
 
 
-def _shorten(label: str, tokenizer: Tokenizer, most: int) -> tuple[str, int]:
+def _shorten(label: str, tokenizer: WordCache, most: int) -> tuple[str, int]:
     """A title or heading cut to size, and the tokens that it takes with its line end."""
     label = label[: most * 8]
     while label:
@@ -175,7 +175,7 @@ def _lead(pieces: list[Piece], first: int, overlap: int) -> int:
     return first
 
 
-def _make_fit(passage: Passage, tokenizer: Tokenizer, token_limit: int) -> Iterator[Passage]:
+def _make_fit(passage: Passage, tokenizer: WordCache, token_limit: int) -> Iterator[Passage]:
     """Halves the rare passage that is over: a text can take more tokens than its parts do."""
     text = passage.text
     [tokens] = count_tokens(tokenizer, [searchable_text(passage.title, passage.heading, text)])

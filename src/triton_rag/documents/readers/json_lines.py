@@ -1,9 +1,9 @@
 """JSON Lines: one document a line, read a line at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import chardet
 
@@ -14,8 +14,8 @@ from triton_rag.documents.model import (
     EmptyFile,
     LostLine,
     Problem,
-    SourceFile,
     TextlessRecord,
+    cannot_read,
 )
 from triton_rag.settings.documents import DocumentSettings
 
@@ -24,28 +24,44 @@ _PADDING = "\ufeff\0\x1a \t\n"
 # Not strict, so that a raw tab or control character inside a string does not cost the record.
 _DECODER = json.JSONDecoder(strict=False)
 
+# A line's number, and its text unless that is over the limit.
+Line = tuple[int, str | None]
+_Item = TypeVar("_Item")
+
 
 class _BadRecord(Exception):
     pass
 
 
-def read_records(file: SourceFile, settings: DocumentSettings) -> Iterator[Document | Problem]:
+def numbered_lines(path: Path, settings: DocumentSettings) -> Iterator[Line]:
+    try:
+        with _open_text(path) as stream:
+            yield from enumerate(_lines(stream, settings.max_file_mb << 20), 1)
+    except OSError as error:
+        raise cannot_read(error) from None
+
+
+def read_records(
+    file_id: str, lines: Iterable[Line], settings: DocumentSettings
+) -> Iterator[Document | Problem]:
     """Yields a document for each good line, and a problem with the id `file:line` for each bad one."""
+    for number, line in lines:
+        place = f"{file_id}:{number}"
+        if line is None:
+            yield LostLine(place, f"too large: over {settings.max_file_mb} MB; raise documents.max_file_mb")
+        elif line := line.strip(_PADDING):
+            try:
+                yield from _read_record(line, place)
+            except _BadRecord as error:
+                yield Problem(place, str(error))
+
+
+def require_records(items: Iterable[_Item]) -> Iterator[_Item]:
+    """Passes on all that a file gave, and then raises if that was only problems."""
     usable = False
-    with _open_text(file.path) as stream:
-        for number, line in enumerate(_lines(stream, settings.max_file_mb << 20), 1):
-            place = f"{file.id}:{number}"
-            if line is None:
-                yield LostLine(
-                    place, f"too large: over {settings.max_file_mb} MB; raise documents.max_file_mb"
-                )
-            elif line := line.strip(_PADDING):
-                try:
-                    for item in _read_record(line, place):
-                        usable |= isinstance(item, Document)
-                        yield item
-                except _BadRecord as error:
-                    yield Problem(place, str(error))
+    for item in items:
+        usable |= not isinstance(item, Problem)
+        yield item
     if not usable:
         raise EmptyFile('no text: no line is a record such as {"_id": "a", "text": "..."}')
 

@@ -6,34 +6,20 @@ dies.
 
 import logging
 import sys
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from itertools import groupby
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import ray
 
-from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
-from triton_rag.documents.reading import is_streamed, read_file
+from triton_rag.documents.model import SourceFile
+from triton_rag.documents.readers.json_lines import Line
 from triton_rag.errors import RagError
 from triton_rag.ingest.cluster import tasks
-from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.ingest.reading import Job, Reader
 from triton_rag.models.encoder import Encoder
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.arrays import Vectors
-
-_TASKS_AHEAD_FOR_A_CORE = 8
-_BYTES_AHEAD = 1 << 30
-_RECORDS_IN_A_TASK = 256
-_CHARACTERS_IN_A_TASK = 1 << 20
-
-
-class _Job(NamedTuple):
-    # A reference from Ray, or the result itself.
-    result: Any
-    size: int = 0
-    file_number: int = 0
 
 
 class Cluster(Reader):
@@ -45,56 +31,32 @@ class Cluster(Reader):
         for needed in ("CPU", "GPU") if on_gpus else ("CPU",):
             if not resources.get(needed):
                 raise RagError(f"the Ray cluster has no {needed}, and this pipeline needs one; add a node")
-        self._ahead = _TASKS_AHEAD_FOR_A_CORE * max(1, int(resources["CPU"]))
-        self._setup = tasks.Setup(pipeline.documents, pipeline.encoder, self.fingerprint)
-        self._parse, self._split = ray.remote(tasks.parse), ray.remote(tasks.split)
+        self.workers = max(1, int(resources["CPU"]))
+        self._blocks_ahead = 8 * self.workers
+        self._task_setup = tasks.Setup(pipeline.documents, pipeline.encoder, self.fingerprint)
+        self._parse, self._split = ray.remote(tasks.parse), ray.remote(tasks.split_records)
         # By default Ray ends a GPU worker after each task, and the encoder would load every time.
         # It also queues tasks on one node for seconds before it tries another.
         self._embed = ray.remote(num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD")(
             tasks.embed
         )
 
-    def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
-        jobs = (
-            job._replace(file_number=number) for number, file in enumerate(files) for job in self._jobs(file)
-        )
-        for _, parts in groupby(self._run_ahead(jobs), key=lambda job: job.file_number):
-            yield _items(parts)
+    def _warm_up(self) -> None:
+        """This machine embeds nothing."""
 
-    def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
-        jobs = (
-            _Job(self._embed.remote(self._setup, texts), sum(map(len, texts)))
-            if texts
-            else _Job(self.encoder.encode_passages([]))
-            for texts in blocks
-        )
-        return map(_result, self._run_ahead(jobs))
-
-    def _jobs(self, file: SourceFile) -> Iterator[_Job]:
-        """Starts the tasks that read one file. It yields at least one job, even for an unreadable file."""
-        if not is_streamed(file) and file.size <= self.settings.max_file_mb << 20:
+    def _start_file(self, file: SourceFile) -> Job:
+        if file.size <= self.settings.max_file_mb << 20:
             with suppress(OSError):
-                yield _Job(self._parse.remote(self._setup, file, file.path.read_bytes()), file.size)
-                return
-        # A file of records is cut into batches here. A file that is too large or cannot be opened also comes
-        # this way, and `read_file` refuses it.
-        try:
-            for items, size in _batches(read_file(file, self.settings)):
-                yield _Job(self._split.remote(self._setup, items), size)
-        except UnreadableFile as refusal:
-            yield _Job(refusal)
+                return _job(self._parse.remote(self._task_setup, file, file.path.read_bytes()), file.size)
+        # It is too large or cannot be opened, and the local reader says so.
+        return super()._start_file(file)
 
-    def _run_ahead(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
-        started: deque[_Job] = deque()
-        size = 0
-        for job in jobs:
-            started.append(job)
-            size += job.size
-            while len(started) > self._ahead or size > _BYTES_AHEAD:
-                size -= started[0].size
-                yield started.popleft()
-        while started:
-            yield started.popleft()
+    def _start_records(self, file_id: str, lines: list[Line], size: int) -> Job:
+        return _job(self._split.remote(self._task_setup, file_id, lines), size)
+
+    def _embedding_jobs(self, blocks: Iterable[list[str]]) -> Iterator[Job]:
+        for texts in blocks:
+            yield _job(self._embed.remote(self._task_setup, texts)) if texts else Job(self._bulk.start([]))
 
 
 @contextmanager
@@ -111,28 +73,13 @@ def connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
-def _batches(items: Iterable[Document | Problem]) -> Iterator[tuple[list[Document | Problem], int]]:
-    batch: list[Document | Problem] = []
-    size = 0
-    for item in items:
-        if len(batch) == _RECORDS_IN_A_TASK or size > _CHARACTERS_IN_A_TASK:
-            yield batch, size
-            batch, size = [], 0
-        batch.append(item)
-        size += len(item.text) if isinstance(item, Document) else 0
-    yield batch, size
+def _job(reference: Any, size: int = 0) -> Job:
+    return Job(partial(_result, reference), size)
 
 
-def _items(parts: Iterable[_Job]) -> Iterator[SplitDocument | Problem]:
-    for part in map(_result, parts):
-        if isinstance(part, UnreadableFile):
-            raise part
-        yield from part
-
-
-def _result(job: _Job) -> Any:
+def _result(reference: Any) -> Any:
     try:
-        return ray.get(job.result) if isinstance(job.result, ray.ObjectRef) else job.result
+        return ray.get(reference)
     except ray.exceptions.RayError as error:
         if isinstance(cause := getattr(error, "cause", None), RagError):
             raise cause from None

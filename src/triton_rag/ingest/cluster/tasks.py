@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
-from triton_rag.documents.pool import Pool
+from triton_rag.documents.model import Problem, SourceFile
+from triton_rag.documents.readers.json_lines import Line
 from triton_rag.errors import RagError
 from triton_rag.ingest.reading import Reader, SplitDocument
-from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
 from triton_rag.store.arrays import Vectors
 
-Split = list[SplitDocument | Problem] | UnreadableFile
+Split = list[SplitDocument | Problem]
 
 
 @dataclass(frozen=True)
@@ -30,32 +30,24 @@ def parse(setup: Setup, file: SourceFile, content: bytes) -> Split:
     with tempfile.TemporaryFile(buffering=0) as copy:
         path = Path("/proc/self").resolve() / "fd" / str(copy.fileno())
         path.write_bytes(content)
-        try:
-            return split(setup, list(_parser(setup.documents).read(replace(file, path=path))))
-        except UnreadableFile as refusal:
-            return refusal
+        return list(next(_reader(setup).read([replace(file, path=path)])))
 
 
-def split(setup: Setup, items: list[Document | Problem]) -> Split:
-    return list(Reader(setup.documents, _encoder(setup)).split(items))
+def split_records(setup: Setup, file_id: str, lines: list[Line]) -> Split:
+    return _reader(setup).split_records(file_id, lines)
 
 
 def embed(setup: Setup, texts: list[str]) -> Vectors:
-    return _encoder(setup).encode_passages(texts)
+    return _reader(setup).encode(texts)
 
 
 @cache
-def _parser(settings: DocumentSettings) -> Pool:
-    return Pool(settings)
-
-
-@cache
-def _encoder(setup: Setup) -> Encoder:
+def _reader(setup: Setup) -> Reader:
     # Ray shows a task only the card that it was given.
-    encoder = load_encoder(setup.encoder, 0 if setup.encoder.gpus else None)
-    if Reader(setup.documents, encoder).fingerprint != setup.reading:
+    reader = Reader(setup.documents, load_encoder(setup.encoder, 0 if setup.encoder.gpus else None))
+    if reader.fingerprint != setup.reading:
         raise RagError(
             f"a Ray node has other readers, or other weights for {setup.encoder.model}; "
             "give every node this version of triton-rag, and set encoder.revision"
         )
-    return encoder
+    return reader

@@ -113,4 +113,4 @@ class _Stoppable:
 
     def __getattr__(self, name: str) -> Any:
         self._parser.check()
-        return getattr(self._parser.reader.encoder.tokenizer, name)
+        return getattr(self._parser.reader.encoder.words, name)
