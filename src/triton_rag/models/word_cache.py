@@ -41,6 +41,8 @@ class WordCache:
         self._known: dict[str, bytes] = {}
         self._known_firsts = lru_cache(_MAX_FIRST_WORDS)(lambda word: self._whole([word])[0])
         self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
+        added = "".join(token.content for token in tokenizer.get_added_tokens_decoder().values())
+        self._signs = [sign for sign in ",.()-\n" if sign not in added]
         self.in_use = _works_word_by_word(tokenizer) and self._by_word([_PROBE]) == self._whole([_PROBE])
 
     def ids(self, texts: list[str]) -> list[Ids]:
@@ -54,10 +56,16 @@ class WordCache:
 
     def _by_word(self, texts: list[str]) -> list[bytes]:
         if self._ignores_spaces:
-            return self._look_up([text.split(" ") for text in texts])
+            return self._look_up([self._set_apart(text).split(" ") for text in texts])
         split = [_BETWEEN_WORDS.split(text) for text in texts]
         firsts = [self._first_word(words.pop(0)) for words in split]
         return [first + later for first, later in zip(firsts, self._look_up(split), strict=True)]
+
+    def _set_apart(self, text: str) -> str:
+        """BERT cuts at these signs anyway. With them attached, there are half as many words again."""
+        for sign in self._signs:
+            text = text.replace(sign, f" {sign} ")
+        return text
 
     def _first_word(self, word: str) -> bytes:
         """A text's first word has no space before it, which gives it other tokens."""

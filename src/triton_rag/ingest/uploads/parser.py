@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import batches_by_length, load_encoder
+from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
 
@@ -70,7 +71,7 @@ class PutParser:
             self.check()
             items = read_file(file, self.reader.settings) if is_streamed(file) else self._pool.read(file)
         self._unread += 1
-        return self._checked(self.reader.split(items, _Stoppable(self)))
+        return self._checked(self.reader.split(items, cast(WordCache, _Stoppable(self))))
 
     def embed(self, texts: list[str]) -> Iterator[Vectors]:
         self.check()
