@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 
 from triton_rag.text.paths import path_words
@@ -28,10 +29,12 @@ _FILLER = FUNCTION_WORDS | frozenset(
 def terms(text: str) -> set[str]:
     """Returns the stems of the words that carry a meaning."""
     # Any long Chinese passage holds many common characters, so there the pairs are the words.
-    pairs = {run[n : n + 2] for run in UNSPACED.findall(text) for n in range(max(len(run) - 1, 1))}
-    return pairs | {_stem(word) for word in words(UNSPACED.sub(" ", text)) if word not in _FILLER}
+    runs = [] if text.isascii() else UNSPACED.findall(text)
+    pairs = {run[n : n + 2] for run in runs for n in range(max(len(run) - 1, 1))}
+    return pairs.union(map(_stem, set(words(UNSPACED.sub(" ", text) if runs else text)) - _FILLER))
 
 
+@lru_cache(1 << 15)
 def _stem(word: str) -> str:
     if not word.isascii():
         word = _ACCENTS.sub("", unicodedata.normalize("NFD", word))

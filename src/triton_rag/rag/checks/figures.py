@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, permutations
 from typing import Literal, NamedTuple
 
@@ -27,7 +28,7 @@ _UNITS = (
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SPELLED = dict(zip(f"{_UNITS} {_TENS}".split(), [*range(20), *range(20, 100, 10)], strict=True))
-_SPELLED_NUMBER = re.compile(rf"\b({'|'.join(_SPELLED)})(?:-({'|'.join(_SPELLED)}))?\b", re.IGNORECASE)
+_SPELLED_NUMBER = re.compile(rf"\b(?=[zotfsen])({'|'.join(_SPELLED)})(?:-({'|'.join(_SPELLED)}))?\b", re.IGNORECASE)
 # Pairs of many operands would give any short figure by chance.
 _MOST_OPERANDS = 12
 # A result whose working is not shown counts if few of the figures within this many steps would too.
@@ -46,21 +47,26 @@ class KnownFigures:
     """The figures of one answer's sources, and those that the answer has rightly given so far."""
 
     def __init__(self, sources: str, background: str) -> None:
-        text = f"{sources}\n{background}"
-        self._stated = _values(text)
+        self._text = text = f"{sources}\n{background}"
         # `2024-03-05` may stand for the sources' `5 March 2024`.
         self._months = [n for n, name in enumerate(_MONTHS, 1) if name[:3] in text]
         self._asked = background.partition("\n")[0]
         # The newest come first.
         self._operands = _values(self._asked)
 
+    @cached_property
+    def _stated(self) -> list[float]:
+        return _values(self._text)
+
     def judge(self, statement: str, evidence: str) -> Standing:
         """`evidence` is the lines that bear on the statement, whose figures it may have worked with."""
-        figures = _figures(_CONSTANT.sub("", statement) if "=" in statement else statement)
+        if not (figures := _figures(_CONSTANT.sub("", statement) if "=" in statement else statement)):
+            return "stated"
         stated = [*self._stated, *self._months] if _DATE.search(statement) else self._stated
         unstated = [readings for readings in figures if not _is_among(readings, stated)]
         self._operands[:0] = [readings[0].value for readings in figures if readings not in unstated]
-        unshown = [*_derived(_values(evidence))] if _SUMS.search(f"{self._asked} {statement}") else []
+        may_sum = unstated and _SUMS.search(f"{self._asked} {statement}")
+        unshown = [*_derived(_values(evidence))] if may_sum else []
         # A result may stand before the steps that lead to it.
         while unstated:
             shown = [*_derived(self._operands)]

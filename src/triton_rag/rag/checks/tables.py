@@ -24,6 +24,8 @@ _RULE = " | "
 
 def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> MissingRows | None:
     """A row that was left out is missed if it has as many of the question's words as any line sent."""
+    if not (tables := {table for source in sources for table, _ in _rows(source)}):
+        return None
     wanted = terms(asked)
     sent = {
         line: len(wanted & terms(line)) for source in sources for line in source.passage.text.splitlines()
@@ -33,7 +35,7 @@ def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> 
         table
         for candidate in found.by_row().values()
         for table, row in _rows(candidate)
-        if row not in sent and len(wanted & terms(row)) >= best
+        if table in tables and row not in sent and len(wanted & terms(row)) >= best
     }
     torn = [(source, row) for source in sources for table, row in _rows(source) if table in rivals]
     if not torn:

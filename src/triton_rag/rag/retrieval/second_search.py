@@ -18,6 +18,7 @@ _BEST_HITS = 2
 _NAMED_HITS = 2
 # As in "Mercury (planet)" and "Salem, Oregon".
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$|, [^,]*$")
+_LETTER = re.compile(r"\w")
 
 
 def second_search(
@@ -54,4 +55,8 @@ def names(text: str, title: str) -> bool:
     title = _QUALIFIER.sub("", title)
     if " " in title:
         text, title = text.casefold(), title.casefold()
-    return len(title) > 2 and title in text and bool(re.search(rf"(?<!\w){re.escape(title)}(?!\w)", text))
+    # Compiling a pattern for each title would take longer than the search.
+    at = text.find(title) if len(title) > 2 else -1
+    while at >= 0 and (_LETTER.search(text, at - 1, at) or _LETTER.match(text, at + len(title))):
+        at = text.find(title, at + 1)
+    return at >= 0
