@@ -14,6 +14,8 @@ from triton_rag.models import hub
 from triton_rag.models.shape import read_shape
 from triton_rag.settings.pipeline import load_pipeline
 
+WIDEST = {"prompt_builder": 2, "retriever": 3, "reranker": 3, "postprocessor": 2}
+
 
 def plan(name="gpu-vllm", **tables):
     return plan_memory(load_pipeline(name, tables), visible_gpus())
@@ -142,12 +144,12 @@ def test_each_recipe_fits_the_cards_that_it_names(machine, recipe, gib, cards):
 @pytest.mark.parametrize(
     ("gib", "cores", "passages", "tables", "expected"),
     [
-        (80, 16, 1_000_000, {}, {"retriever": 2, "reranker": 3}),
-        (80, 16, 1000, {"steps": {"reranker": {"count": 1}}}, {"retriever": 2, "reranker": 1}),
-        (80, 16, 1000, {"index": {"gpus": []}}, {"reranker": 3}),
+        (80, 16, 1000, {}, WIDEST),
+        (80, 16, 1000, {"steps": {"reranker": {"count": 1}}}, WIDEST | {"reranker": 1}),
+        (80, 16, 1000, {"index": {"gpus": []}}, {"prompt_builder": 2, "reranker": 3, "postprocessor": 2}),
         (80, 8, 1000, {}, {}),
-        (80, 16, 4_000_000, {}, {}),
-        (32, 16, 1000, {}, {}),
+        (80, 16, 3_000_000, {}, {"prompt_builder": 2, "reranker": 3, "postprocessor": 2}),
+        (32, 16, 1000, {}, {"prompt_builder": 2}),
     ],
 )
 def test_steps_get_more_instances_only_where_there_is_room(

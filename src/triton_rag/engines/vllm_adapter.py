@@ -26,6 +26,9 @@ from triton_rag.engines.interface import (
 # vLLM keeps seeds in signed 64-bit tensors.
 _SEED_RANGE = 2**63
 _BLOCK_TOKENS = 16
+# The tokens in a step that get a CUDA graph. vLLM stops at 512, so a lone prompt's kernels would be launched
+# one by one, which takes longer than running them.
+_GRAPH_TOKENS = [1, 2, 4, *range(8, 256, 8), *range(256, 512, 32), *range(512, 2049, 64)]
 
 
 class _CacheStats(StatLoggerBase):
@@ -117,6 +120,7 @@ class VllmEngine:
 
     def _arguments(self) -> dict[str, Any]:
         settings = self._config.settings
+        own_graphs = settings["speculation"] or "capture_size" in str(settings["options"])
         return {
             "model": self._config.model_folder,
             # Only guided decoding uses the tokenizer. With "auto", a schema that xgrammar lacks would be
@@ -140,6 +144,7 @@ class VllmEngine:
             "speculative_config": self._speculation(),
             "disable_log_stats": True,
             **self._cache_cap(),
+            **({} if own_graphs else {"cudagraph_capture_sizes": _GRAPH_TOKENS}),
             **settings["options"],
         }
 

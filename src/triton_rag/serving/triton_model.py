@@ -2,6 +2,7 @@
 
 import asyncio  # noqa: F401 - Triton's stub would otherwise import it in the first request, for 25 ms
 import contextlib
+import gc
 import json
 import logging
 import time
@@ -51,6 +52,9 @@ class StepModel:
         except Exception as error:
             runtime.report_failure(instance, f"{args['model_name']} did not load: {error}")
             raise
+        # A full collection would otherwise walk every library's objects, in the middle of some request.
+        gc.collect()
+        gc.freeze()
         model, mark = args["model_name"], runtime.announce_step(args["model_name"])
         self._hand_over = HandOver(
             lambda: read_triton_counts(pipeline.server)[model]["BACKEND"], partial(mark_abandoned, mark)
