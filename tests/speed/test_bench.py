@@ -1,15 +1,17 @@
 import asyncio
+import itertools
 import json
 from types import SimpleNamespace
 
 import pytest
 
-from tests.harness import SAMPLE, Deployment
+from tests.doubles.scripted_engine import script
+from tests.harness import SAMPLE, Deployment, scripted_llm
 from tests.retrieval.corpus import passage
 from triton_rag.evaluation.model import Example
+from triton_rag.evaluation.speed.contest import right_answers
 from triton_rag.evaluation.speed.load import Load, Result, Run
-from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
-from triton_rag.evaluation.speed.rounds import Options, Plan, measure
+from triton_rag.evaluation.speed.rounds import Options, Plan, measure, search_equal_k
 from triton_rag.evaluation.speed.workload import Case, Questions, smallest_equal_k, typical
 
 
@@ -83,12 +85,45 @@ def test_the_slow_rival_gets_prompts_from_short_to_long():
     assert len(typical(cases, 20)) == 9
 
 
-def test_a_shared_prefix_counts_for_every_prompt_but_its_first():
-    assert shared_prefix_rate([[1, 2, 3, 4], [9, 2, 3], [1, 2, 5], [1, 2, 3, 6, 7]]) == (3 + 2) / 15
+def test_a_steady_state_leaves_out_the_start_and_the_drain(monkeypatch):
+    clock, in_flight = SimpleNamespace(now=0), []
+    monkeypatch.setattr("triton_rag.evaluation.speed.load.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    async def send(item, due):
+        in_flight.append(item)
+        await asyncio.sleep(0)
+        # The first answers are slow, and the rest come one a second.
+        clock.now += 50 if item < 4 else 1
+        crowd = len(in_flight)
+        in_flight.remove(item)
+        return Result(1, prompt_tokens=crowd, error="full" if item == 0 else None)
+
+    run = asyncio.run(Load(send, range(6)).at_concurrency(4, 10, itertools.count(6)))
+    figures = run.figures()
+    assert (figures["seconds"], figures["requests_per_s"], figures["mean_prompt_tokens"]) == (10, 1, 4)
+    assert figures["errors"] == 1
+
+
+def test_right_answers_count_in_the_steady_state_and_their_share_in_the_first_pass():
+    examples = [Example("1", "q", answers=("12",)), Example("2", "q", answers=("2",))]
+    texts = [("12 hours [1].", False), ("Not said [2].", True), ("12", True), ("2", True), ("12", False)]
+    run = Run([Result(1, text=text, is_timed=is_timed) for text, is_timed in texts], seconds=4)
+
+    assert right_answers(run, examples) == {"right": 0.5, "right_answers_per_s": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("needed", "tried"), [(1, [1]), (4, [1, 2, 4, 3]), (5, [1, 2, 4, 8, 6, 5]), (99, [1, 2, 4, 8, 16, 32])]
+)
+def test_the_search_for_k_ends_on_the_smallest_that_gets_as_many_right(needed, tried):
+    async def top(k):
+        return {"right": float(k >= needed)}
+
+    assert list(asyncio.run(search_equal_k(top, 1.0))) == tried
 
 
 def test_each_rate_is_offered_for_the_time_given():
-    async def served(name, examples, stream, *, clients=0, rate=0):
+    async def served(name, examples, stream, **load):
         return Run([Result(1) for _ in examples], 1).figures(), [[] for _ in examples]
 
     options = Options(
@@ -113,14 +148,39 @@ def test_each_rate_is_offered_for_the_time_given():
     assert [run["requests"] for run in report["at_rates"]] == [40, 100]
 
 
-def test_bench_measures_every_rival(tmp_path):
+def write_dataset(tmp_path, facts):
     dataset = tmp_path / "errors"
     (dataset / "qrels").mkdir(parents=True)
     (dataset / "corpus.jsonl").write_bytes((SAMPLE / "errors.jsonl").read_bytes())
-    facts = {"How long do tokens last?": "12 hours", "How large can a volume grow?": "16 TB"}
     queries = [{"_id": str(n), "text": text, "answers": [facts[text]]} for n, text in enumerate(facts)]
     (dataset / "queries.jsonl").write_text("\n".join(map(json.dumps, queries)))
     (dataset / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\n0\tERR-4012\t1\n1\tERR-5007\t1\n")
+    return dataset
+
+
+def test_bench_counts_right_answers_and_repeats_no_prompt(tmp_path):
+    said = {"How long do tokens last?": "Tokens last 12 hours.", "How large can a volume grow?": "Far."}
+    dataset = write_dataset(
+        tmp_path, dict(zip((script(q, say=said[q]) for q in said), ["12 hours", "16 TB"], strict=True))
+    )
+    llm = scripted_llm(tmp_path, random_weights=False, slots=2)
+    deployment = Deployment(tmp_path, {"llm": llm, "checks": {"coverage": True}})
+
+    table = deployment.run("bench", dataset, "--right-answers", "--steady", 0.5, "--stream", "--rates").stdout
+
+    report = json.loads((tmp_path / "bench-results/report.json").read_text())
+    [sides] = report["rounds"]
+    assert list(sides) == ["triton_rag", "plain_rag", "reranked_rag", "unstreamed", "fast", "unchecked"]
+    assert all(side["right"] == 0.5 and side["seconds"] >= 0.5 for side in sides.values())
+    assert (report["reranked_k"], sides["reranked_rag"]["right_by_k"]) == (1, {"1": 0.5})
+    assert "checks_on_vs_off: " in table and "Checks coverage, effort auto" in table
+    jobs = [(job["pid"], job["prompt"]) for job in deployment.journal("start")]
+    assert len(set(jobs)) == len(jobs) > sides["reranked_rag"]["requests"] > 2
+
+
+def test_bench_measures_every_rival(tmp_path):
+    facts = {"How long do tokens last?": "12 hours", "How large can a volume grow?": "16 TB"}
+    dataset = write_dataset(tmp_path, facts)
 
     table = Deployment(tmp_path).run("bench", dataset, "--max-tokens", 3, "--rates", 5, "--stream").stdout
 
@@ -135,4 +195,5 @@ def test_bench_measures_every_rival(tmp_path):
     assert ours["mean_events"] > unstreamed["mean_events"] == report["reranked_k"] == 1
     rivals = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed", "transformers")
     assert all(f"vs_{rival}: " in table for rival in rivals)
+    assert "Checks off, effort fast, in a burst" in table
     assert (tmp_path / "bench-results/latency.png").read_bytes().startswith(b"\x89PNG")

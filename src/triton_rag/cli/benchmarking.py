@@ -10,7 +10,7 @@ from pathlib import Path
 from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json
 from triton_rag.errors import RagError
 
-_RIVALS = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed")
+_RIVALS = ("bare_engine", "plain_rag", "reranked_rag", "unstreamed", "unchecked")
 
 
 def register(subcommands: Subcommands) -> None:
@@ -25,11 +25,14 @@ def register(subcommands: Subcommands) -> None:
         choices=_RIVALS,
         default=_RIVALS,
         metavar="NAME",
-        help=f"any of {', '.join(_RIVALS)} (default: all; the last needs --stream)",
+        help=f"any of {', '.join(_RIVALS)} (default: all that suit the other options)",
     )
     add_count("--clients", help="at fixed concurrency (default: the engine's slots)")
     add_count("--questions", help="for each side (default: 6 a client, and at least 24)")
-    add_count("--max-tokens", default=32, help="the length of every answer (default: 32)")
+    add("--right-answers", action="store_true", help="count them, with the checks on and natural lengths")
+    add_count("--max-tokens", help="the length of every answer (default: 32), or its limit (default: 256)")
+    steady = {"dest": "steady_seconds", "type": _positive, "default": 0, "metavar": "SECONDS"}
+    add("--steady", **steady, help="time each side for this long at full load (default: one burst)")
     add_count("--repeat", default=1, help="rounds against the rivals, for the spread (default: 1)")
     add(
         "--rates",
@@ -66,6 +69,12 @@ def _bench(arguments: argparse.Namespace) -> None:
     from triton_rag.evaluation.speed.run import run_benchmark
 
     pipeline, datasets = pipeline_of(arguments), list(map(load_dataset, arguments.dataset))
+    right = arguments.right_answers
+    arguments.max_tokens = arguments.max_tokens or (256 if right else 32)
+    arguments.transformers &= not right
+    # The bare engine would lack the prompts of answers that were held back.
+    suits = {"bare_engine": not right, "unstreamed": arguments.stream, "unchecked": right}
+    arguments.rivals = [name for name in arguments.rivals if suits.get(name, True)]
     options = Options(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Options)})
     arguments.out.mkdir(parents=True, exist_ok=True)
     report = run_benchmark(pipeline, datasets, options, arguments.out)

@@ -25,8 +25,9 @@ class Example:
     references: tuple[str, ...] = ()
     # The report has a row for each kind.
     kind: str = ""
-    # Where `bench` asks it.
+    # Where `bench` asks it, and with what system message.
     collection: str | None = None
+    instructions: str = ""
 
     @property
     def answerable(self) -> bool:

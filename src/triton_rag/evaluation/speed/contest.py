@@ -1,26 +1,28 @@
 """Measures the running server, and its engine alone on each rival's prompts."""
 
 import asyncio
-import itertools
 import json
 import sys
-from collections.abc import Awaitable, Sequence
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from itertools import compress, count, cycle, islice
 from statistics import mean
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import msgspec
 
 from triton_rag.engines.client import EngineClient
-from triton_rag.engines.supervisor import connect
+from triton_rag.engines.supervisor import connect, engine_sockets
 from triton_rag.errors import RagError
-from triton_rag.evaluation.matching import holds_answer, is_complete
+from triton_rag.evaluation.matching import contains_answer, holds_answer, is_complete
 from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.load import Load, Run
-from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
 from triton_rag.evaluation.speed.senders import EngineSender, RouteSender, StreamSender
 from triton_rag.evaluation.speed.serving import Served
+from triton_rag.rag.checks.markers import without_markers
+from triton_rag.rag.generation.chat import ChatFormat
 from triton_rag.rag.model import Candidate
 from triton_rag.rag.pipeline import Rag
 from triton_rag.types import Passage
@@ -29,57 +31,87 @@ Figures = dict[str, Any]
 
 
 class Contest:
-    def __init__(
-        self, server: Served, session: aiohttp.ClientSession, sockets: list[Path], max_tokens: int
-    ) -> None:
-        self._server, self._session, self._sockets, self._max_tokens = server, session, sockets, max_tokens
-        self._rag, self._engines = Rag(server.pipeline), EngineClient(sockets)
-        self._caches_prefixes = server.pipeline.llm.prefix_caching
-        self._runs = itertools.count(1)
+    def __init__(self, server: Served, session: aiohttp.ClientSession, max_tokens: int) -> None:
+        self._server, self._session, self._max_tokens = server, session, max_tokens
+        self._sockets = engine_sockets(server.wait_until_ready(), server.pipeline.llm)
+        self._rag, self._engines = Rag(server.pipeline), EngineClient(self._sockets)
+        self._passes = count(1)
 
     async def close(self) -> None:
         await self._engines.close()
 
     async def served(
-        self, name: str, examples: Sequence[Example], stream: bool, *, clients: int = 0, rate: float = 0
+        self,
+        name: str,
+        examples: Sequence[Example],
+        stream: bool,
+        *,
+        clients: int = 0,
+        rate: float = 0,
+        seconds: float = 0,
+        effort: str | None = None,
     ) -> tuple[Figures, list[list[Passage]]]:
         """Asks from a fixed number of clients or at a fixed rate. Also returns each answer's sources."""
         sender = (
-            StreamSender(self._session, self._server.pipeline.gateway.url, self._max_tokens, self._salt())
+            StreamSender(self._session, self._server.pipeline.gateway.url, self._max_tokens, effort)
             if stream
-            else RouteSender(self._session, self._server.triton_url, self._max_tokens, self._salt())
+            else RouteSender(self._session, self._server.triton_url, self._max_tokens, effort)
         )
-        load = Load(sender, examples)
-        run, figures = await self._measure(name, load.at_rate(rate) if rate else load.at_concurrency(clients))
-        sent = [msgspec.convert(result.sources, list[Passage]) for result in run.results]
+        asked = self._salted(examples)
+        load = Load(sender, list(islice(asked, len(examples))))
+        running = load.at_rate(rate) if rate else load.at_concurrency(clients, seconds, asked)
+        run, figures = await self._measure(name, running, examples)
+        sent = [msgspec.convert(result.sources, list[Passage]) for result in run.results[: len(examples)]]
         return figures | quality(examples, sent), sent
 
-    async def engine_alone(self, name: str, prompts: list[list[int]], clients: int) -> Figures:
-        load = Load(EngineSender(self._engines, self._max_tokens), prompts)
-        _, figures = await self._measure(name, load.at_concurrency(clients))
-        return figures | {"shared_prefix_rate": shared_prefix_rate(prompts)}
+    async def engine_alone(
+        self,
+        name: str,
+        examples: Sequence[Example],
+        contexts: Sequence[list[Passage]],
+        clients: int,
+        seconds: float = 0,
+    ) -> Figures:
+        prompts = self.prompts(examples, contexts)
+        endless = map(self._prompt, self._salted(examples), cycle(contexts))
+        load = Load(EngineSender(self._engines, self._max_tokens, self._decode), prompts)
+        _, figures = await self._measure(name, load.at_concurrency(clients, seconds, endless), examples)
+        return figures | quality(examples, contexts)
 
     def prompts(self, examples: Sequence[Example], contexts: Sequence[list[Passage]]) -> list[list[int]]:
-        salt, prompts = self._salt(), []
-        for example, passages in zip(examples, contexts, strict=True):
-            candidates = [Candidate(passage=passage, score=0) for passage in passages]
-            question = msgspec.structs.replace(example.question(), instructions=salt)
-            prompts.append(self._rag.prompts().build(question, candidates, self._max_tokens).ids)
-        return prompts
+        return list(map(self._prompt, islice(self._salted(examples), len(examples)), contexts))
 
-    def _salt(self) -> str:
-        """Not every engine can empty its prefix cache, so each run's passages follow a line of its own."""
-        return f"{next(self._runs):02}" if self._caches_prefixes else ""
+    def _prompt(self, example: Example, passages: list[Passage]) -> list[int]:
+        candidates = [Candidate(passage=passage, score=0) for passage in passages]
+        question = msgspec.structs.replace(example.question(), instructions=example.instructions)
+        return self._rag.prompts().build(question, candidates, self._max_tokens).ids
 
-    async def _measure(self, name: str, running: Awaitable[Run]) -> tuple[Run, Figures]:
+    def _decode(self, tokens: list[int]) -> str:
+        answer = cast(ChatFormat, self._rag.chat).decoder((), self._server.pipeline.llm.thinks)
+        return answer.add(tokens) + answer.finish()
+
+    def _salted(self, examples: Sequence[Example]) -> Iterator[Example]:
+        """Goes round the questions for ever.
+
+        Not every engine can empty its prefix cache, so each pass has a line of its own before the passages.
+        """
+        for number in self._passes:
+            salt = f"{number:02}" if self._server.pipeline.llm.prefix_caching else ""
+            yield from (replace(example, instructions=salt) for example in examples)
+
+    async def _measure(
+        self, name: str, running: Awaitable[Run], examples: Sequence[Example]
+    ) -> tuple[Run, Figures]:
         print(f"Measuring {name}", file=sys.stderr, flush=True)
         before = await asyncio.to_thread(self._prefix_counts)
         run = await running
         after = await asyncio.to_thread(self._prefix_counts)
-        hit_rate = None
+        figures = run.figures() | {"prefix_hit_rate": None}
         if before and after:
-            hit_rate = (after[0] - before[0]) / max(after[1] - before[1], 1)
-        return run, run.figures() | {"prefix_hit_rate": hit_rate}
+            figures["prefix_hit_rate"] = (after[0] - before[0]) / max(after[1] - before[1], 1)
+        if not self._server.pipeline.llm.ignore_end_tokens:
+            figures |= right_answers(run, examples)
+        return run, figures
 
     def _prefix_counts(self) -> tuple[int, int] | None:
         """Tokens found in the prefix cache and tokens looked for, if the engine counts them."""
@@ -94,6 +126,23 @@ class Contest:
         return sum(r["prefix_hit_tokens"] for r in reports), sum(r["prefix_query_tokens"] for r in reports)
 
 
+@asynccontextmanager
+async def open_contest(server: Served, max_tokens: int) -> AsyncIterator[Contest]:
+    """Waits until the server is ready."""
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+        yield (contest := Contest(server, session, max_tokens))
+        await contest.close()
+
+
 def quality(examples: Sequence[Example], contexts: Sequence[list[Passage]]) -> Figures:
     checks = {"complete": is_complete, "answer_in_context": holds_answer}
     return {name: mean(map(float, map(check, contexts, examples))) for name, check in checks.items()}
+
+
+def right_answers(run: Run, examples: Sequence[Example]) -> Figures:
+    """The share is that of the first pass, so that every side is judged on the same questions."""
+    pairs = zip(run.results, cycle(examples))
+    right = [contains_answer(without_markers(result.text), example.answers) for result, example in pairs]
+    timed = sum(result.is_timed for result in compress(run.results, right))
+    return {"right": mean(map(float, right[: len(examples)])), "right_answers_per_s": timed / run.seconds}

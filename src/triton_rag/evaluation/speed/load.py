@@ -1,10 +1,12 @@
 """Two ways to offer load to anything that can be awaited."""
 
 import asyncio
+import math
 import random
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, takewhile
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -25,6 +27,10 @@ class Result:
     sources: list[dict[str, Any]] = field(default_factory=list)
     # The pieces in which the text arrived.
     events: int = 1
+    # Empty if the answer was held back.
+    text: str = ""
+    # False if it ended before or after a steady state.
+    is_timed: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,27 @@ class Load(Generic[T]):
     send: Callable[[T, float], Awaitable[Result]]
     items: Sequence[T]
 
-    async def at_concurrency(self, clients: int) -> "Run":
+    async def at_concurrency(self, clients: int, seconds: float = 0, endless: Iterable[T] = ()) -> "Run":
+        """With `seconds`, it goes on into `endless`, and times only the steady state.
+
+        That starts once there are as many answers as clients, and ends while every client is still asking.
+        """
         results: dict[int, Result] = {}
-        pending = enumerate(self.items)
+        began, ended = math.inf if seconds else time.monotonic(), 0.0
+        pending = enumerate(chain(self.items, takewhile(lambda _: seconds and not ended, endless)))
 
         async def client() -> None:
+            nonlocal began, ended
             for position, item in pending:
-                results[position] = await self.send(item, time.monotonic())
+                results[position] = result = await self.send(item, time.monotonic())
+                result.is_timed = began <= (now := time.monotonic()) and not ended
+                if len(results) == clients:
+                    began = min(began, now)
+                if seconds and now >= began + seconds:
+                    ended = ended or now
 
-        began = time.monotonic()
         await asyncio.gather(*(client() for _ in range(clients)))
-        return Run([results[position] for position in sorted(results)], time.monotonic() - began)
+        return Run([results[position] for position in sorted(results)], (ended or time.monotonic()) - began)
 
     async def at_rate(self, per_second: float) -> "Run":
         """Random arrivals that average exactly this rate, and do not wait for earlier answers."""
@@ -63,12 +79,13 @@ class Run:
     seconds: float
 
     def figures(self) -> dict[str, Any]:
-        good = [result for result in self.results if not result.error]
+        good = [result for result in self.results if result.is_timed and not result.error]
         decoding = [result for result in good if result.completion_tokens > 1]
         stages = dict.fromkeys(stage for result in good for stage in result.stages_ms)
         return {
             "requests": len(self.results),
-            "errors": len(self.results) - len(good),
+            "errors": sum(bool(result.error) for result in self.results),
+            "seconds": self.seconds,
             "first_error": next((result.error for result in self.results if result.error), None),
             "requests_per_s": len(good) / self.seconds,
             "tokens_per_s": sum(result.completion_tokens for result in good) / self.seconds,

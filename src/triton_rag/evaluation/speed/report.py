@@ -18,28 +18,26 @@ _COLUMNS = {
     "prefix_hit_rate": "prefix hits",
     "mean_events": "events",
     "complete": "complete",
+    "right": "right",
+    "right_answers_per_s": "right/s",
 }
 
 
 def print_report(report: dict[str, Any]) -> None:
-    console, llm = Console(markup=False, highlight=False, width=190), report["llm"]
+    console, llm = Console(markup=False, highlight=False, width=210), report["llm"]
     console.print(
         f"{report['dataset']} on {report['machine']}\n"
-        f"{llm['engine']}, {llm['model']} with {'random' if llm['random_weights'] else 'real'} weights, "
-        f"prefix caching {'on' if llm['prefix_caching'] else 'off'}, {report['max_tokens']} tokens out"
-        f"{', streamed through the gateway' if report['streamed'] else ''}"
+        f"{llm['engine']}, {llm['model']} with {'random' if llm['random_weights'] else 'real'} weights"
+        f"{' in FP8' * (llm['precision'] == 'fp8')}, "
+        f"prefix caching {'on' if llm['prefix_caching'] else 'off'}, "
+        f"{'' if llm['ignore_end_tokens'] else 'up to '}{report['max_tokens']} tokens out"
+        f"{', streamed through the gateway' if report['streamed'] else ''}\n"
+        f"Checks {' and '.join(report['checks']) or 'off'}, effort {report['effort']}, "
+        + (f"in a steady state of {steady:g} s" if (steady := report["steady_seconds"]) else "in a burst")
     )
     table = Table("", *_COLUMNS.values(), box=box.SIMPLE_HEAD)
     for name, figures in _rows(report):
-        cells = {key: _cell(figures.get(key)) for key in _COLUMNS}
-        if (
-            figures.get("prefix_hit_rate") is None
-            and llm["prefix_caching"]
-            and "shared_prefix_rate" in figures
-        ):
-            # This engine does not count its hits.
-            cells["prefix_hit_rate"] = f"at most {_cell(figures['shared_prefix_rate'])}"
-        table.add_row(name, *cells.values())
+        table.add_row(name, *(_cell(figures.get(key)) for key in _COLUMNS))
     console.print(table)
     for name, figures in (
         ("one client", report["one_client"]),
@@ -58,6 +56,11 @@ def print_report(report: dict[str, Any]) -> None:
         held = f"{_cell(rate)} requests/s" if rate else "none"
         console.print(f"Highest rate tried with p95 {figure} within {_cell(target)} ms: {held}")
     console.print(f"Reranked RAG sends its top {report['reranked_k']}")
+    for sides in report["rounds"]:
+        if tried := sides.get("reranked_rag", {}).get("right_by_k"):
+            shares = ", ".join(f"{k}: {_cell(share)}" for k, share in sorted(tried.items()))
+            none = max(tried.values()) < sides["triton_rag"]["right"]
+            console.print(f"Right answers by k: {shares}{'; none gets as many as triton-rag' * none}")
     for name, (low, high) in report["spread"].items():
         console.print(
             f"{name}: {_cell(report[name])}" + (f" ({_cell(low)} to {_cell(high)})" if low < high else "")
@@ -76,7 +79,7 @@ def save_plot(report: dict[str, Any], file: Path) -> None:
             [run["latency_ms"][rank] for run in at_rates],
         )
         axes.plot(rates, latencies, marker=".", label=f"triton-rag at a fixed rate, {rank}")
-    for (side, run), marker in zip(report["rounds"][0].items(), "osD^v", strict=False):
+    for (side, run), marker in zip(report["rounds"][0].items(), "osD^v<>", strict=False):
         label = f"{side.replace('_', ' ')}, {report['clients']} clients, p95"
         axes.plot(run["requests_per_s"], run["latency_ms"]["p95"], marker, label=label)
     axes.axhline(report["target_p95_ms"], color="grey", linestyle=":", label="latency target")

@@ -1,13 +1,13 @@
 """The order of a benchmark's runs: one client, the rounds against the rivals, then fixed arrival rates."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from triton_rag.errors import RagError
-from triton_rag.evaluation.speed.contest import Contest, Figures, quality
-from triton_rag.evaluation.speed.prefixes import shared_prefix_rate
+from triton_rag.evaluation.speed.contest import Contest, Figures
 from triton_rag.evaluation.speed.workload import Case, Questions
+from triton_rag.types import Passage
 
 # Arrival rates to try, as shares of the rate that the fixed clients reached.
 _RATE_SHARES = (0.2, 0.4, 0.6, 0.8, 0.95)
@@ -15,6 +15,7 @@ _RATE_SHARES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _SLOW_RATE_SHARES = (0.4, 0.8)
 # With no target given, p95 may be this many times the median of one client.
 _DEFAULT_TARGET = 4
+_TRIED_FIRST = (1, 2, 4, 8, 16, 32)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Options:
     first_token_ms: float
     transformers: bool
     seed: int
+    # How long each side's steady state lasts. With 0, it is asked each question once, in a burst.
+    steady_seconds: float = 0
+    right_answers: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Plan:
     # For the runs that have no rival.
     questions: Questions
     clients: int
-    # How many passages the reranked rival sends.
+    # How many passages the reranked rival needs to be as complete.
     reranked_k: int
 
 
@@ -83,30 +87,56 @@ async def measure(contest: Contest, plan: Plan) -> tuple[Figures, list[list[int]
     }, prompts[-1]
 
 
+async def under_load(
+    contest: Contest, plan: Plan, cases: list[Case], name: str, stream: bool, effort: str | None = None
+) -> tuple[Figures, list[list[Passage]]]:
+    examples, seconds = [case.example for case in cases], plan.options.steady_seconds
+    figures, sent = await contest.served(
+        name, examples, stream, clients=plan.clients, seconds=seconds, effort=effort
+    )
+    if figures["errors"]:
+        raise RagError(
+            f"{figures['errors']} requests failed, so the sides cannot be compared: {figures['first_error']}"
+        )
+    return figures, sent
+
+
 async def _round(
     contest: Contest, plan: Plan, cases: list[Case]
 ) -> tuple[dict[str, Figures], list[list[int]]]:
     """Gives every side the same questions, from the same number of clients."""
     examples, options = [case.example for case in cases], plan.options
-    ours, sent = await contest.served("triton-rag", examples, options.stream, clients=plan.clients)
-    if ours["errors"]:
-        raise RagError(
-            f"{ours['errors']} requests failed, so the sides cannot be compared: {ours['first_error']}"
-        )
-    contexts = {
-        "bare_engine": sent,
-        "plain_rag": [case.dense_top_5 for case in cases],
-        "reranked_rag": [case.ranking[: plan.reranked_k] for case in cases],
-    }
-    final_prompts = contest.prompts(examples, sent)
-    sides = {"triton_rag": ours | {"shared_prefix_rate": shared_prefix_rate(final_prompts)}}
+    ours, sent = await under_load(contest, plan, cases, "triton-rag", options.stream)
+    sides = {"triton_rag": ours}
+
+    async def alone(name: str, contexts: list[list[Passage]], seconds: float) -> Figures:
+        return await contest.engine_alone(name.replace("_", " "), examples, contexts, plan.clients, seconds)
+
+    async def top(k: int, seconds: float = 0) -> Figures:
+        return await alone(f"reranked top {k}", [case.ranking[:k] for case in cases], seconds) | {"k": k}
+
     for rival in options.rivals:
-        if rival in contexts:
-            prompts = contest.prompts(examples, contexts[rival])
-            figures = await contest.engine_alone(rival.replace("_", " "), prompts, plan.clients)
-            sides[rival] = figures | quality(examples, contexts[rival])
-        elif options.stream:
-            sides[rival], _ = await contest.served(
-                "triton-rag, unstreamed", examples, False, clients=plan.clients
-            )
-    return sides, final_prompts
+        if rival == "reranked_rag":
+            tried = await search_equal_k(top, ours["right"]) if options.right_answers else {}
+            # The smallest k that gets as many right or, if there is none, the one that gets the most.
+            k = max(sorted(tried), key=lambda k: min(tried[k], ours["right"]), default=plan.reranked_k)
+            sides[rival] = await top(k, options.steady_seconds) | {"right_by_k": tried}
+        elif rival in ("bare_engine", "plain_rag"):
+            contexts = sent if rival == "bare_engine" else [case.dense_top_5 for case in cases]
+            sides[rival] = await alone(rival, contexts, options.steady_seconds)
+        elif rival == "unstreamed":
+            sides[rival], _ = await under_load(contest, plan, cases, "triton-rag, unstreamed", False)
+        elif rival == "unchecked":
+            # Further steps depend on the checks, so both sides of that comparison go without them.
+            sides["fast"], _ = await under_load(contest, plan, cases, "effort fast", options.stream, "fast")
+    return sides, contest.prompts(examples, sent)
+
+
+async def search_equal_k(top: Callable[[int], Awaitable[Figures]], wanted: float) -> dict[int, float]:
+    """Doubles k until it gets this share right, then bisects. Returns the share of each k that was tried."""
+    tried: dict[int, float] = {}
+    too_few, enough, doubled = 0, 0, iter(_TRIED_FIRST)
+    while (k := (too_few + enough) // 2 if enough else next(doubled, 0)) > too_few:
+        tried[k] = (await top(k))["right"]
+        too_few, enough = (too_few, k) if tried[k] >= wanted else (k, enough)
+    return tried

@@ -5,20 +5,19 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import aiohttp
-
-from triton_rag.engines.supervisor import engine_sockets
+from triton_rag.engines.fitness import with_precision
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Dataset
 from triton_rag.evaluation.quality.run import index_corpus, scratch_home
 from triton_rag.evaluation.quality.systems import Systems
-from triton_rag.evaluation.speed.contest import Contest, Figures, quality
+from triton_rag.evaluation.speed.contest import Figures, open_contest, quality
 from triton_rag.evaluation.speed.rivals import run_transformers
-from triton_rag.evaluation.speed.rounds import Options, Plan, measure
+from triton_rag.evaluation.speed.rounds import Options, Plan, measure, under_load
 from triton_rag.evaluation.speed.serving import Served, serving
 from triton_rag.evaluation.speed.workload import (
     Questions,
@@ -36,6 +35,7 @@ from triton_rag.search.catalog import Catalog
 from triton_rag.settings.pipeline import Pipeline
 
 _TRANSFORMERS_REQUESTS = 6
+_NO_CHECKS = {"coverage": False, "support": False}
 
 
 def run_benchmark(
@@ -43,18 +43,24 @@ def run_benchmark(
 ) -> dict[str, Any]:
     if not pipeline.llm.has_engine_process:
         raise RagError(f"bench drives the engine's own process, which {pipeline.llm.engine!r} does not have")
-    pipeline = for_benchmark(pipeline)
+    pipeline = for_benchmark(pipeline, options.right_answers)
+    if options.right_answers:
+        datasets = [_with_answers(dataset) for dataset in datasets]
     with serving(pipeline, home := index_datasets(pipeline, datasets)) as server:
         # These models stay loaded, since vLLM fails if memory is freed while it measures the card.
         systems = Systems(pipeline, options.max_tokens, lambda prompts: _rewrite(server, prompts))
         identity, gpu = load_encoder(pipeline.encoder).identity, next(iter(pipeline.index.gpus), None)
         catalog = Catalog(pipeline.index, identity, gpu, home=home)
         plan = _plan(pipeline, datasets, options, systems, catalog)
-        sockets = engine_sockets(server.wait_until_ready(), pipeline.llm)
-        measured, plain_prompts = asyncio.run(_measure(server, sockets, plan, out))
-    rates = {
-        side: [each[side]["requests_per_s"] for each in measured["rounds"]] for side in measured["rounds"][0]
-    }
+        measured, plain_prompts = asyncio.run(_measure(server, plan, out))
+    if "unchecked" in options.rivals:
+        with serving(pipeline.changed(checks=_NO_CHECKS, context={"effort": "fast"}), home) as unchecked:
+            asyncio.run(_measure_unchecked(unchecked, plan, measured["rounds"]))
+
+    def by_side(figure: str) -> dict[str, list[float]]:
+        return {side: [each[side][figure] for each in measured["rounds"]] for side in measured["rounds"][0]}
+
+    rates = by_side("requests_per_s")
     ours = rates.pop("triton_rag")
     if options.transformers:
         try:
@@ -66,31 +72,50 @@ def run_benchmark(
             few = typical(plan.rounds[0], _TRANSFORMERS_REQUESTS)
             measured["transformers"] = rival | quality([c.example for c in few], [c.dense_top_5 for c in few])
             rates["transformers"] = [rival["requests_per_s"]] * len(ours)
-    ratios = {
-        f"vs_{side}": [a / b for a, b in zip(ours, theirs, strict=True)] for side, theirs in rates.items()
-    }
-    headline = {"requests_per_s": ours, **ratios}
+    headline = {"requests_per_s": ours} | {f"vs_{side}": _ratios(ours, rates[side]) for side in rates}
+    if options.right_answers:
+        right = by_side("right_answers_per_s")
+        headline["right_answers_per_s"] = own = right.pop("triton_rag")
+        headline |= {f"right_vs_{side}": _ratios(own, right[side]) for side in right if all(right[side])}
+    if "unchecked" in rates:
+        headline["checks_on_vs_off"] = _ratios(rates["fast"], rates["unchecked"])
     return {
         "dataset": ", ".join(dataset.name for dataset in datasets),
         "machine": _machine(pipeline),
-        "llm": pipeline.llm.model_dump(mode="json"),
+        "llm": with_precision(pipeline.llm, visible_gpus()).model_dump(mode="json"),
+        "checks": [name for name in _NO_CHECKS if getattr(pipeline.checks, name)],
+        "effort": pipeline.context.effort,
+        "steady_seconds": options.steady_seconds,
         "steps": server.pipeline.model_dump(mode="json")["steps"],
         "questions": len(plan.rounds[0]),
         "clients": plan.clients,
         "max_tokens": options.max_tokens,
         "streamed": options.stream,
-        "reranked_k": plan.reranked_k,
+        "reranked_k": measured["rounds"][0].get("reranked_rag", {}).get("k", plan.reranked_k),
         **{name: median(values) for name, values in headline.items()},
         "spread": {name: [min(values), max(values)] for name, values in headline.items()},
         **measured,
     }
 
 
-def for_benchmark(pipeline: Pipeline) -> Pipeline:
-    """Returns the pipeline with which every side writes the same number of tokens for every question."""
-    return pipeline.changed(
-        index={"shared": None}, context={"refuse": False}, llm={"ignore_end_tokens": True}
-    )
+def for_benchmark(pipeline: Pipeline, right_answers: bool = False) -> Pipeline:
+    """Unless right answers count, every side writes the same number of tokens, which no check could judge."""
+    pipeline = pipeline.changed(index={"shared": None}, llm={"ignore_end_tokens": not right_answers})
+    if not right_answers:
+        return pipeline.changed(context={"refuse": False, "effort": "fast"}, checks=_NO_CHECKS)
+    if pipeline.llm.random_weights:
+        raise RagError("--right-answers needs real weights; remove llm.random_weights")
+    return pipeline
+
+
+def _with_answers(dataset: Dataset) -> Dataset:
+    if not (examples := [example for example in dataset.examples if example.answers]):
+        raise RagError(f"--right-answers needs questions that have `answers`, and {dataset.name} has none")
+    return replace(dataset, examples=examples)
+
+
+def _ratios(ours: list[float], theirs: list[float]) -> list[float]:
+    return [a / b for a, b in zip(ours, theirs, strict=True)]
 
 
 def index_datasets(pipeline: Pipeline, datasets: Sequence[Dataset]) -> Path:
@@ -121,18 +146,21 @@ def _plan(
     )
 
 
-async def _measure(
-    server: Served, sockets: list[Path], plan: Plan, out: Path
-) -> tuple[Figures, list[list[int]]]:
+async def _measure(server: Served, plan: Plan, out: Path) -> tuple[Figures, list[list[int]]]:
     """Returns the figures, and the prompts for transformers."""
-    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
-    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
-        contest = Contest(server, session, sockets, plan.options.max_tokens)
+    async with open_contest(server, plan.options.max_tokens) as contest:
         measured, final_prompts = await measure(contest, plan)
-        await contest.close()
     (out / "prompts.json").write_text(json.dumps(final_prompts))
     few = typical(plan.rounds[0], _TRANSFORMERS_REQUESTS)
     return measured, contest.prompts([case.example for case in few], [case.dense_top_5 for case in few])
+
+
+async def _measure_unchecked(server: Served, plan: Plan, rounds: list[Figures]) -> None:
+    async with open_contest(server, plan.options.max_tokens) as contest:
+        stream = plan.options.stream
+        await contest.served("a warm-up", plan.questions.take(plan.clients), stream, clients=plan.clients)
+        for cases, sides in zip(plan.rounds, rounds, strict=True):
+            sides["unchecked"], _ = await under_load(contest, plan, cases, "with no checks", stream)
 
 
 def _machine(pipeline: Pipeline) -> str:

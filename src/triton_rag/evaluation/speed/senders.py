@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +26,10 @@ class _Sender:
     session: aiohttp.ClientSession
     url: str
     max_tokens: int
-    # A system message that no other run has, or "".
-    salt: str = ""
+    effort: str | None = None
 
     async def __call__(self, example: Example, due: float) -> Result:
-        history = [{"role": "system", "content": self.salt}] if self.salt else []
+        history = [{"role": "system", "content": example.instructions}] if example.instructions else []
         try:
             return await self._send(example, history + msgspec.to_builtins(list(example.history)), due)
         except (aiohttp.ClientError, RagError) as error:
@@ -46,6 +46,7 @@ class RouteSender(_Sender):
             collection=example.collection,
             max_tokens=self.max_tokens,
             history=history or None,
+            effort=self.effort,
         )
         inputs = [{"name": name, **tensor._asdict()} for name, tensor in tensors.items()]
         async with self.session.post(
@@ -55,7 +56,8 @@ class RouteSender(_Sender):
         if "error" in reply:
             raise RagError(reply["error"])
         outputs = {output["name"]: output["data"][0] for output in reply["outputs"]}
-        return _result(time.monotonic() - due, json.loads(outputs["details"]), json.loads(outputs["sources"]))
+        details, sources = json.loads(outputs["details"]), json.loads(outputs["sources"])
+        return _result(time.monotonic() - due, details, sources, outputs["response"])
 
 
 class StreamSender(_Sender):
@@ -66,9 +68,10 @@ class StreamSender(_Sender):
             "messages": messages,
             "max_tokens": self.max_tokens,
             "stream": True,
+            "effort": self.effort,
         }
         extras: dict[str, Any] = {}
-        text_times = []
+        text, text_times = "", []
         async with self.session.post(
             f"{self.url}/v1/chat/completions", json=body, read_bufsize=_LONGEST_EVENT_BYTES
         ) as response:
@@ -79,36 +82,37 @@ class StreamSender(_Sender):
                     extras |= (chunk := msgspec.json.decode(line[len(b"data: ") :]))
                     if "error" in chunk:
                         raise RagError(chunk["error"]["message"])
-                    if chunk["choices"][0]["delta"].get("content"):
+                    if piece := chunk["choices"][0]["delta"].get("content"):
+                        text += piece
                         text_times.append(time.monotonic())
-        result = _result(time.monotonic() - due, extras["details"], extras["sources"])
+        result = _result(time.monotonic() - due, extras["details"], extras["sources"], text)
         result.events = len(text_times)
         result.first_token_seconds = text_times[0] - due if text_times else result.seconds
         return result
 
 
-def _result(seconds: float, details: dict[str, Any], sources: list[dict[str, Any]]) -> Result:
+def _result(seconds: float, details: dict[str, Any], sources: list[dict[str, Any]], text: str) -> Result:
     stages = details["timings_ms"]
     total = stages.pop("total")
     # /infer answers all at once, so this counts back from the end by the server's own clock.
     first_token = seconds - (total - stages.pop("first_token", total)) / 1000
     stages["between_steps"] = total - sum(stages.values())
-    return Result(
-        seconds, None, details["prompt_tokens"], details["completion_tokens"], first_token, stages, sources
-    )
+    tokens = details["prompt_tokens"], details["completion_tokens"]
+    text = "" if details["finish_reason"] == "no_answer" else text
+    return Result(seconds, None, *tokens, first_token, stages, sources, text=text)
 
 
 @dataclass(frozen=True)
 class EngineSender:
     client: EngineClient
     max_tokens: int
+    decode: Callable[[list[int]], str] = str
 
     async def __call__(self, prompt: list[int], due: float) -> Result:
         try:
             generation = await self.client.submit(Job(uuid.uuid4().hex, prompt, self.max_tokens))
-            count = sum([len(tokens) async for tokens in generation])
+            answer = [token async for tokens in generation for token in tokens]
         except RagError as error:
             return Result(time.monotonic() - due, str(error))
-        return Result(
-            time.monotonic() - due, None, len(prompt), count, (generation.first_token_time or due) - due
-        )
+        seconds, first_token = time.monotonic() - due, (generation.first_token_time or due) - due
+        return Result(seconds, None, len(prompt), len(answer), first_token, text=self.decode(answer))

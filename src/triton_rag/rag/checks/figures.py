@@ -28,7 +28,9 @@ _UNITS = (
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SPELLED = dict(zip(f"{_UNITS} {_TENS}".split(), [*range(20), *range(20, 100, 10)], strict=True))
-_SPELLED_NUMBER = re.compile(rf"\b(?=[zotfsen])({'|'.join(_SPELLED)})(?:-({'|'.join(_SPELLED)}))?\b", re.IGNORECASE)
+_SPELLED_NUMBER = re.compile(
+    rf"\b(?=[zotfsen])({'|'.join(_SPELLED)})(?:-({'|'.join(_SPELLED)}))?\b", re.IGNORECASE
+)
 # Pairs of many operands would give any short figure by chance.
 _MOST_OPERANDS = 12
 # A result whose working is not shown counts if few of the figures within this many steps would too.
