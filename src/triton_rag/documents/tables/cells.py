@@ -28,11 +28,10 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _SCALE = re.compile(r"[(\[].*\b(?:thousands|millions|billions)\b.*[)\]]", re.IGNORECASE)
-_TOTAL_WORD = (
-    r"(?:(?:grand |sub-? ?)?total[es]?|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|totaal|[合总小][计計])"
-)
-_ONLY_TOTAL = re.compile(rf"(?:{_TOTAL_WORD}|sum|average|overall|all)\W*(?:\(.*\))?{FOOTNOTE}", re.IGNORECASE)
-_TOTAL = re.compile(rf"^\W*{_TOTAL_WORD}\b|\b{_TOTAL_WORD}\W*$|^{_ONLY_TOTAL.pattern}$", re.IGNORECASE)
+_TOTAL = r"(?:grand |sub-? ?)?total[es]?|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|totaal|[合总小][计計]"
+TOTAL_WORD = re.compile(rf"(?:{_TOTAL})\W*(?:\(.*\))?{FOOTNOTE}", re.IGNORECASE)
+TOTAL = re.compile(rf"^\W*(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$", re.IGNORECASE)
+_SUMMARY = re.compile(r"all\b.{0,30}|(?:sum|average|mean|overall)\W*", re.IGNORECASE)
 _NOTE = re.compile(r"(?:(?:foot)?notes?|sources?)\b|[*†‡©¹²³]|\[\w+\]|\(\w\) |\d\d?[.)] ", re.IGNORECASE)
 _WORDS_OF_A_NOTE = 7
 # Words that often name a column or a field, and seldom are a value. They decide only where nothing else does.
@@ -182,12 +181,8 @@ def is_placeholder(cell: str) -> bool:
 
 
 def names_total(cell: str) -> bool:
-    """True for `Total`, `Total assets` and `North total`."""
-    return bool(_TOTAL.search(cell))
-
-
-def is_only_total(cell: str) -> bool:
-    return bool(_ONLY_TOTAL.fullmatch(cell))
+    """True for `Total`, `North total`, `All regions` and `Average`."""
+    return bool(TOTAL.search(cell) or _SUMMARY.fullmatch(cell))
 
 
 def is_note(cell: str) -> bool:

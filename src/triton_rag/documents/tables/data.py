@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from triton_rag.documents.model import DataTable, TableData
-from triton_rag.documents.tables.cells import Row, is_lone, is_note, is_prominent, is_sign, names_total, plain
+from triton_rag.documents.tables.cells import TOTAL, Row, is_lone, is_note, is_prominent, is_sign, plain
 from triton_rag.documents.tables.columns import TypedColumn, type_column, uses_decimal_comma
 from triton_rag.documents.tables.totals import mark_totals
 from triton_rag.documents.tables.values import fold
@@ -102,7 +102,7 @@ def _records(table: FoundTable) -> Iterator[tuple[str, Row]]:
             or None in row
             or is_prominent(row)
             or is_note(text := plain(row))
-            or names_total(text)
+            or TOTAL.search(text)
             or text.rstrip(":") in sections
         ):
             yield section, row

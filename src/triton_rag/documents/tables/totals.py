@@ -1,75 +1,82 @@
 """Finds the rows that only sum up others, and would be counted twice."""
 
-import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from triton_rag.documents.tables.cells import is_only_total, names_total
+from triton_rag.documents.tables.cells import TOTAL, TOTAL_WORD, names_total
 from triton_rag.documents.tables.columns import TypedColumn
 
 # A row's mark has a bit for each column that calls it a total, or this one.
 UNNAMED = 62
-_LEAST_SUMMED = 3
+# How many subtotals back a total may reach, if not to the top.
+_REACH = 50
+_Numbers = NDArray[np.float64]
 
 
 def mark_totals(columns: Sequence[TypedColumn]) -> list[int]:
-    """A name such as `Total Recall` is not enough: the row must add up, or be laid out as a total."""
     count = len(columns[0].cells)
-    numbers = [each.keys for each in columns if each.column.kind == "number"]
-    values = np.array([[key if isinstance(key, float) else 0 for key in keys] for keys in numbers]).reshape(
-        -1, count
-    )
-    # The columns that describe nearly every row. A total leaves some of them blank.
-    full = [
-        each.cells for each in columns if each.column.kind != "number" and each.cells.count("") * 2 < count
-    ]
-    marks, doubtful, proven = [0] * count, [], set()
-    for place, (_, cells, _) in enumerate(columns[:UNNAMED]):
-        labels = set(filter(names_total, set(cells)))
-        rows = [row for row, cell in enumerate(cells) if cell in labels] if labels else []
-        for before, row, after in zip([-1, *rows], rows, [*rows[1:], count], strict=False):
-            is_bare = is_only_total(cells[row]) and (len(rows) > 1 or row in (0, count - 1) or len(full) < 2)
-            is_sparse = (
-                any(not other[row] and other.count("") <= len(rows) + 1 for other in full[:8])
-                if not is_bare
-                else False
-            )
-            parts = (values[:, before + 1 : row], values[:, row + 1 : after])
-            if (
-                (is_bare and (numbers or row == count - 1))
-                or is_sparse
-                or any(_adds_up(values[:, row], part, 2) for part in parts)
-            ):
-                marks[row] |= 1 << place
-                proven.add(place)
-            else:
-                doubtful.append((row, place))
-    # In a statement with some totals, the others sum up those.
-    for row, place in doubtful:
-        marks[row] |= (place in proven and len(full) < 2) << place
+    numbers = (each.keys for each in columns if each.column.kind == "number")
+    values = np.array([[key if isinstance(key, float) else 0 for key in keys] for keys in numbers])
+    values, marks = values.reshape(-1, count).T, np.zeros(count, np.int64)
+    texts = [(each.cells, each.cells.count("")) for each in columns if each.column.kind != "number"]
+    for place, column in enumerate(columns[:UNNAMED]):
+        for rows in _named_totals(column.cells, values, texts):
+            marks[rows] |= 1 << place
+    # A total at either end may have no name, or one such as `World`. Small numbers add up by chance.
     for row in (0, count - 1):
-        rest = values[:, [not mark and other != row for other, mark in enumerate(marks)]]
-        is_nameless = bool(full) and not any(cells[row] for cells in full)
+        rest = values[(marks == 0) & (np.arange(count) != row)]
+        is_nameless = bool(texts) and not any(cells[row] for cells, _ in texts)
+        is_telling = len(rest) > 1 if is_nameless else len(rest) > 2 and abs(values[row]).sum() >= 100
+        if not marks[row] and is_telling and _is_among(values[row], rest.sum(0)):
+            named = (place for place, each in enumerate(columns) if each.column.kind == "text")
+            marks[row] = 1 << min(
+                [UNNAMED, *(n for n in named if columns[n].cells.count(columns[n].cells[row]) == 1)]
+            )
+    return marks.tolist()
+
+
+def _named_totals(
+    cells: Sequence[str], values: _Numbers, texts: list[tuple[Sequence[str], int]]
+) -> Iterator[list[int]]:
+    """`Total Recall` is a film and `Average` a rating, so the rows must add up, or be laid out as totals."""
+    labels = set(filter(names_total, set(cells)))
+    if not (named := [row for row, cell in enumerate(cells) if cell in labels] if labels else []):
+        return
+    others = values.copy()
+    others[named] = 0
+    sums, rest, edges = others.cumsum(0), len(cells) - len(named), [*named, len(cells) - 1]
+    # The columns that only totals leave blank.
+    full = [other for other, blanks in texts if blanks <= len(named) + 1]
+    proofs: defaultdict[str, dict[int, bool]] = defaultdict(dict)
+    for number, row in enumerate(named):
+        runs = [
+            sums[row],
+            sums[edges[number + 1]] - sums[row],
+            sums[row] - sums[named[max(0, number - _REACH) : number]],
+        ]
+        adds_up = bool(TOTAL.search(cells[row])) and _is_among(values[row], np.vstack(runs))
+        proofs[cells[row]][row] = adds_up or not all(other[row] for other in full)
+    for label, proven in proofs.items():
+        rows = list(proven)
+        is_plain = (
+            len(rows) == 1
+            and TOTAL_WORD.fullmatch(label)
+            and (rows[0] in (0, len(cells) - 1) or len(texts) < 2)
+        )
+        # An average, or totals that stand apart from their parts.
+        pooled = sums[-1] / (max(1, rest) if label.lower().startswith(("average", "mean")) else 1)
         if (
-            not marks[row]
-            and _adds_up(values[:, row], rest, 2 if is_nameless else _LEAST_SUMMED)
-            and (is_nameless or abs(values[:, row]).max() >= 100)
+            is_plain
+            or sum(proven.values()) * 2 >= len(rows)
+            or (rest >= 2 * len(rows) and _is_among(values[rows].sum(0), pooled))
         ):
-            named = [
-                place
-                for place, each in enumerate(columns[:UNNAMED])
-                if each.column.kind == "text" and each.cells.count(each.cells[row]) == 1
-            ]
-            marks[row] = 1 << min(named, default=UNNAMED)
-    return marks
+            yield rows
 
 
-def _adds_up(row: np.ndarray, others: np.ndarray, least: int) -> bool:
-    """Whether at least half of a row's numbers are the sums of the others', give or take their rounding."""
-    pairs = [(own, parts) for own, parts in zip(row, others, strict=True) if own]
-    right = sum(
-        np.count_nonzero(parts) >= least and math.isclose(own, parts.sum(), rel_tol=1e-4)
-        for own, parts in pairs
-    )
-    return right > 0 and right * 2 >= len(pairs)
+def _is_among(row: _Numbers, sums: _Numbers) -> bool:
+    """Whether one of the sums has at least half of a row's numbers, give or take their rounding."""
+    right = ((abs(sums - row) <= abs(row) * 1e-4) & (row != 0)).sum(-1).max()
+    return bool(right and right * 2 >= np.count_nonzero(row))

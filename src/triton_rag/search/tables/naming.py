@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 from triton_rag.documents.tables.data import names_of
@@ -10,21 +11,22 @@ from triton_rag.search.tables.model import NamedValue, TableRef
 from triton_rag.text.words import FUNCTION_WORDS, singulars, word_starts, words
 
 _MAX_WORDS, _FOUND, _MOST_IN_A_COLUMN = 60, 100, 10
-# `German` is like `Germany`, and `Canadian` like `Canada`.
-_MOST_LETTERS_DIFFERENT = 3
 
 
 def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict[str, list[NamedValue]]:
     """Returns the values of each text column that the question has, or has words of. The best come first."""
-    starts = word_starts(question)[:_MAX_WORDS]
+    starts, asked = word_starts(question)[:_MAX_WORDS], singulars(question)[:_MAX_WORDS]
+    # `e-wallet` names `Ewallet`.
+    joined = " ".join(map("".join, pairwise(words(question)[:_MAX_WORDS])))
     # Each word alone may be in too many cells.
     searches = {tuple(starts[n : n + size]) for n in range(len(starts)) for size in (1, 2, 3)}
+    searches.update(zip(word_starts(joined)))
     sql = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
     with opened(ref, home, lambda: False) as db:
         quoted = (" ".join(f'"{start}"' for start in search) for search in searches)
         found = {each for terms in quoted for each in db.execute(sql, [terms, *names_of(ref.number), _FOUND])}
-    asked = singulars(question)
-    subjects = {word for word, own in zip(asked, words(question), strict=True) if own not in FUNCTION_WORDS}
+    subjects = {word for word, own in zip(asked, words(question), strict=False) if own not in FUNCTION_WORDS}
+    compounds = set(singulars(joined))
     columns: defaultdict[int, list[tuple[bool, set[str], str]]] = defaultdict(list)
     for place, cell in found:
         own = singulars(cell)
@@ -32,8 +34,10 @@ def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict
             # `IT` and `No` are named only as they are written, and not by the capital that opens a question.
             if re.search(rf"(?<=\W){re.escape(cell)}(?!\w)", question.lstrip()) and cell != "I":
                 columns[place].append((True, set(own), cell))
-        elif shared := {word for word in subjects if any(_is_like(word, each) for each in own)}:
-            columns[place].append((f" {' '.join(own)} " in f" {' '.join(asked)} ", shared, cell))
+        elif shared := {
+            word for word in subjects if any(_is_like(word, each) for each in own)
+        } | compounds.intersection(own):
+            columns[place].append((set(own) <= {*asked, *compounds} or "".join(own) in asked, shared, cell))
     return {ref.columns[place].name: _best(columns[place]) for place in sorted(columns)}
 
 
@@ -52,6 +56,8 @@ def _best(matches: list[tuple[bool, set[str], str]]) -> list[NamedValue]:
 
 
 def _is_like(word: str, other: str) -> bool:
+    """`German` is like `Germany`, and `animated` like `Animation`."""
     short, long = sorted([word, other], key=len)
-    is_near = short.isalpha() and len(short) >= 5 and len(long) - len(short) <= _MOST_LETTERS_DIFFERENT
-    return word == other or (is_near and long.startswith(short[: max(5, len(short) - 1)]))
+    return word == other or (
+        short.isalpha() and len(short) >= 5 and long.startswith(short[: max(5, len(short) - 2)])
+    )
