@@ -2,17 +2,24 @@
 
 import random
 import statistics
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from itertools import product
+from typing import get_args
 
 import pytest
 from msgspec.structs import asdict, replace
 
 from tests.documents import samples
 from tests.documents.table_files import WRITERS, as_csv, as_xlsx
+from triton_rag.documents import tree
+from triton_rag.documents.draft import DocumentDraft
+from triton_rag.documents.writing import write
 from triton_rag.search.tables import database
 from triton_rag.search.tables.model import (
     BadQuery,
+    Compute,
     Condition,
     QueryStopped,
     TableQuery,
@@ -21,6 +28,7 @@ from triton_rag.search.tables.model import (
 )
 from triton_rag.search.tables.naming import values_named
 from triton_rag.search.tables.query import run_query
+from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.segment import table_file
 
@@ -205,13 +213,22 @@ def test_a_sheet_gives_stored_values_and_says_what_it_hides(tables, saved_as, ki
         ["a|N|10", "b|N|20", "", "c|S|300"],
         ["Total Recall|N|10", "Total|N|20", "All About Eve|S|300"],
         ["a|Average|10", "b|Good|20", "c|Average|300"],
-        ["a|Total|10", "b|Partial|20", "c|Total|300"],
+        ["Total Care|N|10", "b|N|20", "Total Care|S|300"],
     ],
 )
 def test_totals_and_notes_are_no_records(table, lines):
     ref = table("Item|Region|Cost", *lines)
     result = run(ref, "sum", "Cost")
     assert (ref.rows, result.matched, result.rows, result.is_doubtful) == (3, 3, [["330"]], False)
+
+
+def test_a_row_that_is_only_called_a_total_is_left_out_with_a_warning(table):
+    ref = table("Name|Type|Seconds", "a|Total|10", "b|Partial|20", "c|Total|300")
+    assert run(ref, "count").notes == ["Left out: 2 row(s) that are called totals, but do not add up."]
+    assert run(ref, "count").is_doubtful
+    for kind, seconds in [("total", "310"), ("partial", "20")]:
+        result = run(ref, "sum", "Seconds", ("Type", "=", kind))
+        assert (result.rows, result.is_doubtful) == ([[seconds]], False)
 
 
 def test_a_total_counts_only_where_it_is_asked_for(table):
@@ -253,6 +270,37 @@ def test_only_a_long_table_in_a_text_is_data(tables, kind):
     grid = [["Item", "Cost"], *([f"Part {chr(97 + n)}", str(n)] for n in range(25))]
     assert value(*tables(f"a.{kind}", WRITERS[kind](grid)), "sum", "Cost") == "300"
     assert tables(f"a.{kind}", WRITERS[kind](grid[:6])) == []
+
+
+def test_a_table_on_a_page_may_go_on_and_is_no_data():
+    table = tree.Table([["Item", "Cost"], *([f"Part {chr(97 + n)}", str(n)] for n in range(25))])
+    page = tree.Page(1, [table])
+    for block, is_kept in [(table, True), (page, False), (tree.Attachment([page], 1), False)]:
+        assert bool(write(DocumentDraft("a.eml", DocumentSettings()), [block]).finish().data) == is_kept
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_cells_can_be_kept_and_queried(tables, seed):
+    pick = random.Random(seed)
+    kinds = [
+        ["1", "2", "3", "0", "-0", "1e+99", "9e-99", "0.0000001", "1,5", "(3", "٣", "1٣", "5%", "$-", "=A1"],
+        ["2024-02-30", "0000-01-01", "2024-01-02", "1/2/03", "13/2/03 25:00", "May 2024", "9999-12-31"],
+        ["Total", "All", "a total", "Average", "", "", "n/a", "Note: x", "e\u0301", "\u200b", "x" * 400],
+    ]
+    for _ in range(20):
+        pools = [
+            pick.sample(pick.choice(kinds), 3) + [""] * pick.randrange(2) for _ in range(pick.randint(1, 4))
+        ]
+        grid = [
+            ["Name", "Cost", "", "Cost"],
+            *([*map(pick.choice, pools)] for _ in range(pick.randint(1, 14))),
+        ]
+        for ref in tables("a.csv", as_csv(grid)):
+            assert value(ref, "count") == str(ref.rows)
+            for column, compute in product(ref.columns, get_args(Compute)):
+                with suppress(BadQuery):
+                    result = run(ref, compute, column.name, group_by=ref.columns[0].name, order="lowest")
+                    assert all(isinstance(cell, str) for row in result.rows for cell in row)
 
 
 def test_a_result_says_what_it_left_out(column):
@@ -330,7 +378,8 @@ def test_a_query_is_worded_on_one_line():
     where = (Condition("Team", "=", "A"), Condition("Team", "=", "B\nC"), Condition("Left", "is empty"))
     query = TableQuery(where=where, compute="sum", column="Cost", group_by="Day", period="year")
     assert describe_query(replace(query, order="highest", limit=3)) == (
-        'sum of Cost where (Team = "A" or Team = "B C") and Left is empty, by year of Day, highest first, top 3'
+        'sum of Cost where (Team = "A" or Team = "B C") and Left is empty, '
+        "by year of Day, highest first, top 3"
     )
 
 
@@ -363,7 +412,8 @@ def test_queries_agree_with_plain_python(table, seed):
         money = (
             "" if cost is None else f"{cost:,.2f}".translate(str.maketrans(",.", ".,") if seed % 2 else {})
         )
-        return f"R-{number}|{pick.choice([str.upper, str.title])(team or '')}|{money}|{date.fromisoformat(day):%d/%m/%Y}"
+        team = pick.choice([str.upper, str.title])(team or "")
+        return f"R-{number}|{team}|{money}|{date.fromisoformat(day):%d/%m/%Y}"
 
     def meets(row, condition):
         name, op, wanted = condition

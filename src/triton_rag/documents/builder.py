@@ -33,6 +33,8 @@ class TextBuilder:
         self._body_start = 0
         self._aside_length = 0
         self._tables: list[FoundTable] = []
+        # There a table may go on overleaf, so it is not kept as data.
+        self.is_on_page = False
 
     @property
     def length(self) -> int:
@@ -88,7 +90,7 @@ class TextBuilder:
 
     def keep_table(self, table: FoundTable) -> FoundTable:
         """Keeps as data the rows that were just added. Those under a repeated header join the last table."""
-        if self._page is not None:  # It may go on overleaf.
+        if self.is_on_page:
             return table
         table.name = " > ".join(dict.fromkeys(filter(None, [*(name for _, name in self._trail), table.name])))
         last = self._tables[-1] if self._tables else None

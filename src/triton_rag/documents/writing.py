@@ -66,7 +66,9 @@ class _Writer:
             case tree.Page(number, blocks):
                 if not self._below:
                     builder.turn_to_page(number)
+                builder.is_on_page = True
                 self.write(blocks)
+                builder.is_on_page = False
             case tree.Attachment(blocks, level):
                 self._below += level + 1
                 self.write(blocks)

@@ -43,12 +43,14 @@ def write_index(
     if kind == "flat" or not len(vectors):
         advance(len(vectors))
         return Tuning("flat")
-    index = _trained(vectors, kind)
-    for start in range(0, len(vectors), _BLOCK):
-        block = vectors[start : start + _BLOCK]
-        index.add(block)
+    # A passage that was not embedded has zeros, which would clog a list or a graph.
+    rows = np.flatnonzero(vectors.any(axis=1))
+    advance(len(vectors) - len(rows))
+    index = _trained(vectors, rows, kind)
+    for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
+        index.add_with_ids(vectors[block], block)
         advance(len(block))
-    tuning = _tune(index, vectors, kind, min_recall)
+    tuning = _tune(index, vectors, _sample(rows, _TUNING_QUERIES, seed=1), kind, min_recall)
     # We write through Python, because FAISS's own writer only prints an error that occurs on closing.
     with (folder / _FILE).open("wb") as stream:
         try:
@@ -74,23 +76,22 @@ def recall(found: list[list[Hit]], exact: list[list[Hit]]) -> float:
     return right / sum(map(len, exact))
 
 
-def _trained(vectors: Vectors, kind: Kind) -> Any:
-    count, dimensions = vectors.shape
+def _trained(vectors: Vectors, rows: Rows, kind: Kind) -> Any:
+    count, dimensions = len(rows), vectors.shape[1]
     lists = max(1, min(2 * math.isqrt(count), count // _SAMPLES_FOR_A_LIST))
-    recipe = f"IVF{lists},SQ8" if kind == "ivf" else "HNSW32,SQ8"
+    recipe = f"IVF{lists},SQ8" if kind == "ivf" else "IDMap,HNSW32,SQ8"
     index = faiss.index_factory(dimensions, recipe, faiss.METRIC_INNER_PRODUCT)
     if kind == "ivf":
         index.cp.min_points_per_centroid = 1  # Otherwise FAISS prints warnings for a tiny collection.
-    index.train(vectors[_sample(count, lists * _SAMPLES_FOR_A_LIST, seed=0)])
+    index.train(vectors[_sample(rows, lists * _SAMPLES_FOR_A_LIST, seed=0)])
     return index
 
 
-def _tune(index: Any, vectors: Vectors, kind: Kind, min_recall: float) -> Tuning:
-    """Raises the search effort until recall reaches `min_recall`.
+def _tune(index: Any, vectors: Vectors, rows: Rows, kind: Kind, min_recall: float) -> Tuning:
+    """Raises the search effort until recall, for these rows as queries, reaches `min_recall`.
 
     It then raises it once more, because real questions are harder than the passages used as queries here.
     """
-    rows = _sample(len(vectors), _TUNING_QUERIES, seed=1)
 
     def neighbours(proposer: CpuProposer | None) -> list[list[Hit]]:
         results = VectorSearch(vectors, proposer).search(vectors[rows], _RECALL_AT + 1, None)
@@ -122,5 +123,5 @@ def _raised(effort: int) -> int:
     return min(effort * 3 // 2, _MAX_EFFORT)
 
 
-def _sample(count: int, size: int, seed: int) -> Rows:
-    return np.sort(np.random.default_rng(seed).choice(count, min(size, count), replace=False))
+def _sample(rows: Rows, size: int, seed: int) -> Rows:
+    return np.sort(np.random.default_rng(seed).choice(rows, min(size, len(rows)), replace=False))

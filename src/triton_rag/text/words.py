@@ -12,7 +12,7 @@ UNSPACED = re.compile(
 _ASCII_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _NOT_ASCII_WORD = re.compile(r"[^\w\x00-\x7f]")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_PLURAL_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|es|ie|e|y|(?<!s)s)$")
+_PLURAL_ENDING = re.compile(r"(?<=[a-z]{3})(?:es|e|(?<!s)s)$")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # English words that say nothing about a question's subject.
 FUNCTION_WORDS = frozenset(
@@ -50,7 +50,7 @@ def singulars(text: str) -> list[str]:
     found = words(text)
     if not text.isascii():
         found = [_ACCENT.sub("", unicodedata.normalize("NFD", word)) for word in found]
-    return [_PLURAL_ENDING.sub("", word) if word[-1:] in "sey" else word for word in found]
+    return [f"{word[:-1]}i" if word.endswith("y") else _PLURAL_ENDING.sub("", word) for word in found]
 
 
 def word_starts(text: str) -> list[str]:

@@ -29,8 +29,8 @@ _UNIT = re.compile(
 )
 _SCALE = re.compile(r"[(\[].*\b(?:thousands|millions|billions)\b.*[)\]]", re.IGNORECASE)
 _TOTAL = r"(?:grand |sub-? ?)?total[es]?|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|totaal|[合总小][计計]"
-TOTAL_WORD = re.compile(rf"(?:{_TOTAL})\W*(?:\(.*\))?{FOOTNOTE}", re.IGNORECASE)
-TOTAL = re.compile(rf"^\W*(?:{_TOTAL})\b|\b(?:{_TOTAL})\W*$", re.IGNORECASE)
+TOTAL_AT_END = re.compile(rf"\b(?:{_TOTAL})\W*(?:\(.*\)|\^.*)?$", re.IGNORECASE)
+TOTAL = re.compile(rf"^\W*(?:{_TOTAL})\b|{TOTAL_AT_END.pattern}", re.IGNORECASE)
 _SUMMARY = re.compile(r"all\b.{0,30}|(?:sum|average|mean|overall)\W*", re.IGNORECASE)
 _NOTE = re.compile(r"(?:(?:foot)?notes?|sources?)\b|[*†‡©¹²³]|\[\w+\]|\(\w\) |\d\d?[.)] ", re.IGNORECASE)
 _WORDS_OF_A_NOTE = 7

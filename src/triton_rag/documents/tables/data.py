@@ -10,8 +10,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
+from triton_rag.documents.cleaning import compose
 from triton_rag.documents.model import DataTable, TableData
-from triton_rag.documents.tables.cells import TOTAL, Row, is_lone, is_note, is_prominent, is_sign, plain
+from triton_rag.documents.tables.cells import (
+    TOTAL,
+    Exact,
+    Row,
+    is_amount,
+    is_lone,
+    is_note,
+    is_prominent,
+    is_sign,
+    plain,
+)
 from triton_rag.documents.tables.columns import TypedColumn, type_column, uses_decimal_comma
 from triton_rag.documents.tables.totals import mark_totals
 from triton_rag.documents.tables.values import fold
@@ -66,9 +77,11 @@ def _columns(table: FoundTable) -> list[TypedColumn]:
     if len(records) < (2 if table.labels else _LEAST_ROWS_WITHOUT_HEADER):
         return []
     sections, rows = zip(*records, strict=True)
+    if not table.labels and not any(cell and is_amount(cell) for cell in rows[0]):
+        table.gaps.append("The table has no clear header, so one may have been counted as a row.")
     named = zip_longest(table.labels, zip_longest(*rows, fillvalue=""), fillvalue="")
     columns = [
-        (label, [cell or "" for cell in cells])
+        (label, list(map(_cleaned, cells)))
         for label, cells in named
         if any(cells) and not all(map(is_sign, filter(None, cells)))
     ]
@@ -80,11 +93,15 @@ def _columns(table: FoundTable) -> list[TypedColumn]:
     )
     typed: dict[str, TypedColumn] = {}
     for place, (label, cells) in enumerate(columns, 1):
-        name = label or f"Column {place}"
+        name = _cleaned(label) or f"Column {place}"
         while fold(name) in typed:
             name += f" ({place})"
         typed[fold(name)] = type_column(name, cells, comma)
     return list(typed.values())
+
+
+def _cleaned(cell: str | None) -> str:
+    return (cell if cell.isascii() or isinstance(cell, Exact) else compose(cell)) if cell else ""
 
 
 def _records(table: FoundTable) -> Iterator[tuple[str, Row]]:

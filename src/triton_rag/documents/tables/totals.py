@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from triton_rag.documents.tables.cells import TOTAL, TOTAL_WORD, names_total
+from triton_rag.documents.tables.cells import TOTAL, TOTAL_AT_END, names_total
 from triton_rag.documents.tables.columns import TypedColumn
 
 # A row's mark has a bit for each column that calls it a total, or this one.
-UNNAMED = 62
-# How many subtotals back a total may reach, if not to the top.
-_REACH = 50
+UNNAMED = 61
+# And this, if only its name says so.
+UNSURE = 1 << 62
+# How many rows back a total may reach, if not to the top.
+_REACH = 200
 _Numbers = NDArray[np.float64]
 
 
@@ -23,8 +26,8 @@ def mark_totals(columns: Sequence[TypedColumn]) -> list[int]:
     values, marks = values.reshape(-1, count).T, np.zeros(count, np.int64)
     texts = [(each.cells, each.cells.count("")) for each in columns if each.column.kind != "number"]
     for place, column in enumerate(columns[:UNNAMED]):
-        for rows in _named_totals(column.cells, values, texts):
-            marks[rows] |= 1 << place
+        for rows, is_sure in _named_totals(column.cells, values, texts):
+            marks[rows] |= 1 << place | (0 if is_sure else UNSURE)
     # A total at either end may have no name, or one such as `World`. Small numbers add up by chance.
     for row in (0, count - 1):
         rest = values[(marks == 0) & (np.arange(count) != row)]
@@ -40,40 +43,31 @@ def mark_totals(columns: Sequence[TypedColumn]) -> list[int]:
 
 def _named_totals(
     cells: Sequence[str], values: _Numbers, texts: list[tuple[Sequence[str], int]]
-) -> Iterator[list[int]]:
+) -> Iterator[tuple[list[int], bool]]:
     """`Total Recall` is a film and `Average` a rating, so the rows must add up, or be laid out as totals."""
     labels = set(filter(names_total, set(cells)))
     if not (named := [row for row, cell in enumerate(cells) if cell in labels] if labels else []):
         return
     others = values.copy()
     others[named] = 0
-    sums, rest, edges = others.cumsum(0), len(cells) - len(named), [*named, len(cells) - 1]
+    sums, rest = others.cumsum(0), len(cells) - len(named)
     # The columns that only totals leave blank.
     full = [other for other, blanks in texts if blanks <= len(named) + 1]
     proofs: defaultdict[str, dict[int, bool]] = defaultdict(dict)
-    for number, row in enumerate(named):
-        runs = [
-            sums[row],
-            sums[edges[number + 1]] - sums[row],
-            sums[row] - sums[named[max(0, number - _REACH) : number]],
-        ]
+    for row, following in pairwise([*named, len(cells) - 1]):
+        runs = [sums[row], sums[following] - sums[row], sums[row] - sums[max(0, row - _REACH) : row]]
         adds_up = bool(TOTAL.search(cells[row])) and _is_among(values[row], np.vstack(runs))
         proofs[cells[row]][row] = adds_up or not all(other[row] for other in full)
     for label, proven in proofs.items():
-        rows = list(proven)
-        is_plain = (
-            len(rows) == 1
-            and TOTAL_WORD.fullmatch(label)
-            and (rows[0] in (0, len(cells) - 1) or len(texts) < 2)
-        )
-        # An average, or totals that stand apart from their parts.
+        rows, is_apart = list(proven), len(texts) < 2 or 0 in proven or len(cells) - 1 in proven
+        # For an average, and for totals that stand apart from their parts.
         pooled = sums[-1] / (max(1, rest) if label.lower().startswith(("average", "mean")) else 1)
-        if (
-            is_plain
-            or sum(proven.values()) * 2 >= len(rows)
-            or (rest >= 2 * len(rows) and _is_among(values[rows].sum(0), pooled))
+        if sum(proven.values()) * 2 >= len(rows) or (
+            rest >= 2 * len(rows) and _is_among(values[rows].sum(0), pooled)
         ):
-            yield rows
+            yield rows, True
+        elif TOTAL_AT_END.search(label) and (len(rows) > 1 or is_apart):
+            yield rows, len(rows) == 1
 
 
 def _is_among(row: _Numbers, sums: _Numbers) -> bool:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from triton_rag.documents.model import Column
 from triton_rag.documents.tables.cells import names_total
-from triton_rag.documents.tables.totals import UNNAMED
+from triton_rag.documents.tables.totals import UNNAMED, UNSURE
 from triton_rag.documents.tables.values import fold, read_date, read_number
 from triton_rag.search.tables.model import BadQuery, Condition, TableRef, alternatives
 
@@ -41,7 +41,7 @@ class Sql:
             each for each in where if each.op == "=" or (each.op == "contains" and names_total(each.value))
         )
         places = {self.column(each.column)[0] for each in named}
-        return f"NOT total & ~{sum(1 << place for place in places if place < UNNAMED)}"
+        return f"NOT total & ~{UNSURE + sum(1 << place for place in places if place < UNNAMED)}"
 
     def test(self, condition: Condition) -> str:
         op, value = condition.op, " ".join(condition.value.split())

@@ -32,7 +32,7 @@ def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict
         own = singulars(cell)
         if FUNCTION_WORDS.issuperset(words(cell)):
             # `IT` and `No` are named only as they are written, and not by the capital that opens a question.
-            if re.search(rf"(?<=\W){re.escape(cell)}(?!\w)", question.lstrip()) and cell != "I":
+            if re.search(rf"(?<=\W){re.escape(cell)}(?![\w+])", question.lstrip()) and cell != "I":
                 columns[place].append((True, set(own), cell))
         elif shared := {
             word for word in subjects if any(_is_like(word, each) for each in own)

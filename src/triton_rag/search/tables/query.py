@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from triton_rag.documents.model import Column
+from triton_rag.documents.tables.totals import UNSURE
 from triton_rag.search.tables.conditions import Sql
 from triton_rag.search.tables.database import opened
 from triton_rag.search.tables.model import (
@@ -69,11 +70,16 @@ class _Run:
 
     def result(self) -> TableResult:
         query = self._query
-        [(matched, valued, totals)] = self._select(
-            f"count(*) FILTER (WHERE {self._counted}), count({self._value}) FILTER (WHERE {self._counted}), "
-            f"count(*) FILTER (WHERE NOT ({self._counted})) FROM {self._table} WHERE {self._matching}"
+        counted, left_out = (f"FILTER (WHERE {sign}({self._counted}))" for sign in ("", "NOT "))
+        [(matched, valued, totals, mark)] = self._select(
+            f"count(*) {counted}, count({self._value}) {counted}, count(*) {left_out}, max(total) {left_out} "
+            f"FROM {self._table} WHERE {self._matching}"
         )
-        self._note_omissions(matched - valued, totals)
+        if totals and mark & UNSURE:
+            self._doubts.append(f"Left out: {totals:,} row(s) that are called totals, but do not add up.")
+        elif totals:
+            self._notes.append(f"Left out: {totals:,} row(s) of totals.")
+        self._note_omissions(matched - valued)
         header, rows, total, wanted = (
             self._rows(matched, valued) if query.compute == "rows" else self._groups()
         )
@@ -91,9 +97,7 @@ class _Run:
             unmatched=[each for each, test in tests if not self._select(test)],
         )
 
-    def _note_omissions(self, valueless: int, totals: int) -> None:
-        if totals:
-            self._notes.append(f"Left out: {totals:,} row(s) of totals.")
+    def _note_omissions(self, valueless: int) -> None:
         column, unread = self._column, 0
         if column and valueless:
             unread = self._note_unread(self._key, column, self._chosen)
