@@ -134,6 +134,14 @@ def against_baseline(documents: Path, arguments: argparse.Namespace) -> None:
     shutil.rmtree(ours["home"])
 
 
+def seconds_on_one_core(folder: Path, arguments: argparse.Namespace) -> float:
+    """Times one copy of the PDFs, and counts it for each copy, but for the start-up."""
+    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    (note := folder.with_name("note.txt")).write_text("A note.")
+    start_up, one = (index(each, arguments.pipeline, *pinned)["seconds"] for each in (note, folder / "0"))
+    return float(start_up + (one - start_up) * arguments.copies)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="+", choices=["records", "markdown", "pdfs", "checkout"])
@@ -150,7 +158,7 @@ def main() -> None:
         "--baseline-model", help="a folder with the pipeline's encoder, on an offline machine"
     )
     parser.add_argument("--pdfs", type=Path)
-    parser.add_argument("--copies", type=int, default=1, help="of the folder of PDFs")
+    parser.add_argument("--copies", type=int, default=10, help="of the folder of PDFs")
     parser.add_argument("--checkout", type=Path)
     parser.add_argument("--checkout-records", type=int, default=5000)
     arguments = parser.parse_args()
@@ -161,16 +169,14 @@ def main() -> None:
                 against_baseline(write_records(folder, arguments.data, arguments.records), arguments)
             elif row == "markdown":
                 against_baseline(write_markdown(folder, arguments.data, arguments.files), arguments)
+            elif row == "pdfs":
+                ours = index(copy_pdfs(folder, arguments.pdfs, arguments.copies), arguments.pipeline)
+                print(f"pdfs: {seconds_on_one_core(folder, arguments) / ours['seconds']:.1f} times one core")
             else:
-                if row == "pdfs":
-                    copy_pdfs(folder, arguments.pdfs, arguments.copies)
-                    pipeline, other = arguments.pipeline, ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-                else:
-                    write_records(folder, arguments.data, arguments.checkout_records)
-                    pipeline, other = "cpu", ["env", f"PYTHONPATH={arguments.checkout / 'src'}"]
-                ours, theirs = index(folder, pipeline), index(folder, pipeline, *other)
+                ours = index(write_records(folder, arguments.data, arguments.checkout_records), "cpu")
+                theirs = index(folder, "cpu", "env", f"PYTHONPATH={arguments.checkout / 'src'}")
                 wall, cpu = (theirs[clock] / ours[clock] for clock in ("seconds", "cpu_seconds"))
-                print(f"{row}: {wall:.2f} times as fast, and {cpu:.2f} by CPU time", flush=True)
+                print(f"checkout: {wall:.2f} times as fast, and {cpu:.2f} by CPU time")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ from triton_rag.types import Passage
 
 # For each worker. The others go on this far while one has a slow file.
 _JOBS_AHEAD, _BYTES_AHEAD = 32, 32 << 20
+# A run with fewer may have nothing to embed.
+_JOBS_BEFORE_WARM_UP = 8
 _CHARACTERS_IN_A_JOB = 1 << 17
 # This much text is handled here, in less time than a worker takes to start.
 _CHARACTERS_WITHOUT_WORKERS = 1 << 19
@@ -109,7 +111,7 @@ class Reader:
         for number, file in enumerate(files):
             for job in self._record_jobs(file) if is_streamed(file) else [self._start_file(file)]:
                 yield job._replace(file=(number, is_streamed(file)))
-                if (count := count + 1) == _JOBS_AHEAD:
+                if (count := count + 1) == _JOBS_BEFORE_WARM_UP:
                     self._warm_up()
 
     def _record_jobs(self, file: SourceFile) -> Iterator[Job]:
