@@ -37,7 +37,7 @@ def test_the_default_encoder_agrees_with_sentence_transformers(encoder, minilm):
 
 
 @pytest.mark.parametrize("gpu", [None, 0])
-def test_the_fused_graph_agrees_with_fp32_and_embeds_only_queries(encoder, gpu):
+def test_the_fused_graph_agrees_with_fp32(encoder, gpu):
     if gpu is not None and not visible_gpus():
         pytest.skip("there is no GPU")
     folder = encoder_export(EncoderSettings()).ensure()

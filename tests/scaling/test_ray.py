@@ -150,7 +150,7 @@ def test_a_node_with_another_encoder_refuses_its_tasks(drive):
 
 
 def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):
-    texts = [(bytes([n % 7]), str(n % 7)) for n in range(600)]
+    texts = [(bytes([n % 7]) * 16, str(n % 7)) for n in range(600)]
 
     class AllAtOnce(Reader):
         def encode_blocks(self, blocks):

@@ -1,0 +1,62 @@
+import json
+import os
+import signal
+import time
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import pytest
+
+from triton_rag.errors import RagError
+from triton_rag.ingest import keywords, reading
+from triton_rag.settings.documents import DocumentSettings
+from triton_rag.store.embeddings import SavedVectors
+
+
+def test_a_release_does_not_depend_on_the_workers(drive, monkeypatch):
+    records = [
+        {"_id": n, "text": f"Note {n} on {'tea ' * (n % 7)}", "metadata": {"groups": [f"team{n // 9 % 2}"]}}
+        for n in range(60)
+    ]
+    lines = [*map(json.dumps, records), "{cut", json.dumps(records[0] | {"text": "Again."})]
+    drive.write("a.jsonl", "\n".join(lines))
+    drive.write("b.md", "# Tea\n\nIt is served at four.")
+    drive.write("c.jsonl", "[]\n" * 200)
+
+    def outcome(collection):
+        drive.collection = collection
+        skipped, live = drive.index().skipped, drive.live()
+        words = sorted(live.search_keywords("tea note 59", 100, live.allowed_rows({}, ["team0"])))
+        return skipped, drive.passages(), drive.texts({}, ["team1"]), words, live.vectors(range(61)).tolist()
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    alone = outcome("alone")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    monkeypatch.setattr(reading, "_CHARACTERS_IN_A_JOB", 300)
+    monkeypatch.setattr(reading, "_CHARACTERS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr(keywords, "_LEAST_ROWS", 20)
+    assert outcome("spread") == alone
+    assert [problem.id for problem in alone[0]] == ["a.jsonl:61", "0", "c.jsonl"]
+    assert alone[2].keys() == {"b.md", *(str(n) for n in range(60) if n // 9 % 2)}
+
+
+def test_a_worker_yields_to_searches_and_its_death_is_an_error(encoder):
+    with closing(reading.Reader(DocumentSettings(), encoder)) as reader:
+        assert reader.start(partial(os.nice, 0))() == min(19, os.nice(0) + reading.NICENESS)
+        with pytest.raises(RagError, match="run the command again"):
+            reader.start(partial(signal.raise_signal, signal.SIGKILL))()
+        assert reader.start(time.time)() <= time.time()
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-900] + bytes(5000)])
+def test_saved_vectors_that_a_crash_left_unwritten_are_dropped(encoder, tmp_path, damage):
+    keys, vectors = [bytes([n]) * 16 for n in range(3)], np.random.default_rng(0).random((3, 384), np.float32)
+    with closing(SavedVectors(tmp_path / "saved", encoder.identity)) as saved:
+        saved.save(keys, vectors)
+    [file] = (tmp_path / "saved").iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    with closing(SavedVectors(tmp_path / "saved", encoder.identity)) as saved:
+        assert saved.find(keys).keys() == set(keys[:2])
+        saved.save(keys[2:], vectors[2:])
+        assert np.array_equal([saved.find(keys)[key] for key in keys], vectors)
