@@ -18,7 +18,7 @@ from triton_rag import Client
 from triton_rag.ingest.uploads.model import Upload
 from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import live_collections
+from triton_rag.store.listing import live_collections
 
 _OPEN_FILES = 1024
 _IDLE_SECONDS = 5

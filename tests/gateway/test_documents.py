@@ -26,7 +26,7 @@ from triton_rag.gateway.auth.keys import create_key
 from triton_rag.gateway.documents import Documents
 from triton_rag.ingest.build import build_index
 from triton_rag.settings.pipeline import load_pipeline
-from triton_rag.store.collection import collection_folders
+from triton_rag.store.listing import collection_folders
 
 PARKING = pdf([(72, 700, "Scooters are parked on the roof.")])
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.index.writer import records
 from triton_rag.ingest.uploads.model import CannotWrite
-from triton_rag.store.collection import collection_folders
+from triton_rag.store.listing import collection_folders
 
 
 def expected(versions):

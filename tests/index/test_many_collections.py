@@ -9,7 +9,7 @@ COLLECTIONS = 300
 SERVE = """
 import resource
 from triton_rag.search.catalog import Catalog
-from triton_rag.store.collection import live_collections
+from triton_rag.store.listing import live_collections
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 

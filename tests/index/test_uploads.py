@@ -15,7 +15,8 @@ from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.uploads import model, rules
 from triton_rag.ingest.uploads.compaction import compact_uploads
 from triton_rag.ingest.uploads.model import GroupsDenied, OwnedBySource, UnknownDocument, UnreadableUpload
-from triton_rag.store.collection import CollectionFolder, collection_folders
+from triton_rag.store.collection import CollectionFolder
+from triton_rag.store.listing import collection_folders
 
 LONG = "# Steps\n\n" + "\n\n".join(f"Step {n} is to turn valve {n} slowly.  Then wait." for n in range(60))
 

@@ -14,7 +14,7 @@ from triton_rag.ingest.purge import purge_document
 from triton_rag.ingest.rollback import roll_back
 from triton_rag.ingest.uploads.model import CannotWrite, OwnedBySource
 from triton_rag.ingest.uploads.rereading import Rereader
-from triton_rag.store.collection import collection_folders
+from triton_rag.store.listing import collection_folders
 from triton_rag.store.sharing import storage
 from triton_rag.store.sharing.writer import NameTaken, SharedCollection
 

@@ -23,8 +23,8 @@ def register(subcommands: Subcommands) -> None:
 
 def _backup(arguments: argparse.Namespace) -> None:
     from triton_rag.store.backup import verify_live
-    from triton_rag.store.collection import collection_folders
     from triton_rag.store.disk import Corrupt, sync
+    from triton_rag.store.listing import collection_folders
 
     pipeline, target = pipeline_of(arguments), arguments.folder.absolute()
     if target.exists():

@@ -57,7 +57,7 @@ def register(subcommands: Subcommands) -> None:
 
 def _index(arguments: argparse.Namespace) -> None:
     from triton_rag.ingest.build import build_index
-    from triton_rag.store.collection import DEFAULT, choose_collection
+    from triton_rag.store.listing import DEFAULT, choose_collection
 
     pipeline = pipeline_of(arguments)
     collection, gate, shared = arguments.collection, None, shared_store(pipeline)

@@ -31,7 +31,8 @@ def register(subcommands: Subcommands) -> None:
 
 
 def _states(arguments: argparse.Namespace) -> dict[str, "State"]:
-    from triton_rag.store.collection import CollectionFolder, choose_collection
+    from triton_rag.store.collection import CollectionFolder
+    from triton_rag.store.listing import choose_collection
 
     shared = shared_store(pipeline_of(arguments))
     names = collection_names(shared)
@@ -130,13 +131,13 @@ def shared_store(pipeline: "Pipeline") -> "SharedStore | None":
 
 
 def collection_names(shared: "SharedStore | None") -> list[str]:
-    from triton_rag.store.collection import collection_folders
+    from triton_rag.store.listing import collection_folders
 
     return sorted({*collection_folders(), *(shared.collections() if shared else ())})
 
 
 def _existing(arguments: argparse.Namespace) -> "CollectionFolder":
-    from triton_rag.store.collection import choose_collection
+    from triton_rag.store.listing import choose_collection
     from triton_rag.store.sharing.writer import open_collection
 
     shared = shared_store(pipeline_of(arguments))

@@ -16,8 +16,8 @@ from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.errors import HttpError
 from triton_rag.gateway.resources import AnsweredQuestion
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import collection_folders
 from triton_rag.store.disk import Corrupt
+from triton_rag.store.listing import collection_folders
 from triton_rag.store.permissions import document_key
 
 # So many of the latest requests can be rated although they are not in the log.

@@ -26,7 +26,7 @@ from triton_rag.rag.generation.hosted.check import check_llm
 from triton_rag.rag.generation.template import load_templates
 from triton_rag.search.catalog import check_servable, live_manifests, unservable
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import collection_folders
+from triton_rag.store.listing import collection_folders
 
 _WHEEL_GLIBC = (2, 35)
 _TRTLLM_VERSIONS = ("1.2.1", "1.3.0")

@@ -16,14 +16,9 @@ from triton_rag import paths
 from triton_rag.errors import RagError
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.settings.index import IndexSettings
-from triton_rag.store.collection import (
-    DEFAULT,
-    CollectionFolder,
-    choose_collection,
-    collection_folders,
-    live_collections,
-)
+from triton_rag.store.collection import CollectionFolder
 from triton_rag.store.disk import Corrupt
+from triton_rag.store.listing import DEFAULT, choose_collection, collection_folders, live_collections
 from triton_rag.store.manifest import Manifest
 from triton_rag.store.sharing.follower import Follower
 

@@ -6,7 +6,6 @@ holds the build lock for its whole run, and alone changes the releases and the p
 """
 
 import fcntl
-import glob
 import logging
 import os
 import re
@@ -20,7 +19,7 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from triton_rag import paths
-from triton_rag.errors import InvalidRequest, RagError, UnknownCollection
+from triton_rag.errors import InvalidRequest, RagError
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import Corrupt, Stored, file_stamp, read_stored, remove_tree, replace_file, sync
 from triton_rag.store.manifest import UPLOADS, Segment
@@ -29,11 +28,10 @@ from triton_rag.store.state import State, encode_state
 from triton_rag.store.upgrade import PLACES, read_folder_state
 from triton_rag.store.workspace import locked, remove_abandoned, remove_unless_locked, workspace
 
-DEFAULT = "default"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 Change = Callable[[State], State]
 
-_STATE_FILE = "live.json"
+STATE_FILE = "live.json"
 # Says that the state is absent on purpose, while the collection is being created or deleted.
 _ABSENT_FILE = "deleted.json"
 _LOCK_POLL_SECONDS = 0.002
@@ -64,7 +62,7 @@ class CollectionFolder:
                 "hyphens and underscores, starting with a letter or digit"
             )
         self.name, self.path = name, collections_root(home) / name
-        self.state_file, self.origin = self.path / _STATE_FILE, self.path / "shared.json"
+        self.state_file, self.origin = self.path / STATE_FILE, self.path / "shared.json"
         self.embeddings = self.path / "embeddings"
         # The state as of its last change other than to the uploads.
         self._spare = self.path / "spare.json"
@@ -352,36 +350,3 @@ def _allocated(file: Path) -> int:
 
 def collections_root(home: Path | None) -> Path:
     return (home or paths.home()).absolute() / "collections"
-
-
-def live_collections(home: Path | None = None) -> list[str]:
-    """Returns the sorted names of the collections that exist."""
-    # Servers call this often, and a Path for each of a thousand collections is slow.
-    states = glob.glob(f"*/{_STATE_FILE}", root_dir=collections_root(home))  # noqa: PTH207
-    return sorted(filter(NAME.fullmatch, (state.partition("/")[0] for state in states)))
-
-
-def collection_folders(home: Path | None = None) -> dict[str, CollectionFolder]:
-    return {name: CollectionFolder(name, home) for name in live_collections(home)}
-
-
-def is_live(name: str) -> bool:
-    return bool(NAME.fullmatch(name)) and CollectionFolder(name).state_file.exists()
-
-
-def settle_collections(home: Path | None = None) -> None:
-    for path in collections_root(home).glob("*/"):
-        if NAME.fullmatch(path.name):
-            CollectionFolder(path.name, home).settle()
-
-
-def choose_collection(asked: str | None, existing: Iterable[str]) -> str:
-    """Returns the collection to use. If none is asked for, that is `default` or the only one."""
-    names = sorted(existing)
-    if not names:
-        raise UnknownCollection("there is no index yet; run `triton-rag index FOLDER`, or put a document")
-    if asked is None and len(names) == 1:
-        return names[0]
-    if (name := DEFAULT if asked is None else asked) in names:
-        return name
-    raise UnknownCollection(f"there is no collection {name[:80]!r}; name one of: {', '.join(names)}")

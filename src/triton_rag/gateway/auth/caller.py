@@ -8,7 +8,7 @@ from triton_rag.errors import InvalidRequest
 from triton_rag.gateway.auth.keys import DEFAULT_PRIORITY
 from triton_rag.gateway.errors import HttpError
 from triton_rag.protocol.call import check_priority
-from triton_rag.store.collection import DEFAULT, choose_collection, is_live, live_collections
+from triton_rag.store.listing import DEFAULT, choose_collection, is_live, live_collections
 
 _USER_CHARS = 256
 

@@ -28,8 +28,9 @@ from triton_rag.ingest.uploads.snapshot import Snapshot
 from triton_rag.ingest.uploads.writing import BeforeCommit, Writer, existing
 from triton_rag.search.visibility import Viewer
 from triton_rag.settings.pipeline import Pipeline
-from triton_rag.store.collection import CollectionFolder, collections_root, settle_collections
+from triton_rag.store.collection import CollectionFolder, collections_root
 from triton_rag.store.disk import Corrupt
+from triton_rag.store.listing import settle_collections
 from triton_rag.store.sharing.store import Overtaken, SharedStore, StoreUnavailable
 from triton_rag.store.sharing.writer import open_collection
 from triton_rag.store.state import State, Sync

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.models.encoder import EncoderIdentity
-from triton_rag.store.collection import Busy, collection_folders
+from triton_rag.store.collection import Busy
 from triton_rag.store.disk import Corrupt
+from triton_rag.store.listing import collection_folders
 from triton_rag.store.sharing.store import SharedStore
 from triton_rag.store.sharing.writer import NameTaken, SharedCollection
 
