@@ -63,12 +63,15 @@ class Bench:
         search = partial(self._post, self._triton, "/v2/models/rag_search/infer", tensors)
         streamed = partial(self._post, self._triton, "/v2/models/rag_stream/generate_stream")
         stream, through = partial(streamed, {"query": QUESTION}), partial(self._post, self._gateway)
-        long_chat = {"messages": [*chat()["messages"], {"role": "assistant", "content": "Yes. " * 150}] * 90}
-        long_chat["messages"] += chat(QUESTION)["messages"]
+        history = [*chat()["messages"], {"role": "assistant", "content": "Yes. " * 150}] * 90
+        long_chat = {"messages": history + chat(QUESTION)["messages"]}
+        long = partial(
+            self._post, self._triton, INFER, infer_body(query=QUESTION, history=json.dumps(history))
+        )
         for name, path, body, floor in (
             ("Gateway: infer", INFER, tensors, direct),
             ("Gateway: chat", CHAT, chat(QUESTION), direct),
-            ("Gateway: chat of 181 messages", CHAT, long_chat, direct),
+            ("Gateway: chat of 181 messages", CHAT, long_chat, long),
             ("Gateway: chat, streamed", CHAT, chat(QUESTION, stream=True), stream),
             ("Gateway: responses", "/v1/responses", {"input": QUESTION}, direct),
             ("Gateway: responses, streamed", "/v1/responses", {"input": QUESTION, "stream": True}, stream),

@@ -3,8 +3,6 @@
 from contextlib import closing
 
 from triton_rag.errors import RagError
-from triton_rag.ingest.reading import Reader
-from triton_rag.ingest.uploads.rereading import Rereader
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.collection import CollectionFolder
@@ -31,6 +29,10 @@ def roll_back(folder: CollectionFolder, pipeline: Pipeline | None = None) -> Man
 
         encoder = pipeline and not before.uploads.fit(wanted.fingerprint) and load_encoder(pipeline.encoder)
         if pipeline and encoder and encoder.identity.fingerprint == wanted.fingerprint:
+            # These take longer to import than a plain rollback takes.
+            from triton_rag.ingest.reading import Reader
+            from triton_rag.ingest.uploads.rereading import Rereader
+
             with closing(Reader(pipeline.documents, encoder)) as reader:
                 Rereader(folder, pipeline.index, reader).commit(go_back)
         else:
