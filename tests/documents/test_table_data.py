@@ -193,7 +193,6 @@ def test_a_sheet_gives_stored_values_and_says_what_it_hides(tables, saved_as, ki
     [
         ["a|N|10", "b|N|20", "c|S|300", "Total||330"],
         ["a|N|10", "b|N|20", "c|S|300", "||330"],
-        ["World|Everywhere|330", "a|N|10", "b|N|20", "c|S|300"],
         ["a|N|10", "b|N|20", "|N Total|30", "c|S|300", "|S Total|300", "|Grand Total|330"],
         ["a|N|10", "b|N|20", "Subtotal|N|30", "c|S|300", "Subtotal|S|300", "Total costs|Both|330"],
         ["North||", "a|N|10", "b|N|20", "Total||30", "South||", "c|S|300", "Total||300"],
@@ -224,11 +223,19 @@ def test_totals_and_notes_are_no_records(table, lines):
 
 def test_a_row_that_is_only_called_a_total_is_left_out_with_a_warning(table):
     ref = table("Name|Type|Seconds", "a|Total|10", "b|Partial|20", "c|Total|300")
-    assert run(ref, "count").notes == ["Left out: 2 row(s) that are called totals, but do not add up."]
+    assert run(ref, "count").notes == ["Left out: 2 row(s) that may be totals."]
     assert run(ref, "count").is_doubtful
     for kind, seconds in [("total", "310"), ("partial", "20")]:
         result = run(ref, "sum", "Seconds", ("Type", "=", kind))
         assert (result.rows, result.is_doubtful) == ([[seconds]], False)
+
+
+def test_a_first_row_that_sums_up_the_rest_is_a_total_whatever_its_name(table, column):
+    ref = table("Country|People", "World|780", *(f"{chr(97 + n)}x|{10 * n + 10}" for n in range(12)))
+    result = run(ref, "sum", "People")
+    assert (result.rows, result.is_doubtful) == ([["780"]], False)
+    assert value(ref, "sum", "People", ("Country", "=", "world")) == "780"
+    assert run(column(500, 250, 150, 100), "sum", "Value").is_doubtful
 
 
 def test_a_total_counts_only_where_it_is_asked_for(table):

@@ -1,11 +1,13 @@
 """A table's rows live in its segment, and so follow its document everywhere."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from tests.documents import samples
 from tests.scaling.fleet import Fleet, holders
 from triton_rag.documents import parsing
 from triton_rag.ingest.purge import purge_document
@@ -100,6 +102,18 @@ def test_tables_follow_changes_rollback_compaction_and_backup(drive, tmp_path):
         "35",
         "37",
     ]
+
+
+def test_a_change_that_the_text_does_not_show_is_published(drive):
+    def fill(book, cost):
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["Team", "Design", "Finance"])
+        sheet.write_column(0, 1, ["Cost", 5, cost], book.add_format({"num_format": "0"}))
+
+    for cost in (1.2, 1.3):
+        (drive.path / "a.xlsx").write_bytes(samples.workbook(partial(fill, cost=cost)))
+        drive.index()
+    assert total(drive, "a.xlsx") == "6.3"
 
 
 def test_an_upload_has_tables_that_outlast_a_merge(drive, uploader):

@@ -1,6 +1,7 @@
 """A child process that runs jobs, so that a parser that hangs or crashes costs only one file."""
 
 import ctypes
+import gc
 import os
 import pickle
 import resource
@@ -119,6 +120,8 @@ def _limit_memory() -> None:
 def _serve() -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     _limit_memory()
+    # A long sheet makes millions of lists, and no garbage among them.
+    gc.set_threshold(50_000)
     # Whatever a library prints must stay out of the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -60,8 +60,10 @@ class SegmentDraft:
         names = (document_key(doc_id), doc_id, title)
         whole = digest(encode([title, contents]))
         if data:
-            file = digest(data.database).hex()
-            self._add_data(file, encode(data.tables), lambda path: path.write_bytes(data.database))
+            file, tables = digest(data.database).hex(), encode(data.tables)
+            self._add_data(file, tables, lambda path: path.write_bytes(data.database))
+            # A value can change by less than its text shows.
+            whole = digest(whole + file.encode() + tables)
         self._add_document(
             DocumentRecord(0, 0, *names, *_encoded(own, metadata), whole, 0, len(passages)), rows
         )

@@ -68,7 +68,7 @@ class DocumentRecord(NamedTuple):
     own_metadata: bytes
     metadata: bytes
     access: bytes
-    # Of the title and the passages.
+    # Of the title, the passages and the tables.
     digest: bytes
     first_row: int
     row_count: int

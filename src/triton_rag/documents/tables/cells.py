@@ -185,9 +185,10 @@ def names_total(cell: str) -> bool:
     return bool(TOTAL.search(cell) or _SUMMARY.fullmatch(cell))
 
 
-def is_note(cell: str) -> bool:
-    """Whether a cell that is alone in its row reads as a footnote."""
-    return bool(_NOTE.match(cell)) or cell.count(" ") >= _WORDS_OF_A_NOTE
+def is_remark(row: Row) -> bool:
+    """Whether a row of one cell reads as a heading or a footnote."""
+    is_note = _NOTE.match(text := plain(row)) or TOTAL.search(text) or text.count(" ") >= _WORDS_OF_A_NOTE
+    return bool(is_note) or None in row or is_prominent(row)
 
 
 def is_box(cell: str) -> bool:

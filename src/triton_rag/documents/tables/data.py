@@ -12,17 +12,7 @@ from itertools import chain, zip_longest
 
 from triton_rag.documents.cleaning import compose
 from triton_rag.documents.model import DataTable, TableData
-from triton_rag.documents.tables.cells import (
-    TOTAL,
-    Exact,
-    Row,
-    is_amount,
-    is_lone,
-    is_note,
-    is_prominent,
-    is_sign,
-    plain,
-)
+from triton_rag.documents.tables.cells import Exact, Row, is_amount, is_lone, is_remark, is_sign, plain
 from triton_rag.documents.tables.columns import TypedColumn, type_column, uses_decimal_comma
 from triton_rag.documents.tables.totals import mark_totals
 from triton_rag.documents.tables.values import fold
@@ -114,14 +104,7 @@ def _records(table: FoundTable) -> Iterator[tuple[str, Row]]:
         elif not (is_wide and is_lone(row)):
             after_blank = False
             yield section, row
-        elif not (
-            after_blank
-            or None in row
-            or is_prominent(row)
-            or is_note(text := plain(row))
-            or TOTAL.search(text)
-            or text.rstrip(":") in sections
-        ):
+        elif not (after_blank or is_remark(row) or plain(row).rstrip(":") in sections):
             yield section, row
 
 
@@ -132,11 +115,8 @@ def _write(db: sqlite3.Connection, number: int, table: FoundTable, columns: list
     cells = (f"cell{n}" for n in range(len(columns)))
     db.execute(f"CREATE TABLE rows{number} (total, {', '.join([*keys, *cells])})")
     shown = (
-        [
-            None if cell == key or not cell else str(cell)
-            for cell, key in zip(each.cells, each.keys, strict=True)
-        ]
-        for each in columns
+        (None if cell in (key, "") else str(cell) for cell, key in zip(texts, compared, strict=True))
+        for _, texts, compared in columns
     )
     rows = zip(marks, *(each.keys for each in columns), *shown, strict=True)
     db.executemany(f"INSERT INTO rows{number} VALUES (?{', ?, ?' * len(columns)})", rows)

@@ -12,7 +12,7 @@ from triton_rag.documents.tables.columns import TypedColumn
 
 # A row's mark has a bit for each column that calls it a total, or this one.
 UNNAMED = 61
-# And this, if only its name says so.
+# And this, if it may be a record after all.
 UNSURE = 1 << 62
 # How many rows back a total may reach, if not to the top.
 _REACH = 200
@@ -34,10 +34,10 @@ def mark_totals(columns: Sequence[TypedColumn]) -> list[int]:
         is_nameless = bool(texts) and not any(cells[row] for cells, _ in texts)
         is_telling = len(rest) > 1 if is_nameless else len(rest) > 2 and abs(values[row]).sum() >= 100
         if not marks[row] and is_telling and _is_among(values[row], rest.sum(0)):
-            named = (place for place, each in enumerate(columns) if each.column.kind == "text")
-            marks[row] = 1 << min(
-                [UNNAMED, *(n for n in named if columns[n].cells.count(columns[n].cells[row]) == 1)]
-            )
+            words = ((n, each.cells) for n, each in enumerate(columns) if each.column.kind == "text")
+            place = min([UNNAMED, *(n for n, cells in words if cells.count(cells[row]) == 1)])
+            is_sure = is_nameless or len(rest) * np.count_nonzero(values[row]) >= 10
+            marks[row] = 1 << place | (0 if is_sure else UNSURE)
     return marks.tolist()
 
 
@@ -62,9 +62,8 @@ def _named_totals(
         rows, is_apart = list(proven), len(texts) < 2 or 0 in proven or len(cells) - 1 in proven
         # For an average, and for totals that stand apart from their parts.
         pooled = sums[-1] / (max(1, rest) if label.lower().startswith(("average", "mean")) else 1)
-        if sum(proven.values()) * 2 >= len(rows) or (
-            rest >= 2 * len(rows) and _is_among(values[rows].sum(0), pooled)
-        ):
+        adds_up = rest >= 2 * len(rows) and _is_among(values[rows].sum(0), pooled)
+        if adds_up or sum(proven.values()) * 2 >= len(rows):
             yield rows, True
         elif TOTAL_AT_END.search(label) and (len(rows) > 1 or is_apart):
             yield rows, len(rows) == 1

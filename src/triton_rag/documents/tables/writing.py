@@ -117,6 +117,8 @@ def write_table(builder: TextBuilder, table: Table) -> FoundTable:
     labels = head.labels
     used = sorted({column for row in [*head.headers, *table.body] for column in filled(row)})
     header_lines = [_as_it_stands(filled(row), used) for row in head.headers]
+    # Then a full row needs only its labels, which is far quicker for a long table.
+    is_simple = len(labels) > 1 and all(labels) and not (labels[0].endswith(",") or gives_scale(labels[:1]))
     rows = list(_in_sections(table.body))
     for section, row in rows:
         if not any(row):
@@ -129,6 +131,8 @@ def write_table(builder: TextBuilder, table: Table) -> FoundTable:
             builder.add(header_lines[-1])
         elif not labels or any(row[len(labels) :]):
             builder.add("\n".join(filter(None, [*header_lines, section, _as_it_stands(filled(row), used)])))
+        elif is_simple and not section and all(cell and not is_sign(cell) for cell in row):
+            builder.add(" | ".join(map("{}: {}".format, labels, row)))
         else:
             builder.add(" | ".join(filter(None, [section, *_labelled(row, labels)])))
     return FoundTable("", labels, rows, start, builder.length, [])

@@ -76,7 +76,7 @@ class _Run:
             f"FROM {self._table} WHERE {self._matching}"
         )
         if totals and mark & UNSURE:
-            self._doubts.append(f"Left out: {totals:,} row(s) that are called totals, but do not add up.")
+            self._doubts.append(f"Left out: {totals:,} row(s) that may be totals.")
         elif totals:
             self._notes.append(f"Left out: {totals:,} row(s) of totals.")
         self._note_omissions(matched - valued)
@@ -104,9 +104,7 @@ class _Run:
             if valueless > unread:
                 self._notes.append(f"Left out: {valueless - unread:,} row(s) with no value in {column.name}.")
         if column and len(column.units) > 1:
-            self._doubts.append(
-                f"{column.name} mixes {' and '.join(column.units)}, which were not converted."
-            )
+            self._doubts.append(f"{column.name} mixes {' and '.join(column.units)}, unconverted.")
         # A cell such as `over 500` may well meet a condition that it cannot be tested for.
         for name in dict.fromkeys(each.column for each in self._query.where if "empty" not in each.op):
             if (found := self._sql.column(name))[1].kind != "text":
@@ -121,9 +119,7 @@ class _Run:
         return count
 
     def _rows(self, matched: int, valued: int) -> tuple[list[str], list[list[str]], int, int]:
-        shown = dict(
-            map(self._sql.column, self._query.show) if self._query.show else enumerate(self._ref.columns)
-        )
+        shown = dict(map(self._sql.column, self._query.show)) or dict(enumerate(self._ref.columns))
         if self._column:
             shown |= [self._sql.column(self._column.name)]
         source = f"(SELECT rowid AS place, {self._value} AS value FROM {self._chosen})"
@@ -133,12 +129,7 @@ class _Run:
             f"substr(coalesce(cell{place}, key{place}, ''), 1, {_MAX_CELL_CHARS + 1})" for place in shown
         )
         rows = [self._select(f"{cells} FROM {self._table} WHERE rowid = {place}")[0] for place, _ in found]
-        return (
-            [column.name for column in shown.values()],
-            [list(map(_shortened, row)) for row in rows],
-            total,
-            wanted,
-        )
+        return [c.name for c in shown.values()], [[*map(_shortened, row)] for row in rows], total, wanted
 
     def _groups(self) -> tuple[list[str], list[list[str]], int, int]:
         query, source, header = self._query, self._chosen, [describe_compute(self._query)]
@@ -155,9 +146,7 @@ class _Run:
         if column.kind == "date":
             key = label = f"iif({key} < x'', substr({key}, 1, {_PERIOD_CHARS[query.period]}), {label})"
         elif query.period == "month" or (query.period and column.kind == "text"):
-            raise BadQuery(
-                f"grouping by {query.period} needs a date column, and {column.name!r} is {column.kind}"
-            )
+            raise BadQuery(f"a {query.period} needs a date column, and {column.name!r} is {column.kind}")
         groups = f"SELECT {label} AS label, {value} AS value FROM {source} GROUP BY {key}"
         self._db.execute(f"CREATE TEMP TABLE result AS {groups}", self._sql.values)
         [(total,)] = self._select(f"count({'*' if query.order == 'none' else 'value'}) FROM result")
@@ -169,9 +158,8 @@ class _Run:
         """Returns the rows to show, and how many were asked for."""
         limit = min(self._query.limit or total, total)
         if self._query.order == "none":
-            return self._select(
-                f"{columns} FROM {source} ORDER BY {place} LIMIT {min(limit, MAX_RESULT_ROWS):d}"
-            ), total
+            most = min(limit, MAX_RESULT_ROWS)
+            return self._select(f"{columns} FROM {source} ORDER BY {place} LIMIT {most:d}"), total
         order = f"value {'DESC' if self._query.order == 'highest' else 'ASC'}, {place}"
         found = self._select(
             f"{columns} FROM {source} WHERE value NOT NULL ORDER BY {order} LIMIT {MAX_RESULT_ROWS + 1}"
@@ -187,30 +175,26 @@ class _Run:
         if value is None or isinstance(value, str):
             return value or _EMPTY
         if column is None or compute == "count_distinct":
-            return f"{_rounded(Decimal(value), 0)}%" if compute == "percent" else f"{value:,}"
+            return f"{_rounded(Decimal(value))}%" if compute == "percent" else f"{value:,}"
         # Past 15 digits a float has only noise. A sum of fractions gathers some more.
         number = Context(15 if value == int(value) else 12).create_decimal(value).scaleb(-column.decimals)
         if compute == "average":
-            number = _rounded(number, min(column.decimals, 2))
+            number = _rounded(number)
         places = max(min(column.decimals, 2), -int(number.normalize().as_tuple().exponent))
         # A year has no separator.
         text = f"{number:{',' * (abs(number) >= 10_000 or compute == 'sum')}.{places}f}"
         unit = column.units[0] if len(column.units) == 1 else ""
-        return (
-            f"{text}%"
-            if unit == "%"
-            else f"{text} {unit}".strip()
-            if unit[-1:].isalpha()
-            else f"{'-' * (number < 0)}{unit}{text.lstrip('-')}"
-        )
+        if unit == "%" or unit[-1:].isalpha():
+            return f"{text}{' ' * (unit != '%')}{unit}"
+        return f"{'-' * (number < 0)}{unit}{text.lstrip('-')}"
 
     def _select(self, sql: str) -> list[Any]:
         return self._db.execute(f"SELECT {sql}", self._sql.values).fetchall()
 
 
-def _rounded(number: Decimal, decimals: int) -> Decimal:
+def _rounded(number: Decimal) -> Decimal:
     """To two decimals, or to four digits if that is more."""
-    places = max(2, decimals, 3 - number.adjusted())
+    places = max(2, 3 - number.adjusted())
     return Decimal(f"{number.quantize(Decimal(10) ** -places, ROUND_HALF_UP, Context(400)).normalize():f}")
 
 

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -181,7 +182,7 @@ class XlsxStyles:
     def _read_row(self, line: Element, row: int, look: SheetLook) -> None:
         column = -1
         for cell in line:
-            column = place[1] if (place := _place(cell.get("r", ""))) else column + 1
+            column = _column(name) if (name := cell.get("r", "").strip("$0123456789")) else column + 1
             if not len(cell):
                 continue
             number = whole_number(cell.get("s"), 0)
@@ -259,9 +260,9 @@ def _margin_code(code: re.Match[str]) -> str:
 
 def _place(reference: str) -> tuple[int, int] | None:
     """The row and column of `B7`, from 0."""
-    if not (found := _REFERENCE.match(reference)):
-        return None
-    column = 0
-    for letter in found[1]:
-        column = column * 26 + ord(letter) - ord("A") + 1
-    return int(found[2]) - 1, column - 1
+    return (int(found[2]) - 1, _column(found[1])) if (found := _REFERENCE.match(reference)) else None
+
+
+@lru_cache(MAX_COLUMNS)
+def _column(letters: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**n for n, letter in enumerate(letters[:3].upper()[::-1])) - 1

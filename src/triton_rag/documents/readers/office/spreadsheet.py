@@ -17,7 +17,7 @@ from python_calamine import (
 from triton_rag.documents.cleaning import decode
 from triton_rag.documents.draft import DocumentDraft
 from triton_rag.documents.formats import extension
-from triton_rag.documents.inline import cell_text
+from triton_rag.documents.inline import Run, cell_text
 from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
 from triton_rag.documents.readers.office.cell_styles import CellStyle
@@ -33,6 +33,8 @@ from triton_rag.documents.readers.web import html
 from triton_rag.documents.tables.cells import with_value
 from triton_rag.documents.tables.sheets import count_left_out, visible_cells
 from triton_rag.documents.tree import Node, named_sheet
+
+_PLAIN_FONT = Run()
 
 
 def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
@@ -106,8 +108,10 @@ def _styled(value: Any, text: str, style: CellStyle) -> str:
         text = formatted(value, style.number_format)
     elif isinstance(value, timedelta):
         text = formatted(value / timedelta(days=1), style.number_format)
-    runs = style.runs or [style.font._replace(text=text)]
-    text = cell_text(run._replace(link=style.link) for run in runs)
+    if style.runs or style.link or style.font != _PLAIN_FONT:
+        text = cell_text(
+            run._replace(link=style.link) for run in style.runs or [style.font._replace(text=text)]
+        )
     if type(value) not in (int, float) or not text:
         return text
     return with_value(text, general(value * 100 if is_percentage(style.number_format) else value))
