@@ -11,8 +11,9 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
+from tests.engines.jobs import generate_tokens
 from tests.harness import wait_for
-from triton_rag.engines.client import EngineClient, generate_tokens
+from triton_rag.engines.client import EngineClient
 from triton_rag.engines.interface import LIKELIEST_TOKENS, Job
 from triton_rag.errors import InvalidRequest
 from triton_rag.evaluation.offline import running_engine

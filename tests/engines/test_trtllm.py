@@ -8,10 +8,10 @@ import pytest
 
 from tests.doubles.gpu_machine import DOUBLES, END_IDS, H100, GpuMachine, trtllm
 from tests.engines.conformance import SCHEMA, Conformance
+from tests.engines.jobs import generate_tokens
 from tests.harness import wait_for
 from triton_rag import paths
 from triton_rag.cli.main import main
-from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.environment import engine_variables
 from triton_rag.engines.interface import EngineDied, Job, create_engine
 from triton_rag.engines.supervisor import engine_config

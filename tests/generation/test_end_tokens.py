@@ -3,8 +3,8 @@ import json
 import shutil
 
 from tests.doubles.scripted_engine import script
+from tests.engines.jobs import generate_tokens
 from tests.harness import SCRIPTED, SMALL_LLM
-from triton_rag.engines.client import generate_tokens
 from triton_rag.engines.interface import Job
 from triton_rag.evaluation.offline import running_engine
 from triton_rag.models.llm import text_folder

@@ -31,8 +31,7 @@ def register(subcommands: Subcommands) -> None:
     add_count("--questions", help="for each side (default: 6 a client, and at least 24)")
     add("--right-answers", action="store_true", help="count them, with the checks on and natural lengths")
     add_count("--max-tokens", help="the length of every answer (default: 32), or its limit (default: 256)")
-    steady = {"dest": "steady_seconds", "type": _positive, "default": 0, "metavar": "SECONDS"}
-    add("--steady", **steady, help="time each side for this long at full load (default: one burst)")
+    add("--steady", type=_positive, default=0, metavar="SECONDS", help="at full load (default: one burst)")
     add_count("--repeat", default=1, help="rounds against the rivals, for the spread (default: 1)")
     add(
         "--rates",

@@ -167,16 +167,3 @@ class EngineClient:
                 with contextlib.suppress(OSError):
                     streams = await asyncio.open_unix_connection(path, limit=wire.MAX_LINE_BYTES)
                     self._connections[path] = _Connection(*streams)
-
-
-async def generate_tokens(sockets: Sequence[Path], jobs: list[Job]) -> list[list[int]]:
-    """Runs the jobs together on a connection of their own. Cancelling this closes it, which aborts them."""
-    client = EngineClient(sockets)
-
-    async def collect(job: Job) -> list[int]:
-        return [token async for tokens in await client.submit(job) for token in tokens]
-
-    try:
-        return await asyncio.gather(*map(collect, jobs))
-    finally:
-        await client.close()

@@ -12,6 +12,8 @@ from typing import Any, cast
 
 import aiohttp
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from triton_rag.engines.client import EngineClient
 from triton_rag.engines.supervisor import connect, engine_sockets
@@ -105,25 +107,22 @@ class Contest:
         print(f"Measuring {name}", file=sys.stderr, flush=True)
         before = await asyncio.to_thread(self._prefix_counts)
         run = await running
-        after = await asyncio.to_thread(self._prefix_counts)
-        figures = run.figures() | {"prefix_hit_rate": None}
-        if before and after:
-            figures["prefix_hit_rate"] = (after[0] - before[0]) / max(after[1] - before[1], 1)
+        hits, queries = await asyncio.to_thread(self._prefix_counts) - before
+        figures = run.figures() | {"prefix_hit_rate": float(hits / queries) if queries else None}
         if not self._server.pipeline.llm.ignore_end_tokens:
             figures |= right_answers(run, examples)
         return run, figures
 
-    def _prefix_counts(self) -> tuple[int, int] | None:
-        """Tokens found in the prefix cache and tokens looked for, if the engine counts them."""
-        reports = []
+    def _prefix_counts(self) -> NDArray[np.float64]:
+        """Tokens found in the prefix cache and tokens looked for, or 0 if the engine does not count."""
+        counts = np.zeros(2)
         for path in self._sockets:
             if not (connection := connect(path, timeout=60)):
                 raise RagError("the engine stopped during the benchmark; its messages are above")
             with connection, connection.makefile("rb") as lines:
-                reports.append(json.loads(lines.readline())["status"]["stats"])
-        if reports[0]["prefix_hit_tokens"] is None:
-            return None
-        return sum(r["prefix_hit_tokens"] for r in reports), sum(r["prefix_query_tokens"] for r in reports)
+                stats = json.loads(lines.readline())["status"]["stats"]
+            counts += [stats["prefix_hit_tokens"] or 0, stats["prefix_query_tokens"] or 0]
+        return counts
 
 
 @asynccontextmanager

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
@@ -26,17 +25,12 @@ def run_transformers(settings: LlmSettings, prompts: Sequence[list[int]], max_to
         "prompts": prompts,
         "max_tokens": max_tokens,
     }
-    with tempfile.TemporaryDirectory() as folder:
-        task_file, result_file = Path(folder, "task.json"), Path(folder, "result.json")
-        task_file.write_text(json.dumps(task))
-        script = Path(__file__).with_name("transformers_rival.py")
-        done = subprocess.run(
-            [engine_python(settings), "-P", script, task_file, result_file], capture_output=True
-        )
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise RagError(f"the run on transformers failed: {cause}; pass --no-transformers to leave it out")
-        seconds = json.loads(result_file.read_bytes())
+    command = [engine_python(settings), "-P", str(Path(__file__).with_name("transformers_rival.py"))]
+    done = subprocess.run(command, input=json.dumps(task), capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise RagError(f"the run on transformers failed: {cause}; pass --no-transformers to leave it out")
+    seconds = json.loads(done.stdout.splitlines()[-1])
     return {
         "requests": len(seconds),
         "requests_per_s": 1 / mean(seconds),

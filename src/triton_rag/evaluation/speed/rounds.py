@@ -34,8 +34,8 @@ class Options:
     first_token_ms: float
     transformers: bool
     seed: int
-    # How long each side's steady state lasts. With 0, it is asked each question once, in a burst.
-    steady_seconds: float = 0
+    # The seconds of each side's steady state. With 0, it is asked each question once, in a burst.
+    steady: float = 0
     right_answers: bool = False
 
 
@@ -90,7 +90,7 @@ async def measure(contest: Contest, plan: Plan) -> tuple[Figures, list[list[int]
 async def under_load(
     contest: Contest, plan: Plan, cases: list[Case], name: str, stream: bool, effort: str | None = None
 ) -> tuple[Figures, list[list[Passage]]]:
-    examples, seconds = [case.example for case in cases], plan.options.steady_seconds
+    examples, seconds = [case.example for case in cases], plan.options.steady
     figures, sent = await contest.served(
         name, examples, stream, clients=plan.clients, seconds=seconds, effort=effort
     )
@@ -120,10 +120,10 @@ async def _round(
             tried = await search_equal_k(top, ours["right"]) if options.right_answers else {}
             # The smallest k that gets as many right or, if there is none, the one that gets the most.
             k = max(sorted(tried), key=lambda k: min(tried[k], ours["right"]), default=plan.reranked_k)
-            sides[rival] = await top(k, options.steady_seconds) | {"right_by_k": tried}
+            sides[rival] = await top(k, options.steady) | {"right_by_k": tried}
         elif rival in ("bare_engine", "plain_rag"):
             contexts = sent if rival == "bare_engine" else [case.dense_top_5 for case in cases]
-            sides[rival] = await alone(rival, contexts, options.steady_seconds)
+            sides[rival] = await alone(rival, contexts, options.steady)
         elif rival == "unstreamed":
             sides[rival], _ = await under_load(contest, plan, cases, "triton-rag, unstreamed", False)
         elif rival == "unchecked":

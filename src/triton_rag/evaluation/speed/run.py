@@ -85,7 +85,7 @@ def run_benchmark(
         "llm": with_precision(pipeline.llm, visible_gpus()).model_dump(mode="json"),
         "checks": [name for name in _NO_CHECKS if getattr(pipeline.checks, name)],
         "effort": pipeline.context.effort,
-        "steady_seconds": options.steady_seconds,
+        "steady_seconds": options.steady,
         "steps": server.pipeline.model_dump(mode="json")["steps"],
         "questions": len(plan.rounds[0]),
         "clients": plan.clients,

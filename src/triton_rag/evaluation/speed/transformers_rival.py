@@ -1,12 +1,8 @@
-"""Times transformers' `generate`, one prompt at a time. It runs by path, in the engine's environment.
-
-Usage: transformers_rival.py TASK_JSON RESULT_JSON
-"""
+"""Times transformers' `generate`, one prompt at a time. It runs by path, in the engine's environment."""
 
 import json
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -38,4 +34,4 @@ def main(task: dict[str, Any]) -> list[float]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(json.dumps(main(json.loads(Path(sys.argv[1]).read_bytes()))))
+    print(json.dumps(main(json.load(sys.stdin))))
