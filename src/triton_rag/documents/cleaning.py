@@ -4,8 +4,6 @@ import logging
 import re
 import unicodedata
 
-from bs4.dammit import UnicodeDammit
-
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.documents.symbols import signs_near_digits
 
@@ -28,6 +26,9 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode(data: bytes, *, is_html: bool = False) -> str:
+    # Every step of the server imports this module, and none needs this slow library.
+    from bs4.dammit import UnicodeDammit
+
     # UTF-8 goes first, since chardet takes a short text with one stray NUL for UTF-16.
     found = UnicodeDammit(
         data, is_html=is_html, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY_ENCODINGS
