@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triton_rag.gpus import visible_gpus
-from triton_rag.models.encoder import LEAST_COSINE, Batch, Encoder
-from triton_rag.models.onnx_session import cpu_threads
+from triton_rag.models.calibration import passages_and_questions
+from triton_rag.models.encoder import Batch, Encoder
+from triton_rag.models.onnx_session import cpu_threads, graph_file
 
 # Searches get the processor first. Linux keeps this value for each thread.
 NICENESS = 5
@@ -23,16 +24,18 @@ _CALLS_ON_A_CARD = 2
 _SHARE_OF_A_BUSY_CARD = 0.1
 # In seconds. A longer one was loading the graph or its kernels.
 _LONGEST_CALL = 0.05
-# On a CPU, fewer batches do not pay for loading and checking a second graph.
-_MANY_BATCHES = 8
+# On a CPU, fewer passages do not pay for loading and checking a second graph.
+_MANY_PASSAGES = 128
+# The mean squared error, over the vectors' variance. A cosine would flatter models whose vectors lie close.
+# The default model has 0.02 in int8, at which its answers were measured.
+_MOST_ERROR = 0.025
 _log = logging.getLogger(__name__)
 
 
 class BulkEncoder:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = Encoder(encoder.folder, encoder.spec, "", encoder.gpu, encoder.query_precision)
-        self._encoder.threads = 1
-        self._cpu_precision: str | None = None
+        self._encoder.threads, self._exact = 1, encoder
 
     def warm_up(self) -> None:
         """Starts CUDA in the background. If that fails, it fails again for the first passages."""
@@ -41,7 +44,10 @@ class BulkEncoder:
 
     def start(self, batches: list[Batch]) -> Callable[[], NDArray[np.float32]]:
         """Returns the function that waits for the vectors."""
-        precision = self._precision(batches)
+        exact, is_on_cpu = self._exact, self._encoder.gpu is None
+        if is_on_cpu and sum(len(batch.positions) for batch in batches) < _MANY_PASSAGES:
+            return lambda: exact.in_order(batches, (exact.embed(batch, "fp32") for batch in batches))
+        precision = self._cpu_precision if is_on_cpu else self._encoder.query_precision
         started = [self._threads.submit(self._embed, batch, precision) for batch in batches]
         return lambda: self._encoder.in_order(batches, (each.result() for each in started))
 
@@ -60,26 +66,21 @@ class BulkEncoder:
         cards = [] if (gpu := self._encoder.gpu) is None else visible_gpus()[gpu : gpu + 1]
         return any(card.free_bytes < 0.75 * card.total_bytes for card in cards)
 
-    def _precision(self, batches: list[Batch]) -> str:
-        if self._encoder.gpu is not None or len(batches) < _MANY_BATCHES:
-            return self._encoder.query_precision
-        if self._cpu_precision is None:
-            self._cpu_precision = self._threads.submit(self._checked_precision, batches[-1]).result()
-        return self._cpu_precision
-
-    def _checked_precision(self, sample: Batch) -> str:
-        """No export can vouch for this machine's kernels, so they are tried on the longest passages."""
-        if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+    @cached_property
+    def _cpu_precision(self) -> str:
+        """No export can vouch for this machine's kernels, so they are tried here."""
+        encoder, precision = self._encoder, "bf16" if _has_bf16() else "int8"
+        if precision == "int8" and not graph_file(encoder.folder, precision).exists():
             return "fp32"
-        exact = self._encoder.embed(sample, "fp32")
+        passages, _ = passages_and_questions()
+        texts = [*passages, " ".join(passages[:6])]
+        exact = self._exact.encode(texts, "", "fp32")
         try:
-            quick = self._encoder.embed(sample, "bf16")
-        except (ImportError, RuntimeError) as error:
-            _log.info("Passages are embedded in fp32, as OpenVINO cannot run the encoder: %s", error)
+            error = np.square(encoder.encode(texts, "", precision) - exact).mean() / exact.var(axis=0).mean()
+        except Exception as failure:  # Each runtime has its own kinds.
+            _log.info("Passages are embedded in fp32, as the encoder fails in %s: %s", precision, failure)
             return "fp32"
-        # For vectors of equal length, this is one minus the cosine.
-        errors = np.square(quick - exact).sum(axis=1) / np.square(exact).sum(axis=1) / 2
-        return "bf16" if errors.max() <= 1 - LEAST_COSINE else "fp32"
+        return precision if error <= _MOST_ERROR else "fp32"
 
     def _embed(self, batch: Batch, precision: str) -> NDArray[np.float32]:
         started = time.monotonic()
@@ -87,3 +88,7 @@ class BulkEncoder:
         if self._is_card_busy:
             time.sleep(min(time.monotonic() - started, _LONGEST_CALL) * (1 / _SHARE_OF_A_BUSY_CARD - 1))
         return vectors
+
+
+def _has_bf16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()

@@ -44,7 +44,7 @@ def probes() -> dict[str, Any]:
 
 def similarity_anchors(embed_queries: _Embed, embed_passages: _Embed) -> list[float]:
     """The mean similarity of unrelated texts, of an unrelated question's best passage, and of an answer."""
-    passages, asked = _passages_and_questions()
+    passages, asked = passages_and_questions()
     vectors = embed_passages([*passages, *probes()["scraps"]])
     unrelated = embed_queries(probes()["unrelated"]) @ vectors.T
     answers = (embed_queries([text for text, _ in asked]) * vectors[[place for _, place in asked]]).sum(1)
@@ -56,7 +56,7 @@ def logit_anchors(score: Callable[[Sequence[tuple[str, str]]], NDArray[np.float3
 
     More anchors would copy how the reference flattens its low scores, and so blunt a better model.
     """
-    passages, asked = _passages_and_questions()
+    passages, asked = passages_and_questions()
     # `place ^ 1` is the other passage on the same subject.
     pairs = [(text, passages[each]) for text, place in asked for each in (place, place ^ 1)]
     pairs += [(unanswered, passage) for passage, *_, unanswered in _rows()]
@@ -91,7 +91,7 @@ def calibrate(
     return Calibration(own, reference["anchors"])
 
 
-def _passages_and_questions() -> tuple[list[str], list[tuple[str, int]]]:
+def passages_and_questions() -> tuple[list[str], list[tuple[str, int]]]:
     """Each question comes with the place of the passage that answers it."""
     rows = _rows()
     return [row[0] for row in rows], [(text, place) for place, row in enumerate(rows) for text in row[1:3]]

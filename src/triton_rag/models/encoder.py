@@ -20,8 +20,6 @@ from triton_rag.models.onnx_session import graph_file, open_bf16, open_session, 
 from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.encoder import EncoderSettings
 
-# How close each graph has to come to the original model.
-LEAST_COSINE = 0.999
 # Families that were trained with prefixes, but say so only in their model cards.
 _UNDECLARED_PREFIXES = {
     r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
@@ -123,11 +121,15 @@ class Encoder:
         return calibrate("encoder", self.identity.name, self.folder, measure, prefixes)
 
     def encode_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._encode(texts, self.spec.query_prefix, self.query_precision)
+        return self.encode(texts, self.spec.query_prefix, self.query_precision)
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Embeds in fp32. For many passages, `BulkEncoder` is faster."""
-        return self._encode(texts, self.spec.passage_prefix, "fp32")
+        return self.encode(texts, self.spec.passage_prefix, "fp32")
+
+    def encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
+        batches = self.batches(texts, prefix)
+        return self.in_order(batches, (self.embed(batch, precision) for batch in batches))
 
     def batches(self, texts: Sequence[str], prefix: str) -> list[Batch]:
         inputs = [(prefix + text).lower() if self.spec.lower_case else prefix + text for text in texts]
@@ -177,10 +179,6 @@ class Encoder:
         probe = self.tokenizer.encode("a")
         own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         return np.array(probe.ids[: own[0]], np.int32), np.array(probe.ids[own[-1] + 1 :], np.int32)
-
-    def _encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
-        batches = self.batches(texts, prefix)
-        return self.in_order(batches, (self.embed(batch, precision) for batch in batches))
 
     def _unpooled_tokens(self, prefix: str) -> int:
         if self.spec.pool_prefix or not prefix:

@@ -1,4 +1,4 @@
-"""Exports a sentence-transformers model, with its pooling and later layers, as ONNX, in fp32 and fp16."""
+"""Exports a sentence-transformers model, with its pooling and later layers, as ONNX, in three precisions."""
 
 import hashlib
 import json
@@ -9,8 +9,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from triton_rag.models import export_graphs as graphs
-from triton_rag.models.encoder import LEAST_COSINE, Encoder, EncoderSpec
+from triton_rag.models.encoder import Encoder, EncoderSpec
 
+_LEAST_COSINE = 0.999
 _PROBES = [
     "Short.",
     # Longer than ModernBERT's window, and than the distances that DeBERTa counts exactly.
@@ -39,7 +40,7 @@ def _add_fp16_graph(model: SentenceTransformer, network: graphs.Network, folder:
     try:
         graphs.write_fp16(network, folder)
         halved = Encoder(folder, EncoderSpec.load(folder), "", query_precision="fp16")
-        agrees = _agreement(model, halved) >= LEAST_COSINE
+        agrees = _agreement(model, halved) >= _LEAST_COSINE
     except Exception:
         agrees = False
     if not agrees:
@@ -68,9 +69,13 @@ def main(source: str, target: Path) -> None:
         passage_prefix=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
     )
     spec.save(target)
-    if not (cosine := _agreement(model, Encoder(target, spec, source))) >= LEAST_COSINE:
+    if not (cosine := _agreement(model, Encoder(target, spec, source))) >= _LEAST_COSINE:
         sys.exit(f"the ONNX graph disagrees with sentence-transformers (cosine {cosine:.4f})")
     _add_fp16_graph(model, network, target)
+    try:
+        graphs.write_int8(target)
+    except Exception:  # This too is only a speed-up, which `BulkEncoder` checks before it uses it.
+        graphs.remove_graph(target, "int8")
 
 
 if __name__ == "__main__":
