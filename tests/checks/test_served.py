@@ -74,7 +74,7 @@ def test_only_a_stream_in_doubt_waits(server):
 
 def test_an_uncovered_question_costs_no_answer(server):
     before = len(server.journal("start"))
-    assert server.ask(says(RIGHT, NO))["details"]["completion_tokens"] == 0
+    assert server.ask(says(RIGHT, NO), effort="fast")["details"]["completion_tokens"] == 0
     assert len(server.journal("start")) == before
 
 

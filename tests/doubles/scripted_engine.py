@@ -44,7 +44,7 @@ class ScriptedEngine:
         question = prompt.rpartition("<|im_start|>user\n")[2].rpartition("Question: ")[2]
         question = question.rpartition("<|im_end|>")[0].partition("\nAnswer the question")[0]
         found = re.search(r"<<(\{.*\})>>", question, re.DOTALL)
-        directions = json.loads(found[1]) if found else {}
+        directions = json.loads(found[1]) if found else self._listed(prompt)
         self._active.add(job.id)
         options = {name: value for name, value in vars(job).items() if name not in ("id", "prompt_ids")}
         self._record("start", job.id, question=question, prompt=prompt, time=arrived, **options)
@@ -61,8 +61,15 @@ class ScriptedEngine:
 
     async def next_tokens(self, job):
         found = re.findall(r'"odds": (\{[^{}]*\})', self._tokenizer.decode(job.prompt_ids))
-        odds = json.loads(found[-1]) if found else self._trial_odds(job)
+        listed = self._listed(self._tokenizer.decode(job.prompt_ids, skip_special_tokens=False)).get("odds")
+        odds = json.loads(found[-1]) if found else self._trial_odds(job) or listed or {}
         return {self._tokenizer.encode(word).ids[0]: math.log(each) for word, each in odds.items()}
+
+    def _listed(self, prompt):
+        """The option `replies` names a JSON file of patterns, each with the directions for a last turn."""
+        file, turn = self._options.get("replies"), prompt.rpartition("<|im_start|>user\n")[2]
+        replies = json.loads(Path(file).read_text()) if file else {}
+        return next((each for pattern, each in replies.items() if re.search(pattern, turn, re.DOTALL)), {})
 
     def _trial_odds(self, job):
         """With the option `judges`, it passes the trial of the coverage check."""

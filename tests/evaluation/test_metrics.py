@@ -56,6 +56,8 @@ def test_figures_against_a_worked_example():
             "right_answers": 1 / 4,
             "complete_held_back": 0,
             "complete_caught": 0,
+            "took_steps": 0,
+            "step_tokens": 0,
             "unanswerable_held_back": None,
             "unanswerable_caught": None,
             "ndcg_at_10": (1 / math.log2(3) + 1) / 4,

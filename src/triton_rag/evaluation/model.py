@@ -6,7 +6,8 @@ from pathlib import Path
 
 from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.model import Prompt
-from triton_rag.rag.model import Message, Question
+from triton_rag.rag.model import Message, Question, Step
+from triton_rag.rag.prepared import Prepared
 from triton_rag.types import Passage
 
 
@@ -70,9 +71,11 @@ class Outcome:
     answer: str | None = None
     # Every passage from which the context was chosen.
     found: list[Passage] = field(default_factory=list)
-    # Only the pipeline has these two, since its rivals check nothing.
+    # Only the pipeline has these, since its rivals check nothing and take no further step.
     signs: Signs | None = None
-    coverage_prompt: Prompt | None = None
+    prepared: Prepared | None = None
+    steps: list[Step] = field(default_factory=list)
+    step_tokens: int = 0
     # What the checks made of `answer`.
     checked: Checked | None = None
 

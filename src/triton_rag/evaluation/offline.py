@@ -3,17 +3,17 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from triton_rag import paths
 from triton_rag.engines.supervisor import Supervisor
-from triton_rag.rag.checks.coverage import Judge
 from triton_rag.rag.generation.choice import open_generator, write_greedily
 from triton_rag.rag.generation.generator import Generator, Written
 from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.steps.loop import Loop
 from triton_rag.settings.llm import LlmSettings
 from triton_rag.settings.pipeline import Pipeline
 
@@ -41,22 +41,22 @@ class OfflineLlm:
     def write(self, prompts: list[Prompt]) -> list[Written]:
         return asyncio.run(write_greedily(self._open(), prompts, self._settings.slots))
 
-    def coverage(self, prompts: list[Prompt]) -> list[float | None]:
-        """Returns the odds for each coverage prompt, where the LLM can judge."""
+    def with_loop(self, works: Sequence[Callable[[Loop], Awaitable[None]]], home: Path | None) -> None:
+        """Runs each with the loop of further steps, as many at once as the engine has slots."""
 
-        async def ask_all(generator: Generator) -> list[float | None]:
-            judge, slots = Judge(generator, self._rag.prompts), asyncio.Semaphore(self._settings.slots)
+        async def run_all(generator: Generator) -> None:
+            loop, slots = Loop(self._rag, generator, home), asyncio.Semaphore(self._settings.slots)
 
-            async def ask(prompt: Prompt) -> float | None:
+            async def run(work: Callable[[Loop], Awaitable[None]]) -> None:
                 async with slots:
-                    return await judge.odds(prompt)
+                    await work(loop)
 
             try:
-                return await asyncio.gather(*map(ask, prompts))
+                await asyncio.gather(*map(run, works))
             finally:
                 await generator.close()
 
-        return asyncio.run(ask_all(self._open()))
+        asyncio.run(run_all(self._open()))
 
     @cached_property
     def _sockets(self) -> Path:

@@ -5,7 +5,9 @@ from typing import Any, Literal
 import msgspec
 
 from triton_rag.protocol.options import Effort
+from triton_rag.search.tables.model import TableRef
 from triton_rag.text.paths import path_words
+from triton_rag.text.words import spelt_apart
 from triton_rag.types import Passage, searchable_text
 
 Need = Literal["fact", "section", "comparison", "summary"]
@@ -40,6 +42,18 @@ class Question(msgspec.Struct, kw_only=True):
     rewrites: list[str] = []
     # The LLM's English for a question in a language that the models cannot read.
     translation: str = ""
+    # The further searches that the LLM has written so far.
+    searches: list[str] = []
+
+    @property
+    def english(self) -> str:
+        return self.translation or self.text
+
+    @property
+    def with_further(self) -> list["Question"]:
+        """The question, then each further search, which keeps the caller's collections, filter and groups."""
+        bare: dict[str, Any] = {"history": [], "rewrites": [], "translation": "", "searches": []}
+        return [self, *(msgspec.structs.replace(self, text=text, **bare) for text in self.searches)]
 
     @property
     def asked_collections(self) -> list[str | None]:
@@ -99,6 +113,8 @@ class Candidate(msgspec.Struct, kw_only=True):
     # For a table of figures: the share of its best row's label that the question has, and that row in words.
     row_match: float | None = None
     row_sentence: str = ""
+    # For the result of a table query, which is no part of the document's text: that query in words.
+    query: str = ""
 
     @property
     def standing(self) -> float | None:
@@ -132,6 +148,36 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
     ms: float | None = None
 
 
+class FoundTable(msgspec.Struct):
+    ref: TableRef
+    found_by: Candidate
+
+    @property
+    def title(self) -> str:
+        return spelt_apart(f"{path_words(self.ref.doc_id)} {self.ref.name} {self.found_by.passage.title}")
+
+    @property
+    def headers(self) -> str:
+        return spelt_apart(" ".join(column.name for column in self.ref.columns))
+
+    def holds(self, candidate: Candidate) -> bool:
+        passage, ref = candidate.passage, self.ref
+        is_inside = passage.start < ref.end and ref.start < passage.end
+        return is_inside and candidate.document == self.found_by.document
+
+
+class Listing(msgspec.Struct):
+    """The documents that mention a phrase."""
+
+    phrase: str
+    total: int
+    # One from each of the first documents.
+    passages: list[Candidate]
+    # If time ran out, there may be more than `total`.
+    is_whole: bool
+    ms: float = 0.0
+
+
 class Excerpt(msgspec.Struct, kw_only=True):
     """A document, or a part of one, that the question asks for as a whole."""
 
@@ -160,8 +206,14 @@ class Retrieved(msgspec.Struct, kw_only=True):
     # The passages of the excerpts, and those around the candidates. Only the retriever can read a release,
     # so it fetches every passage that may turn out to be needed.
     nearby: list[Candidate] = []
+    # What each of the question's further searches found, in the same release.
+    further: list["Retrieved"] = []
+    # The tables of the leading documents, and the list if one was asked for.
+    tables: list[FoundTable] = []
+    listing: Listing | None = None
     # For the caller: why these results may be worse than usual.
     warning: str | None = None
 
     def by_row(self) -> dict[int, Candidate]:
-        return {candidate.row: candidate for candidate in (*self.nearby, *self.linked, *self.candidates)}
+        searches = (*self.further, self)
+        return {c.row: c for each in searches for c in (*each.nearby, *each.linked, *each.candidates)}

@@ -4,14 +4,15 @@ Triton runs each method in a step of its own. `eval`, the quality gate and `benc
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from triton_rag.errors import InvalidRequest
 from triton_rag.models.encoder import Encoder, load_encoder
+from triton_rag.protocol.options import Effort
 from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.checks.signs import is_always_covered, read_signs
 from triton_rag.rag.checks.verdict import is_weak
@@ -22,13 +23,16 @@ from triton_rag.rag.generation.hosted.messages import MessageFormat
 from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.generation.prompt import PromptBuilder
 from triton_rag.rag.generation.template import PromptTemplate, load_templates
-from triton_rag.rag.model import Question, Retrieved
+from triton_rag.rag.model import Candidate, Question, Retrieved
+from triton_rag.rag.prepared import Leads, Prepared
 from triton_rag.rag.question import rewriting, translating
+from triton_rag.rag.question.lists import asked_list
 from triton_rag.rag.question.needs import is_small_talk
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.rag.retrieval.retriever import Releases, Retriever
-from triton_rag.rag.sources import closest_documents, explain_search
+from triton_rag.rag.sources import closest_documents, explain_search, steps_taken
+from triton_rag.rag.steps.listing import why_not_listed, word_listing
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
 from triton_rag.text.languages import foreign_language
@@ -38,20 +42,6 @@ Generate = Callable[[list[Prompt]], list[str]]
 
 _PARTIAL_WARNING = "answered from parts of a document that is too long for the prompt"
 _ROWS_WARNING = "the question may be about more rows of a table than fit the prompt"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    # None if the question is refused.
-    prompt: Prompt | None
-    # For the answer's `details`: `confidence`, and at times `closest`, `warning` and `explain`.
-    details: dict[str, Any] = field(default_factory=dict)
-    # What to add after the LLM's answer.
-    ending: str = ""
-    # For the checks. A prompt with no sources has no signs, and its answer is not checked.
-    signs: Signs | None = None
-    coverage_prompt: Prompt | None = None
-    closest: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Rag:
@@ -85,7 +75,8 @@ class Rag:
 
     def rewrite(self, questions: Sequence[Question], generate: Generate) -> None:
         """Gives each question the LLM's translation and rewrites, if any. It comes before `encode`."""
-        self._translate(questions, generate)
+        # One that comes with further searches has been here before.
+        self._translate(questions := [q for q in questions if not q.searches], generate)
         if self.pipeline.retrieval.rewrite and (asked := [q for q in questions if not is_small_talk(q.text)]):
             prompts = [
                 self.prompts().build_chat(rewriting.rewriting_chat(q), rewriting.MAX_TOKENS) for q in asked
@@ -110,9 +101,12 @@ class Rag:
 
     def encode(self, questions: Sequence[Question]) -> list[Vectors]:
         """Returns each question's vectors, one for each text that it is searched by."""
-        texts = [understand(question, self.pipeline.retrieval).texts for question in questions]
+        texts = [[text for each in q.with_further for text in self._texts(each)] for q in questions]
         vectors = self.encoder.encode_queries([text for group in texts for text in group])
         return np.split(vectors, np.cumsum([len(group) for group in texts], dtype=int))[:-1]
+
+    def _texts(self, question: Question) -> list[str]:
+        return understand(question, self.pipeline.retrieval).texts
 
     def retrieve(
         self,
@@ -122,10 +116,17 @@ class Rag:
         for_prompt: bool = True,
     ) -> list[Retrieved]:
         """`for_prompt` also fetches the sections, documents and linked passages that a prompt may need."""
-        return self.retriever.retrieve(releases, questions, vectors, for_prompt)
+        groups, split = [question.with_further for question in questions], list[Vectors]()
+        for group, rows in zip(groups, vectors, strict=True):
+            split += np.split(rows, np.cumsum([len(self._texts(each)) for each in group[:-1]], dtype=int))
+        found = self.retriever.retrieve(
+            releases, [each for group in groups for each in group], split, for_prompt
+        )
+        return _regrouped(found, [len(group) - 1 for group in groups])
 
     def rerank(self, found: Sequence[Retrieved]) -> list[Retrieved]:
-        return self.reranker.rerank(found)
+        searches = [search for each in found for search in (each, *each.further)]
+        return _regrouped(self.reranker.rerank(searches), [len(each.further) for each in found])
 
     def search(
         self, releases: Releases, questions: Sequence[Question], for_prompt: bool = True
@@ -133,42 +134,99 @@ class Rag:
         """Runs the steps up to the reranker."""
         return self.rerank(self.retrieve(releases, questions, self.encode(questions), for_prompt))
 
+    def effort(self, question: Question, collection: str) -> Effort:
+        return question.effort or self.pipeline.for_collection(collection).context.effort
+
     def prepare(
         self, question: Question, found: Retrieved, max_tokens: int | None, json_schema: str | None = None
     ) -> Prepared:
-        """Refuses the question, or chooses its passages and words its prompt."""
+        """Refuses the question, lists the documents that it asks for, or chooses its passages."""
         pipeline = self.pipeline.for_collection(found.collection)
-        settings, prompts = pipeline.context, self.prompts(found.collection, json_schema)
-        selection, ending, signs, coverage_prompt = Selection(), "", None, None
-        details: dict[str, Any] = {"confidence": "high", "unsupported": []}
-        closest = closest_documents(found, self.pipeline)
+        prompts, selection = self.prompts(found.collection, json_schema), Selection()
+        prepared = Prepared(
+            None, {"confidence": "high", "unsupported": []}, steps=steps_taken(question, found)
+        )
+        prepared.closest = closest_documents(found, self.pipeline)
+        asked = asked_list(question.english)
+        unlisted = why_not_listed(asked, found.listing, bool(json_schema)) if asked else ""
         if is_small_talk(question.text) and not json_schema:
-            prompt, verdict = prompts.build_small_talk(question, max_tokens), "small talk needs no sources"
-        elif is_refused(found, settings):
-            prompt, verdict = None, "refused, since no passage is relevant enough"
-            details |= Checked("uncovered").details(None) | {"closest": closest}
+            prepared.prompt, verdict = (
+                prompts.build_small_talk(question, max_tokens),
+                "small talk needs no sources",
+            )
+        elif asked and found.listing and not unlisted:
+            is_sure = found.listing.is_whole and not (asked.is_narrowed or asked.is_subject)
+            prepared.answered(*word_listing(asked, found.listing), is_sure).sources = found.listing.passages
+            verdict = "listed from the index"
+        elif is_refused(found, pipeline.context):
+            verdict = "refused, since no passage is relevant enough"
+            prepared.details |= Checked("uncovered").details(None) | {"closest": prepared.closest}
         else:
             selection, prompt = self._fill(prompts, question, found, max_tokens)
             signs = read_signs(question, found, prompt.candidates, pipeline.prompt.instructions)
             if (weak := is_weak(signs, pipeline)) and prompts.template.doubt:
                 selection, prompt = self._fill(prompts, question, found, max_tokens, in_doubt=True)
-            if (
-                pipeline.checks.coverage
-                and not pipeline.llm.is_native
-                and not is_always_covered(question, found)
-            ):
-                coverage_prompt = prompts.build_coverage(question, prompt.candidates)
+            self._give_prompt(
+                prepared, question, prompts, prompt, signs, not is_always_covered(question, found)
+            )
             verdict = f"by the search alone, the sources {'may not' if weak else 'seem to'} hold the answer"
-            details["confidence"] = "low" if weak else "high"
-            if signs.missing_rows:
-                details["warning"] = "; ".join(filter(None, [found.warning, _ROWS_WARNING]))
+            prepared.details["confidence"] = "low" if weak else "high"
             if selection.partial:
-                details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
-                ending = settings.partial_text if found.query.need == "summary" and not json_schema else ""
+                prepared.details["warning"] = "; ".join(filter(None, [found.warning, _PARTIAL_WARNING]))
+                is_summary = found.query.need == "summary" and not json_schema
+                prepared.ending = pipeline.context.partial_text if is_summary else ""
+        self._note_leads(prepared, question, found, unlisted)
         if question.explain:
-            text = prompt and self.chat.show(prompt)
-            details["explain"] = explain_search(found, selection) | {"verdict": verdict, "prompt": text}
-        return Prepared(prompt, details, ending, signs, coverage_prompt, closest)
+            text = prepared.prompt and self.chat.show(prepared.prompt)
+            prepared.details["explain"] = explain_search(found, selection) | {
+                "verdict": verdict,
+                "prompt": text,
+            }
+        return prepared
+
+    def prepare_from(
+        self,
+        question: Question,
+        first: Prepared,
+        source: Candidate,
+        max_tokens: int | None,
+        schema: str | None,
+    ) -> Prepared:
+        """Words a prompt whose one source is a query's result, in place of the `first` one."""
+        prompts, prepared = self.prompts(source.collection, schema), Prepared(None, closest=first.closest)
+        signs = Signs(background=first.signs.background if first.signs else question.text)
+        self._give_prompt(
+            prepared, question, prompts, prompts.build(question, [source], max_tokens), signs, True
+        )
+        if prepared.prompt and (explained := first.details.get("explain")):
+            text = self.chat.show(prepared.prompt)
+            prepared.details["explain"] = explained | {"verdict": "answered by a table query", "prompt": text}
+        return prepared
+
+    def _give_prompt(
+        self,
+        prepared: Prepared,
+        question: Question,
+        prompts: PromptBuilder,
+        prompt: Prompt,
+        signs: Signs,
+        may_be_uncovered: bool,
+    ) -> None:
+        prepared.prompt, prepared.sources, prepared.signs = prompt, prompt.candidates, signs
+        if may_be_uncovered and self.pipeline.checks.coverage and not self.pipeline.llm.is_native:
+            prepared.coverage_prompt = prompts.build_coverage(question, prompt.candidates)
+
+    def _note_leads(self, prepared: Prepared, question: Question, found: Retrieved, unlisted: str) -> None:
+        """Notes what further steps can start from, or else why a count or a list stays partial."""
+        is_fast = self.effort(question, found.collection) == "fast"
+        prepared.with_shortfall(_ROWS_WARNING + ', and the effort "fast" queries no table' * is_fast)
+        if unlisted:
+            prepared.signs = signs = prepared.signs or Signs()
+            signs.missing_rows, signs.shortfall, prepared.coverage_prompt = "needed", unlisted, None
+        elif not (
+            is_fast or prepared.answer or is_small_talk(question.text) or is_always_covered(question, found)
+        ):
+            prepared.leads = Leads(tables=found.tables, earlier=found.query.earlier * found.query.follows_up)
 
     def _fill(
         self,
@@ -192,3 +250,9 @@ class Rag:
                 if len(selection.sent) == 1:
                     raise
             room = room * 9 // 10 - 1
+
+
+def _regrouped(searches: Sequence[Retrieved], counts: Sequence[int]) -> list[Retrieved]:
+    """Puts each question's further searches, of which it has so many, back under its first."""
+    rest = iter(searches)
+    return [replace(next(rest), further=[*islice(rest, count)]) for count in counts]

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from triton_rag.rag.context.selection import Selection
-from triton_rag.rag.model import Candidate, Retrieved
+from triton_rag.rag.model import Candidate, Question, Retrieved, Step
 from triton_rag.settings.pipeline import Pipeline
 
 _PLACE = ("doc_id", "title", "heading", "start", "end", "page")
@@ -17,6 +17,7 @@ def describe_sources(found: Retrieved, pipeline: Pipeline) -> list[dict[str, Any
     return [
         {"n": n, **_place(c), "text": c.passage.text, "metadata": c.passage.metadata}
         | {"score": c.score, "url": _url(c, pipeline)}
+        | ({"query": c.query} if c.query else {})
         for n, c in enumerate(found.candidates, 1)
     ]
 
@@ -35,6 +36,23 @@ def closest_documents(found: Retrieved, pipeline: Pipeline) -> list[dict[str, An
         | _currency(c)
         for c in list(documents.values())[:_CLOSEST]
     ]
+
+
+def steps_taken(question: Question, found: Retrieved) -> list[Step]:
+    steps = [
+        Step(tool="search", query=text, documents=_documents(further.candidates[:_CLOSEST]))
+        for text, further in zip(question.searches, found.further, strict=True)
+    ]
+    if listing := found.listing:
+        named = _documents(listing.passages)
+        steps.append(
+            Step(tool="list", query=listing.phrase, total=listing.total, documents=named, ms=listing.ms)
+        )
+    return steps
+
+
+def _documents(candidates: Sequence[Candidate]) -> list[dict[str, str]]:
+    return [{"collection": name, "doc_id": id} for name, id in dict.fromkeys(c.document for c in candidates)]
 
 
 def explain_search(found: Retrieved, selection: Selection | None = None) -> dict[str, Any]:

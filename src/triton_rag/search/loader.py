@@ -58,7 +58,7 @@ class ReleaseLoader:
             )
         self._views, self._ledger = views, ledger
         self._unused.clear()
-        return Release(manifest, list(views.values()), self._keywords[1])
+        return Release(manifest, list(views.values()), self._keywords[1], self._folder.home)
 
 
 def _replaced_by_uploads(

@@ -4,6 +4,7 @@ import heapq
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby, repeat
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -25,9 +26,11 @@ from triton_rag.types import Hit, Passage
 class Release:
     """Safe to use from several threads. Rows run through all segments, and a deleted one is never found."""
 
-    def __init__(self, manifest: Manifest, views: Sequence[SegmentView], keywords: KeywordIndex) -> None:
+    def __init__(
+        self, manifest: Manifest, views: Sequence[SegmentView], keywords: KeywordIndex, home: Path | None
+    ) -> None:
         self.manifest, self.id, self.collection = manifest, manifest.id, manifest.collection
-        self._views, self._keywords = views, keywords
+        self._views, self._keywords, self.home = views, keywords, home
         self._starts = [0, *accumulate(len(view.segment.vectors) for view in views)]
         stores, deleted = [view.segment.store for view in views], [view.deleted for view in views]
         self.outline = Outline(stores, self._starts, deleted)

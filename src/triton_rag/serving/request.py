@@ -9,6 +9,7 @@ from triton_rag.rag.checks.model import Checked, Signs
 from triton_rag.rag.generation.generator import Written
 from triton_rag.rag.generation.model import Chat, Prompt, Sampling
 from triton_rag.rag.model import Question, Retrieved, Step
+from triton_rag.rag.prepared import Leads, Prepared
 from triton_rag.rag.sources import describe_sources
 from triton_rag.settings.pipeline import Pipeline
 
@@ -46,6 +47,7 @@ class Request(msgspec.Struct, kw_only=True):
     signs: Signs | None = None
     coverage_prompt: Prompt | None = None
     closest: list[dict[str, Any]] = []
+    leads: Leads | None = None
     answer: str = ""
     completion_tokens: int = 0
     finish_reason: str | None = None
@@ -53,6 +55,46 @@ class Request(msgspec.Struct, kw_only=True):
 
     def record(self, stage: str, since: float) -> None:
         self.timings_ms[stage] = round((time.monotonic() - since) * 1000, 2)
+
+    def take_prepared(self, prepared: Prepared) -> None:
+        self.signs, self.coverage_prompt, self.leads = (
+            prepared.signs,
+            prepared.coverage_prompt,
+            prepared.leads,
+        )
+        self.more_details, self.ending, self.closest = prepared.details, prepared.ending, prepared.closest
+        # Later steps have no use for the rest of the search, and it can be large.
+        found, self.answer, self.steps = self.retrieved, prepared.answer, prepared.steps
+        self.retrieved = Retrieved(
+            collection=found.collection,
+            release=found.release,
+            candidates=prepared.sources,
+            warning=found.warning,
+        )
+        if prompt := prepared.prompt:
+            self.messages, self.thinking, self.prompt_tokens = prompt.messages, prompt.thinking, prompt.tokens
+            self.finish_reason = None
+        else:
+            self.messages, self.prompt_tokens, self.finish_reason = (
+                [],
+                0,
+                "stop" if self.answer else "no_answer",
+            )
+
+    def prepared(self, prompt: Prompt) -> Prepared:
+        """The reverse of `take_prepared`, given the prompt that travelled in tensors of its own."""
+        return Prepared(
+            prompt=None if self.finish_reason else prompt,
+            details=self.more_details,
+            ending=self.ending,
+            signs=self.signs,
+            coverage_prompt=self.coverage_prompt,
+            closest=self.closest,
+            sources=self.retrieved.candidates,
+            answer=self.answer,
+            steps=self.steps,
+            leads=self.leads,
+        )
 
     def take_answer(self, written: Written) -> None:
         self.messages, self.answer, self.finish_reason = [], written.text, written.finish_reason
@@ -78,6 +120,10 @@ class Request(msgspec.Struct, kw_only=True):
 
     def details(self) -> str:
         self.record("total", self.received)
+        shortfall = self.signs.shortfall if self.signs else ""
+        warning = "; ".join(
+            filter(None, [self.more_details.get("warning", self.retrieved.warning), shortfall])
+        )
         return _json(
             {
                 "request_id": self.id,
@@ -89,8 +135,8 @@ class Request(msgspec.Struct, kw_only=True):
                 "citations": [],
                 **({"steps": self.steps} if self.route in ("rag_pipeline", "rag_stream") else {}),
                 "timings_ms": self.timings_ms,
-                **({"warning": self.retrieved.warning} if self.retrieved.warning else {}),
                 **self.more_details,
+                **({"warning": warning} if warning else {}),
             }
         )
 

@@ -61,7 +61,7 @@ class CollectionFolder:
                 f"{name[:80]!r} cannot name a collection; use up to 64 ASCII letters, digits, dots, "
                 "hyphens and underscores, starting with a letter or digit"
             )
-        self.name, self.path = name, collections_root(home) / name
+        self.name, self.home, self.path = name, home, collections_root(home) / name
         self.state_file, self.origin = self.path / STATE_FILE, self.path / "shared.json"
         self.embeddings = self.path / "embeddings"
         # The state as of its last change other than to the uploads.

@@ -32,6 +32,11 @@ def sentences(text: str) -> list[str]:
     return [part for part in _SENTENCE_BREAK.split(text) if part.strip()]
 
 
+def spelt_apart(names: str) -> str:
+    """Returns the text, and then again with the words of `UnitPrice` apart."""
+    return f"{names} {re.sub('(?<=[a-z])(?=[A-Z])', ' ', names)}"
+
+
 def content_words(text: str) -> list[str]:
     """Returns the words that name a subject, each once and in order."""
     return [word for word in dict.fromkeys(words(text)) if word not in FUNCTION_WORDS]

@@ -18,7 +18,7 @@ Key = float | str | bytes | None
 _READ_FOR_EACH_OTHER = 4
 _SAMPLE = 300
 _MAX_DECIMALS = 6
-_EXAMPLES, _EXAMPLE_CHARS = 5, 60
+_EXAMPLES, _EXAMPLE_CHARS = 12, 60
 _T = TypeVar("_T")
 
 

@@ -8,6 +8,8 @@ _LABELS = {
     "unanswerable_caught": "Unanswerable, held back or low",
     "complete_held_back": "Complete, held back",
     "complete_caught": "Complete, held back or low",
+    "took_steps": "Took a further step",
+    "step_tokens": "Tokens to write the steps",
     "complete": "Complete prompts",
     "words": "Words sent",
     "ndcg_at_10": "nDCG@10",
@@ -32,7 +34,7 @@ _LABELS = {
     "citation_accuracy": "Citation accuracy",
 }
 _SYSTEMS = ("pipeline", "dense_top_5", "reranked_top_k")
-_COUNTS = {"words", "context_passages", "context_words", "prompt_tokens"}
+_COUNTS = {"words", "context_passages", "context_words", "prompt_tokens", "step_tokens"}
 
 
 def format_report(report: dict[str, Any]) -> str:

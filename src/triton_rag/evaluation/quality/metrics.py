@@ -85,6 +85,8 @@ def _checks(generated: Sequence[Outcome]) -> Figures:
         "unanswerable_caught": _mean(o.held_back or o.caught for o in uncovered),
         "complete_held_back": _mean(o.held_back for o in complete),
         "complete_caught": _mean(o.held_back or o.caught for o in complete),
+        "took_steps": _mean(bool(o.steps) for o in generated),
+        "step_tokens": _mean(o.step_tokens for o in generated),
     }
 
 

@@ -39,6 +39,7 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "prompt_tokens": outcome.prompt.tokens if outcome.prompt else 0,
         "best_relevance": outcome.best_relevance,
         "confidence": "low" if outcome.caught else "high",
+        "steps": [step.query for step in outcome.steps],
         "answer": outcome.answer,
         "held_back": outcome.held_back,
         **({key: checked[key] for key in ("checks", "unsupported", "citations")} if checked else {}),

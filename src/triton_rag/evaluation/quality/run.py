@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ def run_systems(
     if chosen:
         print(f"Generating {len(chosen)} answers with each of two systems", file=sys.stderr, flush=True)
         own = pipeline.for_collection(release.collection)
+        generate.with_loop([partial(systems.take_steps, release, served[i]) for i in chosen], release.home)
         answer_and_check(own, [served[i] for i in chosen], generate)
         answer_and_check(
             own.changed(checks={"coverage": False, "support": False}), [dense[i] for i in chosen], generate
@@ -64,9 +66,8 @@ def run_systems(
 
 def answer_and_check(pipeline: Pipeline, outcomes: Sequence[Outcome], llm: OfflineLlm) -> None:
     """Even a question that the server would refuse is answered, to show what the checks held back."""
-    if judged := [(o.signs, o.coverage_prompt) for o in outcomes if o.signs and o.coverage_prompt]:
-        for (signs, _), odds in zip(judged, llm.coverage([prompt for _, prompt in judged]), strict=True):
-            signs.coverage = odds
+    for outcome in outcomes:
+        outcome.answer = (outcome.prepared and outcome.prepared.answer) or None
     asked = [(outcome, outcome.prompt) for outcome in outcomes if outcome.prompt]
     drafts = []
     for (outcome, _), written in zip(asked, llm.write([prompt for _, prompt in asked]), strict=True):
@@ -78,7 +79,7 @@ def answer_and_check(pipeline: Pipeline, outcomes: Sequence[Outcome], llm: Offli
     for (outcome, draft), checked in zip(
         drafts, Checker(pipeline).check([draft for _, draft in drafts]), strict=True
     ):
-        never_written = outcome.coverage_prompt and is_uncovered(draft.signs, pipeline)
+        never_written = outcome.signs and is_uncovered(draft.signs, pipeline)
         outcome.checked = Checked("uncovered", withheld=True) if never_written else checked
 
 

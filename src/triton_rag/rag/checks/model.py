@@ -29,8 +29,10 @@ class Signs(msgspec.Struct, kw_only=True):
     # The share of the question's words that no source has, and whether a name or a code is among them.
     lacking: float = 0.0
     missing_name: bool = False
-    # Set if the sources hold only some of the rows of a table that the question is about.
+    # Set if the sources hold only some of the rows of a table, or of a list, that the question is about.
     missing_rows: MissingRows | None = None
+    # Why they could not be made whole, for the caller.
+    shortfall: str = ""
     # The sources, from 1, that a newer one in the prompt stands in for.
     outdated: list[int] = []
     # The odds that the LLM says that the sources cover the question, if it can judge.

@@ -6,20 +6,36 @@ from collections.abc import Iterable, Sequence
 from triton_rag.rag.checks.evidence import Line, terms
 from triton_rag.rag.checks.model import MissingRows
 from triton_rag.rag.checks.statements import Statement
-from triton_rag.rag.model import Candidate, Retrieved
+from triton_rag.rag.model import Candidate, FoundTable, Retrieved
 from triton_rag.text.words import words
 
 _AGGREGATE = re.compile(
     r"\b(how (many|often)|number of|count|total|sum|altogether|combined|overall|average|the mean|median"
-    r"|percentage|proportion|most(?! recent)|(?<!at )least|top|rank\w*|max(imum)?|min(imum)?"
+    r"|avg|add(s|ing)? up|percentage|proportion|share of"
+    r"|most(?! recent)|(?<!at )least|top|rank\w*|max(imum)?|min(imum)?"
     r"|best|worst|priciest|(high|low|larg|small|bigg|great|few|old|new|young|earli"
     r"|long|short|cheap|dear|fast|slow)est)\b",
     re.IGNORECASE,
 )
+_ALL_ROWS = re.compile(
+    r"\b(list|all|every(one|body)?|each|who are|(which|what) (?!(is|was|has|does)\b)(\w+ ){0,2}\w+[^\Ws]s)\b",
+    re.IGNORECASE,
+)
+# One row may answer these, as well as many.
+_AMOUNT = re.compile(r"\b(how (many|much)|number of|total)\b", re.IGNORECASE)
 _COLUMN = re.compile(r"([^|:]+): ")
 # A year heads a column, and is no row's value.
 _NUMBER = re.compile(r"(?<![\w.,-])(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*(?![\w-])")
 _RULE = " | "
+_WIDEST_GAP = 4
+
+
+def is_about_many_rows(asked: str) -> bool:
+    return any(pattern.search(asked) for pattern in (_AGGREGATE, _ALL_ROWS, _AMOUNT))
+
+
+def without_aggregates(asked: str) -> str:
+    return _AGGREGATE.sub(" ", asked)
 
 
 def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> MissingRows | None:
@@ -32,19 +48,45 @@ def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> 
     }
     best = max(sent.values(), default=0)
     rivals = {
-        table
+        table: row
         for candidate in found.by_row().values()
         for table, row in _rows(candidate)
         if table in tables and row not in sent and len(wanted & terms(row)) >= best
     }
     torn = [(source, row) for source in sources for table, row in _rows(source) if table in rivals]
+    if is_about_many_rows(asked) and _leads_in_part(found, sources):
+        # One row may match best by chance, so only one that has all the words can stand for itself.
+        subject = _AMOUNT.sub(" ", asked)
+        if torn or is_about_many_rows(subject) or sum(terms(subject) <= terms(line) for line in sent) != 1:
+            return "needed"
     if not torn:
         return None
-    # A total that a row states need not be worked out.
-    stated = " ".join(row for _, row in torn if sent[row] == best).casefold()
-    aggregates = any(word[0].casefold() not in stated for word in _AGGREGATE.finditer(asked))
+    # A total that a row states need not be worked out, unless that is only the name of a column.
+    stated, others = " ".join(row for _, row in torn if sent[row] == best), " ".join(rivals.values())
+    aggregates = any(
+        word[0].casefold() not in stated.casefold() or f"{word[0]}: ".casefold() in others.casefold()
+        for word in _AGGREGATE.finditer(asked)
+    )
     leads = torn[0][0] is sources[0]
     return "needed" if aggregates and leads else "possibly needed" if aggregates or leads else None
+
+
+def leading_table(tables: Sequence[FoundTable], sources: Sequence[Candidate]) -> FoundTable | None:
+    """Returns a table of the first source's document, if some of its rows were sent."""
+    own = [source for source in sources if source.document == sources[0].document]
+    return max((t for t in tables if any(map(t.holds, own))), key=lambda t: t.ref.rows, default=None)
+
+
+def _leads_in_part(found: Retrieved, sources: Sequence[Candidate]) -> bool:
+    if not (table := leading_table(found.tables, sources)):
+        return False
+    spans = sorted((source.passage.start, source.passage.end) for source in sources if table.holds(source))
+    ends, starts = (
+        [table.ref.start, *(end for _, end in spans)],
+        [*(start for start, _ in spans), table.ref.end],
+    )
+    # Only white space lies between passages that follow each other.
+    return any(start - end > _WIDEST_GAP for end, start in zip(ends, starts, strict=True))
 
 
 def is_from_another_row(statement: Statement, asked: str, lines: Sequence[Line]) -> bool:

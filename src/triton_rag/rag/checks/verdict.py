@@ -49,9 +49,13 @@ def is_uncovered(signs: Signs, pipeline: Pipeline) -> bool:
     return pipeline.checks.coverage and pipeline.context.refuse and _fails(signs, _MOST_SUPPORT)
 
 
+def is_in_doubt(signs: Signs) -> bool:
+    return _score(signs) < _SURE or (signs.coverage is None and signs.lacking >= _SOME_LACKING)
+
+
 def may_withhold(signs: Signs, pipeline: Pipeline) -> bool:
-    in_doubt = _score(signs) < _SURE or (signs.coverage is None and signs.lacking >= _SOME_LACKING)
-    return in_doubt and pipeline.context.refuse and (pipeline.checks.coverage or pipeline.checks.support)
+    is_checked = pipeline.checks.coverage or pipeline.checks.support
+    return is_in_doubt(signs) and pipeline.context.refuse and is_checked
 
 
 def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline: Pipeline) -> Checked:

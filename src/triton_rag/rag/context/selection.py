@@ -19,6 +19,8 @@ _USUAL_TOKENS, _TOKENS_A_TARGET = 1900, 170
 _BEFORE_EXCERPTS = 3
 # A text this short, such as "30 days", means what its title and heading say.
 _SHORT_TEXT_CHARS = 40
+# A further search adds this many at most, and each needs better odds than the question's own.
+_MOST_FURTHER, _FURTHER_MARGIN = 3, 1.4
 _REPEATS = "repeats a passage that was sent"
 
 
@@ -126,6 +128,10 @@ def _in_order(
                 for row in part.rows[turn : turn + 1]
             )
     yield from ((claim, usual) for claim in claims[_BEFORE_EXCERPTS:])
+    strict = settings.model_copy(update={"margin": settings.margin - _FURTHER_MARGIN})
+    for further in found.further:
+        for candidate, strength, _ in weigh_claims(further, strict, _MOST_FURTHER)[:_MOST_FURTHER]:
+            yield Claim(candidate, strength, f"found by “{further.query.text}”"), settings.max_tokens
 
 
 def _table_start(candidate: Candidate, by_row: dict[int, Candidate]) -> list[Candidate]:

@@ -14,7 +14,8 @@ def without_refusals(history: list[Message], no_answer_text: str) -> tuple[list[
     for message in history:
         reply = message.content.strip() if message.role == "assistant" else ""
         if reply and (
-            reply == no_answer_text.strip() or (len(reply) <= MAX_DECLINE_CHARS and declines(reply))
+            f"{reply} (".startswith(f"{no_answer_text.strip()} (")
+            or (len(reply) <= MAX_DECLINE_CHARS and declines(reply))
         ):
             dropped = kept.pop().content if kept and kept[-1].role == "user" else ""
         else:

@@ -24,6 +24,7 @@ from triton_rag.rag.retrieval.languages import unsearchable
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.table_rows import note_table_rows
 from triton_rag.rag.retrieval.versions import note_versions
+from triton_rag.rag.retrieval.wholes import find_listing, leading_tables
 from triton_rag.rag.retrieval.widening import note_terms, widen
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
@@ -104,6 +105,10 @@ class Retriever:
             widen(found, task.question.text, task.vectors[0], reach, pipeline)
         time = chosen.time if chosen else read_time(found.query.text, date.today())
         note_versions(found, task.vectors[0], reach, time)
+        if task.for_prompt:
+            found.tables = leading_tables(found, reach)
+            if (task.question.effort or pipeline.context.effort) != "fast":
+                found.listing = find_listing(task.question, reach)
         return found
 
     def _reworded(self, task: _Task, query: Query) -> _Task:

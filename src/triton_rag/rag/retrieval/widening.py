@@ -13,6 +13,7 @@ from triton_rag.rag.retrieval.neighbours import rows_around
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.recency import newest_sections
 from triton_rag.rag.retrieval.second_search import second_search
+from triton_rag.rag.retrieval.wholes import other_tables
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.arrays import Vectors
 from triton_rag.types import Hit
@@ -39,6 +40,8 @@ def widen(found: Retrieved, asked: str, vector: Vectors, reach: Reach, pipeline:
     # Beyond the chosen documents, a second search would find their look-alikes.
     if pipeline.retrieval.second_search and not found.within:
         found.linked = second_search(found.query.subject, found.terms, candidates, reach)
+    if not found.within:
+        found.linked += other_tables(found, reach)
     if pipeline.context.expand:
         files = named_files(asked, reach)
         known = {candidate.row for candidate in (*candidates, *found.linked)}

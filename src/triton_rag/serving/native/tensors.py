@@ -34,7 +34,7 @@ def start_clock(request: Request) -> None:
 def read_answer(request: Request, outputs: Tensors, chat: ChatFormat, end_ids: list[int]) -> None:
     """Decodes what lies between the prompt and the end token, and records why and when generation ended."""
     request.record("llm", request.received + request.timings_ms["llm"] / 1000)
-    if request.finish_reason == "no_answer":
+    if request.finish_reason:
         return
     tokens = outputs["output_ids"][0, request.prompt_tokens : outputs["sequence_length"][0]].tolist()
     tokens = tokens[: next((i for i, token in enumerate(tokens) if token in end_ids), None)]

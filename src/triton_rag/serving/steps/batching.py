@@ -13,6 +13,7 @@ import msgspec
 from triton_rag.errors import InvalidRequest, RagError, Unavailable
 from triton_rag.models.onnx_session import GpuLost
 from triton_rag.rag.generation.generator import Completion
+from triton_rag.rag.generation.model import Prompt
 from triton_rag.serving.calls import Cancelled, Expired, Row, Step, StepCall, Tensors, naming_row, stack
 from triton_rag.serving.request import Request, decode_request
 
@@ -29,6 +30,19 @@ class Item:
     inputs: Tensors
     # The answer, if it was started beside the coverage question. It takes the row's slot in the engine.
     head_start: Completion | None = None
+    later_prompt: Prompt | None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        """The one that `prompt_builder` gave, unless further steps have replaced it."""
+        request, inputs = self.request, self.inputs
+        return self.later_prompt or Prompt(
+            ids=inputs["input_ids"][: inputs["input_lengths"][0]].tolist(),
+            messages=request.messages,
+            tokens=request.prompt_tokens,
+            thinking=request.thinking,
+            max_tokens=inputs["request_output_len"].item(),
+        )
 
     def drop_head_start(self) -> None:
         if self.head_start:
@@ -104,7 +118,9 @@ class BatchingStep(Step):
         for i, items in enumerate(groups):
             result = errors[i] if i in errors else outputs[i]
             if isinstance(result, Exception):
-                self.context.ledger.leave(keys[i])
+                # One that is here for a further search is `llm`'s to end.
+                if not items[0].request.question.searches:
+                    self.context.ledger.leave(keys[i])
                 results.append(result)
                 continue
             for item, row in zip(items, result, strict=True):

@@ -40,9 +40,10 @@ def _is_written(request: Request) -> bool:
 def closing_text(request: Request, pipeline: Pipeline) -> str:
     """Returns what follows the LLM's own words, or stands in for them."""
     if request.finish_reason != "no_answer":
-        return request.ending
+        return request.ending and f"\n\n{request.ending}"
     no_answer_text = pipeline.for_collection(request.retrieved.collection).context.no_answer_text
-    # Chat clients show no details, so a question that could not be searched says why here.
-    if (warning := request.retrieved.warning) and not request.closest:
-        no_answer_text += f" ({warning})"
+    # Chat clients show no details, so a question that could not be searched or counted says why here.
+    shortfall = request.signs and request.signs.shortfall
+    if cause := (None if request.closest else request.retrieved.warning) or shortfall:
+        no_answer_text += f" ({cause})"
     return "" if request.answer else no_answer_text

@@ -7,16 +7,19 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
+from functools import partial
 
-from triton_rag.rag.checks.coverage import Judge
 from triton_rag.rag.checks.model import Checked
 from triton_rag.rag.checks.verdict import is_uncovered
 from triton_rag.rag.generation.choice import open_generator
 from triton_rag.rag.generation.generator import Completion
-from triton_rag.rag.generation.model import Prompt
 from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.prepared import Prepared
+from triton_rag.rag.steps.loop import Loop, Task
 from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
+from triton_rag.serving.steps.further import FurtherSearches
+from triton_rag.serving.steps.progress import send_progress
 
 _CANCEL_POLL_SECONDS = 0.05
 
@@ -31,7 +34,7 @@ class GeneratingStep:
         self.context = context
         rag = Rag(context.pipeline)
         self._generator = open_generator(context.pipeline.llm, rag.chat, context.runtime.folder)
-        self._judge = Judge(self._generator, rag.prompts)
+        self._steps, self._further = Loop(rag, self._generator), FurtherSearches(context.pipeline.server)
         # For each request, the functions that abort its jobs. They take the reason.
         self._in_flight: dict[int, list[Callable[[str], object]]] = defaultdict(list)
         self._calls: set[asyncio.Task[None]] = set()
@@ -52,29 +55,59 @@ class GeneratingStep:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 
-    async def check_coverage(self, item: Item) -> None:
-        """Asks the LLM if the sources cover the question, and refuses it if they clearly do not.
+    async def settle_sources(self, item: Item, reply: Reply) -> None:
+        """Takes any further steps, and gives a finish reason to a request that needs no answer written."""
+        request = item.request
+        if request.coverage_prompt or request.leads:
+            settling = asyncio.create_task(self._cover_and_step(item, reply))
+            self._in_flight[request.key].append(settling.cancel)
+            await asyncio.wait([settling], timeout=request.deadline - time.monotonic())
+            if settling.cancel() or settling.cancelled():
+                await asyncio.wait([settling])
+                request.finish_reason = "timeout" if time.monotonic() >= request.deadline else "cancelled"
+                request.retrieved.candidates, request.ending, request.signs = [], "", None
+            else:
+                settling.result()
+        request.coverage_prompt = request.leads = None
+        pipeline = self.context.pipeline.for_collection(request.retrieved.collection)
+        if request.signs and is_uncovered(request.signs, pipeline):
+            request.take_verdict(Checked("uncovered", withheld=True))
+        if request.finish_reason:
+            item.drop_head_start()
 
-        With slots to spare, the answer starts at the same time, and nothing reads it before the verdict.
-        """
+    async def _cover_and_step(self, item: Item, reply: Reply) -> None:
+        request, first = item.request, item.request.prepared(item.prompt)
+        if first.coverage_prompt:
+            await self._cover(item, first)
+        began = time.monotonic()
+        task = Task(
+            request.question,
+            request.retrieved.collection,
+            request.max_tokens,
+            request.sampling.json_schema,
+            last_search=(began + request.deadline) / 2,
+            prepare_again=partial(self._further.prepare, request),
+            announce=partial(send_progress, reply, request),
+            before_job=item.drop_head_start,
+            steps=request.steps,
+        )
+        if (last := await self._steps.run(task, first)) is not first:
+            request.take_prepared(replace(last, steps=task.steps))
+            item.later_prompt = last.prompt
+        if task.tokens:
+            request.record("steps", began)
+
+    async def _cover(self, item: Item, prepared: Prepared) -> None:
+        """With slots to spare, the answer starts at once, and nothing reads it before the verdict."""
         request, ledger, began = item.request, self.context.ledger, time.monotonic()
-        if not ((signs := request.signs) and (prompt := request.coverage_prompt)):
-            return
         if self.context.pipeline.llm.shares_prefixes_in_flight and ledger.borrow_ticket(request.key):
             item.head_start = await self._submit(item)
-        request.coverage_prompt, asking = None, asyncio.create_task(self._judge.odds(prompt))
-        self._in_flight[request.key].append(asking.cancel)
-        await asyncio.wait([asking], timeout=request.deadline - began)
-        if item.head_start:
-            ledger.return_row_ticket(request.key)
+        try:
+            await self._steps.cover(prepared)
+        finally:
+            if item.head_start:
+                ledger.return_row_ticket(request.key)
         request.record("coverage", began)
-        # A request that is cancelled or out of time goes on to its answer, which ends at once and says why.
-        if asking.cancel() or asking.cancelled():
-            return
-        signs.coverage = asking.result()
-        if is_uncovered(signs, self.context.pipeline.for_collection(request.retrieved.collection)):
-            item.drop_head_start()
-            request.take_verdict(Checked("uncovered", withheld=True))
 
     @contextlib.asynccontextmanager
     async def generating(self, item: Item) -> AsyncIterator[Completion]:
@@ -98,7 +131,7 @@ class GeneratingStep:
             request.take_verdict(Checked("declined"))
 
     async def _submit(self, item: Item) -> Completion:
-        completion = await self._generator.submit(_prompt(item), item.request.sampling)
+        completion = await self._generator.submit(item.prompt, item.request.sampling)
         self._in_flight[item.request.key].append(completion.abort)
         return completion
 
@@ -139,15 +172,5 @@ class GeneratingStep:
     async def _fail_calls_in_flight(self) -> None:
         self._cancel_watch.cancel()
         await self._generator.close()
+        await self._further.close()
         await asyncio.gather(*self._calls, return_exceptions=True)
-
-
-def _prompt(item: Item) -> Prompt:
-    request, inputs = item.request, item.inputs
-    return Prompt(
-        ids=inputs["input_ids"][: inputs["input_lengths"][0]].tolist(),
-        messages=request.messages,
-        tokens=request.prompt_tokens,
-        thinking=request.thinking,
-        max_tokens=inputs["request_output_len"].item(),
-    )

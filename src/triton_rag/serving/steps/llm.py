@@ -36,16 +36,16 @@ class Llm(GeneratingStep):
         super().__init__(context)
 
     async def respond(self, items: list[Item], reply: Reply) -> Tensors:
-        rows = [partial(self._generate, item) for item in items]
+        rows = [partial(self._generate, item, reply) for item in items]
         return stack(await in_turns(self.context.ledger, items[0].request.key, rows))
 
     def close(self) -> None:
         super().close()
         self._engine_owner.stop()
 
-    async def _generate(self, item: Item) -> Row:
-        await self.check_coverage(item)
-        if item.request.finish_reason != "no_answer":
+    async def _generate(self, item: Item, reply: Reply) -> Row:
+        await self.settle_sources(item, reply)
+        if not item.request.finish_reason:
             async with self.generating(item) as completion:
                 await completion.wait()
         return {"request": item.request, **_NO_TOKENS}

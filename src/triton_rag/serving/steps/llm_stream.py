@@ -35,13 +35,13 @@ class LlmStream(GeneratingStep):
             if text and (name != "sources" or request.route not in LLM_ROUTES):
                 reply.send(stack([{name: text}]), final=False)
 
-        await self.check_coverage(item)
-        refused = request.finish_reason == "no_answer"
-        waits = refused or (
+        await self.settle_sources(item, reply)
+        is_settled = bool(request.finish_reason)
+        waits = is_settled or (
             request.signs
             and may_withhold(request.signs, pipeline.for_collection(request.retrieved.collection))
         )
-        if not refused:
+        if not is_settled:
             # The job comes first, so that an LLM that is down is an error before anything is sent.
             async with self.generating(item) as completion:
                 if waits:

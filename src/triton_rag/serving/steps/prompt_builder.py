@@ -1,10 +1,10 @@
 """Chooses the passages to send, and turns the request into the engine's tensors."""
 
-import msgspec
 import numpy as np
 
 from triton_rag.rag.generation.chat import ChatFormat
-from triton_rag.rag.pipeline import Prepared, Rag
+from triton_rag.rag.pipeline import Rag
+from triton_rag.rag.prepared import Prepared
 from triton_rag.serving.calls import Row, StepContext
 from triton_rag.serving.native.tensors import native_inputs, start_clock
 from triton_rag.serving.native.tickets import NativeTickets
@@ -47,26 +47,13 @@ class PromptBuilderStep(BatchingStep):
 
     def _tensors(self, request: Request, prepared: Prepared) -> Row:
         sampling, prompt = request.sampling, prepared.prompt
-        request.signs, request.coverage_prompt, request.closest = (
-            prepared.signs,
-            prepared.coverage_prompt,
-            prepared.closest,
-        )
-        request.more_details, request.ending = prepared.details, prepared.ending and f"\n\n{prepared.ending}"
-        # Later steps have no use for the rest, and it can be large.
-        sent = prompt.candidates if prompt else []
-        request.retrieved = msgspec.structs.replace(
-            request.retrieved, candidates=sent, linked=[], nearby=[], excerpts=[]
-        )
-        request.question.history, request.question.instructions = [], ""
-        if prompt:
-            request.messages, request.thinking = prompt.messages, prompt.thinking
-            request.prompt_tokens, request.max_tokens = prompt.tokens, prompt.max_tokens
-            ids, max_tokens = prompt.ids, prompt.max_tokens
-        else:
-            # Our `llm` skips this request. A native backend cannot, so it gets the least possible work.
-            request.finish_reason = "no_answer"
-            ids, max_tokens = self._end_ids[:1], 1
+        request.take_prepared(prepared)
+        if not request.leads:
+            request.question.history, request.question.instructions = [], ""
+        # Our `llm` skips a request with no prompt. A native backend cannot, so it gets the least work.
+        ids, max_tokens = (prompt.ids, prompt.max_tokens) if prompt else (self._end_ids[:1], 1)
+        if self._tickets:
+            request.max_tokens = max_tokens
         return {
             # A hosted LLM's prompt has no ids, and a tensor cannot be empty.
             "input_ids": np.array(ids or [0], np.int32),
