@@ -17,9 +17,8 @@ Ids = NDArray[np.int32]
 
 # A space that follows other white space may share a token with it.
 _BETWEEN_WORDS = re.compile(r" (?<!\s )")
-# Together these keep a cache of English words under about 20 MB.
-_MAX_WORDS, _MAX_WORD_CHARS = 100_000, 24
-_MAX_FIRST_WORDS, _MAX_FIRST_WORD_CHARS = 10_000, 64
+# These keep a cache of English words under about 20 MB. A chat template's runs of tags count as words.
+_MAX_WORDS, _MAX_FIRST_WORDS, _MAX_WORD_CHARS = 100_000, 10_000, 64
 # Other expressions, such as BLOOM's, can keep symbols together across a space.
 _LLAMA_AND_QWEN_SPLITS = [
     rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
@@ -69,7 +68,7 @@ class WordCache:
 
     def _first_word(self, word: str) -> bytes:
         """A text's first word has no space before it, which gives it other tokens."""
-        return self._known_firsts(word) if len(word) <= _MAX_FIRST_WORD_CHARS else self._whole([word])[0]
+        return self._known_firsts(word) if len(word) <= _MAX_WORD_CHARS else self._whole([word])[0]
 
     def _look_up(self, texts: list[list[str]]) -> list[bytes]:
         known = self._known
