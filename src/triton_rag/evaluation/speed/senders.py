@@ -96,7 +96,9 @@ def _result(seconds: float, details: dict[str, Any], sources: list[dict[str, Any
     total = stages.pop("total")
     # /infer answers all at once, so this counts back from the end by the server's own clock.
     first_token = seconds - (total - stages.pop("first_token", total)) / 1000
-    stages["between_steps"] = total - sum(stages.values())
+    # The postprocessor's time includes the checks'.
+    twice = stages.get("checks", 0) if "postprocessor" in stages else 0
+    stages["between_steps"] = total - sum(stages.values()) + twice
     tokens = details["prompt_tokens"], details["completion_tokens"]
     text = "" if details["finish_reason"] == "no_answer" else text
     return Result(seconds, None, *tokens, first_token, stages, sources, text=text)
