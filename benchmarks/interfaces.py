@@ -7,6 +7,7 @@ of the interface. CPU time counts the caller and all of the server's processes.
 """
 
 import argparse
+import csv
 import io
 import json
 import os
@@ -33,6 +34,7 @@ from benchmarks.index_corpus import one_page_pdf, sentences
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import CHAT, INFER, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import SAMPLE, Deployment, infer_body, scripted_llm
+from tests.steps.forms import TRIAL_REPLIES, form
 from triton_rag import Client
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.keys import create_key
@@ -152,6 +154,19 @@ class Bench:
         self._row("Search: the large collection", partial(client.search, "invoice", **large), times=CALLS)
         self._row("Delete: a record", lambda: client.delete_document(next(ids), **large), times=10)
 
+    def steps(self) -> None:
+        ask = self._client.ask
+        for rows in (100, self._records * 10):
+            lines = [f"{n},{'North' if n % 4 else 'South'},{n % 97}" for n in range(rows)]
+            put = partial(self._client.put_document, "orders.csv", "\n".join(["Order,Region,Amount", *lines]))
+            self._row(f"Upload: a table of {rows:,} rows", partial(put, collection="tables"))
+            counting = partial(ask, "How many orders are in the South region?", collection="tables")
+            assert counting().details.steps[0].rows == rows // 4
+            scan = partial(lambda lines: sum(row[1] == "South" for row in csv.reader(lines)), lines)
+            self._row("Ask: a count over it", counting, "`csv`", scan, 5)
+        listing = partial(ask, "Which documents mention payroll?", collection="large")
+        self._row(f"Ask: a list of {listing().details.steps[0].total:,} documents", listing, times=5)
+
     def upkeep(self) -> None:
         server, home = self._server, self._server.folder / "home"
         for collection, doc_id in (("default", "notes.txt"), ("large", "r2")):
@@ -203,8 +218,10 @@ class Bench:
 
     @staticmethod
     def _settings(folder: Path) -> dict[str, Any]:
+        query = {"Now another table.*orders": {"say": form("COUNT(*)", ("Region", "=", "South"))}}
+        (replies := folder / "replies.json").write_text(json.dumps(TRIAL_REPLIES | query))
         return {
-            "llm": scripted_llm(folder, slots=STREAMS, options={"journal": ""}),
+            "llm": scripted_llm(folder, slots=STREAMS, options={"journal": "", "replies": str(replies)}),
             "admission": {"queue_size": STREAMS},
             "reranker": {"enabled": False},
             "context": {"refuse": False},
