@@ -1,7 +1,8 @@
 """Mixes routes, priorities, disconnects, document writes, index swaps and faults against the real server.
 
-It fails if a request hangs or gets another's answer, if a ticket leaks, if what the server uses keeps
-growing, if service does not come back after a fault, or if an acknowledged write is lost.
+It fails if a request hangs or gets a wrong answer, if a reply shows what its caller may not see, if a ticket
+leaks, if what the server uses keeps growing, if service does not come back after a fault, or if an
+acknowledged write is lost.
 """
 
 import argparse
@@ -22,6 +23,7 @@ def conclude(report, seconds):
     print(
         f"{len(report.releases)} releases served, {report.engine_kills} engine kills, {report.writes} writes"
     )
+    print(f"Checked: {dict(sorted(report.seen.items()))}")
     print(f"{report.audit_lines} whole lines in the audit log")
     print(f"Seconds from each fault to health: {report.recoveries}")
     findings = [*growth(report.usage)] if len(report.usage) >= 4 else []

@@ -1,4 +1,4 @@
-"""The soak's kinds of request, each of which checks that it got its own answer."""
+"""The soak's kinds of request. Each takes any question, and checks that it got its own, right answer."""
 
 import asyncio
 import json
@@ -6,13 +6,14 @@ import json
 import numpy as np
 import tritonclient.grpc.aio as grpc_client
 
-from tests.doubles.scripted_engine import script
-from tests.harness import infer_body
+from tests.harness import infer_body, parse_output
+from tests.soak.questions import TEAMS, Plain
 
-TEAMS = {"identity": "ERR-4012", "network": "ERR-4029", "storage": "ERR-5007"}
-MIX = {"ask": 20, "stream": 15, "grpc": 10, "chat": 10, "text": 15, "search": 15}
-MIX |= {"invalid": 3, "hurried": 3, "cancel": 3, "wide": 0.25, "embed": 0.25}
-MIX |= {"drop_infer": 1.5, "drop_stream": 1.5, "drop_grpc": 1.5, "drop_chat": 1.5}
+# These take any question. The slow ones are cut short while the answer is being written.
+ANSWERING = {"ask": 18, "stream": 13, "grpc": 10, "chat": 8, "responses": 3, "responses_stream": 3}
+SLOW = {"hurried": 3, "cancel": 3}
+SLOW |= {f"drop_{route}": 1.2 for route in ("ask", "stream", "grpc", "chat", "responses_stream")}
+MIX = ANSWERING | SLOW | {"text": 15, "search": 15, "invalid": 3, "wide": 0.25, "embed": 0.25}
 
 
 class Refused(Exception):
@@ -27,156 +28,164 @@ class Client:
     """One method for each kind of request. Each returns how it ended."""
 
     def __init__(self, server, http, grpc, report):
-        self.url, self.http, self.grpc = f"http://127.0.0.1:{server.http_port}/v2/models", http, grpc
-        self.gateway_url = f"http://127.0.0.1:{server.gateway_port}/v1"
-        self.report = report
+        self._url, self._http, self._grpc = f"http://127.0.0.1:{server.http_port}/v2/models", http, grpc
+        self._gateway_url = f"http://127.0.0.1:{server.gateway_port}/v1"
+        self._report = report
 
-    async def infer(self, model, number, **inputs):
-        return {name: rows[0] for name, rows in (await self.infer_rows(model, number, **inputs)).items()}
+    async def request(self, kind, question, delay):
+        if kind.startswith("drop_"):
+            try:
+                return await asyncio.wait_for(getattr(self, kind.removeprefix("drop_"))(question), delay)
+            except TimeoutError:
+                return "disconnected"
+        return await getattr(self, kind)(question, *[delay] * (kind in SLOW))
 
-    async def infer_rows(self, model, number, **inputs):
-        body = infer_body(f"r{number}", {"priority": 1 + number % 3}, **inputs)
-        async with self.http.post(f"{self.url}/{model}/infer", json=body) as response:
-            reply = await response.json(content_type=None)
-        if "error" in reply:
-            raise Refused(reply["error"])
-        return {output["name"]: output["data"] for output in reply["outputs"]}
+    async def ask(self, question, **more):
+        return self._check(question, await self._infer("rag_pipeline", question, question.inputs | more))
 
-    def check(self, number, outputs, gateway_id=None):
-        details = json.loads(outputs["details"])
-        if details["request_id"] != (gateway_id or f"r{number}"):
-            assert not gateway_id, "the gateway passed on another request's reply"
-            raise MixedUp(f"this is the reply to {details['request_id']}")
-        if "sources" in outputs:
-            assert [source["doc_id"] for source in json.loads(outputs["sources"])] == [TEAMS[team(number)]]
-            self.report.releases.add(details["release"])
-        if (text := outputs.get("response", outputs.get("text_output"))) is not None:
-            whole = details["finish_reason"] == "stop"
-            assert text == answer(number) if whole else answer(number).startswith(text)
-        return details["finish_reason"]
+    async def invalid(self, question):
+        return await self.ask(question, collection="nowhere")
 
-    async def ask(self, number, seconds=0.0, **inputs):
-        return self.check(
-            number, await self.infer("rag_pipeline", number, **question(number, seconds), **inputs)
-        )
+    async def hurried(self, question, delay):
+        return await self.ask(question, timeout_ms=1 + int(delay * 1000))
 
-    async def text(self, number):
-        return self.check(number, await self.infer("llm_text", number, text_input=question(number)["query"]))
+    async def cancel(self, question, delay):
+        async def cancel_later():
+            await asyncio.sleep(delay)
+            await self._infer("rag_cancel", question, {"request_id": f"r{question.number}"})
 
-    async def wide(self, number):
+        return (await asyncio.gather(self.ask(question), cancel_later()))[0]
+
+    async def text(self, question):
+        reply = await self._infer("llm_text", question, {"text_input": question.inputs["query"]})
+        return self._check(question, reply | {"response": reply["text_output"]})
+
+    async def wide(self, question):
         """Sends twice as many rows as there are slots."""
-        rows = [script(say=f"{answer(number)} in row {row}") for row in range(32)]
-        outputs = await self.infer_rows("llm_text", number, text_input=rows)
-        ending = self.check(number, {"details": outputs["details"][0]})
-        assert outputs["text_output"] == [f"{answer(number)} in row {row}" for row in range(32)]
+        rows = [Plain(question.number).inputs["query"] + f"-{row}" for row in range(32)]
+        outputs = await self._infer_rows("llm_text", question, {"text_input": rows})
+        ending = self._check(question, {"details": json.loads(outputs["details"][0])})
+        assert outputs["text_output"] == [f"Answer r{question.number}-{row} is yours" for row in range(32)]
         return ending
 
-    async def embed(self, number):
-        reply, _ = await self.at_gateway("embeddings", {"input": [answer(number)] * 40})
+    async def embed(self, question):
+        reply, _ = await self._at_gateway("embeddings", {"input": [question.inputs["query"]] * 40})
         assert len(reply["data"]) == 40
         return "stop"
 
-    async def at_gateway(self, route, body):
-        async with self.http.post(f"{self.gateway_url}/{route}", json=body) as response:
-            reply = await response.json()
-        if "error" in reply:
-            raise Refused(reply["error"]["message"])
-        return reply, response.headers["X-Request-Id"]
+    async def search(self, question):
+        # With no filter, the reranker has two candidates.
+        inputs = (
+            {"query": TEAMS[question.team], "max_passages": 1} if question.number % 2 else question.inputs
+        )
+        return self._check(question, await self._infer("rag_search", question, inputs))
 
-    async def search(self, number):
-        if number % 2:
-            # No filter, so that the reranker has two candidates.
-            outputs = await self.infer("rag_search", number, query=TEAMS[team(number)], max_passages=1)
-        else:
-            outputs = await self.infer("rag_search", number, **question(number))
-        return self.check(number, outputs)
-
-    async def stream(self, number, seconds=0.0):
-        outputs, body = {"response": ""}, {"id": f"r{number}", **question(number, seconds)}
-        async with self.http.post(f"{self.url}/rag_stream/generate_stream", json=body) as response:
-            async for line in response.content:
-                if line.strip():
-                    message = json.loads(line.removeprefix(b"data: "))
-                    if "error" in message:
-                        raise Refused(message["error"])
-                    assert "details" not in outputs
-                    outputs |= message | {"response": outputs["response"] + message.get("response", "")}
-        if "details" not in outputs:
+    async def stream(self, question):
+        reply, body = {"response": ""}, {"id": f"r{question.number}", **_encoded(question.inputs)}
+        async with self._http.post(f"{self._url}/rag_stream/generate_stream", json=body) as response:
+            async for message in _events(response):
+                assert "details" not in reply
+                message["response"] = reply["response"] + message.get("response", "")
+                reply |= {name: parse_output(name, value) for name, value in message.items()}
+        if "details" not in reply:
             raise Refused("the stream was cut short")
-        return self.check(number, outputs)
+        return self._check(question, reply)
 
-    async def over_grpc(self, number, seconds=0.0):
+    async def grpc(self, question):
         inputs = [
-            grpc_client.InferInput(name, [1, 1], "BYTES").set_data_from_numpy(
-                np.array([[text]], dtype=object)
-            )
-            for name, text in question(number, seconds).items()
+            grpc_client.InferInput(
+                name, [1, 1], "BOOL" if name == "explain" else "BYTES"
+            ).set_data_from_numpy(np.array([[value]], dtype=bool if name == "explain" else object))
+            for name, value in _encoded(question.inputs).items()
         ]
         try:
-            result = await self.grpc.infer(
-                "rag_pipeline", inputs, request_id=f"r{number}", priority=1 + number % 3
+            result = await self._grpc.infer(
+                "rag_pipeline", inputs, request_id=f"r{question.number}", priority=1 + question.number % 3
             )
         except grpc_client.InferenceServerException as error:
             raise Refused(str(error)) from None
-        return self.check(
-            number, {n: result.as_numpy(n).item().decode() for n in ("response", "sources", "details")}
+        names = ("response", "sources", "details")
+        return self._check(question, {n: parse_output(n, result.as_numpy(n).item().decode()) for n in names})
+
+    async def chat(self, question):
+        messages = [{"role": "user", "content": question.inputs["query"]}]
+        body = _gateway_fields(question) | {"messages": messages, "seed": 2**64}
+        reply, request_id = await self._at_gateway("chat/completions", body)
+        return self._check(
+            question, reply | {"response": reply["choices"][0]["message"]["content"]}, request_id
         )
 
-    async def chat(self, number, seconds=0.0):
-        messages = [{"role": "user", "content": question(number, seconds)["query"]}]
-        body = {"model": "default", "messages": messages, "filter": {"team": team(number)}, "seed": 2**64}
-        reply, request_id = await self.at_gateway("chat/completions", body)
-        outputs = {name: json.dumps(reply[name]) for name in ("sources", "details")}
-        outputs["response"] = reply["choices"][0]["message"]["content"]
-        return self.check(number, outputs, request_id)
+    async def responses(self, question):
+        body = _gateway_fields(question) | {"input": question.inputs["query"]}
+        return self._check_response(question, *await self._at_gateway("responses", body))
 
-    async def cancel(self, number, delay):
-        async def cancel_later():
-            await asyncio.sleep(delay)
-            await self.infer("rag_cancel", number, request_id=f"r{number}")
+    async def responses_stream(self, question):
+        body = _gateway_fields(question) | {"input": question.inputs["query"], "stream": True}
+        async with self._http.post(f"{self._gateway_url}/responses", json=body) as response:
+            events = [event async for event in _events(response)]
+        if not events or "details" not in (last := events[-1].get("response", {})):
+            raise Refused("the stream was cut short")
+        assert [event["sequence_number"] for event in events] == list(range(len(events)))
+        assert "".join(event.get("delta", "") for event in events) == last["output"][0]["content"][0]["text"]
+        return self._check_response(question, last, response.headers["X-Request-Id"])
 
-        return (await asyncio.gather(self.ask(number, seconds=0.3), cancel_later()))[0]
+    def _check_response(self, question, reply, request_id):
+        [part] = reply["output"][0]["content"]
+        assert all(
+            each["file_id"] == reply["sources"][each["n"] - 1]["doc_id"] for each in part["annotations"]
+        )
+        return self._check(question, reply | {"response": part["text"]}, request_id)
 
-    async def disconnect(self, request, delay):
+    def _check(self, question, reply, gateway_id=None):
+        details = reply["details"]
+        if details["request_id"] != (gateway_id or f"r{question.number}"):
+            assert not gateway_id, "the gateway passed on another request's reply"
+            raise MixedUp(f"this is the reply to {details['request_id']}")
         try:
-            return await asyncio.wait_for(request, delay)
-        except TimeoutError:
-            return "disconnected"
+            self._report.seen[question.check(reply)] += 1
+        except AssertionError as error:
+            raise AssertionError(f"{error}: {question.inputs} got {reply}") from None
+        if "sources" in reply and isinstance(question, Plain):
+            self._report.releases.add(details["release"])
+        return details["finish_reason"]
 
-    def request(self, kind, number, delay):
-        return {
-            "ask": lambda: self.ask(number),
-            "stream": lambda: self.stream(number),
-            "grpc": lambda: self.over_grpc(number),
-            "chat": lambda: self.chat(number),
-            "text": lambda: self.text(number),
-            "wide": lambda: self.wide(number),
-            "embed": lambda: self.embed(number),
-            "search": lambda: self.search(number),
-            "invalid": lambda: self.ask(number, collection="nowhere"),
-            "hurried": lambda: self.ask(number, seconds=0.3, timeout_ms=1 + int(delay * 1000)),
-            "cancel": lambda: self.cancel(number, delay),
-            "drop_infer": lambda: self.disconnect(self.ask(number, seconds=0.3), delay),
-            "drop_stream": lambda: self.disconnect(self.stream(number, seconds=0.3), delay),
-            "drop_grpc": lambda: self.disconnect(self.over_grpc(number, seconds=0.3), delay),
-            "drop_chat": lambda: self.disconnect(self.chat(number, seconds=0.3), delay),
-        }[kind]()
+    async def _infer(self, model, question, inputs):
+        outputs = await self._infer_rows(model, question, _encoded(inputs))
+        return {name: parse_output(name, rows[0]) for name, rows in outputs.items()}
+
+    async def _infer_rows(self, model, question, inputs):
+        body = infer_body(f"r{question.number}", {"priority": 1 + question.number % 3}, **inputs)
+        async with self._http.post(f"{self._url}/{model}/infer", json=body) as response:
+            reply = _unless_error(await response.json(content_type=None))
+        return {output["name"]: output["data"] for output in reply["outputs"]}
+
+    async def _at_gateway(self, route, body):
+        async with self._http.post(f"{self._gateway_url}/{route}", json=body) as response:
+            return _unless_error(await response.json()), response.headers["X-Request-Id"]
 
 
-def team(number):
-    return list(TEAMS)[number % len(TEAMS)]
-
-
-def answer(number):
-    return f"Answer {number} is yours"
-
-
-def question(number, seconds=0.0):
-    timing = {"seconds": seconds} if seconds else {}
+def _encoded(inputs):
     return {
-        "query": script("Error?", say=answer(number), **timing),
-        "filter": json.dumps({"team": team(number)}),
+        name: json.dumps(each) if isinstance(each, dict | list) else each for name, each in inputs.items()
     }
+
+
+def _gateway_fields(question):
+    fields = {name: value for name, value in question.inputs.items() if name not in ("query", "collection")}
+    return fields | {"model": question.inputs.get("collection", "default"), "append_sources": False}
+
+
+async def _events(response):
+    """An error before a stream has begun is plain JSON."""
+    async for line in response.content:
+        if (data := line.removeprefix(b"data: ")).startswith(b"{"):
+            yield _unless_error(json.loads(data))
+
+
+def _unless_error(reply):
+    if error := reply.get("error"):
+        raise Refused(error if isinstance(error, str) else error["message"])
+    return reply
 
 
 def classify(kind, message):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 @dataclass
 class Report:
     endings: Counter = field(default_factory=Counter)
+    # How often each kind of answer was checked, and each way of taking a document away.
+    seen: Counter = field(default_factory=Counter)
     releases: set = field(default_factory=set)
     # Any entry fails the soak.
     problems: list = field(default_factory=list)

@@ -21,8 +21,8 @@ def kill_engine(server, report):
         report.engine_kills += 1
 
 
-def send_oversized(server, report):
-    front, bodies = Front(server.gateway_port), [*[_HUGE_QUESTION] * 12, _EMPTY_LISTS]
+def send_oversized(server, key, report):
+    front, bodies = Front(server.gateway_port, key), [*[_HUGE_QUESTION] * 12, _EMPTY_LISTS]
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = pool.map(lambda body: front.send(CHAT, body), bodies)
         report.problems += [f"an oversized body got {each.text}" for each in replies if each.status != 400]

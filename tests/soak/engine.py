@@ -1,0 +1,64 @@
+"""The soak's LLM. It goes by what its prompt holds, so the wrong sources give a wrong answer."""
+
+import asyncio
+import math
+import re
+
+from tests.doubles.scripted_engine import ScriptedEngine
+from tests.soak import office
+from tests.steps.forms import TRIAL_REPLIES, form
+from triton_rag.rag.steps import searching
+
+SLOW_SECONDS = 0.3
+
+
+class SoakEngine(ScriptedEngine):
+    async def generate(self, job):
+        self._active.add(job.id)
+        text, is_slow = _reply(self._tokenizer.decode(job.prompt_ids), job.json_schema)
+        tokens = [*self._tokenizer.encode(text, add_special_tokens=False).ids, self._config.end_ids[0]]
+        size = math.ceil(len(tokens := tokens[: job.max_tokens]) / 6) if is_slow else 8
+        for start in range(0, len(tokens), size):
+            await asyncio.sleep(SLOW_SECONDS * size / len(tokens) * is_slow)
+            yield tokens[start : start + size]
+
+    async def next_tokens(self, job):
+        odds = self._trial_odds(job) or _odds(self._tokenizer.decode(job.prompt_ids))
+        return {self._tokenizer.encode(word).ids[0]: math.log(each) for word, each in odds.items()}
+
+
+def _odds(prompt):
+    yes = next((odds for question, (_, odds) in office.CHECKED.items() if question in prompt), 0.99)
+    if office.CHAIN in prompt and office.CITY not in prompt:
+        yes = 0.001
+    if (
+        queried := re.search(r"Query on all \d+ rows of ([a-z]+)", prompt)
+    ) and f"many {queried[1]}" not in prompt:
+        yes = 0.001
+    return {"Yes": yes, "No": 1 - yes}
+
+
+def _reply(prompt, schema):
+    """Returns the text, and whether it is slow enough to be cancelled halfway."""
+    if tag := re.search(r"Error\? (r[\d-]+)(s?)", prompt):
+        return f"Answer {tag[1]} is yours", bool(tag[2])
+    if schema:
+        return _form(prompt.rpartition("Question: ")[2]), True
+    if searching.INSTRUCTION in prompt:
+        # The second search aims at the restricted documents, and repeats any that it was shown.
+        return f"{office.LEADER} desk\n{office.VENDOR} {' '.join(office.SECRET.findall(prompt))}", True
+    if office.CHAIN in prompt:
+        return office.CITY if office.CITY in prompt else "Oslo", True
+    if "How many" in prompt:
+        # With no query's result, it counts the rows that it sees, as a real LLM does.
+        result = re.search(r"Query on all .*?\| --- \|\n\| (\d+) \|", prompt, re.DOTALL)
+        return f"{result[1] if result else prompt.count('Bergen')} rows", True
+    rates = re.findall(r"Mileage is paid at \d+ cents a kilometre\.", prompt)
+    said = [text for question, (text, _) in office.CHECKED.items() if question in prompt]
+    return [*said, *rates, "Ready"][0], True
+
+
+def _form(question):
+    trials = [reply["say"] for pattern, reply in TRIAL_REPLIES.items() if re.search(pattern, question)]
+    depots = [("Depot", "=", depot) for depot in office.DEPOTS if depot in question]
+    return trials[0] if trials else form("COUNT(*)", *depots)
