@@ -91,7 +91,7 @@ def _print_answer(chunks: "Iterable[Chunk]") -> None:
 def _print_notes(details: "Details", response: str = "") -> None:
     if reason := _CUT_SHORT.get(details.finish_reason):
         print(f"The answer {reason}.", file=sys.stderr)
-    if details.warning:
+    if details.warning and details.warning not in response:
         print(f"Warning: {printable(details.warning)}", file=sys.stderr)
     if details.closest:
         names = (

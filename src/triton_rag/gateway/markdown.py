@@ -20,7 +20,7 @@ _LITERAL = re.compile(r"(?<=[A-Za-z0-9)])\*+(?=[A-Za-z0-9(])|(?<=/)\*+|__+|(?<=\
 
 
 def _literal(state: StateInline, silent: bool) -> bool:
-    if found := _LITERAL.match(state.src, state.pos, state.posMax):
+    if found := not state.env["escaped"] and _LITERAL.match(state.src, state.pos, state.posMax):
         state.pending += "" if silent else found[0]
         state.pos = found.end()
     return bool(found)
@@ -40,8 +40,8 @@ _PARSER.inline.ruler.before("escape", "literal", _literal)
 _PARSER.block.ruler.at("blockquote", _quotation, {"alt": ["paragraph", "blockquote", "list"]})
 
 
-def markdown_tree(text: str) -> list[Node]:
-    return _nodes(_PARSER.parse(text), re.split(r"\r\n?|\n", text))
+def markdown_tree(text: str, escaped: bool = False) -> list[Node]:
+    return _nodes(_PARSER.parse(text, {"escaped": escaped}), re.split(r"\r\n?|\n", text))
 
 
 def _nodes(tokens: list[Token], lines: list[str]) -> list[Node]:

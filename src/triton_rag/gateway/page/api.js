@@ -28,8 +28,8 @@ export class Api {
     yield* events(await this.#send("v1/chat/completions", { json, signal }));
   }
 
-  parseMarkdown(text) {
-    return this.#json("page/markdown", { json: { text }, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  parseMarkdown(text, escaped) {
+    return this.#json("page/markdown", { json: { text, escaped }, signal: AbortSignal.timeout(TIMEOUT_MS) });
   }
 
   rate(requestId, rating, comment) {

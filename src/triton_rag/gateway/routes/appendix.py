@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from triton_rag.client.results import Details, Source
 from triton_rag.rag.checks.markers import MARKER
+from triton_rag.text.markdown import as_text
 
 AppendSources = bool | Literal["warnings"]
 
@@ -35,19 +36,14 @@ def _warning(answer: str, details: Details) -> str:
     if details.finish_reason == "no_answer" or details.confidence != "low":
         return ""
     statements = (answer[start:end] for start, end in details.unsupported)
-    lines = [
-        f'- "{_literal(each[:_QUOTED_CHARS])}{"…" * (len(each) > _QUOTED_CHARS)}"' for each in statements
-    ]
-    return _UNSUPPORTED + "\n".join(lines) if lines else _DOUBT
+    lines = [f'- "{as_text(each[:_QUOTED_CHARS])}{"…" * (len(each) > _QUOTED_CHARS)}"' for each in statements]
+    note = f" Note: {as_text(details.warning)}" if details.warning else ""
+    return _UNSUPPORTED + "\n".join(lines) if lines else _DOUBT + note
 
 
 def _source_line(source: Source) -> str:
     page = f", page {source.page}" if source.page else ""
     old = " (superseded by a newer version)" if source.superseded else ""
     link = f" {quote(source.url, safe='%/:?#&=@+,;')}" if source.url else ""
-    query = f": {_literal(source.query)}" if source.query else ""
-    return f"- [{source.n}] {_literal(source.doc_id)}{page}{query}{old}{link}"
-
-
-def _literal(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<]", r"\\\g<0>", " ".join(text.split()))
+    query = f": {as_text(source.query)}" if source.query else ""
+    return f"- [{source.n}] {as_text(source.doc_id)}{page}{query}{old}{link}"

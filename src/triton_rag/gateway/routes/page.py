@@ -30,6 +30,7 @@ _parsing = ThreadPoolExecutor(1, thread_name_prefix="markdown")
 class _Markdown(msgspec.Struct):
     # The page shows a longer answer as plain text.
     text: Annotated[str, msgspec.Meta(max_length=30_000)]
+    escaped: bool = False
 
 
 class _PdfPage(msgspec.Struct, forbid_unknown_fields=True):
@@ -71,8 +72,8 @@ async def _visitor(exchange: Exchange) -> web.Response:
 async def _markdown(exchange: Exchange) -> web.Response:
     """One answer takes several of these calls, so they too are neither logged nor counted."""
     await exchange.resources.authenticator.authenticate(exchange.request)
-    text = (await exchange.body(_Markdown)).text
-    return json_response(await asyncio.wrap_future(_parsing.submit(markdown_tree, text)))
+    body = await exchange.body(_Markdown)
+    return json_response(await asyncio.wrap_future(_parsing.submit(markdown_tree, body.text, body.escaped)))
 
 
 async def _pdf_page(exchange: Exchange) -> web.Response:

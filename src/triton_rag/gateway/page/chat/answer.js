@@ -29,13 +29,19 @@ export class Answer {
   async finish() {
     this.#draw();
     await this.#parsing;
-    if (this.#unparsed) await this.#parse();
+    if (this.#unparsed || this.#isEscaped) await this.#parse();
     this.#draw();
     this.#root.ariaBusy = "false";
   }
 
   get #unparsed() {
     return this.#record.answer.slice(this.#record.parsed.length);
+  }
+
+  // The server writes lists and long results itself, and unlike an LLM it escapes every sign.
+  get #isEscaped() {
+    const { details } = this.#record;
+    return details?.finish_reason === "stop" && !details.completion_tokens;
   }
 
   async #keepUp() {
@@ -49,7 +55,7 @@ export class Answer {
 
   async #parse() {
     const { answer } = this.#record;
-    const tree = await this.#api.parseMarkdown(answer).catch(() => null);
+    const tree = await this.#api.parseMarkdown(answer, this.#isEscaped).catch(() => null);
     return tree && (this.#record.parsed = { length: answer.length, tree });
   }
 

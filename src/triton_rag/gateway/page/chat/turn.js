@@ -56,7 +56,8 @@ export class Turn {
   finish(failure = this.#record.error) {
     const { details } = this.#record;
     this.#part(".error").textContent = failure ?? "";
-    const notes = [!failure && noteOn(this.#record), details?.warning && `Note: ${details.warning}.`];
+    const warns = details?.warning && !this.#record.answer.includes(details.warning);
+    const notes = [!failure && noteOn(this.#record), warns && `Note: ${details.warning}.`];
     this.#part(".note").textContent = notes.filter(Boolean).join(" ");
     if (details) this.#showOutcome(details);
     return this.#answer.finish();
@@ -108,7 +109,9 @@ export class Turn {
   }
 
   #open(source, statements) {
-    this.#context.reader.showPassage(source, statements, this.#record.question);
+    // A line of a list only names its document, so the mention is marked.
+    const listed = this.#record.steps?.find(({ tool }) => tool === "list");
+    this.#context.reader.showPassage(source, listed ? [listed.query] : statements, this.#record.question);
   }
 
   #showDetails(details) {

@@ -30,7 +30,7 @@ export class Reader {
     const mark = source.query ? [] : supportingSentences(source.text, statements, question);
     this.#begin(source, `[${source.n}] ${trailOf(source) || source.title}`, mark);
     this.#part("#show-document").hidden = false;
-    this.#showText(formatted(source.text, mark));
+    this.#showText(formatted(source.query ? source.text.replace(/\\([\\`*[\]<~_])/g, "$1") : source.text, mark));
     this.#offerOriginal();
   }
 
