@@ -15,6 +15,8 @@ from pathlib import Path
 from triton_rag import paths
 
 _MAX_RESTART_SECONDS = 30
+# Of the processes and threads that index, so that searches get the processor first.
+NICENESS = 5
 
 
 def restart_delay(failures: int) -> float:

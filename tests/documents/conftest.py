@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from triton_rag.documents.parsing import read_file
+from triton_rag.documents.reading import read_file
 from triton_rag.documents.scan import scan
 from triton_rag.settings.documents import DocumentSettings
 

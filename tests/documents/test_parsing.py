@@ -12,7 +12,6 @@ import pytest
 
 from triton_rag.documents.model import SourceFile, UnreadableFile
 from triton_rag.documents.pool import Pool
-from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.settings.documents import DocumentSettings
 
 
@@ -26,9 +25,8 @@ def workers():
 
 
 def outcomes(paths, **settings):
-    with closing(Pool(settings := DocumentSettings(**settings))) as pool:
-        files = map(source, paths)
-        for items in [read_file(file, settings) if is_streamed(file) else pool.read(file) for file in files]:
+    with closing(Pool(DocumentSettings(**settings))) as pool:
+        for items in list(map(pool.read, map(source, paths))):
             try:
                 yield next(items).text
             except UnreadableFile as error:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.documents import samples
 from triton_rag.documents.model import Problem, UnreadableFile
-from triton_rag.documents.parsing import read_file
+from triton_rag.documents.reading import read_file
 from triton_rag.documents.scan import scan
 from triton_rag.settings.documents import DocumentSettings
 

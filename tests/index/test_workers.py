@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 import pytest
 
+from triton_rag.documents.pool import Pool
 from triton_rag.errors import RagError
-from triton_rag.ingest import keywords, reading
+from triton_rag.ingest import reading, segments
+from triton_rag.processes import NICENESS
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.embeddings import SavedVectors
 
@@ -35,18 +37,18 @@ def test_a_release_does_not_depend_on_the_workers(drive, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
     monkeypatch.setattr(reading, "_CHARACTERS_IN_A_JOB", 300)
     monkeypatch.setattr(reading, "_CHARACTERS_WITHOUT_WORKERS", 0)
-    monkeypatch.setattr(keywords, "_LEAST_ROWS", 20)
+    monkeypatch.setattr(segments, "_ROWS_IN_A_PART", 20)
     assert outcome("spread") == alone
     assert [problem.id for problem in alone[0]] == ["a.jsonl:61", "0", "c.jsonl"]
     assert alone[2].keys() == {"b.md", *(str(n) for n in range(60) if n // 9 % 2)}
 
 
-def test_a_worker_yields_to_searches_and_its_death_is_an_error(encoder):
-    with closing(reading.Reader(DocumentSettings(), encoder)) as reader:
-        assert reader.start(partial(os.nice, 0))() == min(19, os.nice(0) + reading.NICENESS)
-        with pytest.raises(RagError, match="run the command again"):
-            reader.start(partial(signal.raise_signal, signal.SIGKILL))()
-        assert reader.start(time.time)() <= time.time()
+def test_a_worker_yields_to_searches_and_its_death_is_an_error():
+    with closing(Pool(DocumentSettings())) as pool:
+        assert pool.start(partial(os.nice, 0))() == min(19, os.nice(0) + NICENESS)
+        with pytest.raises(RagError, match="a worker process ended"):
+            pool.start(partial(signal.raise_signal, signal.SIGKILL))()
+        assert pool.start(time.time)() <= time.time()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-900] + bytes(5000)])

@@ -146,7 +146,7 @@ def test_a_node_with_another_encoder_refuses_its_tasks(drive):
     reading = Reader(drive.pipeline.documents, drive.encoder).fingerprint
     setup = tasks.Setup(drive.pipeline.documents, EncoderSettings(passage_prefix="other: "), reading)
     with pytest.raises(RagError, match="give every node this version"):
-        tasks.embed(setup, ["One."])
+        tasks.call(setup, Reader.encode, ["One."])
 
 
 def test_blocks_that_are_taken_ahead_embed_each_text_once(encoder, tmp_path):

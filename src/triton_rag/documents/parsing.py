@@ -9,12 +9,9 @@ from triton_rag.documents.formats import READERS
 from triton_rag.documents.metadata import merge_metadata
 from triton_rag.documents.model import Document, Problem, UnreadableFile
 from triton_rag.documents.pool import Pool
-from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.documents.scan import scan
 from triton_rag.errors import RagError
 from triton_rag.settings.documents import DocumentSettings
-
-__all__ = ["READER_VERSION", "extract", "read_file"]
 
 # Raise this when a file would give other text or passages than before, so that indexes read it again.
 READER_VERSION = 5
@@ -34,7 +31,7 @@ def extract(path: Path, settings: DocumentSettings) -> Iterator[Document | Probl
     [file] = found.files
     with closing(Pool(settings)) as pool:
         try:
-            for item in read_file(file, settings) if is_streamed(file) else pool.read(file):
+            for item in pool.read(file):
                 if isinstance(item, Document):
                     item = replace(item, metadata=merge_metadata(file, item.metadata))
                 yield item

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from triton_rag.documents.memory import shared_budget
 from triton_rag.documents.model import Document, Problem, SourceFile
-from triton_rag.documents.reading import read_whole
+from triton_rag.documents.reading import is_streamed, read_file, read_whole
 from triton_rag.documents.worker import CrowdedOut, Worker
 from triton_rag.settings.documents import DocumentSettings
 
@@ -43,7 +43,9 @@ class Pool:
         atexit.register(self.close)
 
     def read(self, file: SourceFile) -> Iterator[Document | Problem]:
-        """Starts the work now. The iterator waits for it."""
+        """Starts the work now, but for a file of records, which the iterator reads in this process."""
+        if is_streamed(file):
+            return read_file(file, self._settings)
         return _when_done(self.start(partial(read_whole, file, self._settings), self._settings.parse_seconds))
 
     def start(self, job: Callable[[], _T], seconds: float = 0) -> Callable[[], _T]:
@@ -62,7 +64,7 @@ class Pool:
         """Ends the workers that have grown, as after a huge file or OCR, which also holds part of a card."""
         with self._lock:
             for worker in self._workers.values():
-                if worker.memory > _BYTES_A_WORKER:
+                if worker.usage.size > _BYTES_A_WORKER:
                     worker.close()
 
     def close(self) -> None:

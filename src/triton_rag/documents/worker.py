@@ -15,6 +15,7 @@ from typing import IO
 from triton_rag.documents.memory import MemoryBudget, budget_size
 from triton_rag.documents.model import UnreadableFile
 from triton_rag.errors import RagError
+from triton_rag.processes import NICENESS
 
 # Libraries reserve memory, as for threads, that they never use.
 _RESERVED_BYTES = 2 << 30
@@ -40,20 +41,16 @@ class Worker:
             # Ctrl-C is for the parent, which then stops its workers.
             process_group=0,
         )
-        self._usage = budget.add(self._process.pid)
+        self.usage = budget.add(self._process.pid)
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    @property
-    def memory(self) -> int:
-        return self._usage.size
-
     def run(self, job: Callable[[], object], seconds: float, *, with_priority: bool = False) -> bytes:
-        """Returns the pickled result or error. With 0 seconds there is no time limit."""
+        """Returns the pickled result or error. With 0 seconds, a job has no limit and reads no file."""
         assert self._process.stdin and self._process.stdout
-        with self._budget.watching(self._usage, with_priority):
+        with self._budget.watching(self.usage, with_priority):
             with suppress(BrokenPipeError):
                 _send(self._process.stdin, (job, seconds))
             message = _receive(self._process.stdout)
@@ -65,16 +62,18 @@ class Worker:
         self._process.kill()
 
     def close(self) -> None:
-        self._budget.remove(self._usage)
+        self._budget.remove(self.usage)
         with suppress(BrokenPipeError), self._process:
             self.kill()
 
     def _cause_of_death(self, seconds: float) -> Exception:
-        self._budget.remove(self._usage)
+        self._budget.remove(self.usage)
         status = self._process.wait()
-        if self._usage.crowded_out:
+        if self.usage.crowded_out:
             return CrowdedOut()
-        if self._usage.too_large:
+        if not seconds:
+            return RagError(f"a worker process ended with status {status}; check the memory, and try again")
+        if self.usage.too_large:
             return UnreadableFile(
                 f"too large: parsing it takes over {self._budget.for_one >> 20} MB of memory; "
                 "split it, or give the machine or container more"
@@ -119,6 +118,7 @@ def _limit_memory() -> None:
 
 def _serve() -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    os.nice(NICENESS)
     _limit_memory()
     # A long sheet makes millions of lists, and no garbage among them.
     gc.set_threshold(50_000)

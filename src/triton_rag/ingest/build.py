@@ -220,7 +220,7 @@ class _Build:
         is_small = sum(segment.passages for segment in contents) <= SMALL_ROWS
         merged = kept if compact or is_small or not same_index else worth_merging(kept)
         segments = [segment for segment in kept if segment not in merged]
-        plan = SegmentPlan(SOURCES, inputs.reading, self._settings, bool(segments), self._reader.start)
+        plan = SegmentPlan(SOURCES, inputs.reading, self._settings, bool(segments), self._reader.pool)
         stored = self._contents if self._same_encoder else None
         with closing(Embedder(self._reader, folder.embeddings, stored)) as embedder:
             if merged:

@@ -1,13 +1,11 @@
 """From files to passages and their vectors. This needs no index, so it can run wherever the files are."""
 
-import math
-import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from itertools import count, groupby
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,8 +15,7 @@ from triton_rag.documents.passages import split_passages
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.readers.json_lines import Line, numbered_lines, read_records, require_records
 from triton_rag.documents.reading import is_streamed, read_whole
-from triton_rag.errors import RagError
-from triton_rag.models.bulk_encoder import NICENESS, BulkEncoder
+from triton_rag.models.bulk_encoder import BulkEncoder
 from triton_rag.models.encoder import Batch, Encoder
 from triton_rag.models.word_cache import WordCache
 from triton_rag.search.terms import ANALYZER
@@ -35,16 +32,14 @@ _CHARACTERS_IN_A_JOB = 1 << 17
 # This much text is handled here, in less time than a worker takes to start.
 _CHARACTERS_WITHOUT_WORKERS = 1 << 19
 
-_T = TypeVar("_T")
-
 
 class Job(NamedTuple):
     # Waits for the result.
     result: Callable[[], Any]
     # The bytes that it holds meanwhile.
     size: int = 0
-    # The number of its file, and whether that is one of records.
-    file: tuple[int, bool] = (0, False)
+    # Numbered, as a file may be among the sources twice.
+    file: Any = None
 
 
 class SplitDocument(NamedTuple):
@@ -63,31 +58,31 @@ class Reader:
         # While this stays the same, so do the passages of an unchanged file.
         self.fingerprint = digest(msgspec.json.encode([*shapes_passages, ANALYZER], order="sorted")).hex()
         self.customised = tuple(f"documents.{name}" for name in settings.model_dump(exclude_defaults=True))
-        self._pool, self._bulk, self._characters = Pool(settings), BulkEncoder(encoder), 0
-        self.workers, self._blocks_ahead = self._pool.size, 2
+        self.pool, self._bulk = Pool(settings), BulkEncoder(encoder)
+        self._workers, self._characters, self._started = self.pool.size, 0, count(1)
         self._setup = pickle.dumps((settings, (encoder.folder, encoder.spec, "", encoder.gpu)))
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""
-        jobs = _ahead(self._jobs(files), _JOBS_AHEAD * self.workers, _BYTES_AHEAD * self.workers)
-        for (_, has_records), parts in groupby(jobs, key=lambda job: job.file):
+        jobs = (job._replace(file=each) for each in enumerate(files) for job in self._jobs(each[1]))
+        for (_, file), parts in groupby(
+            self._ahead(jobs, _JOBS_AHEAD * self._workers), key=lambda job: job.file
+        ):
             items = (item for part in parts for item in part.result())
-            yield require_records(items) if has_records else items
-        self._pool.release_memory()
+            yield require_records(items) if is_streamed(file) else items
+        self.pool.release_memory()
 
     def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
         """Embeds blocks of texts, in order. It reads several blocks ahead."""
-        return (job.result() for job in _ahead(self._embedding_jobs(blocks), self._blocks_ahead))
+        jobs = (self._start_text(sum(map(len, texts)), Reader.tokenize, texts) for texts in blocks)
+        embedding = (Job(self._bulk.start(job.result())) for job in self._ahead(jobs, 2 * self._workers))
+        return (job.result() for job in self._ahead(embedding, 2))
 
     def encode(self, texts: list[str]) -> Vectors:
         return self._bulk.start(self.tokenize(texts))()
 
-    def start(self, job: Callable[[], _T]) -> Callable[[], _T]:
-        """Runs any job in one of this machine's workers. Returns the function that waits for it."""
-        return partial(_finish, self._pool.start(partial(_in_worker, self._setup, _call, job)))
-
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
         self._bulk.close()
 
     def split(
@@ -105,46 +100,48 @@ class Reader:
     def tokenize(self, texts: list[str]) -> list[Batch]:
         return self.encoder.batches(texts, self.encoder.spec.passage_prefix)
 
-    def _jobs(self, files: Iterable[SourceFile]) -> Iterator[Job]:
-        """Starts at least one for each file."""
-        count = 0
-        for number, file in enumerate(files):
-            for job in self._record_jobs(file) if is_streamed(file) else [self._start_file(file)]:
-                yield job._replace(file=(number, is_streamed(file)))
-                if (count := count + 1) == _JOBS_BEFORE_WARM_UP:
-                    self._warm_up()
-
-    def _record_jobs(self, file: SourceFile) -> Iterator[Job]:
+    def _jobs(self, file: SourceFile) -> Iterator[Job]:
+        """Starts at least one."""
+        if not is_streamed(file):
+            yield self._start_file(file)
+            return
         lines, size = list[Line](), 0
         try:
             for line in numbered_lines(file.path, self.settings):
                 lines.append(line)
                 if (size := size + len(line[1] or "")) > _CHARACTERS_IN_A_JOB:
-                    yield self._start_records(file.id, lines, size)
+                    yield self._start_text(size, Reader.split_records, file.id, lines)
                     lines, size = [], 0
-            yield self._start_records(file.id, lines, size)
+            yield self._start_text(size, Reader.split_records, file.id, lines)
         except UnreadableFile as refusal:
             yield Job(partial(_raise, refusal))
 
-    def _warm_up(self) -> None:
-        self._bulk.warm_up()
-
     def _start_file(self, file: SourceFile) -> Job:
-        job = partial(_in_worker, self._setup, Reader.split_file, file)
-        return Job(self._pool.start(job, self.settings.parse_seconds), file.size)
-
-    def _start_records(self, file_id: str, lines: list[Line], size: int) -> Job:
-        return self._start_text(size, Reader.split_records, file_id, lines)
+        return self._start(file.size, Reader.split_file, file)
 
     def _start_text(self, size: int, method: Callable[..., object], *arguments: object) -> Job:
         self._characters += size
         if self._characters <= _CHARACTERS_WITHOUT_WORKERS or not size:
             return Job(partial(method, self, *arguments), size)
-        return Job(self._pool.start(partial(_in_worker, self._setup, method, *arguments)), size)
+        return self._start(size, method, *arguments)
 
-    def _embedding_jobs(self, blocks: Iterable[list[str]]) -> Iterator[Job]:
-        tokenized = (self._start_text(sum(map(len, texts)), Reader.tokenize, texts) for texts in blocks)
-        return (Job(self._bulk.start(_finish(job.result))) for job in _ahead(tokenized, 2 * self.workers))
+    def _start(self, size: int, method: Callable[..., object], *arguments: object) -> Job:
+        if next(self._started) == _JOBS_BEFORE_WARM_UP:
+            self._bulk.warm_up()
+        seconds = 0 if method is Reader.tokenize else self.settings.parse_seconds
+        return Job(self.pool.start(partial(_in_worker, self._setup, method, *arguments), seconds), size)
+
+    def _ahead(self, jobs: Iterable[Job], most: int) -> Iterator[Job]:
+        """Yields the jobs in order, each once some later ones have been started."""
+        started, size = deque[Job](), 0
+        for job in jobs:
+            started.append(job)
+            size += job.size
+            while len(started) > most or (size > _BYTES_AHEAD * self._workers and len(started) > 1):
+                size -= started[0].size
+                yield started.popleft()
+        while started:
+            yield started.popleft()
 
     def _split_one(self, document: Document, tokenizer: WordCache) -> SplitDocument | Problem:
         limit = self.encoder.passage_token_limit
@@ -153,41 +150,15 @@ class Reader:
         return Problem(document.id, "has no text")
 
 
-def _ahead(jobs: Iterable[Job], most: int, most_bytes: float = math.inf) -> Iterator[Job]:
-    """Yields the jobs in order, each once some later ones have been started."""
-    started: deque[Job] = deque()
-    size = 0
-    for job in jobs:
-        started.append(job)
-        size += job.size
-        while len(started) > most or (size > most_bytes and len(started) > 1):
-            size -= started[0].size
-            yield started.popleft()
-    while started:
-        yield started.popleft()
-
-
-def _finish(result: Callable[[], _T]) -> _T:
-    try:
-        return result()
-    except UnreadableFile as error:
-        raise RagError(f"a worker process died ({error}); run the command again") from None
-
-
 def _raise(error: Exception) -> None:
     raise error
 
 
-def _call(_: Reader, job: Callable[[], _T]) -> _T:
-    return job()
-
-
-def _in_worker(setup: bytes, method: Callable[..., _T], *arguments: object) -> _T:
+def _in_worker(setup: bytes, method: Callable[..., object], *arguments: object) -> object:
     return method(_workers_reader(setup), *arguments)
 
 
 @cache
 def _workers_reader(setup: bytes) -> Reader:
-    os.nice(NICENESS)
     settings, encoder = pickle.loads(setup)
     return Reader(settings, Encoder(*encoder))

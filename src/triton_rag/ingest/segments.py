@@ -5,14 +5,22 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from triton_rag.documents.pool import Pool
 from triton_rag.documents.readers.json_lines import record_lines
-from triton_rag.ingest.keywords import Start, start_keywords
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.search.approximate import choose_kind, write_index
 from triton_rag.search.fields import write_fields
+from triton_rag.search.keywords import (
+    KEYWORDS_FOLDER,
+    join_keyword_indexes,
+    new_first_key,
+    write_keyword_index,
+)
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors, map_vectors, write_vectors
 from triton_rag.store.collection import CollectionFolder
@@ -22,7 +30,9 @@ from triton_rag.store.draft import SegmentDraft, encode
 from triton_rag.store.embeddings import StoredVectors
 from triton_rag.store.manifest import SMALL_ROWS, Segment
 from triton_rag.store.segment import ORIGINALS, seal_segment
-from triton_rag.store.tables import FileRecord
+from triton_rag.store.tables import FileRecord, Store
+from triton_rag.text.paths import path_words
+from triton_rag.types import searchable_text
 
 # Takes (digest, text) pairs, and yields their vectors in blocks.
 Embed = Callable[[Iterable[tuple[bytes, str]]], Iterable[Vectors]]
@@ -30,6 +40,8 @@ Embed = Callable[[Iterable[tuple[bytes, str]]], Iterable[Vectors]]
 # Each segment adds a little to every search.
 _MOST_SEGMENTS = 4
 _MOST_DELETED_SHARE = 0.2
+# So does each part of a keyword index. Workers write them side by side.
+_ROWS_IN_A_PART, _MOST_PARTS = 10_000, 6
 
 
 class SegmentPlan(NamedTuple):
@@ -39,8 +51,7 @@ class SegmentPlan(NamedTuple):
     settings: IndexSettings
     # A small segment that stands beside others is always flat.
     is_added: bool = True
-    # Runs a job in another process.
-    start: Start | None = None
+    pool: Pool | None = None
 
 
 def assemble(
@@ -54,11 +65,11 @@ def assemble(
     built, total, stages = draft.folder, draft.passages, stages or ProgressBars()
     write_fields(draft)
     draft.finish()
-    finish_keywords = start_keywords(built, total, plan.start)
+    keywords = _start_keywords(built, total, first_key := new_first_key(), plan.pool)
     skipped = draft.unembedded_rows()
     advance = stages.begin("Embedding passages", total - len(skipped))
     write_vectors(built, _counted(embed(draft.texts()), advance), skipped)
-    first_key = finish_keywords()
+    join_keyword_indexes(built / KEYWORDS_FOLDER, [finish() for finish in keywords])
     kind = "flat" if plan.is_added and total <= SMALL_ROWS else choose_kind(plan.settings, total)
     advance = stages.begin("Indexing vectors", total)
     segment = Segment(
@@ -134,6 +145,27 @@ def write_records(original: Path, ids: Collection[str], target: IO[bytes]) -> No
     """Writes the lines of some records of a JSON Lines file, in UTF-8."""
     target.writelines(f"{line}\n".encode() for record_id, line in record_lines(original) if record_id in ids)
     target.flush()
+
+
+def _start_keywords(
+    built: Path, rows: int, first_key: int, pool: Pool | None
+) -> Sequence[Callable[[], Path]]:
+    count = min(rows // _ROWS_IN_A_PART, _MOST_PARTS) or 1
+    cuts = (rows * number // count for number in range(count + 1))
+    parts = [partial(_write_keywords, built, first_key, *span) for span in pairwise(cuts)]
+    return list(map(pool.start, parts)) if pool and rows >= _ROWS_IN_A_PART else parts
+
+
+def _write_keywords(built: Path, first_key: int, start: int, stop: int) -> Path:
+    """The texts have the path's words too. The vectors do not, so that a file that moves keeps them."""
+    with closing(Store(built)) as store:
+        rows = store.stream(
+            "SELECT id, title, heading, text FROM passages CROSS JOIN documents ON number = document "
+            "WHERE row >= ? AND row < ? ORDER BY row",
+            [start, stop],
+        )
+        texts = (f"{path_words(doc_id)}\n{searchable_text(*rest)}" for doc_id, *rest in rows)
+        return write_keyword_index(built / KEYWORDS_FOLDER / str(start), texts, first_key + start).folder
 
 
 def _counted(vectors: Iterable[Vectors], advance: Callable[[int], None]) -> Iterator[Vectors]:

@@ -1,10 +1,10 @@
 """Embeds many passages, on all the cores or on a card that it keeps busy, in a lower precision if safe."""
 
-import logging
 import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from triton_rag.gpus import visible_gpus
 from triton_rag.models.calibration import passages_and_questions
 from triton_rag.models.encoder import Batch, Encoder
-from triton_rag.models.onnx_session import cpu_threads, graph_file
+from triton_rag.models.onnx_session import cpu_threads
+from triton_rag.processes import NICENESS
 
-# Searches get the processor first. Linux keeps this value for each thread.
-NICENESS = 5
 # While one call's batch is on the card, the next is being prepared.
 _CALLS_ON_A_CARD = 2
 # Our share of the time of a card that has a quarter of its memory in use, as one with an LLM has.
@@ -29,7 +28,6 @@ _MANY_PASSAGES = 128
 # The mean squared error, over the vectors' variance. A cosine would flatter models whose vectors lie close.
 # The default model has 0.02 in int8, at which its answers were measured.
 _MOST_ERROR = 0.025
-_log = logging.getLogger(__name__)
 
 
 class BulkEncoder:
@@ -70,17 +68,15 @@ class BulkEncoder:
     def _cpu_precision(self) -> str:
         """No export can vouch for this machine's kernels, so they are tried here."""
         encoder, precision = self._encoder, "bf16" if _has_bf16() else "int8"
-        if precision == "int8" and not graph_file(encoder.folder, precision).exists():
-            return "fp32"
         passages, _ = passages_and_questions()
         texts = [*passages, " ".join(passages[:6])]
         exact = self._exact.encode(texts, "", "fp32")
-        try:
-            error = np.square(encoder.encode(texts, "", precision) - exact).mean() / exact.var(axis=0).mean()
-        except Exception as failure:  # Each runtime has its own kinds.
-            _log.info("Passages are embedded in fp32, as the encoder fails in %s: %s", precision, failure)
-            return "fp32"
-        return precision if error <= _MOST_ERROR else "fp32"
+        # A runtime may refuse the model in any way, and an export may have no int8 graph.
+        with suppress(Exception):
+            errors = np.square(encoder.encode(texts, "", precision) - exact)
+            if errors.mean() <= _MOST_ERROR * exact.var(axis=0).mean():
+                return precision
+        return "fp32"
 
     def _embed(self, batch: Batch, precision: str) -> NDArray[np.float32]:
         started = time.monotonic()

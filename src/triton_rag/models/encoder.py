@@ -65,10 +65,7 @@ class Batch(NamedTuple):
 
     # Among the texts that were tokenized together.
     positions: list[int]
-    ids: NDArray[np.int32]
-    lengths: list[int]
-    # How many tokens at the start are left out of the pooling.
-    unpooled: int
+    feed: dict[str, NDArray[Any]]
 
 
 class Encoder:
@@ -139,15 +136,18 @@ class Encoder:
         batches = []
         for positions in batches_by_length(list(map(len, rows)), self.gpu):
             alike = [rows[position] for position in positions]
-            ids = pad(alike, self.spec.pad_id).astype(np.int32)
-            batches.append(Batch(positions, ids, list(map(len, alike)), unpooled))
+            ids, mask = (
+                pad(alike, self.spec.pad_id).astype(np.int32),
+                mask_for(list(map(len, alike))).astype(np.int8),
+            )
+            pooled = mask * (np.arange(mask.shape[1]) >= unpooled)
+            batches.append(
+                Batch(positions, {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooled})
+            )
         return batches
 
     def embed(self, batch: Batch, precision: str) -> NDArray[np.float32]:
-        mask = mask_for(batch.lengths)
-        pooling_mask = mask * (np.arange(mask.shape[1]) >= batch.unpooled)
-        feed = {"input_ids": batch.ids, "attention_mask": mask, "pooling_mask": pooling_mask}
-        vectors: NDArray[np.float32] = self.graph(precision)(feed)
+        vectors: NDArray[np.float32] = self.graph(precision)(batch.feed)
         if precision != "fp32" and not np.isfinite(vectors).all():
             # Some models overflow fp16 on a few texts.
             return self.embed(batch, "fp32")

@@ -83,13 +83,13 @@ def write_keyword_index(folder: Path, texts: Iterable[str], first_key: int | Non
     return KeywordPart(folder, first_key, rows)
 
 
-def join_keyword_indexes(folder: Path, parts: Sequence[KeywordPart]) -> None:
+def join_keyword_indexes(folder: Path, parts: Sequence[Path]) -> None:
     """Moves parts whose keys follow each other into one index."""
-    metas = [json.loads((part.folder / _META_FILE).read_bytes()) for part in parts]
+    metas = [json.loads((part / _META_FILE).read_bytes()) for part in parts]
     for part in parts:
-        for file in list(part.folder.iterdir()):
+        for file in list(part.iterdir()):
             file.replace(folder / file.name)
-        part.folder.rmdir()
+        part.rmdir()
     _write_meta(folder, metas)
 
 

@@ -6,7 +6,7 @@ dies.
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from typing import Any
 import ray
 
 from triton_rag.documents.model import SourceFile
-from triton_rag.documents.readers.json_lines import Line
 from triton_rag.errors import RagError
 from triton_rag.ingest.cluster import tasks
 from triton_rag.ingest.reading import Job, Reader
 from triton_rag.models.encoder import Encoder
 from triton_rag.settings.pipeline import Pipeline
+from triton_rag.store.arrays import Vectors
+
+_BLOCKS_AHEAD_FOR_A_CORE = 8
 
 
 class Cluster(Reader):
@@ -31,32 +33,35 @@ class Cluster(Reader):
         for needed in ("CPU", "GPU") if on_gpus else ("CPU",):
             if not resources.get(needed):
                 raise RagError(f"the Ray cluster has no {needed}, and this pipeline needs one; add a node")
-        self.workers = max(1, int(resources["CPU"]))
-        self._blocks_ahead = 8 * self.workers
+        self._workers = max(1, int(resources["CPU"]))
         self._task_setup = tasks.Setup(pipeline.documents, pipeline.encoder, self.fingerprint)
-        self._parse, self._split = ray.remote(tasks.parse), ray.remote(tasks.split_records)
+        self._call: Any = ray.remote(tasks.call)
         # By default Ray ends a GPU worker after each task, and the encoder would load every time.
         # It also queues tasks on one node for seconds before it tries another.
-        self._embed = ray.remote(num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD")(
-            tasks.embed
-        )
+        self._embed: Any = ray.remote(
+            name="embed", num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD"
+        )(tasks.call)
 
-    def _warm_up(self) -> None:
-        """This machine embeds nothing."""
+    def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
+        jobs = (
+            _job(self._embed.options(name="embed").remote(self._task_setup, Reader.encode, texts))
+            if texts
+            else Job(self._bulk.start([]))
+            for texts in blocks
+        )
+        return (job.result() for job in self._ahead(jobs, _BLOCKS_AHEAD_FOR_A_CORE * self._workers))
 
     def _start_file(self, file: SourceFile) -> Job:
         if file.size <= self.settings.max_file_mb << 20:
             with suppress(OSError):
-                return _job(self._parse.remote(self._task_setup, file, file.path.read_bytes()), file.size)
+                return self._start_text(file.size, tasks.parse, file, file.path.read_bytes())
         # It is too large or cannot be opened, and the local reader says so.
         return super()._start_file(file)
 
-    def _start_records(self, file_id: str, lines: list[Line], size: int) -> Job:
-        return _job(self._split.remote(self._task_setup, file_id, lines), size)
-
-    def _embedding_jobs(self, blocks: Iterable[list[str]]) -> Iterator[Job]:
-        for texts in blocks:
-            yield _job(self._embed.remote(self._task_setup, texts)) if texts else Job(self._bulk.start([]))
+    def _start_text(self, size: int, method: Callable[..., object], *arguments: object) -> Job:
+        return _job(
+            self._call.options(name=method.__name__).remote(self._task_setup, method, *arguments), size
+        )
 
 
 @contextmanager

@@ -1,20 +1,17 @@
 """The tasks that run in Ray's workers. Each worker keeps its encoder and its parser between tasks."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from triton_rag.documents.model import Problem, SourceFile
-from triton_rag.documents.readers.json_lines import Line
 from triton_rag.errors import RagError
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import load_encoder
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.settings.encoder import EncoderSettings
-from triton_rag.store.arrays import Vectors
-
-Split = list[SplitDocument | Problem]
 
 
 @dataclass(frozen=True)
@@ -25,20 +22,16 @@ class Setup:
     reading: str
 
 
-def parse(setup: Setup, file: SourceFile, content: bytes) -> Split:
+def call(setup: Setup, method: Callable[..., object], *arguments: object) -> object:
+    return method(_reader(setup), *arguments)
+
+
+def parse(reader: Reader, file: SourceFile, content: bytes) -> list[SplitDocument | Problem]:
     # The temporary file has no name, so it disappears even if the worker is killed.
     with tempfile.TemporaryFile(buffering=0) as copy:
         path = Path("/proc/self").resolve() / "fd" / str(copy.fileno())
         path.write_bytes(content)
-        return list(next(_reader(setup).read([replace(file, path=path)])))
-
-
-def split_records(setup: Setup, file_id: str, lines: list[Line]) -> Split:
-    return _reader(setup).split_records(file_id, lines)
-
-
-def embed(setup: Setup, texts: list[str]) -> Vectors:
-    return _reader(setup).encode(texts)
+        return list(next(reader.read([replace(file, path=path)])))
 
 
 @cache

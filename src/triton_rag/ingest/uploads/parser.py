@@ -10,7 +10,6 @@ from typing import Any, cast
 
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
-from triton_rag.documents.reading import is_streamed, read_file
 from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.models.encoder import batches_by_length, load_encoder
 from triton_rag.models.word_cache import WordCache
@@ -69,7 +68,7 @@ class PutParser:
         """Starts the work now. The iterator may raise UnreadableFile at any point."""
         with self._lock:
             self.check()
-            items = read_file(file, self.reader.settings) if is_streamed(file) else self._pool.read(file)
+            items = self._pool.read(file)
         self._unread += 1
         return self._checked(self.reader.split(items, cast(WordCache, _Stoppable(self))))
 
