@@ -37,11 +37,7 @@ async def openapi(_: Exchange) -> web.Response:
     return json_response(_openapi_document())
 
 
-@cache
-def _openapi_document() -> dict[str, Any]:
-    return openapi_document(ROUTES)
-
-
+_openapi_document = cache(lambda: openapi_document(ROUTES))
 ROUTES = [
     *chat.ROUTES,
     *responses.ROUTES,

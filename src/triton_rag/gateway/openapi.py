@@ -20,9 +20,8 @@ def openapi_document(routes: list[Route]) -> dict[str, Any]:
         if route.summary:
             path = route.template
             name = "_".join(re.findall(r"\w+", f"{route.method} {path}".lower()))
-            paths.setdefault(path, {})[route.method.lower()] = {"operationId": name} | _operation(
-                route, schemas
-            )
+            operation = {"operationId": name} | _operation(route, schemas)
+            paths.setdefault(path, {})[route.method.lower()] = operation
     key = {"type": "http", "scheme": "bearer", "description": "A key, or an OIDC access token"}
     return {
         "openapi": "3.1.0",

@@ -27,19 +27,11 @@ async def metadata(exchange: Exchange) -> web.Response:
     return json_response(resource_metadata(exchange.request, oidc))
 
 
+_JSON = dict[str, Any]
 ROUTES = [
     Route("GET", METADATA_PATH, metadata, "Say where to sign in", response=ResourceMetadata, keyed=False),
     Route("GET", f"{METADATA_PATH}/mcp", metadata, keyed=False),
-    Route(
-        "POST",
-        "/mcp",
-        mcp,
-        "Use the tools for agents, in MCP",
-        dict[str, Any],
-        dict[str, Any],
-        query=CallerQuery,
-        statuses=(200, 202),
-    ),
+    Route("POST", "/mcp", mcp, "Use the tools for agents, in MCP", _JSON, _JSON, CallerQuery, (200, 202)),
     # Clients try these methods for a session, and expect a 405 from a server that has none.
     *(Route(method, "/mcp", mcp, query=CallerQuery) for method in ("GET", "DELETE")),
 ]
