@@ -38,7 +38,7 @@ async def openapi(_: Exchange) -> web.Response:
 
 
 _openapi_document = cache(lambda: openapi_document(ROUTES))
-ROUTES = [
+ROUTES: list[Route] = [
     *chat.ROUTES,
     *responses.ROUTES,
     *embeddings.ROUTES,
