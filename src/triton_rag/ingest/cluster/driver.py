@@ -38,9 +38,9 @@ class Cluster(Reader):
         self._call: Any = ray.remote(tasks.call)
         # By default Ray ends a GPU worker after each task, and the encoder would load every time.
         # It also queues tasks on one node for seconds before it tries another.
-        self._embed: Any = ray.remote(
-            name="embed", num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD"
-        )(tasks.call)
+        self._embed: Any = ray.remote(num_gpus=int(on_gpus), max_calls=0, scheduling_strategy="SPREAD")(
+            tasks.call
+        )
 
     def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
         jobs = (
