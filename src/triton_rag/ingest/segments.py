@@ -19,7 +19,7 @@ from triton_rag.search.keywords import (
     KEYWORDS_FOLDER,
     join_keyword_indexes,
     new_first_key,
-    write_keyword_index,
+    write_keyword_part,
 )
 from triton_rag.settings.index import IndexSettings
 from triton_rag.store.arrays import Vectors, map_vectors, write_vectors
@@ -30,9 +30,7 @@ from triton_rag.store.draft import SegmentDraft, encode
 from triton_rag.store.embeddings import StoredVectors
 from triton_rag.store.manifest import SMALL_ROWS, Segment
 from triton_rag.store.segment import ORIGINALS, seal_segment
-from triton_rag.store.tables import FileRecord, Store
-from triton_rag.text.paths import path_words
-from triton_rag.types import searchable_text
+from triton_rag.store.tables import FileRecord
 
 # Takes (digest, text) pairs, and yields their vectors in blocks.
 Embed = Callable[[Iterable[tuple[bytes, str]]], Iterable[Vectors]]
@@ -152,20 +150,8 @@ def _start_keywords(
 ) -> Sequence[Callable[[], Path]]:
     count = min(rows // _ROWS_IN_A_PART, _MOST_PARTS) or 1
     cuts = (rows * number // count for number in range(count + 1))
-    parts = [partial(_write_keywords, built, first_key, *span) for span in pairwise(cuts)]
+    parts = [partial(write_keyword_part, built, first_key, *span) for span in pairwise(cuts)]
     return list(map(pool.start, parts)) if pool and rows >= _ROWS_IN_A_PART else parts
-
-
-def _write_keywords(built: Path, first_key: int, start: int, stop: int) -> Path:
-    """The texts have the path's words too. The vectors do not, so that a file that moves keeps them."""
-    with closing(Store(built)) as store:
-        rows = store.stream(
-            "SELECT id, title, heading, text FROM passages CROSS JOIN documents ON number = document "
-            "WHERE row >= ? AND row < ? ORDER BY row",
-            [start, stop],
-        )
-        texts = (f"{path_words(doc_id)}\n{searchable_text(*rest)}" for doc_id, *rest in rows)
-        return write_keyword_index(built / KEYWORDS_FOLDER / str(start), texts, first_key + start).folder
 
 
 def _counted(vectors: Iterable[Vectors], advance: Callable[[int], None]) -> Iterator[Vectors]:

@@ -8,6 +8,7 @@ import secrets
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
@@ -20,8 +21,10 @@ from tantivy import Filter, Occur, Query
 
 from triton_rag.errors import RagError
 from triton_rag.search.terms import ANALYZER, SPELLINGS
+from triton_rag.store.tables import Store
+from triton_rag.text.paths import path_words
 from triton_rag.text.words import words
-from triton_rag.types import Hit
+from triton_rag.types import Hit, searchable_text
 
 KEYWORDS_FOLDER = "keywords"
 
@@ -81,6 +84,18 @@ def write_keyword_index(folder: Path, texts: Iterable[str], first_key: int | Non
     for lock in folder.glob(".tantivy-*.lock"):
         lock.unlink()
     return KeywordPart(folder, first_key, rows)
+
+
+def write_keyword_part(built: Path, first_key: int, start: int, stop: int) -> Path:
+    """The texts have the path's words too. The vectors do not, so that a file that moves keeps them."""
+    with closing(Store(built)) as store:
+        rows = store.stream(
+            "SELECT id, title, heading, text FROM passages CROSS JOIN documents ON number = document "
+            "WHERE row >= ? AND row < ? ORDER BY row",
+            [start, stop],
+        )
+        texts = (f"{path_words(doc_id)}\n{searchable_text(*rest)}" for doc_id, *rest in rows)
+        return write_keyword_index(built / KEYWORDS_FOLDER / str(start), texts, first_key + start).folder
 
 
 def join_keyword_indexes(folder: Path, parts: Sequence[Path]) -> None:
