@@ -161,11 +161,11 @@ class Bench:
             put = partial(self._client.put_document, "orders.csv", "\n".join(["Order,Region,Amount", *lines]))
             self._row(f"Upload: a table of {rows:,} rows", partial(put, collection="tables"))
             counting = partial(ask, "How many orders are in the South region?", collection="tables")
-            assert counting().details.steps[0].rows == rows // 4
+            assert counting().details.steps[0]["rows"] == rows // 4
             scan = partial(lambda lines: sum(row[1] == "South" for row in csv.reader(lines)), lines)
             self._row("Ask: a count over it", counting, "`csv`", scan, 5)
         listing = partial(ask, "Which documents mention payroll?", collection="large")
-        self._row(f"Ask: a list of {listing().details.steps[0].total:,} documents", listing, times=5)
+        self._row(f"Ask: a list of {listing().details.steps[0]['total']:,} documents", listing, times=5)
 
     def upkeep(self) -> None:
         server, home = self._server, self._server.folder / "home"
