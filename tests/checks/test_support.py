@@ -128,6 +128,10 @@ def test_a_word_that_was_cut_off_is_not_held_against_the_answer(check):
     assert not check(f"{GOOD}The stipend for engineers on call is 18", finished=False).unsupported
 
 
+def test_an_answer_in_doubt_that_was_cut_off_is_never_sure(check):
+    assert check("Each t", finished=False, coverage=0.1, relevance=8).verdict == "doubtful"
+
+
 def test_json_is_checked_by_the_value(check):
     answer = '{"days": 30, "city": "Dublin", "kind": "cold", "cost": 99}'
     checked = check(answer, schema='{"properties": {"kind": {"enum": ["hot", "cold"]}}}')

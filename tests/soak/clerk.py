@@ -26,6 +26,8 @@ class Clerk:
             {*office.RESTRICTED_NOTES, "wages.csv"},
         )
         self._revoked, self._gone = set(), set()
+        # Counts the beginnings and the ends of removals, so it is odd during one.
+        self.removals = 0
         self._cases = enumerate(itertools.cycle(WAYS))
 
     def visible_to(self, groups):
@@ -92,7 +94,9 @@ class Clerk:
 
     def _remove(self, files, way):
         for name in files:
+            self.removals += 1
             self._send("DELETE", name) if way == "delete" else self._command("purge", name)
+            self.removals += 1
             self._gone = self._gone | {name}
             if way != "delete":
                 self._check_erased(office.secret_of(name).encode())

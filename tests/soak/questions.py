@@ -68,7 +68,8 @@ class Checked(InOffice):
         return self._question
 
     def check_cut_short(self, reply):
-        assert self._odds > 0.5 or office.WRONG[:4] not in reply["response"], "it let out a doubtful answer"
+        if self._odds < 0.5:
+            assert "Svalbard" not in reply["response"] and reply["details"]["confidence"] == "low"
         return "cut short"
 
     def check_whole(self, reply):
@@ -112,12 +113,15 @@ class Listed(InOffice):
 class Counted(InOffice):
     def query(self, rng):
         self._subject, self._depot = rng.choice(["parcels", "wages", "crates"]), rng.choice(office.DEPOTS)
+        self._removals = self._clerk.removals
         return f"How many {self._subject} are in the {self._depot} depot?"
 
     def check_whole(self, reply):
         tables = [each["doc_id"] for each in reply["sources"] if each.get("query")]
         # The crates come and go, so they may be missing, or in two tables.
         is_due = self._effort != "fast" and f"{self._subject}.csv" in self._visible
+        # If any table that the search found is removed before the query, the count is held back.
+        is_due &= self._removals % 2 == 0 and self._removals == self._clerk.removals
         if not (tables or is_due):
             return _check_held_back(reply)
         assert len(tables) == 1 and tables[0].startswith(self._subject), "it did not query its own table"

@@ -87,6 +87,7 @@ def conclude(draft: Draft, findings: Sequence[Finding], readable: bool, pipeline
         or any(claim.sources and set(claim.sources) <= set(signs.outdated) for claim in claims)
         or (signs.coverage is None and logit < _NO_SUPPORT)
         or (is_guess and (waits or is_weak(signs, pipeline)))
+        or (waits and not (claims or draft.finished))
     ):
         verdict = "doubtful"
     # In JSON, `[1]` is a list.
