@@ -9,7 +9,7 @@ from statistics import mean
 import psutil
 
 # Allowed growth from the second quarter of the run to the last. The home's size rises and falls with
-# compaction, and would more than double if writes left their files behind.
+# compaction and with the releases kept, so it gets a megabyte more, far less than writes could leave.
 GROWTH = {"memory_mb": 0.10, "threads": 0.10, "files": 0.10, "shm_mb": 0.10, "home_mb": 0.50}
 
 
@@ -45,7 +45,7 @@ def growth(samples):
         early, late = (mean(sample[name] for sample in part) for part in parts)
         yield (
             f"{name}: {early:.1f} in the second quarter, {late:.1f} in the last",
-            late > early * (1 + allowed),
+            late > early * (1 + allowed) + (name == "home_mb"),
         )
 
 

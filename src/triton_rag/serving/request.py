@@ -119,6 +119,12 @@ class Request(msgspec.Struct, kw_only=True):
         return _json(describe_sources(self.retrieved, pipeline))
 
     def details(self) -> str:
+        if (
+            self.finish_reason in ("timeout", "cancelled")
+            and not self.answer
+            and "confidence" in self.more_details
+        ):
+            self.more_details["confidence"] = "low"
         self.record("total", self.received)
         shortfall = self.signs.shortfall if self.signs else ""
         warning = "; ".join(
