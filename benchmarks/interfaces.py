@@ -218,7 +218,7 @@ class Bench:
 
     @staticmethod
     def _settings(folder: Path) -> dict[str, Any]:
-        query = {"Now another table.*orders": {"say": form("COUNT(*)", ("Region", "=", "South"))}}
+        query = {"^Table: orders": {"say": form("COUNT(*)", {"South": "Region = South"})}}
         (replies := folder / "replies.json").write_text(json.dumps(TRIAL_REPLIES | query))
         return {
             "llm": scripted_llm(folder, slots=STREAMS, options={"journal": "", "replies": str(replies)}),

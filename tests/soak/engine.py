@@ -7,7 +7,6 @@ import re
 from tests.doubles.scripted_engine import ScriptedEngine
 from tests.soak import office
 from tests.steps.forms import TRIAL_REPLIES, form
-from triton_rag.rag.steps import searching
 
 SLOW_SECONDS = 0.3
 
@@ -44,9 +43,10 @@ def _reply(prompt, schema):
         return f"Answer {tag[1]} is yours", bool(tag[2])
     if schema:
         return _form(prompt.rpartition("Question: ")[2]), True
-    if searching.INSTRUCTION in prompt:
+    if "write a search for the next" in prompt:
         # The second search aims at the restricted documents, and repeats any that it was shown.
-        return f"{office.LEADER} desk\n{office.VENDOR} {' '.join(office.SECRET.findall(prompt))}", True
+        shown = " ".join(office.SECRET.findall(prompt))
+        return f"Search: {office.LEADER} desk\nSearch: {office.VENDOR} {shown}", True
     if office.CHAIN in prompt:
         return office.CITY if office.CITY in prompt else "Oslo", True
     if "How many" in prompt:
@@ -60,5 +60,5 @@ def _reply(prompt, schema):
 
 def _form(question):
     trials = [reply["say"] for pattern, reply in TRIAL_REPLIES.items() if re.search(pattern, question)]
-    depots = [("Depot", "=", depot) for depot in office.DEPOTS if depot in question]
-    return trials[0] if trials else form("COUNT(*)", *depots)
+    depots = {depot: f"Depot = {depot}" for depot in office.DEPOTS if depot in question}
+    return trials[0] if trials else form("COUNT(*)", depots)

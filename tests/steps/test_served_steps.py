@@ -16,7 +16,9 @@ COUNT = "How many laptops does Finance have?"
 CHAIN = "Where was the founder of the company that makes the Kestrel kettle born?"
 LIST = "Which documents mention Tallybook?"
 NO, YES = {"odds": {"Yes": 0.01, "No": 0.99}}, {"odds": {"Yes": 0.99, "No": 0.01}}
-FINANCE_LAPTOPS = form("COUNT(*)", ("Team", "=", "Finance"), ("Type", "=", "Laptop"))
+WHERE = {"laptops": "Type = Laptop", "Finance": "Team = Finance"}
+FINANCE_LAPTOPS = form("COUNT(*)", WHERE)
+COUNTED = 'In `assets.csv`, the number of rows where Type = "Laptop" and Team = "Finance" is 40 [1].'
 
 
 def write_drive(folder):
@@ -66,11 +68,12 @@ def server(started):
 
 def reply(server, query=FINANCE_LAPTOPS, searches="Ida Moberg", seconds=0):
     replies = TRIAL_REPLIES | {
-        "another table|That is wrong": {"say": query, "seconds": seconds},
-        "Do not answer yet": {"say": searches, "seconds": seconds},
+        "^Table: ": {"say": query, "seconds": seconds},
+        r"^Sources:\n\[1\]": {"say": f"Search: {searches}", "seconds": seconds},
         "Visby.*Yes or No|Query on all.*Yes or No": YES,
         "Yes or No": NO,
-        "Query on all": {"say": "Finance has 40 laptops [1]."},
+        "Query on all": {"say": '{"laptops": 40}'},
+        "^Earlier: ": {"say": "How many laptops does Design have?"},
         "Visby": {"say": "In Visby."},
     }
     (server.folder / "replies.json").write_text(json.dumps(replies))
@@ -79,15 +82,29 @@ def reply(server, query=FINANCE_LAPTOPS, searches="Ida Moberg", seconds=0):
 def test_a_count_is_over_every_row_and_its_source_shows_the_query(server):
     answer = server.ask(COUNT)
     [source], [step] = answer["sources"], answer["details"]["steps"]
-    asked = 'number of rows where Team = "Finance" and Type = "Laptop"'
+    asked = 'number of rows where Type = "Laptop" and Team = "Finance"'
     assert (source["doc_id"], source["query"]) == ("assets.csv", asked)
     assert asked in source["text"] and "| 40 |" in source["text"]
     assert (step["tool"], step["query"], step["doc_id"], step["rows"]) == ("table", asked, "assets.csv", 40)
-    assert (answer["response"], answer["details"]["finish_reason"]) == ("Finance has 40 laptops [1].", "stop")
+    assert (answer["response"], answer["details"]["finish_reason"]) == (COUNTED, "stop")
+
+
+def test_a_follow_up_is_queried_as_a_whole_question(server):
+    reply(server, form("COUNT(*)", {"laptops": "Type = Laptop", "Design": "Team = Design"}))
+    history = json.dumps([{"role": "user", "content": COUNT}, {"role": "assistant", "content": COUNTED}])
+    assert server.ask("And Design?", history=history)["response"] == COUNTED.replace("Finance", "Design")
+    assert (
+        server.ask("And Design?", history=history, effort="fast")["details"]["finish_reason"] == "no_answer"
+    )
+
+
+def test_under_a_schema_the_llm_answers_from_the_result(server):
+    answer = server.ask(COUNT, json_schema='{"type": "object"}')
+    assert (json.loads(answer["response"]), len(answer["sources"])) == ({"laptops": 40}, 1)
 
 
 def test_many_rows_are_not_left_to_the_llm_to_copy(server):
-    reply(server, form(["Asset"], ("Team", "=", "Finance"), ("Type", "=", "Laptop")))
+    reply(server, form("Asset", WHERE))
     answer = server.ask("Which laptops does Finance have?")
     assert all(f"| A-{n} |" in answer["response"] for n in range(0, 600, 15))
     assert (answer["details"]["confidence"], answer["details"]["completion_tokens"]) == ("high", 0)
@@ -96,13 +113,10 @@ def test_many_rows_are_not_left_to_the_llm_to_copy(server):
 @pytest.mark.parametrize(
     ("question", "query", "cause"),
     [
-        (COUNT, form("COUNT(*)", ("Team", "=", "Finance")), 'names "Laptop"'),
-        (COUNT, "DROP TABLE assets", "does not follow the form"),
-        (
-            "How many laptops does Legal have?",
-            form("COUNT(*)", ("Team", "=", "Legal"), ("Type", "=", "Laptop")),
-            'no row of assets.csv has Team "Legal"',
-        ),
+        (COUNT, form("COUNT(*)", {"Finance": "Team = Finance"}), "did not fill in"),
+        (COUNT, "DROP TABLE assets", "did not fill in"),
+        ("How many laptops does the Legal team have?", FINANCE_LAPTOPS, 'no row has "Legal"'),
+        ("How many laptops did Finance buy in 2019?", FINANCE_LAPTOPS, 'fits "2019"'),
     ],
 )
 def test_a_query_that_does_not_fit_is_held_back_with_the_cause(server, question, query, cause):
@@ -163,7 +177,7 @@ def test_steps_finish_while_every_slot_is_taken_and_others_wait(server):
     reply(server, seconds=0.05)
     with ThreadPoolExecutor(6 * SLOTS) as pool:
         answers = list(pool.map(server.ask, [CHAIN, COUNT] * 3 * SLOTS))
-    assert {answer["response"] for answer in answers} == {"In Visby.", "Finance has 40 laptops [1]."}
+    assert {answer["response"] for answer in answers} == {"In Visby.", COUNTED}
     running = most = 0
     for entry in server.journal():
         most = max(most, running := running + (1 if entry["event"] == "start" else -1))

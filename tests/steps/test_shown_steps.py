@@ -9,10 +9,10 @@ from tests.gateway.front import CHAT, MCP, MCP_HEADERS, Front, audit_entries, ch
 from tests.harness import Deployment, scripted_llm
 from tests.page import conftest as page_fixtures
 from tests.page.site import ask, begin
-from tests.steps.test_served_steps import CHAIN, COUNT, LIST, reply, write_drive
+from tests.steps.test_served_steps import CHAIN, COUNT, COUNTED, LIST, reply, write_drive
 from triton_rag.client.clients import Client
 
-QUERY = 'number of rows where Team = "Finance" and Type = "Laptop"'
+QUERY = 'number of rows where Type = "Laptop" and Team = "Finance"'
 browser, visit = page_fixtures.browser, page_fixtures.visit
 
 
@@ -53,9 +53,7 @@ def test_a_stream_tells_of_steps_only_when_asked_to(server, port):
 def test_ask_prints_the_steps_apart_from_the_answer(server):
     printed = server.run("ask", COUNT)
     assert f"Querying assets.csv: {QUERY}" in printed.stderr
-    assert (
-        printed.stdout.startswith("Finance has 40 laptops") and f"[1] {QUERY} (assets.csv)" in printed.stdout
-    )
+    assert printed.stdout.startswith(COUNTED[:-5]) and f"[1] {QUERY} (assets.csv)" in printed.stdout
     assert "effort" in server.run("ask", COUNT, "--effort", "fast").stdout
 
 
@@ -99,10 +97,10 @@ def test_the_page_shows_a_step_before_the_answer(server, front, visit):
     page.get_by_role("button", name="New chat").click()
 
     replies = json.loads((file := server.folder / "replies.json").read_text())
-    file.write_text(json.dumps(replies | {"Query on all": {"say": "Forty.", "seconds": 3600}}))
+    file.write_text(json.dumps({"^Sources:.*Visby": {"say": "Visby.", "seconds": 3600}} | replies))
     try:
-        turn = begin(page, COUNT)
-        expect(turn.locator(".steps")).to_have_text(f"Querying assets.csv: {QUERY}")
+        turn = begin(page, CHAIN)
+        expect(turn.locator(".steps")).to_contain_text("Ida Moberg")
         page.keyboard.press("Escape")
     finally:
         reply(server)

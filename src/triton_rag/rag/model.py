@@ -214,6 +214,10 @@ class Retrieved(msgspec.Struct, kw_only=True):
     # For the caller: why these results may be worse than usual.
     warning: str | None = None
 
+    @property
+    def targets(self) -> int:
+        return len({candidate.target for candidate in self.candidates} - {None, PASSED_OVER})
+
     def by_row(self) -> dict[int, Candidate]:
         searches = (*self.further, self)
         return {c.row: c for each in searches for c in (*each.nearby, *each.linked, *each.candidates)}

@@ -226,7 +226,13 @@ class Rag:
         elif not (
             is_fast or prepared.answer or is_small_talk(question.text) or is_always_covered(question, found)
         ):
-            prepared.leads = Leads(tables=found.tables, earlier=found.query.earlier * found.query.follows_up)
+            prepared.leads = Leads(
+                tables=found.tables,
+                earlier=found.query.earlier * found.query.follows_up,
+                documents=len({source.document for source in prepared.sources}),
+                words_missed=len(found.terms) - sum(len(first.terms) for first in found.candidates[:1]),
+                is_trend=found.targets > 1,
+            )
 
     def _fill(
         self,

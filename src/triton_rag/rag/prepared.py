@@ -16,6 +16,11 @@ class Leads(msgspec.Struct, kw_only=True):
     tables: list[FoundTable] = []
     # The turns that the question follows up on.
     earlier: str = ""
+    # How many documents the sources are from, and how many of the question's words the first result lacks.
+    documents: int = 0
+    words_missed: int = 0
+    # Whether it draws on several documents of a series.
+    is_trend: bool = False
 
 
 @dataclass

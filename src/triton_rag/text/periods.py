@@ -10,7 +10,7 @@ _ANY_CASE = re.IGNORECASE | re.ASCII
 _MONTHS = [name.lower() for name in calendar.month_abbr[1:]]
 _QUARTERS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "1st": 1, "2nd": 2, "3rd": 3, "4th": 4}
 _YEAR = r"(?:(?<![a-z])fy ?'?(?P<short>\d\d)|(?:(?<![a-z])fy ?)?(?<![\d$€£])(?P<year>(?:19|20)\d\d))(?!\d)"
-_MONTH = (
+MONTH = (
     r"(?<![a-z])(?P<name>jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z])\.?"
 )
@@ -29,18 +29,18 @@ _FORMS = [
         r"(?<!\d)(?P<day>1[3-9]|[23]\d)[-_/](?P<month>[01]?\d)[-_/](?P<year>(19|20)\d\d)(?!\d)",
         r"(?<!\d)(?P<month>[01]?\d)[-_/](?P<day>1[3-9]|[23]\d)[-_/](?P<year>(19|20)\d\d)(?!\d)",
         r"(?<!\d)(?P<day>\d\d)[-_](?P<month>\d\d)[-_](?P<year>(19|20)\d\d)(?!\d)",
-        rf"{_DAY}{_GAP}(of )?{_MONTH}{_GAP}{_YEAR}",
-        rf"{_MONTH}{_GAP}({_DAY}{_GAP})?{_YEAR}",
+        rf"{_DAY}{_GAP}(of )?{MONTH}{_GAP}{_YEAR}",
+        rf"{MONTH}{_GAP}({_DAY}{_GAP})?{_YEAR}",
         rf"{_PART}{_GAP}((of|in) )?(fiscal )?(year )?{_YEAR}",
         rf"{_YEAR}{_GAP}{_PART}",
         rf"{_YEAR}[-_./](?P<month>0\d|1[0-2])(?![\da-z]|-[a-z]\b)",
         rf"{_YEAR}[-/](?P<next>1[3-9]|[2-4]\d)(?![\d/-])",
-        rf"{_YEAR}{_GAP}{_MONTH}",
+        rf"{_YEAR}{_GAP}{MONTH}",
         # Not in a version or a code, such as RX2010.
         rf"(?<!\d\.)(?<!^[a-z]{{2}})(?<![^a-z][a-z])(?<![^a-z][a-z]{{2}}){_YEAR}(?!\.\d|[a-z])",
     )
 ]
-_WITHOUT_YEAR = re.compile(rf"{_PART}|(?!^may|(?-i:may)){_MONTH}", _ANY_CASE)
+_WITHOUT_YEAR = re.compile(rf"{_PART}|(?!^may|(?-i:may)){MONTH}", _ANY_CASE)
 _VERSION = re.compile(
     r"(?:(?<![a-z])(?:v|version|release|rev|revision)[ _.-]?(?=\d)|(?<![\d.])(?=\d+\.\d))"
     r"(\d{1,4}(?:\.\d{1,4}){0,3})(?!\d)",
@@ -68,19 +68,27 @@ class Period(NamedTuple):
 
 def take_periods(text: str) -> tuple[list[Period], str]:
     """Returns the periods that the text names with their year, the most exact first, and the rest of it."""
-    periods: list[Period] = []
+    found = periods_at(text)
+    for _, start, end in sorted(found, key=lambda each: -each[1]):
+        text = f"{text[:start]} {text[end:]}"
+    return [period for period, _, _ in found], text
+
+
+def periods_at(text: str) -> list[tuple[Period, int, int]]:
+    """Returns each with its start and end."""
+    found: list[tuple[Period, int, int]] = []
 
     def take(match: re.Match[str]) -> str:
         with contextlib.suppress(ValueError):
-            periods.append(_period(match))
-            return " "
+            found.append((_period(match), *match.span()))
+            return "\0" * len(match[0])
         return match[0]
 
     for form in _FORMS:
         if not _MAY_HOLD_A_YEAR.search(text):
             break
         text = form.sub(take, text)
-    return periods, text
+    return found
 
 
 def period_in(text: str) -> Period | None:

@@ -9,7 +9,7 @@ from triton_rag.rag.checks.model import Signs
 from triton_rag.rag.checks.tables import missing_rows
 from triton_rag.rag.context.confidence import best_relevance
 from triton_rag.rag.model import Candidate, Query, Question, Retrieved
-from triton_rag.rag.question.followups import reworks_last_answer
+from triton_rag.rag.question.followups import own_words, reworks_last_answer
 from triton_rag.text.languages import foreign_language
 from triton_rag.text.words import FUNCTION_WORDS, words
 
@@ -17,6 +17,7 @@ from triton_rag.text.words import FUNCTION_WORDS, words
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][\w+#]+|\b\d+\.\d+\.\d+\b|\b(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{3,}\b")
 # Names are compared by their start, so that `Canada` is found in `Canadian`.
 _NAME_LETTERS = 5
+_WORDS_OF_A_FOLLOW_UP = 2
 
 
 def read_signs(
@@ -36,7 +37,10 @@ def read_signs(
     # For a question about the past, the old version comes first.
     signs.outdated = [n for n, each in enumerate(sources, 1) if each.superseded and not sources[0].superseded]
     if found.query.need != "summary":
-        signs.missing_rows = missing_rows(found.query.text, found, sources)
+        # "And Design?" after a count asks for another.
+        is_short = found.query.follows_up and len(own_words(question.text)) <= _WORDS_OF_A_FOLLOW_UP
+        earlier = " ".join(said[1:][-1:]) * is_short
+        signs.missing_rows = missing_rows(f"{earlier} {found.query.text}", found, sources)
     # The other signs read English. German, for one, gives every noun a capital.
     if not found.warning and not foreign_language(found.query.text, ["en"]):
         # The words that chose the documents need not be in their passages.

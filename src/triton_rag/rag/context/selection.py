@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from triton_rag.rag.context.arranging import arrange
 from triton_rag.rag.context.claims import Claim, weigh_claims
-from triton_rag.rag.model import PASSED_OVER, Candidate, Excerpt, Question, Retrieved
+from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
 from triton_rag.rag.question.needs import asks_only_for_summary
 from triton_rag.settings.retrieval import ContextSettings
 
@@ -19,8 +19,8 @@ _USUAL_TOKENS, _TOKENS_A_TARGET = 1900, 170
 _BEFORE_EXCERPTS = 3
 # A text this short, such as "30 days", means what its title and heading say.
 _SHORT_TEXT_CHARS = 40
-# A further search adds this many at most, and each needs better odds than the question's own.
-_MOST_FURTHER, _FURTHER_MARGIN = 3, 1.4
+# A further search adds this many at most, and one more for each document of a series that it is about.
+_MOST_FURTHER = 5
 _REPEATS = "repeats a passage that was sent"
 
 
@@ -113,8 +113,7 @@ def _in_order(
     claims: list[Claim], found: Retrieved, settings: ContextSettings
 ) -> Iterator[tuple[Claim, int]]:
     """Yields each claim in the order in which it gets room, with the budget that it must fit."""
-    targets = len({candidate.target for candidate in found.candidates} - {None, PASSED_OVER})
-    by_row, usual = found.by_row(), min(_USUAL_TOKENS + _TOKENS_A_TARGET * targets, settings.max_tokens)
+    by_row, usual = found.by_row(), min(_USUAL_TOKENS + _TOKENS_A_TARGET * found.targets, settings.max_tokens)
     newest = [part for part in found.excerpts if part.reason == "newest"]
     whole = [part for part in found.excerpts if part.reason != "newest"]
     for part in newest:
@@ -128,9 +127,10 @@ def _in_order(
                 for row in part.rows[turn : turn + 1]
             )
     yield from ((claim, usual) for claim in claims[_BEFORE_EXCERPTS:])
-    strict = settings.model_copy(update={"margin": settings.margin - _FURTHER_MARGIN})
     for further in found.further:
-        for candidate, strength, _ in weigh_claims(further, strict, _MOST_FURTHER)[:_MOST_FURTHER]:
+        for candidate, strength, _ in weigh_claims(further, settings, None)[
+            : _MOST_FURTHER + further.targets
+        ]:
             yield Claim(candidate, strength, f"found by “{further.query.text}”"), settings.max_tokens
 
 

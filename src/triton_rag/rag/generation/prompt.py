@@ -85,22 +85,16 @@ class PromptBuilder:
         return self.build_chat([("system", system), ("user", question.text)], limit)
 
     def build_coverage(self, question: Question, candidates: list[Candidate]) -> Prompt | None:
-        return self.build_about_sources(question, candidates, _COVERAGE_QUESTION, 1)
-
-    def build_about_sources(
-        self, question: Question, candidates: list[Candidate], instruction: str, max_tokens: int
-    ) -> Prompt | None:
-        """Asks for something else than the answer. None means that there is no room to ask.
+        """Asks whether the sources cover the question. None means that there is no room to ask.
 
         It equals the answer's prompt as far as the question, so that the engine reads the sources once.
         """
         user, asking = self.template.user, copy.copy(self)
         shared = max(user.rindex(field) + len(field) for field in ("{passages}", "{question}"))
-        literal = instruction.replace("{", "{{").replace("}", "}}")
-        asking.template = replace(self.template, user=f"{user[:shared]}\n{literal}")
+        asking.template = replace(self.template, user=f"{user[:shared]}\n{_COVERAGE_QUESTION}")
         asking._json_note, asking._thinking = "", False
         with contextlib.suppress(ContextTooLong):
-            if len((prompt := asking.build(question, candidates, max_tokens)).candidates) == len(candidates):
+            if len((prompt := asking.build(question, candidates, 1)).candidates) == len(candidates):
                 return replace(prompt, candidates=[])
         return None
 

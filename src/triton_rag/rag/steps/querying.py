@@ -1,85 +1,71 @@
-"""Has the LLM query a table, and tries it once on a table of our own to learn whether it can."""
+"""Runs the query that the LLM fills in, and refuses a result that does not answer the question."""
 
 import asyncio
 import logging
+import re
 import threading
 from collections.abc import Awaitable, Callable
+from datetime import date
 from pathlib import Path
 
-from triton_rag.documents.model import Column, DataTable
+from triton_rag.documents.model import Column
 from triton_rag.errors import RagError, Unavailable
-from triton_rag.rag.generation.model import Chat
-from triton_rag.rag.steps.table_choice import Fit, title_of
-from triton_rag.rag.steps.table_faults import fault_in, respelt
+from triton_rag.rag.checks.evidence import terms
+from triton_rag.rag.checks.model import plain_passage
+from triton_rag.rag.model import Candidate, FoundTable
+from triton_rag.rag.steps.table_choice import Fit
 from triton_rag.rag.steps.table_form import Form
-from triton_rag.search.tables.model import BadQuery, Condition, TableQuery, TableResult
+from triton_rag.search.tables.model import BadQuery, TableQuery, TableRef, TableResult, describe_query
 from triton_rag.search.tables.query import run_query
 
 log = logging.getLogger(__name__)
 
-# Returns the LLM's reply to a chat, which follows a schema.
-Fill = Callable[[Chat, str], Awaitable[str]]
-
-_TRIAL_TABLE = DataTable(
-    name="",
-    rows=240,
-    columns=(
-        Column("Tree", "text", ("Apple", "Pear", "Plum"), 3),
-        Column("Field", "text", ("North", "South"), 2),
-        Column("Height", "number", ("1", "9"), 9),
-        Column("Harvest", "number", ("0", "85"), 70),
-    ),
+_TRIAL_COLUMNS = (
+    Column("Species", "text", ("Apple", "Pear", "Plum"), 3),
+    Column("Field", "text", ("North", "South"), 2),
+    Column("Height", "number", ("1", "9"), 9),
+    Column("Kilos", "number", ("0", "85"), 70),
+    Column("Watered", "text", ("Y", "N"), 2),
 )
+# Each question, and its query in words.
 TRIAL = {
-    "What is the average height of the pear trees in the South field?": TableQuery(
-        where=(Condition("Tree", "=", "Pear"), Condition("Field", "=", "South")),
-        compute="average",
-        column="Height",
-    ),
-    "How many trees have a harvest of more than 60?": TableQuery(
-        where=(Condition("Harvest", ">", "60"),), compute="count"
-    ),
-    "Which field has the lowest total harvest?": TableQuery(
-        compute="sum", column="Harvest", group_by="Field", order="lowest", limit=1
-    ),
+    "How many trees are over 5 metres tall?": 'number of rows where Height > "5"',
+    "How much fruit was picked altogether?": "sum of Kilos",
+    "Which kind of tree is the tallest on average?": "average of Height, by Species, highest first, top 1",
 }
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
 
 
-async def passes_trial(fill: Fill) -> bool:
-    form = Form("orchard.csv", _TRIAL_TABLE, _TRIAL_TABLE.columns)
+def trial_form(question: str) -> Form:
+    place = {"collection": "", "doc_id": "orchard-trees.csv", "segment": "", "file": ""}
+    ref = TableRef(name="", rows=240, columns=_TRIAL_COLUMNS, **place)  # type: ignore[arg-type]
+    table = FoundTable(ref, Candidate(passage=plain_passage(""), score=1))
+    return Form(Fit(table, {}, 1, set()), question, date.today())
+
+
+async def passes_trial(fill: Callable[[Form], Awaitable[TableQuery]]) -> bool:
+    """An LLM that cannot fill in a form fails, and so does an engine or a server with no guided decoding."""
     try:
         for question, right in TRIAL.items():
-            written = form.read(await fill(form.chat(question, {}), form.schema()))
-            if _gist(written) != _gist(right):
+            if describe_query(await fill(trial_form(question))) != right:
                 raise BadQuery("it wrote a wrong query")
     except Unavailable:
         raise
     except RagError as error:
-        log.info(
-            "the LLM failed the trial of table queries (%s), so counts over tables are held back", error.code
-        )
+        log.info("the LLM failed the trial of table queries, so counts are held back: %s", error)
         return False
     return True
 
 
-def _gist(query: TableQuery) -> object:
-    return {*query.where}, query.compute, query.column, query.group_by, query.order
-
-
-async def write_query(
-    fill: Fill, fit: Fit, question: str, earlier: str, home: Path | None, faults: list[tuple[str, str]]
-) -> TableQuery:
-    """Raises `BadQuery` for one that does not fit. `faults` has each earlier reply and its fault."""
-    form = Form(title_of(fit.ref), fit.ref, fit.columns(question))
-    named = {column: [value for value, _ in values] for column, values in fit.named.items()}
-    chat = [*form.chat(f"(After asking: {earlier}) {question}" if earlier else question, named)]
-    for reply, fault in faults:
-        chat += [("assistant", reply), ("user", f"That is wrong: {fault}. Write the query again.")]
-    faults.append((reply := await fill(chat, form.schema()), ""))
-    query = await asyncio.to_thread(respelt, form.read(reply), fit.ref, home)
-    if fault := fault_in(query, question, fit):
-        raise BadQuery(fault)
-    return query
+def check_names(question: str, fit: Fit) -> None:
+    """Raises for a name that would limit the rows if the table had it, as in "the Legal department"."""
+    for name in _NAME.finditer(question):
+        before, after = question[: name.start()].split()[-1:], question[name.end() :].split()[:1]
+        stands_alone = not after or not terms(after[0]) or not question[name.end()].isspace()
+        if terms(name[0]) & fit.lacking and (
+            stands_alone or terms(f"{before} {after}") & terms(fit.table.headers)
+        ):
+            raise BadQuery(f'no row has "{name[0]}"')
 
 
 async def run(fit: Fit, query: TableQuery, home: Path | None) -> TableResult:
@@ -89,3 +75,13 @@ async def run(fit: Fit, query: TableQuery, home: Path | None) -> TableResult:
         return await asyncio.to_thread(run_query, fit.ref, query, stop.is_set, home)
     finally:
         stop.set()
+
+
+def check_result(fit: Fit, query: TableQuery, result: TableResult) -> None:
+    """A count of 0 would be wrong for a year or a name that the table does not cover."""
+    dates = {column.name for column in fit.ref.columns if column.kind == "date"}
+    for each in result.unmatched:
+        if each.op in ("=", "contains") or each.column in dates:
+            raise BadQuery(f'no row has {each.column} {each.op} "{each.value}"')
+    if not result.matched and query.compute not in ("rows", "count", "percent"):
+        raise BadQuery("no row meets all the conditions")

@@ -8,13 +8,16 @@ from triton_rag.documents.model import Column
 from triton_rag.rag.checks.evidence import terms
 from triton_rag.rag.checks.tables import without_aggregates
 from triton_rag.rag.model import FoundTable
-from triton_rag.search.tables.model import NamedValue, TableRef
+from triton_rag.search.tables.model import BadQuery, NamedValue, TableRef
 from triton_rag.search.tables.naming import values_named
-from triton_rag.text.words import spelt_apart
+from triton_rag.text.words import content_words, singulars, spelt_apart
 
 _MOST_COLUMNS_SHOWN, _MOST_VALUES_SHOWN = 40, 4
 # What a word counts for in a cell. A sheet that explains another's columns has their names as its cells.
-_AS_A_CELL, _IN_A_CELL = 0.9, 0.4
+_AS_A_CELL, _IN_A_CELL = 0.9, 0.3
+# Terms are only the starts of words, which `employee` and `employed` share.
+_VERBATIM = 0.1
+_CLOSE = 0.2
 
 
 class Fit(NamedTuple):
@@ -31,23 +34,25 @@ class Fit(NamedTuple):
     def columns(self, question: str) -> list[Column]:
         """Of a very wide table, those that the question speaks of and then the first."""
         asked, columns = terms(question), self.ref.columns
-        ranked = sorted(
-            columns, key=lambda c: not (c.name in self.named or terms(spelt_apart(c.name)) & asked)
-        )
+        ranked = sorted(columns, key=lambda c: not (c.name in self.named or column_terms(c) & asked))
         return [column for column in columns if column in ranked[:_MOST_COLUMNS_SHOWN]]
 
 
 def best_fits(tables: Sequence[FoundTable], question: str, home: Path | None) -> list[Fit]:
-    """Returns the best, and any with the same columns and other rows that fits as well."""
-    fits = (_fit(table, question, home) for table in tables)
-    best, *others = sorted(fits, key=_standing)
-    rivals = (
-        fit for fit in others if (_standing(fit), fit.table.headers) == (_standing(best), best.table.headers)
-    )
-    return [
-        best,
-        *(fit for fit in rivals if (fit.ref.rows, fit.ref.columns) != (best.ref.rows, best.ref.columns)),
-    ]
+    """Returns the best table, and those that come close."""
+    fits = sorted((_fit(table, question, home) for table in tables), key=_standing)
+    return [fit for fit in fits if fit.share >= fits[0].share - _CLOSE]
+
+
+def check_rivals(fit: Fit, fits: Sequence[Fit]) -> None:
+    """Raises if a table with the same columns and other rows fits as well, since a total may need both."""
+    alike = [f for f in fits if f.table.headers == fit.table.headers and _standing(f) <= _standing(fit)]
+    if rivals := [f.ref for f in alike if (f.ref.rows, f.ref.columns) != (fit.ref.rows, fit.ref.columns)]:
+        raise BadQuery(f"its columns are also in {'; '.join(map(title_of, rivals))}, so name one table")
+
+
+def column_terms(column: Column) -> set[str]:
+    return terms(spelt_apart(column.name))
 
 
 def title_of(ref: TableRef) -> str:
@@ -60,7 +65,12 @@ def _standing(fit: Fit) -> tuple[float, float]:
 
 def _fit(table: FoundTable, question: str, home: Path | None) -> Fit:
     named, asked = values_named(table.ref, question, home), terms(without_aggregates(question))
-    in_names = asked & terms(f"{table.title} {table.headers}")
+    names = f"{table.title} {table.headers}"
+    dates = [column.examples for column in table.ref.columns if column.kind == "date" and column.examples]
+    years = {
+        word for word in asked for ends in dates if len(word) == 4 and ends[0][:4] <= word <= ends[-1][:4]
+    }
+    in_names = asked & terms(names) | years
     cells = asked & terms(" ".join(value for each in named.values() for value, is_whole in each if is_whole))
     rest = asked - in_names - cells
     # A word that is accounted for need not bring up every cell that has it.
@@ -71,4 +81,5 @@ def _fit(table: FoundTable, question: str, home: Path | None) -> Fit:
     }
     partly = rest & terms(" ".join(value for each in named.values() for value, _ in each))
     found = len(in_names) + _AS_A_CELL * len(cells - in_names) + _IN_A_CELL * len(partly)
+    found += _VERBATIM * len({*singulars(" ".join(content_words(question)))} & {*singulars(names)})
     return Fit(table, named, found / max(len(asked), 1), rest - partly)

@@ -1,215 +1,173 @@
-"""The form that the LLM fills in to query a table. It reads like SQL, which small models know best.
-
-Guided decoding allows only the table's own columns, and nothing that the LLM writes becomes SQL.
-"""
+"""The form that the LLM fills in to query a table. Each field is a choice, so it writes no SQL."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, Literal, get_args
+from typing import Any
 
 import msgspec
 
-from triton_rag.documents.model import Column, DataTable
+from triton_rag.documents.model import Column
 from triton_rag.rag.generation.model import Chat
-from triton_rag.search.tables.model import BadQuery, Compute, Condition, Operator, TableQuery
+from triton_rag.rag.question.bounds import read_bounds
+from triton_rag.rag.steps.table_blanks import Reading, find_blanks, usual_year
+from triton_rag.rag.steps.table_choice import Fit, title_of
+from triton_rag.rag.steps.table_examples import example_turns
+from triton_rag.rag.steps.table_measures import Measure, allowed_measures, is_unique
+from triton_rag.search.tables.model import MAX_RESULT_ROWS, BadQuery, TableQuery, alternatives
 
-MAX_TOKENS = 220
+MAX_TOKENS = 256
 
-_MAX_CONDITIONS, _MAX_SELECTED = 6, 3
-_NAME_CHARS, _VALUE_CHARS = 48, 40
-_FUNCTIONS: dict[str, Compute] = {
-    "SUM": "sum",
-    "AVG": "average",
-    "MEDIAN": "median",
-    "MIN": "min",
-    "MAX": "max",
-}
-_PERIODS: dict[str, Literal["year", "month"]] = {"YEAR": "year", "MONTH": "month"}
-
-_SYSTEM = """You turn a question about a table into a query, written as JSON.
-- Put a condition in "where" for each thing that the question restricts, and for nothing else.
-- Spell each value as the table does. Several "=" on one column mean any of them.
-- A date may be a year, a month or a day: 2024, 2024-03 or 2024-03-15.
-- COUNT(*) counts rows. If a column already holds the number that is asked for, take its SUM.
-- PERCENT(*) is the share of all rows that meet the conditions.
-- To rank or compare categories, use "group_by". To rank single rows, order by their column."""
-_EXAMPLE_TABLE = """Table: rentals.csv, 812 rows
-Rental_No: text, such as "R-101", "R-102"
-Customer: text, such as "Adler Ltd", "Brio"
-Vehicle: text, one of "Van", "Car", "Truck"
-Depot: text, one of "Bergen", "Malmo", "Turku"
-Days: number, from 1 to 30
-Fee: number, from 40 to 5200
-Start: date, from 2021-01-04 to 2024-12-20
-Returned: text, one of "Y", "N\""""
-_EXAMPLES: list[tuple[str, list[str], list[tuple[str, str, str]], dict[str, Any]]] = [
-    (
-        "How many vans went out from Turku?",
-        ["COUNT(*)"],
-        [("Vehicle", "=", "Van"), ("Depot", "=", "Turku")],
-        {},
-    ),
-    (
-        "what did brio pay in march 2023",
-        ["SUM(Fee)"],
-        [("Customer", "=", "Brio"), ("Start", "=", "2023-03")],
-        {},
-    ),
-    (
-        "Which depot has the most rentals that are still out?",
-        ["Depot", "COUNT(*)"],
-        [("Returned", "=", "N")],
-        {"group_by": "Depot", "order_by": "COUNT(*) DESC", "limit": 1},
-    ),
-    (
-        "top 3 priciest truck rentals",
-        ["Rental_No", "Fee"],
-        [("Vehicle", "=", "Truck")],
-        {"order_by": "Fee DESC", "limit": 3},
-    ),
-    ("How many days did rental R-417 last?", ["Days"], [("Rental_No", "=", "R-417")], {}),
-    (
-        "How many different customers rented for 10 to 14 days?",
-        ["COUNT(DISTINCT Customer)"],
-        [("Days", ">=", "10"), ("Days", "<=", "14")],
-        {},
-    ),
-    ("How many rental days did Malmo sell?", ["SUM(Days)"], [("Depot", "=", "Malmo")], {}),
-    (
-        "Are cars or vans dearer on average?",
-        ["Vehicle", "AVG(Fee)"],
-        [("Vehicle", "=", "Car"), ("Vehicle", "=", "Van")],
-        {"group_by": "Vehicle"},
-    ),
-    ("What share of rentals cost over 2k?", ["PERCENT(*)"], [("Fee", ">", "2000")], {}),
-]
+_VALUE_CHARS, _LABEL_CHARS = 30, 120
+_FUNCTIONS = {"count": "COUNT(*)", "rows": "{}", "count_distinct": "COUNT(DISTINCT {})", "average": "AVG({})"}
 
 
 class _Reply(msgspec.Struct):
-    select: list[str]
-    where: list[Condition]
-    group_by: str | None
-    order_by: str | None
-    limit: int | None
+    where: dict[str, str | None]
+    select: str
+    per: str | None
+    order: str | None
 
 
 class Form:
-    def __init__(self, title: str, table: DataTable, columns: Sequence[Column]) -> None:
-        """`columns` are those of the table that the LLM is shown."""
-        self._title, self._table = title, table
-        self._columns: dict[str, Column] = {}
-        for column in columns:
-            name = re.sub(r"\W+", "_", column.name.replace("%", " pct ")).strip("_")[:_NAME_CHARS] or "column"
-            self._columns[f"{name}_{len(self._columns)}" if name in self._columns else name] = column
-        self._computed: dict[str, tuple[Compute, str | None]] = {
-            "COUNT(*)": ("count", None),
-            "PERCENT(*)": ("percent", None),
+    """Raises `BadQuery` if the question does not fit the table, or a reply does not fit the form."""
+
+    def __init__(self, fit: Fit, question: str, today: date) -> None:
+        self._fit, self._question, self._columns = fit, question, fit.columns(question)
+        bounds, rest = read_bounds(question, today, usual_year(self._columns))
+        is_ranking = bool(allowed_measures(rest, self._columns, fit.ref.rows).orders)
+        # The 3 of "the three largest" limits the result, and not the rows.
+        sizes = [b for b in bounds if is_ranking and _is_size(b.said, b.before, b.after)][:1]
+        self._limit = next((int(size.tests[0][1].numbers[0]) for size in sizes), None)
+        blanks = find_blanks(question, [each for each in bounds if each not in sizes], fit, self._columns)
+        self._blanks = {
+            _plain(blank.said): {_label(reading): reading for reading in blank.readings}
+            | ({None: ()} if blank.is_optional else {})
+            for blank in blanks
         }
-        self._groups: dict[str, tuple[str, Literal["year", "month"] | None]] = {}
-        for name, column in self._columns.items():
-            self._computed[f"COUNT(DISTINCT {name})"] = "count_distinct", column.name
-            self._groups[name] = column.name, None
-            for function, compute in _FUNCTIONS.items():
-                if column.kind == "number" or (column.kind == "date" and compute in ("min", "max")):
-                    self._computed[f"{function}({name})"] = compute, column.name
+        for blank in (each for each in blanks if not each.is_optional):
+            rest = rest.replace(blank.said, " ")
+        # In "the total pay of those with an age over 50", the age is spoken for.
+        for tested in {each.readings[0][0].column for each in blanks if len(each.readings) == 1}:
+            rest = re.sub(rf"\b{re.escape(tested)}\b", " ", rest, count=1, flags=re.IGNORECASE)
+        computes, self._orders, may_group, self._named = allowed_measures(rest, self._columns, fit.ref.rows)
+        self._computes = {_function(each): each for each in computes}
+        self._groups: dict[str | None, tuple[Column | None, Any]] = {None: (None, None)}
+        for column in self._columns if may_group else ():
+            self._groups[name := _plain(column.name)] = column, None
             if column.kind == "date":
                 self._groups |= {
-                    f"{word}({name})": (column.name, period) for word, period in _PERIODS.items()
+                    f"{period.upper()}({name})": (column, period) for period in ("year", "month")
                 }
+        self._rest = rest.lower()
 
-    def chat(self, question: str, named: Mapping[str, Sequence[str]]) -> Chat:
-        """`named` has, by column, the cells' values that the question may mean."""
-        turns = [("system", _SYSTEM)]
-        for n, (asked, select, where, more) in enumerate(_EXAMPLES):
-            conditions = [dict(zip(("column", "op", "value"), each, strict=True)) for each in where]
-            query = {"select": select, "where": conditions, "group_by": None, "order_by": None, "limit": None}
-            table = f"{_EXAMPLE_TABLE}\n\n" if n == 0 else ""
-            turns += [("user", f"{table}Question: {asked}"), ("assistant", json.dumps(query | more))]
-        lines = [
-            f"Now another table. Today is {date.today()}.",
-            f"Table: {self._title}, {self._table.rows} rows",
-        ]
-        lines += [
-            _describe(name, column, named.get(column.name, ())) for name, column in self._columns.items()
-        ]
-        return [*turns, ("user", "\n".join([*lines, "", f"Question: {question}"]))]
+    def chat(self) -> Chat:
+        ref, named = self._fit.ref, self._fit.named
+        lines = [_describe(each, [value for value, _ in named.get(each.name, ())]) for each in self._columns]
+        table = "\n".join([f"Table: {title_of(ref)}, {ref.rows} rows", *lines])
+        return [*example_turns(), ("user", f"{table}\n\nQuestion: {self._question}")]
 
     def schema(self) -> str:
-        values = [*self._groups, *self._computed]
-        condition = {
-            "column": _one_of([*self._columns]),
-            "op": _one_of(get_args(Operator)),
-            "value": {"type": "string"},
-        }
-        orders = [f"{each} {way}" for each in (*self._columns, *self._computed) for way in ("DESC", "ASC")]
-        fields = {
-            "select": {"type": "array", "items": _one_of(values), "minItems": 1, "maxItems": _MAX_SELECTED},
-            "where": {"type": "array", "items": _object(condition), "maxItems": _MAX_CONDITIONS},
-            "group_by": _or_null(_one_of([*self._groups])),
-            "order_by": _or_null(_one_of(orders)),
-            "limit": _or_null({"type": "integer"}),
-        }
+        where = _object({said: _one_of(*readings) for said, readings in self._blanks.items()})
+        choices = {"select": self._computes, "per": self._groups, "order": self._orders or [None]}
+        fields = {"where": where} | {name: _one_of(*each) for name, each in choices.items()}
         return json.dumps(_object(fields), ensure_ascii=False)
 
-    def read(self, reply: str) -> TableQuery:
+    def read(self, text: str) -> TableQuery:
+        query = self._query(text)
+        used = {query.column, query.group_by, *query.show, *(each.column for each in query.where)}
+        if unused := [
+            name for name in self._named if name not in used and not any(name in str(u) for u in used)
+        ]:
+            raise BadQuery(f"one query cannot also work out {unused[0]}, so ask for one figure at a time")
+        return query
+
+    def _query(self, text: str) -> TableQuery:
         try:
-            return self._query(msgspec.json.decode(reply, type=_Reply))
-        except (msgspec.DecodeError, KeyError):
-            raise BadQuery("the query does not follow the form") from None
+            reply = msgspec.json.decode(text, type=_Reply)
+            where = [each for said, readings in self._blanks.items() for each in readings[reply.where[said]]]
+            [order] = [each for each in self._orders if each == reply.order] if self._orders else [None]
+            (compute, column), (per, period) = self._computes[reply.select], self._groups[reply.per]
+        except (msgspec.DecodeError, KeyError, ValueError):
+            raise BadQuery("the LLM did not fill in the query's form") from None
+        query = TableQuery(where=tuple(dict.fromkeys(where)), compute=compute, column=column)
+        if per and is_unique(per, self._fit.ref.rows) and not period:
+            # Each row is a group of its own, and two that share a name must not be added up.
+            query, shown, per = msgspec.structs.replace(query, compute="rows") if order else query, per, None
+        else:
+            shown = per
+        if order:
+            return self._ranking(query, order, shown, per, period)
+        if compute == "rows":
+            return msgspec.structs.replace(query, column=None, show=self._shown(column, query))
+        sides = [each[0].column for each in alternatives(query.where) if each[1:]]
+        if sides and len(self._groups) > 1 and not re.search(r"\b(or|either)\b", self._rest):
+            return msgspec.structs.replace(query, group_by=sides[0])
+        return msgspec.structs.replace(query, group_by=per and per.name, period=period)
 
-    def _query(self, reply: _Reply) -> TableQuery:
-        where = tuple(
-            dict.fromkeys(Condition(self._columns[c.column].name, c.op, c.value.strip()) for c in reply.where)
-        )
-        ordered, _, way = (reply.order_by or "").rpartition(" ")
-        order: Literal["none", "highest", "lowest"] = (
-            "highest" if way == "DESC" else "lowest" if way else "none"
-        )
-        limit = reply.limit if way and reply.limit and reply.limit > 0 else None
-        plain = [each for each in reply.select if each in self._groups]
-        show = tuple(self._groups[each][0] for each in plain)
-        computed = [self._computed[each] for each in (*reply.select, ordered) if each in self._computed]
-        if not computed:
-            column = self._columns[ordered].name if ordered else None
-            return TableQuery(where=where, column=column, order=order, limit=limit, show=show)
-        compute, column = self._computed.get(ordered, computed[0]) if reply.group_by else computed[0]
-        if compute in ("min", "max") and (not reply.group_by or limit):
-            # The row says who or what has that value, too.
-            order = "highest" if compute == "max" else "lowest"
-            return TableQuery(where=where, column=column, order=order, limit=limit or 1, show=show)
-        if not (grouped := reply.group_by or (plain[0] if plain and ordered else None)):
-            return TableQuery(where=where, compute=compute, column=column)
-        group_by, period = self._groups[grouped]
-        return TableQuery(
-            where=where,
-            compute=compute,
-            column=column,
-            group_by=group_by,
-            period=period,
-            order=order,
-            limit=limit,
+    def _ranking(
+        self, query: TableQuery, order: Any, shown: Column | None, per: Column | None, period: Any
+    ) -> TableQuery:
+        query = msgspec.structs.replace(query, order=order, limit=self._limit or 1)
+        adds_up = re.search(r"\b(most|top|least|fewest)\b(?! (recent|expensive|costly))", self._rest)
+        kind = next((each.kind for each in self._columns if each.name == query.column), None)
+        if per and query.compute == "rows" and adds_up and kind == "number":
+            query = msgspec.structs.replace(query, compute="sum")
+        if per and query.compute != "rows":
+            return msgspec.structs.replace(query, group_by=per.name, period=period)
+        if not query.column or query.compute == "count_distinct":
+            raise BadQuery("it is not clear what to rank by")
+        return msgspec.structs.replace(query, compute="rows", show=self._shown(shown and shown.name, query))
+
+    def _shown(self, name: str | None, query: TableQuery) -> tuple[str, ...]:
+        """What names a row, what was asked for, and the values that were compared."""
+        names = [c.name for c in self._columns if c.kind == "text" and is_unique(c, self._fit.ref.rows)]
+        tested = [each.column for each in query.where]
+        return tuple(
+            dict.fromkeys(
+                filter(None, [*(names or [self._columns[0].name])[:2], name, *tested, *self._named])
+            )
         )
 
 
-def _describe(name: str, column: Column, named: Sequence[str]) -> str:
-    if column.kind != "text":
-        return f"{name}: {column.kind}, from {' to '.join(column.examples)} {' '.join(column.units)}".rstrip()
-    is_all = column.distinct <= len(column.examples)
-    values = column.examples if is_all else dict.fromkeys([*named, *column.examples[:3]])
-    shown = (
-        json.dumps(each if each in named else each[:_VALUE_CHARS], ensure_ascii=False) for each in values
+def _is_size(said: str, before: str, after: str) -> bool:
+    is_small = said.isalpha() or (said.isdigit() and 0 < int(said) <= MAX_RESULT_ROWS)
+    beside = f"{' '.join(before.split()[-1:])} {' '.join(after.split()[:1])}".lower()
+    return is_small and bool(
+        re.search(r"\b(top|bottom|the|which|what|most|least|best|worst|\w+est)\b", beside)
     )
-    return f"{name}: text, {'one of' if is_all else 'such as'} {', '.join(shown)}"
 
 
-def _one_of(values: Sequence[str]) -> dict[str, Any]:
-    return {"type": "string", "enum": list(values)}
+def _plain(text: str) -> str:
+    """Engines disagree on how a choice with quotation marks is escaped."""
+    return " ".join(re.sub(r'["\\\x00-\x1f]', " ", text).split())[-_LABEL_CHARS:]
 
 
-def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [schema, {"type": "null"}]}
+def _label(reading: Reading) -> str | None:
+    return " and ".join(
+        _plain(f"{each.column} {each.op} {each.value[: _LABEL_CHARS // 2]}") for each in reading
+    )
+
+
+def _function(measure: Measure) -> str:
+    compute, column = measure
+    return _FUNCTIONS.get(compute, f"{compute.upper()}({{}})").format(_plain(column or "*"))
+
+
+def _describe(column: Column, named: list[str]) -> str:
+    if column.kind != "text":
+        span = " ".join([" to ".join(column.examples), *column.units])
+        return f"{_plain(column.name)}: {column.kind}, from {span}"
+    is_all = column.distinct <= min(len(column.examples), 4)
+    values = column.examples if is_all else [*dict.fromkeys([*named[:1], *column.examples])][:2]
+    shown = ", ".join(_plain(each[:_VALUE_CHARS]) for each in values)
+    return f"{_plain(column.name)}: text, {'one of' if is_all else 'such as'} {shown}"
+
+
+def _one_of(*values: str | None) -> dict[str, Any]:
+    texts = [{"type": "string", "enum": [*filter(None, values)]}] * any(values)
+    kinds = [*texts, *[{"type": "null"}] * (None in values)]
+    return {"anyOf": kinds} if kinds[1:] else kinds[0]
 
 
 def _object(fields: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,9 @@ class Sql:
         if column.kind == "text":
             bound = self._bind(fold(value))
             return (
-                f"instr({key}, {bound})" if op == "contains" else f"{key} IS {'NOT ' * (op == '!=')}{bound}"
+                f"(instr({key}, {bound}) AND has_words({key}, {bound}))"
+                if op == "contains"
+                else f"{key} IS {'NOT ' * (op == '!=')}{bound}"
             )
         if op == "contains" and column.kind == "number":
             raise BadQuery(f"contains needs a text column, and {column.name!r} is number")
@@ -68,6 +70,12 @@ class Sql:
     def _bind(self, value: object) -> str:
         self.values[name := f"v{len(self.values)}"] = value
         return f":{name}"
+
+
+def has_words(cell: str, part: str) -> bool:
+    """`Kansas` is not in `Arkansas`."""
+    left, right = (r"\b" * (end.isascii() and end.isalnum()) for end in (part[0], part[-1]))
+    return bool(re.search(f"{left}{re.escape(part)}{right}", cell))
 
 
 def _span(column: Column, value: str) -> tuple[object, object]:

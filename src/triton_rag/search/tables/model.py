@@ -45,7 +45,7 @@ class TableQuery(msgspec.Struct, frozen=True, kw_only=True):
     # Several `=` or `contains` on one column are alternatives. All others must hold together.
     where: tuple[Condition, ...] = ()
     compute: Compute = "rows"
-    # What is computed, or what orders the rows. `count` and `percent` ignore it.
+    # What is computed, or what orders the rows. `count` ignores it, and without it `percent` is of the rows.
     column: str | None = None
     group_by: str | None = None
     # For a `group_by` of dates. None is by day.
@@ -101,7 +101,7 @@ def describe_query(query: TableQuery) -> str:
 
 
 def describe_compute(query: TableQuery) -> str:
-    of_rows = {"rows": "rows", "count": "number of rows", "percent": "percent of rows"}
+    of_rows = {"rows": "rows", "count": "number of rows", "percent": f"percent of {query.column or 'rows'}"}
     words = {"count_distinct": "number of distinct", "min": "lowest", "max": "highest"}
     return of_rows.get(query.compute) or f"{words.get(query.compute, f'{query.compute} of')} {query.column}"
 

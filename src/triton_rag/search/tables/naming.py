@@ -37,8 +37,15 @@ def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict
         elif shared := {
             word for word in subjects if any(_is_like(word, each) for each in own)
         } | compounds.intersection(own):
-            columns[place].append((set(own) <= {*asked, *compounds} or "".join(own) in asked, shared, cell))
+            columns[place].append(
+                (_stands_in(own, asked) or "".join(own) in {*asked, *compounds}, shared, cell)
+            )
     return {ref.columns[place].name: _best(columns[place]) for place in sorted(columns)}
+
+
+def _stands_in(own: list[str], asked: list[str]) -> bool:
+    """Whether the words stand together, in any order."""
+    return any(set(own) <= set(asked[n : n + len(own) + 1]) for n in range(len(asked)))
 
 
 def _best(matches: list[tuple[bool, set[str], str]]) -> list[NamedValue]:

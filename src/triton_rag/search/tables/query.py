@@ -11,7 +11,7 @@ import msgspec
 
 from triton_rag.documents.model import Column
 from triton_rag.documents.tables.totals import UNSURE
-from triton_rag.search.tables.conditions import Sql
+from triton_rag.search.tables.conditions import Sql, has_words
 from triton_rag.search.tables.database import opened
 from triton_rag.search.tables.model import (
     MAX_RESULT_ROWS,
@@ -49,6 +49,7 @@ def run_query(
         raise BadQuery(f"a query takes up to {_MAX_CONDITIONS} conditions, and no limit below 0")
     with opened(ref, home, should_stop) as db:
         db.create_function("median_of", 1, _median, deterministic=True)
+        db.create_function("has_words", 2, has_words, deterministic=True)
         return _Run(db, ref, query).result()
 
 
@@ -61,7 +62,8 @@ class _Run:
         self._notes, self._doubts = list[str](), list(ref.gaps)
         # The column that is computed or ranked, and the SQL for its values.
         self._column, self._value = None, "NULL"
-        if query.compute in _AGGREGATES or (query.compute == "rows" and query.order != "none"):
+        is_ranked = query.compute == "rows" and query.order != "none"
+        if query.compute in _AGGREGATES or is_ranked or (query.compute == "percent" and query.column):
             purpose = "an order" if query.compute == "rows" else query.compute
             kinds = _KINDS.get("max" if query.compute == "rows" else query.compute, ("number",))
             place, self._column = self._sql.column(query.column, purpose, *kinds)
@@ -139,6 +141,11 @@ class _Run:
             source = f"{self._table} WHERE {self._counted}"
             whole = "count(*)" if query.where else self._ref.rows
             value = f"100.0 * count(*) FILTER (WHERE {self._matching}) / {whole}"
+            if self._column:
+                whole = (
+                    f"total({self._value})" if query.where else f"(SELECT total({self._value}) FROM {source})"
+                )
+                value = f"100.0 * total({self._value}) FILTER (WHERE {self._matching}) / {whole}"
         if not query.group_by:
             return header, [[self._shown(self._select(f"{value} FROM {source}")[0][0])]], 1, 1
         place, column = self._sql.column(query.group_by)
@@ -174,7 +181,7 @@ class _Run:
         compute, column = self._query.compute, self._column
         if value is None or isinstance(value, str):
             return value or _EMPTY
-        if column is None or compute == "count_distinct":
+        if column is None or compute in ("count_distinct", "percent"):
             return f"{_rounded(Decimal(value))}%" if compute == "percent" else f"{value:,}"
         # Past 15 digits a float has only noise. A sum of fractions gathers some more.
         number = Context(15 if value == int(value) else 12).create_decimal(value).scaleb(-column.decimals)
