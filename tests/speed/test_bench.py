@@ -8,6 +8,7 @@ import pytest
 from tests.doubles.scripted_engine import script
 from tests.harness import SAMPLE, Deployment, scripted_llm
 from tests.retrieval.corpus import passage
+from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Example
 from triton_rag.evaluation.speed.contest import right_answers
 from triton_rag.evaluation.speed.load import Load, Result, Run
@@ -122,12 +123,12 @@ def test_the_search_for_k_ends_on_the_smallest_that_gets_as_many_right(needed, t
     assert list(asyncio.run(search_equal_k(top, 1.0))) == tried
 
 
-def test_each_rate_is_offered_for_the_time_given():
+def measured(rivals, engine_alone=None):
     async def served(name, examples, stream, **load):
         return Run([Result(1) for _ in examples], 1).figures(), [[] for _ in examples]
 
     options = Options(
-        rivals=[],
+        rivals=rivals,
         stream=False,
         questions=None,
         clients=None,
@@ -140,12 +141,24 @@ def test_each_rate_is_offered_for_the_time_given():
         transformers=False,
         seed=0,
     )
-    contest = SimpleNamespace(served=served, prompts=lambda examples, sent: [[1] for _ in examples])
+    contest = SimpleNamespace(
+        served=served, engine_alone=engine_alone, prompts=lambda examples, sent: [[1] for _ in examples]
+    )
     plan = Plan(options, [[Case(Example("q", "q"), True, [], [])]], SimpleNamespace(take=range), 1, 1)
+    return asyncio.run(measure(contest, plan))[0]
 
-    report, _ = asyncio.run(measure(contest, plan))
 
-    assert [run["requests"] for run in report["at_rates"]] == [40, 100]
+def test_each_rate_is_offered_for_the_time_given():
+    assert [run["requests"] for run in measured([])["at_rates"]] == [40, 100]
+
+
+@pytest.mark.parametrize("rival", ["bare_engine", "reranked_rag"])
+def test_a_rival_whose_requests_fail_is_not_counted_as_slow(rival):
+    async def engine_alone(*_):
+        return Run([Result(1), Result(1, "the engine stopped")], 1).figures()
+
+    with pytest.raises(RagError, match="cannot be compared: the engine stopped"):
+        measured([rival], engine_alone)
 
 
 def write_dataset(tmp_path, facts):

@@ -94,11 +94,13 @@ async def under_load(
     figures, sent = await contest.served(
         name, examples, stream, clients=plan.clients, seconds=seconds, effort=effort
     )
-    if figures["errors"]:
-        raise RagError(
-            f"{figures['errors']} requests failed, so the sides cannot be compared: {figures['first_error']}"
-        )
-    return figures, sent
+    return _comparable(figures), sent
+
+
+def _comparable(figures: Figures) -> Figures:
+    if failed := figures["errors"]:
+        raise RagError(f"{failed} requests failed, so the sides cannot be compared: {figures['first_error']}")
+    return figures
 
 
 async def _round(
@@ -110,7 +112,7 @@ async def _round(
     sides = {"triton_rag": ours}
 
     async def alone(name: str, contexts: list[list[Passage]], seconds: float) -> Figures:
-        return await contest.engine_alone(name.replace("_", " "), examples, contexts, plan.clients, seconds)
+        return _comparable(await contest.engine_alone(name, examples, contexts, plan.clients, seconds))
 
     async def top(k: int, seconds: float = 0) -> Figures:
         return await alone(f"reranked top {k}", [case.ranking[:k] for case in cases], seconds) | {"k": k}
@@ -123,7 +125,7 @@ async def _round(
             sides[rival] = await top(k, options.steady) | {"right_by_k": tried}
         elif rival in ("bare_engine", "plain_rag"):
             contexts = sent if rival == "bare_engine" else [case.dense_top_5 for case in cases]
-            sides[rival] = await alone(rival, contexts, options.steady)
+            sides[rival] = await alone(rival.replace("_", " "), contexts, options.steady)
         elif rival == "unstreamed":
             sides[rival], _ = await under_load(contest, plan, cases, "triton-rag, unstreamed", False)
         elif rival == "unchecked":
