@@ -1,5 +1,4 @@
 import io
-import os
 import zipfile
 
 import pytest
@@ -21,26 +20,11 @@ sys.modules["triton_rag.documents.readers.text"] = types.SimpleNamespace(read=re
 """
 
 
-@pytest.mark.parametrize(
-    ("line", "files"),
-    [
-        ("0::/", {"memory.max": 300 * MB}),
-        ("0::/pods/one", {"pods/one/memory.max": "max", "pods/memory.max": 300 * MB}),
-        ("4:memory:/docker/abc\n1:cpu:/", {"memory/memory.limit_in_bytes": 300 * MB}),
-    ],
-)
-def test_the_limit_of_a_container_counts(write, line, files):
-    groups = write("cgroup", line)
-    for name, limit in files.items():
-        write(name, f"{limit}\n")
-    assert memory.memory_limit(groups, groups.parent) == 300 * MB
-
-
 def test_large_files_take_turns_and_one_that_cannot_fit_is_refused(write, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write("site/sitecustomize.py", HUNGRY_READER).parent))
     monkeypatch.setattr(memory, "memory_limit", lambda: 2 * 400 * MB)
     monkeypatch.setattr(pool, "_BYTES_A_WORKER", MB)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    monkeypatch.setattr(pool, "usable_cores", lambda: 3)
     peaks, measure = [], memory.MemoryBudget._enforce
 
     def enforce(budget):

@@ -32,15 +32,23 @@ def test_a_release_does_not_depend_on_the_workers(drive, monkeypatch):
         words = sorted(live.search_keywords("tea note 59", 100, live.allowed_rows({}, ["team0"])))
         return skipped, drive.passages(), drive.texts({}, ["team1"]), words, live.vectors(range(61)).tolist()
 
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    monkeypatch.setattr("triton_rag.documents.pool.usable_cores", lambda: 1)
     alone = outcome("alone")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    monkeypatch.setattr("triton_rag.documents.pool.usable_cores", lambda: 3)
     monkeypatch.setattr(reading, "_CHARACTERS_IN_A_JOB", 300)
     monkeypatch.setattr(reading, "_CHARACTERS_WITHOUT_WORKERS", 0)
     monkeypatch.setattr(segments, "_ROWS_IN_A_PART", 20)
     assert outcome("spread") == alone
     assert [problem.id for problem in alone[0]] == ["a.jsonl:61", "0", "c.jsonl"]
     assert alone[2].keys() == {"b.md", *(str(n) for n in range(60) if n // 9 % 2)}
+
+
+def test_a_large_cluster_does_not_make_a_build_read_further_ahead_than_a_gigabyte(encoder):
+    sizes = iter([100 << 20] * 100)
+    with closing(reading.Reader(DocumentSettings(), encoder)) as reader:
+        reader._workers = 1000
+        next(reader._ahead((reading.Job(list, size) for size in sizes), 32_000))
+    assert len(list(sizes)) == 89
 
 
 def test_a_worker_yields_to_searches_and_its_death_is_an_error():

@@ -156,7 +156,7 @@ def test_steps_get_more_instances_only_where_there_is_room(
     machine, monkeypatch, gib, cores, passages, tables, expected
 ):
     machine.plug_in(["card", gib, gib, 9, 0])
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
+    monkeypatch.setattr("triton_rag.launch.planning.instances.usable_cores", lambda: cores)
     index_of(monkeypatch, passages)
 
     chosen = with_instances(load_pipeline("gpu-vllm", tables), visible_gpus())

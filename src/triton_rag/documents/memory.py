@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from triton_rag.machine import memory_limit
+
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _LOOK_SECONDS = 0.02
 # The rest is for small files, which go on beside a large one.
@@ -100,22 +102,6 @@ def shared_budget() -> MemoryBudget:
 
 
 _making, _budget_of = threading.Lock(), cache(MemoryBudget)
-
-
-@cache
-def memory_limit(groups: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> int:
-    """Returns the bytes that the machine has, or fewer if a container or a service is limited to fewer."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * _PAGE]
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controllers, name = line.split(":", 2)
-        if controllers in ("", "memory"):
-            # A container may see its own group as the top one, and any group above ours limits us too.
-            group = Path(name.lstrip("/"))
-            for folder in (mount / controllers / each for each in (group, *group.parents)):
-                with suppress(OSError, ValueError):
-                    file = folder / ("memory.limit_in_bytes" if controllers else "memory.max")
-                    limits.append(int(file.read_text()))
-    return min(limits)
 
 
 def _family(pid: int) -> list[int]:

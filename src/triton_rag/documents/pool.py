@@ -1,7 +1,6 @@
 """Keeps a few worker processes busy, and replaces those that die."""
 
 import atexit
-import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from triton_rag.documents.memory import shared_budget
 from triton_rag.documents.model import Document, Problem, SourceFile
 from triton_rag.documents.reading import is_streamed, read_file, read_whole
 from triton_rag.documents.worker import CrowdedOut, Worker
+from triton_rag.machine import usable_cores
 from triton_rag.settings.documents import DocumentSettings
 
 # The parent cannot keep up with more.
@@ -33,7 +33,7 @@ class Pool:
 
     def __init__(self, settings: DocumentSettings) -> None:
         self._settings, self._budget = settings, shared_budget()
-        self.size = min(len(os.sched_getaffinity(0)), _MAX_WORKERS, self._budget.size // _BYTES_A_WORKER or 1)
+        self.size = min(usable_cores(), _MAX_WORKERS, self._budget.size // _BYTES_A_WORKER or 1)
         self._jobs: SimpleQueue[tuple[Callable[[], object], float, Future[bytes]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: list[Future[bytes]] = []

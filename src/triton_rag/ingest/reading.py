@@ -26,6 +26,8 @@ from triton_rag.types import Passage
 
 # For each worker. The others go on this far while one has a slow file.
 _JOBS_AHEAD, _BYTES_AHEAD = 32, 32 << 20
+# For all of them. This machine's memory does not grow with a cluster's cores.
+_MOST_BYTES_AHEAD = 1 << 30
 # A run with fewer may have nothing to embed.
 _JOBS_BEFORE_WARM_UP = 8
 _CHARACTERS_IN_A_JOB = 1 << 17
@@ -133,11 +135,11 @@ class Reader:
 
     def _ahead(self, jobs: Iterable[Job], most: int) -> Iterator[Job]:
         """Yields the jobs in order, each once some later ones have been started."""
-        started, size = deque[Job](), 0
+        started, size, room = deque[Job](), 0, min(_BYTES_AHEAD * self._workers, _MOST_BYTES_AHEAD)
         for job in jobs:
             started.append(job)
             size += job.size
-            while len(started) > most or (size > _BYTES_AHEAD * self._workers and len(started) > 1):
+            while len(started) > most or (size > room and len(started) > 1):
                 size -= started[0].size
                 yield started.popleft()
         while started:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.gpus import check_driver
+from triton_rag.machine import usable_cores
 
 _ERRORS_ONLY = 3
 _CUDA = "CUDAExecutionProvider"
@@ -98,4 +99,4 @@ def _check_gpu(session: Any, feed: dict[str, NDArray[Any]]) -> None:
 def cpu_threads() -> int:
     """Returns how many cores to use. Ray states a task's share of them in OMP_NUM_THREADS."""
     stated = os.getenv("OMP_NUM_THREADS", "")
-    return int(stated) if stated.isdigit() else len(os.sched_getaffinity(0))
+    return int(stated) if stated.isdigit() else usable_cores()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from triton_rag.documents.draft import DocumentDraft
+from triton_rag.machine import usable_cores
 from triton_rag.models.onnx_session import open_session
 from triton_rag.settings.documents import DocumentSettings
 
@@ -188,5 +189,5 @@ def _engine(gpu: int | None) -> Any:
     engine.cfg = OmegaConf.create(OmegaConf.to_container(engine.cfg), flags={"allow_objects": True})
     for step in ("Det", "Rec"):
         [graph] = (Path(rapidocr.__file__).parent / "models").glob(f"*_{step.lower()}_*.onnx")
-        engine.cfg[step].session = open_session(graph, gpu, min(_MAX_THREADS, len(os.sched_getaffinity(0))))
+        engine.cfg[step].session = open_session(graph, gpu, min(_MAX_THREADS, usable_cores()))
     return engine

@@ -27,6 +27,7 @@ from triton_rag.evaluation.speed.workload import (
     typical,
 )
 from triton_rag.gpus import visible_gpus
+from triton_rag.machine import usable_cores
 from triton_rag.models.encoder import load_encoder
 from triton_rag.rag.generation.chat import chat_format
 from triton_rag.rag.generation.choice import greedy_answers, open_generator
@@ -165,5 +166,5 @@ async def _measure_unchecked(server: Served, plan: Plan, rounds: list[Figures]) 
 
 def _machine(pipeline: Pipeline) -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores = f"{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else os.uname().machine}"
+    cores = f"{usable_cores()} cores of {processor[1] if processor else os.uname().machine}"
     return ", ".join([*(visible_gpus()[gpu].name for gpu in pipeline.llm.gpus), cores])

@@ -11,6 +11,7 @@ from typing import Any, cast
 from triton_rag.documents.model import Problem, SourceFile
 from triton_rag.documents.pool import Pool
 from triton_rag.ingest.reading import Reader, SplitDocument
+from triton_rag.machine import usable_cores
 from triton_rag.models.encoder import batches_by_length, load_encoder
 from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.pipeline import Pipeline
@@ -30,7 +31,7 @@ class UploadParser:
         # Each passage takes one core, since a call on several stalls whenever a search takes one of them.
         encoder.threads = 1
         encoder.encode_passages(["word"])
-        self._embedding = ThreadPoolExecutor(len(os.sched_getaffinity(0)), "embedding", os.nice, (_NICENESS,))
+        self._embedding = ThreadPoolExecutor(usable_cores(), "embedding", os.nice, (_NICENESS,))
         self._reader, self._lock = Reader(pipeline.documents, encoder), threading.Lock()
         self._idle: list[Pool] = []
 

@@ -1,10 +1,10 @@
 """Gives the busiest steps more instances, on a machine with room for them."""
 
-import os
 from pathlib import Path
 
 from triton_rag.gpus import Gpu
 from triton_rag.launch.planning.plan import plan_memory, step_gpus, with_checker_placed
+from triton_rag.machine import usable_cores
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.settings.server import BatchedStep, StepSettings
 
@@ -19,7 +19,7 @@ def with_instances(pipeline: Pipeline, cards: list[Gpu], home: Path | None = Non
     A count that the pipeline sets is left alone.
     """
     pipeline = with_checker_placed(pipeline, cards, home)
-    if len(os.sched_getaffinity(0)) < _LEAST_CORES:
+    if usable_cores() < _LEAST_CORES:
         return pipeline
     # A step on several cards already has one instance on each.
     busy = {step for step, gpus in step_gpus(pipeline).items() if len(gpus) == 1}
