@@ -64,11 +64,22 @@ def test_numbers_and_dates_keep_their_comparison(question, tests):
         ("Which files contain the server's settings?", None),
         ("Which document covers parking?", None),
         ("Which foods contain gluten?", None),
+        ("Which policies cover theft?", None),
     ],
 )
 def test_only_a_question_about_documents_is_listed(question, phrase):
     asked = asked_list(question)
     assert (asked and asked.phrase) == phrase
+
+
+def test_a_list_of_all_documents_is_no_sure_list_of_contracts():
+    assert asked_list("Which contracts mention Xero?").is_narrowed
+    assert not asked_list("Which files mention Xero?").is_narrowed
+
+
+def test_a_pronoun_is_no_sure_word_to_list_by():
+    assert asked_list("Which documents mention it?").is_subject
+    assert not asked_list("Which documents mention IT?").is_subject
 
 
 def listing(total, shown, is_whole=True):

@@ -44,6 +44,8 @@ class Question(msgspec.Struct, kw_only=True):
     translation: str = ""
     # The further searches that the LLM has written so far.
     searches: list[str] = []
+    # By `time.monotonic()`. Only the retriever is told it.
+    deadline: float | None = None
 
     @property
     def english(self) -> str:

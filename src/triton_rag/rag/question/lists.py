@@ -9,9 +9,9 @@ _MAX_CHARS = 300
 _POLITE = r"(?:(?:please|can you|could you|tell me|show me|give me|i need|i want|do we have|are there|in) )*"
 _DOCUMENTS = (
     rf"{_POLITE}(?:(?:which|what|how many|list|find|show|name|count|all|any|every|a list|the)"
-    r"(?P<before>(?: [\w'-]+){0,4}?) )?(?:(?:document|doc|file|page|note|article|report|guide|e-?mail"
-    r"|contract|paper|pdf|filing|spreadsheet|deck|manual|source)s|policies"
-    r"|(?<=every )(?:document|file|page))"
+    r"(?P<before>(?: [\w'-]+){0,4}?) )?(?:(?:document|doc|file|page|source)s"
+    r"|(?P<kind>(?:note|article|report|guide|e-?mail|contract|paper|pdf|filing|spreadsheet|deck|manual)s"
+    r"|policies)|(?<=every )(?:document|file|page))"
 )
 _QUESTIONS = [
     re.compile(pattern, re.IGNORECASE)
@@ -22,7 +22,8 @@ _QUESTIONS = [
         r"(?:mentioned|referenced|referred to|named|cited|appears?|occurs?|comes? up|shows? up)(?: in)?",
         rf"{_POLITE}where (?:else |all )?(?:is|are|was) (?P<phrase>.+) (?:mentioned|referenced)",
         rf"{_POLITE}(?:list |find |show )?(?:all |every )?(?:the )?mentions? of (?P<phrase>.+)",
-        rf"{_DOCUMENTS}(?: that| which)? "
+        # "Which policies cover theft?" is about insurance.
+        rf"{_DOCUMENTS}(?: that| which)? (?(kind)(?!cover))"
         r"(?P<on>discuss(?:ing)?|talk(?:ing)? about|cover(?:ing)?|(?:are )?about) (?P<phrase>.+)",
         rf"{_DOCUMENTS}(?: that| which)? "
         r"(?P<with>contain(?:ing)?|includ(?:e|ing)|name|cite|say|use|have|with) (?P<phrase>.+)",
@@ -34,6 +35,7 @@ _QUOTES = "\"'`“”‘’"
 _NEGATION = re.compile(r"\b(not|never|no)\b|n['’]t\b", re.IGNORECASE)
 # As in "What do the reports mention about X?" and "Which documents should I mention?".
 _ANOTHER_QUESTION = re.compile(r"^ (do|did|does)\b|\b(i|we|you|they|should|must|need|to)\b", re.IGNORECASE)
+_PRONOUN = re.compile(r"(it|them|him|her|me|us|this|that|these|those)( |$)")
 _NO_QUALIFIER = {"list", "indexed", "company"}
 
 
@@ -61,6 +63,6 @@ def asked_list(question: str) -> AskedList | None:
     # "Which files contain the server's settings?" is about the server.
     if _ANOTHER_QUESTION.search(qualifiers) or (parts.get("with") and not is_literal):
         return None
-    is_narrowed = bool({*content_words(qualifiers)} - _NO_QUALIFIER)
-    is_subject = bool(parts.get("on")) and not is_literal
+    is_narrowed = bool(parts.get("kind") or {*content_words(qualifiers)} - _NO_QUALIFIER)
+    is_subject = bool((parts.get("on") and not is_literal) or _PRONOUN.match(said))
     return AskedList(phrase.strip(f"{_QUOTES} "), is_subject, is_narrowed, bool(_NEGATION.search(qualifiers)))

@@ -145,7 +145,7 @@ class Reach:
             for row, score in release.search_similar_words(word, edits, count, allowed)
         ]
 
-    def mentioning(self, phrase: str, limit: int, seconds: float = 3) -> Mentions:
+    def mentioning(self, phrase: str, limit: int, seconds: float) -> Mentions:
         """Counts the documents whose text or title has the phrase. Those with the most mentions are first."""
         wanted, deadline = Phrase(phrase), time.monotonic() + seconds
         results = [find_mentions(release, allowed, wanted, deadline) for release, allowed, _ in self._parts]

@@ -103,12 +103,12 @@ class Retriever:
         note_terms(found, reach)
         if task.for_prompt:
             widen(found, task.question.text, task.vectors[0], reach, pipeline)
+            if (task.question.effort or pipeline.context.effort) != "fast":
+                found.listing = find_listing(task.question, reach)
         time = chosen.time if chosen else read_time(found.query.text, date.today())
         note_versions(found, task.vectors[0], reach, time)
         if task.for_prompt:
             found.tables = leading_tables(found, reach)
-            if (task.question.effort or pipeline.context.effort) != "fast":
-                found.listing = find_listing(task.question, reach)
         return found
 
     def _reworded(self, task: _Task, query: Query) -> _Task:

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
+from triton_rag.documents.model import DataTable
 from triton_rag.rag.model import Candidate, Retrieved
 from triton_rag.rag.question.times import Time
 from triton_rag.rag.retrieval.reach import Document, Reach
@@ -47,6 +48,23 @@ def successor(old: Card, members: Sequence[Document]) -> Document | None:
     return next((each for each in newer if _is_in_force(each.card) and _replaces(each.card, old)), None)
 
 
+def is_a_part(one: Candidate, reach: Reach) -> bool:
+    """Whether its table only goes on in another file, as when each month's claims have their own."""
+    if not (card := reach.card(one)).series or card.status == "archived" or not (own := reach.tables(one)):
+        return False
+    members = newest_first(reach.series(one, filtered=False))
+    others = (table for each in members[:2] for table in reach.tables(replace(one, row=each.rows.start)))
+    return any(_has_other_rows(own[0], table) for table in others)
+
+
+def _has_other_rows(one: DataTable, other: DataTable) -> bool:
+    """A price list's dates move on too, but it names the same things again."""
+    pairs = [(a, b) for a in one.columns for b in other.columns if (a.name, a.kind) == (b.name, b.kind)]
+    dates = [(a.examples, b.examples) for a, b in pairs if a.kind == "date" and a.examples and b.examples]
+    keys = [{*a.examples} & {*b.examples} for a, b in pairs if a.kind == "text" and a.distinct == one.rows]
+    return not any(keys) and any(a[-1] < b[0] or b[-1] < a[0] for a, b in dates)
+
+
 def are_alike(one: Card, other: Card) -> bool:
     return _share(set(content_words(one.opening)), set(content_words(other.opening))) >= _ALIKE
 
@@ -55,14 +73,15 @@ def note_versions(found: Retrieved, vector: Vectors, reach: Reach, time: Time) -
     """Dates every passage, handicaps the older ones, and adds their successors' best passages."""
     verdicts: dict[tuple[str, str], Document | None] = {}
     older: set[tuple[str, str]] = set()
-    for candidate in (*found.candidates, *found.linked, *found.nearby):
+    listed = found.listing.passages if found.listing else []
+    for candidate in (*found.candidates, *found.linked, *found.nearby, *listed):
         card = reach.card(candidate)
-        if card.series and candidate.document not in verdicts:
+        if card.series and candidate.document not in verdicts and not is_a_part(candidate, reach):
             members = newest_first(reach.series(candidate, filtered=False))
             verdicts[candidate.document] = successor(card, members)
             if card.period and card.as_of != members[0].card.as_of and not (time.periods or time.several):
                 older.add(candidate.document)
-        newer = verdicts.get(candidate.document)
+        newer = verdicts.setdefault(candidate.document, None)
         candidate.date, candidate.superseded = card.date, bool(newer) or card.status == "archived"
         if candidate.superseded and not time.past:
             candidate.handicap = max(candidate.handicap, _SUPERSEDED)

@@ -1,5 +1,7 @@
 """Finds candidate passages in the live release, by vector and by keyword."""
 
+from msgspec.structs import replace
+
 from triton_rag.rag.pipeline import Rag
 from triton_rag.search.catalog import Catalog
 from triton_rag.serving.calls import Row, StepContext
@@ -28,7 +30,7 @@ class RetrieverStep(BatchingStep):
         for for_prompt in (True, False):
             alike = [item for item in items if (item.request.route != "rag_search") == for_prompt]
             questions, vectors = (
-                [item.request.question for item in alike],
+                [replace(item.request.question, deadline=item.request.deadline) for item in alike],
                 [item.inputs["embedding"] for item in alike],
             )
             for item, found in zip(
