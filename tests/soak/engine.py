@@ -50,9 +50,8 @@ def _reply(prompt, schema):
     if office.CHAIN in prompt:
         return office.CITY if office.CITY in prompt else "Oslo", True
     if "How many" in prompt:
-        # With no query's result, it counts the rows that it sees, as a real LLM does.
-        result = re.search(r"Query on all .*?\| --- \|\n\| (\d+) \|", prompt, re.DOTALL)
-        return f"{result[1] if result else prompt.count('Bergen')} rows", True
+        # With no query, it counts the rows that it sees, as a real LLM does.
+        return f"{prompt.count('Bergen')} rows", True
     rates = re.findall(r"Mileage is paid at \d+ cents a kilometre\.", prompt)
     said = [text for question, (text, _) in office.CHECKED.items() if question in prompt]
     return [*said, *rates, "Ready"][0], True

@@ -125,7 +125,8 @@ class Counted(InOffice):
         if not (tables or is_due):
             return _check_held_back(reply)
         assert len(tables) == 1 and tables[0].startswith(self._subject), "it did not query its own table"
-        _check_text(reply, f"{office.rows_of(tables[0], self._depot)} rows")
+        rows = f'rows where Depot = "{self._depot}" is {office.rows_of(tables[0], self._depot)}'
+        _check_text(reply, f"In `{tables[0]}`, the number of {rows} [1].")
         return "answered"
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from triton_rag.rag.steps.querying import TRIAL
+from triton_rag.rag.steps.table_trial import TRIAL
 
 
 def form(select, where=(), per=None, order=None):

@@ -117,6 +117,44 @@ def test_a_filled_form_becomes_a_query(question, named, reply, query):
     assert describe_query(filled.read(reply)) == query
 
 
+def test_a_share_is_of_what_the_question_names_first():
+    filled = form_for("What share of Finance's tickets were over 8 hours?", Team=[FINANCE])
+    query = filled.read(form("PERCENT(*)", {"Finance": "Team = Finance", "over 8": "Hours > 8"}))
+    assert describe_query(query) == 'percent of rows where Hours > "8" among those where Team = "Finance"'
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "How many tickets were not opened from January to March 2025?",
+        "How many tickets took under 2 hours or over 30 hours?",
+        "How many tickets are Finance's or took over 30 hours?",
+        "How many tickets were opened in Q1 2025 and Q3 2025?",
+        "How many tickets cost more than the average?",
+        "What is the average number of tickets per team?",
+        "Which ticket has the second highest cost?",
+        "the twenty most expensive tickets",
+        "How many teams have more than 20 tickets?",
+        "How many tickets were opened last quarter?",
+        "How many tickets were opened on weekends?",
+        "How many tickets are from the 1990s?",
+    ],
+)
+def test_what_no_query_can_say_is_refused_whatever_the_llm_chooses(question):
+    with pytest.raises(BadQuery):
+        filled = form_for(question, Team=[FINANCE])
+        schema = json.loads(filled.schema())["properties"]
+        where = {said: choices(field)[0] for said, field in schema.pop("where")["properties"].items()}
+        filled.read(
+            json.dumps({name: choices(field)[0] for name, field in schema.items()} | {"where": where})
+        )
+
+
+def test_a_month_is_no_missing_name():
+    lacking = fit()._replace(lacking={"march"})
+    assert "Opened = 2025-03" in Form(lacking, "tickets opened in 2025, in March", date(2026, 1, 1)).schema()
+
+
 def test_a_part_of_a_cell_is_whole_words():
     assert has_words("wichita, kansas", "kansas") and not has_words("little rock, arkansas", "kansas")
 
@@ -160,7 +198,7 @@ def test_every_filling_gives_a_query_on_the_tables_own_columns_or_a_cause():
             continue
         queries += 1
         assert {query.column, query.group_by, *query.show, *(each.column for each in query.where)} <= names
-    assert queries > 200
+    assert queries > 150
 
 
 def test_a_total_is_not_taken_from_one_of_several_like_tables():

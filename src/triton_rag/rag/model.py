@@ -16,6 +16,8 @@ Tool = Literal["search", "list", "table"]
 Confidence = Literal["high", "low"]
 # In place of a target's number, for a look-alike of the documents that were asked about.
 PASSED_OVER = -1
+# The gap of a table that goes on in other files, such as one for each month.
+OTHER_PERIODS = "Left out: the files of other periods."
 
 
 class Message(msgspec.Struct, frozen=True):

@@ -4,6 +4,7 @@ Triton runs each method in a step of its own. `eval`, the quality gate and `benc
 """
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from functools import cached_property, partial
 from itertools import islice
 
@@ -28,6 +29,7 @@ from triton_rag.rag.prepared import Leads, Prepared
 from triton_rag.rag.question import rewriting, translating
 from triton_rag.rag.question.lists import asked_list
 from triton_rag.rag.question.needs import is_small_talk
+from triton_rag.rag.question.times import is_trend
 from triton_rag.rag.question.understanding import understand
 from triton_rag.rag.retrieval.reranking import Reranker
 from triton_rag.rag.retrieval.retriever import Releases, Retriever
@@ -41,7 +43,7 @@ from triton_rag.text.languages import foreign_language
 Generate = Callable[[list[Prompt]], list[str]]
 
 _PARTIAL_WARNING = "answered from parts of a document that is too long for the prompt"
-_ROWS_WARNING = "the question may be about more rows of a table than fit the prompt"
+_ROWS_WARNING = "the question may be about more rows of a table than an LLM can be given to count"
 
 
 class Rag:
@@ -231,7 +233,7 @@ class Rag:
                 earlier=found.query.earlier * found.query.follows_up,
                 documents=len({source.document for source in prepared.sources}),
                 words_missed=len(found.terms) - sum(len(first.terms) for first in found.candidates[:1]),
-                is_trend=found.targets > 1,
+                is_trend=found.targets > 1 and is_trend(found.query.text, date.today()),
             )
 
     def _fill(

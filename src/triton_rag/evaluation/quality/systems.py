@@ -12,7 +12,8 @@ from triton_rag.rag.model import Question, Retrieved
 from triton_rag.rag.pipeline import Generate, Rag
 from triton_rag.rag.prepared import Prepared
 from triton_rag.rag.retrieval.retriever import PROMPT_CANDIDATES
-from triton_rag.rag.steps.loop import Loop, Task
+from triton_rag.rag.steps.loop import Loop
+from triton_rag.rag.steps.task import Task
 from triton_rag.search.release import Release
 from triton_rag.settings.pipeline import Pipeline
 

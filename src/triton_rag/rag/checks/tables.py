@@ -27,7 +27,7 @@ _COLUMN = re.compile(r"([^|:]+): ")
 # A year heads a column, and is no row's value.
 _NUMBER = re.compile(r"(?<![\w.,-])(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*(?![\w-])")
 _RULE = " | "
-_WIDEST_GAP = 4
+_WIDEST_GAP, _ROWS_AT_A_GLANCE = 4, 10
 
 
 def is_about_many_rows(asked: str) -> bool:
@@ -60,7 +60,10 @@ def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> 
         if torn or is_about_many_rows(subject) or sum(terms(subject) <= terms(line) for line in sent) != 1:
             return "needed"
     if not torn:
-        return None
+        # Even with every row in its prompt, an LLM miscounts.
+        table = _AGGREGATE.search(asked) and leading_table(found.tables, sources)
+        is_long = table and table.ref.rows > _ROWS_AT_A_GLANCE and not _leads_in_part(found, sources)
+        return "possibly needed" if is_long else None
     # A total that a row states need not be worked out, unless that is only the name of a column.
     stated, others = " ".join(row for _, row in torn if sent[row] == best), " ".join(rivals.values())
     aggregates = any(

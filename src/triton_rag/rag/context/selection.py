@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from triton_rag.rag.context.arranging import arrange
 from triton_rag.rag.context.claims import Claim, weigh_claims
-from triton_rag.rag.model import Candidate, Excerpt, Question, Retrieved
+from triton_rag.rag.model import PASSED_OVER, Candidate, Excerpt, Question, Retrieved
 from triton_rag.rag.question.needs import asks_only_for_summary
 from triton_rag.settings.retrieval import ContextSettings
 
@@ -127,10 +127,13 @@ def _in_order(
                 for row in part.rows[turn : turn + 1]
             )
     yield from ((claim, usual) for claim in claims[_BEFORE_EXCERPTS:])
+    # The LLM may have left the year or the name out of its search.
+    look_alikes = {each.document for each in found.candidates if each.target == PASSED_OVER}
     for further in found.further:
         for candidate, strength, _ in weigh_claims(further, settings, None)[
             : _MOST_FURTHER + further.targets
         ]:
+            strength = -math.inf if candidate.document in look_alikes else strength
             yield Claim(candidate, strength, f"found by “{further.query.text}”"), settings.max_tokens
 
 

@@ -14,7 +14,7 @@ _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
 _NUMBER = re.compile(
     rf"(?<![\w./-])(?P<minus>-)?[$€£]?(?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|half|{'|'.join(_WORDS)})"
     rf"(?: ?(?P<scale>{'|'.join(_SCALES)})| ?(?P<percent>%|percent))?(?![\w/]|[-.:]\d)",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _LOW = r"(?:less|fewer|lower|smaller|shorter|cheaper|younger|earlier|lighter|slower)"
 # The first that fits wins.
@@ -31,6 +31,7 @@ _AFTER: dict[str, Comparison] = {
 _RANGE = re.compile(r" ?(?:to|through|thru|until|-|–) ?", re.IGNORECASE)
 _BETWEEN = re.compile(r"\b(between|from) $", re.IGNORECASE)
 _MONTH_ALONE = re.compile(rf"(?!may (?!\d)|^may){MONTH}(?: \d\d?\b)?+(?![ ,/-]{{0,3}}\d)", re.IGNORECASE)
+_DAYS = re.compile(rf"\b(?P<first>\d\d?)(?: to | and |[-–])(?P<last>\d\d?) (?P<month>{MONTH})", re.IGNORECASE)
 _RELATIVE = re.compile(r"\b(?:(this|last) (year|month)|the (?:last|past) (\d{1,4}) days)\b", re.IGNORECASE)
 
 
@@ -53,6 +54,9 @@ class Bound(NamedTuple):
 def read_bounds(question: str, today: date, usual_year: int | None) -> tuple[list[Bound], str]:
     """Also returns the rest of the question. `usual_year` is that of a month which stands without one."""
     text = _RELATIVE.sub(lambda match: _absolute(match, today), " ".join(question.split()))
+    text = _DAYS.sub(
+        r"\g<first> \g<month> to \g<last> \g<month>", re.sub(r"(?i)\b(a )?negative\b", "under 0", text)
+    )
     if year := next((period.last.year for period, _, _ in reversed(periods_at(text))), usual_year):
         text = _MONTH_ALONE.sub(rf"\g<0> {year}", text)
     found, bounds, rest, done = _values(text), list[Bound](), "", 0

@@ -78,3 +78,8 @@ def read_time(text: str, today: date, usual_year: int | None = None) -> Time:
     past = spread or bool(_PAST.search(text)) or any(oldest < period.last < today for period in periods)
     past &= spread or not latest
     return Time(periods, take_version(rest)[0], bool(latest), spread, past, " ".join(rest.split()))
+
+
+def is_trend(text: str, today: date) -> bool:
+    """Whether it asks about all of a series, and names no periods of its own."""
+    return (time := read_time(text, today)).several and not time.periods

@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from triton_rag.rag.checks.evidence import terms
 from triton_rag.rag.checks.tables import is_about_many_rows, without_aggregates
-from triton_rag.rag.model import PASSED_OVER, Candidate, FoundTable, Listing, Question, Retrieved
+from triton_rag.rag.model import (
+    OTHER_PERIODS,
+    PASSED_OVER,
+    Candidate,
+    FoundTable,
+    Listing,
+    Question,
+    Retrieved,
+)
 from triton_rag.rag.question.lists import asked_list
 from triton_rag.rag.question.times import read_time
 from triton_rag.rag.retrieval.reach import Reach
@@ -39,7 +47,7 @@ def leading_tables(found: Retrieved, reach: Reach) -> list[FoundTable]:
     wanted = (c for c in _first_of_each([*firsts, *found.linked]).values() if c.target != PASSED_OVER)
     tables = [FoundTable(ref, each) for each in wanted if not each.is_needless for ref in reach.tables(each)]
     for table in (each for each in tables if _needs_other_files(each.found_by, found.query.text, reach)):
-        table.ref = replace(table.ref, gaps=(*table.ref.gaps, "Left out: the files of other periods."))
+        table.ref = replace(table.ref, gaps=(*table.ref.gaps, OTHER_PERIODS))
     asked = terms(found.query.text) if tables else set()
     return sorted(tables, key=lambda each: -len(asked & terms(f"{each.title} {each.headers}")))[:_MOST_TABLES]
 

@@ -49,5 +49,6 @@ def _names(passages: Sequence[Candidate]) -> list[str]:
         as_code(each.passage.doc_id)
         + (f" in {as_text(each.collection)}" if several else "")
         + (f": {as_text(each.passage.title)}" if each.passage.title not in each.passage.doc_id else "")
+        + " (superseded)" * each.superseded
         for each in passages
     ]

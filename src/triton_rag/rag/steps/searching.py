@@ -20,8 +20,8 @@ _LINK = re.compile(
 _PER_COVERAGE_LOGIT, _PER_LINK, _PER_WORD, _PER_DOCUMENT, _PER_RELEVANCE_LOGIT = -0.94, 1.34, 1.21, 1.43, 0.34
 _MOST_LINKS, _MOST_WORDS, _MOST_DOCUMENTS = 3, 4, 4
 _BAR = 10.6
-# Below these odds of coverage `thorough` searches again, and so does a question about a trend.
-_SURE = 0.7
+# Below these odds of coverage `thorough` searches again, and so does a question about a trend, once.
+_SURE = 0.8
 
 _SYSTEM = (
     "The question takes several steps. Say which steps the sources settle, and write a search for the next "
@@ -39,25 +39,33 @@ _EXAMPLES = [
         "Known: Salt Roads is by Lena Voss, who was born in Tartu.\nSearch: Which river flows through Tartu?",
     ),
     (
-        "[1] Belmark's selling, general and administrative costs rose in 2021.",
-        "How has Belmark's SG&A spend moved over the years, and what might that mean for its strategy?",
-        "Known: nothing yet.\nSearch: Belmark selling, general and administrative costs for each year",
-    ),
-    (
         "[1] The bridge opened in 1932.",
         "When did the country where Mount Ilva stands join the union that Belmark leads?",
         "Known: nothing yet.\nSearch: In which country is Mount Ilva?\n"
         "Search: Which union does Belmark lead?",
     ),
 ]
+_TREND_SYSTEM = (
+    "Write searches for the figures that the question is about. Each has their owner, and the name that they "
+    "would have as a row of a table in a report. Spell abbreviations out."
+)
+_TREND_EXAMPLES = {
+    "How has Belmark's SG&A spend moved over the years, and what might that mean for its strategy?": (
+        "Search: Belmark selling, general and administrative over time"
+    ),
+    "Have there been changes in Tartu's headcount or in what it pays?": (
+        "Search: Tartu employees over time\nSearch: Tartu wages and salaries over time"
+    ),
+    "Is Tarn Boats earning more from kayaks?": "Search: Tarn Boats kayaks revenue over time",
+}
 _A_ROUND, _MAX_CHARS = 3, 200
 _LINE = re.compile(r"^\W*(Known|Search):\W*(?!nothing\b)(\w.*)", re.IGNORECASE | re.MULTILINE)
 
 
 def wants_search(question: Question, signs: Signs, leads: Leads, thorough: bool) -> bool:
     odds = min(max(0.5 if signs.coverage is None else signs.coverage, 1e-3), 1 - 1e-3)
-    if (thorough or (leads.is_trend and not question.searches)) and odds < _SURE:
-        return True
+    if thorough or leads.is_trend:
+        return odds < _SURE and (thorough or not question.searches)
     score = (
         _PER_COVERAGE_LOGIT * math.log(odds / (1 - odds))
         + _PER_LINK * min(len(_LINK.findall(question.english.lower())), _MOST_LINKS)
@@ -68,13 +76,19 @@ def wants_search(question: Question, signs: Signs, leads: Leads, thorough: bool)
     return score > _BAR
 
 
-def searching_chat(question: Question, earlier: str, sources: Sequence[Candidate]) -> Chat:
+def searching_chat(question: Question, leads: Leads, sources: Sequence[Candidate]) -> Chat:
     """A small LLM finds the next link far more often after examples than after an instruction."""
+    asked = f"(After: {leads.earlier}) " * bool(leads.earlier) + question.english
+    if leads.is_trend and not question.searches:
+        # The search found prose about the figures, which would lead the LLM on to more prose.
+        examples = (
+            turn for pair in _TREND_EXAMPLES.items() for turn in zip(("user", "assistant"), pair, strict=True)
+        )
+        return [("system", _TREND_SYSTEM), *examples, ("user", asked)]
     turns = [("system", _SYSTEM)]
-    for shown, asked, reply in _EXAMPLES:
-        turns += [("user", f"Sources:\n{shown}\n\nQuestion: {asked}"), ("assistant", reply)]
+    for shown, example, reply in _EXAMPLES:
+        turns += [("user", f"Sources:\n{shown}\n\nQuestion: {example}"), ("assistant", reply)]
     shown = "\n".join(f"[{n}] {each.passage.title}: {each.passage.text}" for n, each in enumerate(sources, 1))
-    asked = f"(After: {earlier}) " * bool(earlier) + question.english
     done = f"\n(Already searched: {'; '.join(question.searches)})" * bool(question.searches)
     return [*turns, ("user", f"Sources:\n{shown}\n\nQuestion: {asked}{done}")]
 

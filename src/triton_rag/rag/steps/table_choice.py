@@ -1,15 +1,19 @@
 """Chooses the table that a question is about, by how many of its words the table has."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from triton_rag.documents.model import Column
 from triton_rag.rag.checks.evidence import terms
 from triton_rag.rag.checks.tables import without_aggregates
-from triton_rag.rag.model import FoundTable
+from triton_rag.rag.model import OTHER_PERIODS, FoundTable
+from triton_rag.rag.question.times import read_time
 from triton_rag.search.tables.model import BadQuery, NamedValue, TableRef
-from triton_rag.search.tables.naming import values_named
+from triton_rag.search.tables.naming import values_abbreviating, values_named
 from triton_rag.text.words import content_words, singulars, spelt_apart
 
 _MOST_COLUMNS_SHOWN, _MOST_VALUES_SHOWN = 40, 4
@@ -17,7 +21,8 @@ _MOST_COLUMNS_SHOWN, _MOST_VALUES_SHOWN = 40, 4
 _AS_A_CELL, _IN_A_CELL = 0.9, 0.3
 # Terms are only the starts of words, which `employee` and `employed` share.
 _VERBATIM = 0.1
-_CLOSE = 0.2
+_CLOSE, _IN_PERIOD = 0.2, 1.0
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+( [A-Z][a-z]+)*")
 
 
 class Fit(NamedTuple):
@@ -26,6 +31,8 @@ class Fit(NamedTuple):
     # The share of the question's words that the table has, and those that it lacks.
     share: float
     lacking: set[str]
+    # For each name that it lacks, the columns and cells that may be short for it.
+    short_forms: Mapping[str, list[tuple[str, str]]] = MappingProxyType({})
 
     @property
     def ref(self) -> TableRef:
@@ -46,6 +53,8 @@ def best_fits(tables: Sequence[FoundTable], question: str, home: Path | None) ->
 
 def check_rivals(fit: Fit, fits: Sequence[Fit]) -> None:
     """Raises if a table with the same columns and other rows fits as well, since a total may need both."""
+    if OTHER_PERIODS in fit.ref.gaps:
+        raise BadQuery("its rows go on in the files of other periods, so name one period")
     alike = [f for f in fits if f.table.headers == fit.table.headers and _standing(f) <= _standing(fit)]
     if rivals := [f.ref for f in alike if (f.ref.rows, f.ref.columns) != (fit.ref.rows, fit.ref.columns)]:
         raise BadQuery(f"its columns are also in {'; '.join(map(title_of, rivals))}, so name one table")
@@ -82,4 +91,12 @@ def _fit(table: FoundTable, question: str, home: Path | None) -> Fit:
     partly = rest & terms(" ".join(value for each in named.values() for value, _ in each))
     found = len(in_names) + _AS_A_CELL * len(cells - in_names) + _IN_A_CELL * len(partly)
     found += _VERBATIM * len({*singulars(" ".join(content_words(question)))} & {*singulars(names)})
-    return Fit(table, named, found / max(len(asked), 1), rest - partly)
+    # Of a sheet for each month, the one of the month that is asked about fits best.
+    periods = [(str(each.first), f"{each.last}~") for each in read_time(question, date.today()).periods]
+    found += _IN_PERIOD * any(
+        ends[0] <= last and first <= ends[-1] for first, last in periods for ends in dates
+    )
+    lacking = {word for word in rest - partly if word.isalpha()}
+    missing = (name[0] for name in _NAME.finditer(question) if terms(name[0]) & (lacking | partly))
+    short_forms = {name: forms for name in missing if (forms := values_abbreviating(table.ref, name, home))}
+    return Fit(table, named, found / max(len(asked), 1), lacking, short_forms)

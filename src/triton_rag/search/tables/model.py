@@ -45,6 +45,8 @@ class TableQuery(msgspec.Struct, frozen=True, kw_only=True):
     # Several `=` or `contains` on one column are alternatives. All others must hold together.
     where: tuple[Condition, ...] = ()
     compute: Compute = "rows"
+    # For `percent`: the rows that make up the whole.
+    among: tuple[Condition, ...] = ()
     # What is computed, or what orders the rows. `count` ignores it, and without it `percent` is of the rows.
     column: str | None = None
     group_by: str | None = None
@@ -84,13 +86,13 @@ class NamedValue(NamedTuple):
 def describe_query(query: TableQuery) -> str:
     """One line for people, such as `sum of Cost where Team = "Design", by Type, highest first`."""
     text = describe_compute(query)
-    if query.where:
-        lists = alternatives(query.where)
-        either = (
-            ("({})" if len(each) > 1 < len(lists) else "{}").format(" or ".join(map(_describe, each)))
+    for word, conditions in (("where", query.where), ("among those where", query.among)):
+        lists = alternatives(conditions)
+        parts = [
+            ("({})" if lists[1:] and each[1:] else "{}").format(" or ".join(map(_describe, each)))
             for each in lists
-        )
-        text += f" where {' and '.join(either)}"
+        ]
+        text += f" {word} {' and '.join(parts)}" if parts else ""
     if query.group_by and query.compute != "rows":
         text += f", by {f'{query.period} of ' if query.period else ''}{query.group_by}"
     if query.compute == "rows" or query.group_by:

@@ -1,6 +1,7 @@
 """Finds the cells that a question names, so that a query can spell them as the table does."""
 
 import re
+import string
 from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
@@ -68,3 +69,16 @@ def _is_like(word: str, other: str) -> bool:
     return word == other or (
         short.isalpha() and len(short) >= 5 and long.startswith(short[: max(5, len(short) - 2)])
     )
+
+
+def values_abbreviating(ref: TableRef, name: str, home: Path | None = None) -> list[tuple[str, str]]:
+    """Returns each column and cell that may be short for a name, as `TX`, `Sun` and `USA` are."""
+    first, *others = words(name)
+    initials = "".join(word[0] for word in (first, *others))
+    forms = {first[:3], first[:4], *(first[0] + letter for letter in first[1:])}
+    forms = {initials, *(initials + letter for letter in string.ascii_lowercase)} if others else forms
+    sql = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
+    either = " OR ".join(f'"{start}"' for form in forms for start in word_starts(form))
+    with opened(ref, home, lambda: False) as db:
+        found = db.execute(sql, [either, *names_of(ref.number), _FOUND * _MOST_IN_A_COLUMN]).fetchall()
+    return [(ref.columns[place].name, cell) for place, cell in found if "".join(words(cell)) in forms]

@@ -58,6 +58,7 @@ class _Run:
         self._db, self._ref, self._query, self._sql = db, ref, query, Sql(ref)
         self._table = f"rows{ref.number:d}"
         self._matching, self._counted = self._sql.matching(query.where), self._sql.counted(query.where)
+        self._counted += f" AND {self._sql.matching(query.among)}" * bool(query.among)
         self._chosen = f"{self._table} WHERE {self._counted} AND {self._matching}"
         self._notes, self._doubts = list[str](), list(ref.gaps)
         # The column that is computed or ranked, and the SQL for its values.
@@ -75,7 +76,7 @@ class _Run:
         counted, left_out = (f"FILTER (WHERE {sign}({self._counted}))" for sign in ("", "NOT "))
         [(matched, valued, totals, mark)] = self._select(
             f"count(*) {counted}, count({self._value}) {counted}, count(*) {left_out}, max(total) {left_out} "
-            f"FROM {self._table} WHERE {self._matching}"
+            f"FROM {self._table} WHERE {self._matching} AND {self._sql.matching(query.among)}"
         )
         if totals and mark & UNSURE:
             self._doubts.append(f"Left out: {totals:,} row(s) that may be totals.")
@@ -87,7 +88,8 @@ class _Run:
         )
         if len(rows) < total:
             self._notes.append(f"Only the first {len(rows):,} of {total:,} rows of the result are shown.")
-        tests = ((each, f"1 FROM {self._table} WHERE {self._sql.test(each)} LIMIT 1") for each in query.where)
+        conditions = (*query.where, *query.among)
+        tests = ((each, f"1 FROM {self._table} WHERE {self._sql.test(each)} LIMIT 1") for each in conditions)
         return TableResult(
             header=header,
             rows=rows,

@@ -15,7 +15,8 @@ from triton_rag.rag.generation.choice import open_generator
 from triton_rag.rag.generation.generator import Completion
 from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.prepared import Prepared
-from triton_rag.rag.steps.loop import Loop, Task
+from triton_rag.rag.steps.loop import Loop
+from triton_rag.rag.steps.task import Task
 from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 from triton_rag.serving.steps.further import FurtherSearches
