@@ -3,7 +3,7 @@
 import pytest
 
 from tests.doubles.gpu_machine import A100, B200, H100, trtllm
-from triton_rag.engines.fitness import check_fitness, quantizes_on_load, with_precision
+from triton_rag.engines.fitness import check_fitness, quantizes_on_load
 from triton_rag.errors import RagError
 from triton_rag.gpus import visible_gpus
 from triton_rag.settings.pipeline import load_pipeline
@@ -82,21 +82,3 @@ def test_vllm_quantizes_only_what_is_not_quantized_yet(machine):
         settings = trtllm(engine="vllm", model=model, precision="fp8")
         check_fitness(settings, visible_gpus())
         assert quantizes_on_load(settings) == quantizes
-
-
-@pytest.mark.parametrize(
-    ("settings", "config", "expected"),
-    [
-        ({}, {}, "fp8"),
-        ({"gpus": (0, 1)}, {}, None),
-        ({"precision": "bf16"}, {}, "bf16"),
-        ({"options": {"quantization": "bitsandbytes"}}, {}, None),
-        ({"engine": "trtllm"}, {}, None),
-        ({}, {"quantization_config": {"quant_method": "awq"}}, None),
-        ({}, {"num_hidden_layers": 4}, None),
-    ],
-)
-def test_fp8_is_the_default_only_where_vllm_and_every_card_can_use_it(machine, settings, config, expected):
-    machine.plug_in(H100, A100)
-    settings = trtllm(**{"engine": "vllm", "model": machine.checkpoint(**config)} | settings)
-    assert with_precision(settings, visible_gpus()).precision == expected

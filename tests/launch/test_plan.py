@@ -170,11 +170,3 @@ def test_tensorrt_llms_proxy_takes_a_context_on_each_replicas_first_card(machine
 
     assert first["LLM proxy"] == first["LLM process"] == second["LLM process"]
     assert "LLM proxy" not in second | sizes(plan("gpu-vllm")[0])
-
-
-def test_the_plan_gives_the_cache_what_fp8_weights_leave(machine):
-    machine.plug_in(H100)
-    default, exact = (sizes(plan(llm=llm)[0]) for llm in ({}, {"precision": "bf16"}))
-
-    assert exact["LLM weights"] - default["LLM weights"] == pytest.approx(7e9, rel=0.01)
-    assert default["LLM KV cache"] - exact["LLM KV cache"] == pytest.approx(7e9, rel=0.01)

@@ -15,23 +15,10 @@ from triton_rag.settings.llm import LlmSettings
 _GENERATIONS = {"fp8": ((8, 9), "Ada, Hopper"), "nvfp4": ((10, 0), "Blackwell")}
 _OLDEST = ((8, 0), "Ampere")
 AWQ_BLOCK = 128
-# We have not measured what FP8 costs a smaller model in right answers.
-_LEAST_FP8_PARAMETERS = 2.5e9
 
 
 def is_compiled(settings: LlmSettings) -> bool:
     return bool(settings.recipe or engine_limits(settings.model))
-
-
-def with_precision(settings: LlmSettings, cards: list[Gpu]) -> LlmSettings:
-    """Unless the settings say otherwise, vLLM runs a 16-bit checkpoint in FP8 on cards that compute in it."""
-    able = {gpu for gpu, card in enumerate(cards) if card.compute_capability >= _GENERATIONS["fp8"][0]}
-    is_open = not (settings.precision or settings.options.keys() & {"quantization", "dtype"})
-    if settings.engine == "vllm" and is_open and able >= set(settings.gpus):
-        shape = read_shape(settings)
-        if shape and shape.precision == "bf16" and shape.layer_parameters >= _LEAST_FP8_PARAMETERS:
-            return settings.model_copy(update={"precision": "fp8"})
-    return settings
 
 
 def quantizes_on_load(settings: LlmSettings) -> bool:

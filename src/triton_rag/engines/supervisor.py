@@ -13,7 +13,7 @@ from pathlib import Path
 from triton_rag import paths
 from triton_rag.engines import wire
 from triton_rag.engines.environment import engine_python, engine_variables, install_hint
-from triton_rag.engines.fitness import check_fitness, is_compiled, quantizes_on_load, with_precision
+from triton_rag.engines.fitness import check_fitness, is_compiled, quantizes_on_load
 from triton_rag.engines.interface import EngineConfig
 from triton_rag.engines.memory import planned_cache_tokens
 from triton_rag.engines.trtllm.build import loadable_folder
@@ -63,7 +63,7 @@ def supervisors(settings: LlmSettings, folder: Path) -> list["Supervisor"]:
 
 def engine_config(settings: LlmSettings) -> EngineConfig:
     cards = visible_gpus() if settings.gpus else []
-    check_fitness(settings := with_precision(settings, cards), cards)
+    check_fitness(settings, cards)
     description, python = describe_llm(settings), engine_python(settings)
     draft = settings.speculation and settings.speculation.model
     return EngineConfig(

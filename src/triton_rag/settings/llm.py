@@ -57,7 +57,7 @@ class LlmSettings(SettingsTable):
     tokenizer: str | None = None
     # A name from build/recipes, or a path. The model is then compiled into a TensorRT engine.
     recipe: str | None = None
-    # None is the checkpoint's own, or FP8 where `engines.fitness.with_precision` chooses it.
+    # None is the checkpoint's own.
     precision: Precision | None = None
     # The interpreter of the engine's own environment, where it needs one.
     python: str | None = None

@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from triton_rag.engines.fitness import with_precision
 from triton_rag.errors import RagError
 from triton_rag.evaluation.model import Dataset
 from triton_rag.evaluation.quality.run import index_corpus, scratch_home
@@ -83,7 +82,7 @@ def run_benchmark(
     return {
         "dataset": ", ".join(dataset.name for dataset in datasets),
         "machine": _machine(pipeline),
-        "llm": with_precision(pipeline.llm, visible_gpus()).model_dump(mode="json"),
+        "llm": pipeline.llm.model_dump(mode="json"),
         "checks": [name for name in _NO_CHECKS if getattr(pipeline.checks, name)],
         "effort": pipeline.context.effort,
         "steady_seconds": options.steady,

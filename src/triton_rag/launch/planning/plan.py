@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from triton_rag.engines.fitness import with_precision
 from triton_rag.engines.memory import llm_memory
 from triton_rag.gpus import Gpu
 from triton_rag.launch.planning.model import CardPlan, Use, cuda_process, gib
@@ -46,27 +45,26 @@ def used_gpus(pipeline: Pipeline) -> list[int]:
 def plan_memory(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> list[CardPlan]:
     """Returns one plan for each card that the pipeline uses."""
     pipeline = with_checker_placed(pipeline, cards, home)
-    return [_plan_card(pipeline, gpu, cards, home) for gpu in used_gpus(pipeline)]
+    return [_plan_card(pipeline, gpu, cards[gpu], home) for gpu in used_gpus(pipeline)]
 
 
 def with_checker_placed(pipeline: Pipeline, cards: list[Gpu], home: Path | None = None) -> Pipeline:
     """Unless the settings place it, the checker goes beside the reranker if there is room, or on the CPU."""
     if pipeline.checks.gpus is not None or not (gpus := pipeline.checker_gpus):
         return pipeline
-    plan = _plan_card(pipeline, gpus[0], cards, home)
+    plan = _plan_card(pipeline, gpus[0], cards[gpus[0]], home)
     checks = pipeline.checks.model_copy(
         update={"gpus": gpus if plan.planned_bytes <= plan.total_bytes else ()}
     )
     return pipeline.model_copy(update={"checks": checks})
 
 
-def _plan_card(pipeline: Pipeline, gpu: int, cards: list[Gpu], home: Path | None) -> CardPlan:
-    card = cards[gpu]
+def _plan_card(pipeline: Pipeline, gpu: int, card: Gpu, home: Path | None) -> CardPlan:
     plan = CardPlan(gpu, card.name, card.total_bytes)
     if taken := card.total_bytes - card.free_bytes:
         plan.uses.append(Use("driver and other programs", taken, taken))
     if gpu in pipeline.llm.gpus:
-        _add_llm(plan, with_precision(pipeline.llm, cards), card)
+        _add_llm(plan, pipeline.llm, card)
     steps = list(retrieval_uses(pipeline, gpu, home))
     if steps or gpu == 0:
         plan.uses.append(cuda_process("Triton"))
