@@ -12,9 +12,17 @@ from tests.steps.forms import form
 from triton_rag.documents.model import Column
 from triton_rag.rag.model import Candidate, FoundTable
 from triton_rag.rag.steps.table_choice import Fit, check_rivals
+from triton_rag.rag.steps.table_faults import is_literal
 from triton_rag.rag.steps.table_form import Form
 from triton_rag.search.tables.conditions import has_words
-from triton_rag.search.tables.model import BadQuery, NamedValue, TableRef, describe_query
+from triton_rag.search.tables.model import (
+    BadQuery,
+    Condition,
+    NamedValue,
+    TableQuery,
+    TableRef,
+    describe_query,
+)
 
 COLUMNS = (
     Column("Ticket", "text", ("T-1", "T-2"), 900),
@@ -26,6 +34,7 @@ COLUMNS = (
     Column("Opened", "date", ("2024-01-02", "2026-12-30"), 600),
 )
 FINANCE, DESIGN = NamedValue("Finance", True), NamedValue("Design", True)
+IN_FINANCE = (Condition("Team", "=", "Finance"),)
 
 
 def fit(doc_id="tickets.csv", rows=900, **named):
@@ -148,6 +157,19 @@ def test_what_no_query_can_say_is_refused_whatever_the_llm_chooses(question):
         filled.read(
             json.dumps({name: choices(field)[0] for name, field in schema.items()} | {"where": where})
         )
+
+
+@pytest.mark.parametrize(
+    ("question", "query", "literal"),
+    [
+        ("total hours of Finance", TableQuery(compute="sum", column="Hours", where=IN_FINANCE), True),
+        ("total hours of Finance", TableQuery(compute="sum", column="Hours"), False),
+        ("total effort of Finance", TableQuery(compute="sum", column="Hours", where=IN_FINANCE), False),
+        ("How many Finance tickets have a site?", TableQuery(compute="count", where=IN_FINANCE), False),
+    ],
+)
+def test_only_a_query_that_leaves_no_word_over_is_sure(question, query, literal):
+    assert is_literal(query, question, fit(Team=[FINANCE])) == literal
 
 
 def test_a_month_is_no_missing_name():

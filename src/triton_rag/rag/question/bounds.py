@@ -13,7 +13,7 @@ _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".s
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
 _NUMBER = re.compile(
     rf"(?<![\w./-])(?P<minus>-)?[$€£]?(?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|half|{'|'.join(_WORDS)})"
-    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})| ?(?P<percent>%|percent))?(?![\w/]|[-.:]\d)",
+    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})| ?(?P<percent>%|percent))?(?![\w/]|[-.:]\d| of (19|20)\d\d)",
     re.IGNORECASE | re.ASCII,
 )
 _LOW = r"(?:less|fewer|lower|smaller|shorter|cheaper|younger|earlier|lighter|slower)"

@@ -18,7 +18,7 @@ from triton_rag.rag.prepared import Leads, Prepared
 from triton_rag.rag.question import rewriting
 from triton_rag.rag.steps.table_answer import result_source, word_result
 from triton_rag.rag.steps.table_choice import Fit, best_fits, check_rivals, title_of
-from triton_rag.rag.steps.table_faults import check_result
+from triton_rag.rag.steps.table_faults import check_result, is_literal
 from triton_rag.rag.steps.table_form import MAX_TOKENS, Form
 from triton_rag.rag.steps.table_trial import passes_trial
 from triton_rag.rag.steps.task import StepLlm, Task, ms_since
@@ -36,7 +36,7 @@ from triton_rag.search.tables.query import run_query
 _LEAST_FIT = 0.5
 # The LLM's odds that a result is the answer, if the table lacks some words; and that a guess is right.
 _LEAST_COVERAGE, _LEAST_GUESS = 0.17, 0.17
-_SURE_COVERAGE = 0.3
+_SURE_COVERAGE = 0.6
 # An LLM that copies more rows than this may drop some.
 _MOST_ROWS_RETOLD = 5
 # "How many laptops may I have?" asks for a rule, and not for a count.
@@ -99,12 +99,12 @@ class Querying:
         odds = prepared.signs.coverage if prepared.signs else None
         if odds is not None and odds < _LEAST_COVERAGE:
             raise BadQuery(f"the nearest is the {step.query}")
-        is_guess = bool(fit.lacking) and (odds or 0) < _SURE_COVERAGE
-        is_sure = not (result.is_doubtful or is_guess or fit.table.found_by.handicap)
+        # On new sheets, most wrong queries had a word that was left over, or a column that was guessed.
+        is_guess = not is_literal(query, asked, fit) or (bool(fit.lacking) and (odds or 0) < _SURE_COVERAGE)
+        is_sure = not (result.is_doubtful or result.is_cut or is_guess or fit.table.found_by.handicap)
         is_short = len(result.rows) <= _MOST_ROWS_RETOLD
         # An LLM's wording would hide what was worked out, so it is used only where ours cannot serve.
-        needs_words = task.question.translation or any(each.column == query.group_by for each in query.where)
-        if not (task.json_schema or (needs_words and is_short and not result.is_doubtful)):
+        if not (task.json_schema or (task.question.translation and is_short and not result.is_doubtful)):
             return prepared.answered(*word_result(fit.table, query, result), is_sure)
         if prepared.signs and not (is_sure and is_short):
             prepared.signs.missing_rows, prepared.signs.shortfall = "possibly needed", " ".join(result.notes)

@@ -102,7 +102,7 @@ def _is_meant(question: str, span: tuple[int, int], column: Column, value: str, 
     # As in "the Minnesota budget" and "the S&P 500".
     if after and (after[0][0].isdigit() or (terms(after[0]) & terms(fit.table.title) and said.istitle())):
         return False
-    is_name = (before and not said.islower()) or re.search(r"\b(in|from|at|by|with|to|for) $", before)
+    is_name = (before and said != said.lower()) or re.search(r"\b(in|from|at|by|with|to|for) $", before)
     is_category = column.distinct <= _CATEGORIES and word_starts(value)[:1] == word_starts(said)
     return bool(is_name or len(terms(said)) > 1 or is_category)
 

@@ -4,11 +4,13 @@ import re
 from collections import Counter
 
 from triton_rag.rag.checks.evidence import terms
+from triton_rag.rag.checks.tables import without_aggregates
 from triton_rag.rag.steps.table_blanks import NEGATION
-from triton_rag.rag.steps.table_choice import Fit
+from triton_rag.rag.steps.table_choice import Fit, column_terms
 from triton_rag.rag.steps.table_measures import Wording
 from triton_rag.search.tables.model import BadQuery, TableQuery, TableResult, alternatives, describe_query
 from triton_rag.text.periods import MONTH
+from triton_rag.text.words import spelt_apart
 
 _NAME = re.compile(rf"(?<=[\w,] )(?!(?i:{MONTH}))[A-Z][a-z]+")
 # No field of the form can say these.
@@ -16,7 +18,7 @@ _BEYOND_THE_FORM = (
     r"(than|above|below) (the )?(average|mean|median)"
     r"|(second|third|fourth|fifth|\d+(nd|rd|th))[ -](most|\w+est)"
     r"|(thir|four|fif|six|seven|eigh|nine)teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|dozen"
-    r"|today|yesterday|(this|last|next|past) (week|quarter)|week(end|day)s?|"
+    r"|today|yesterday|(this|last|next|past) (week|quarter)|half|week(end|day)s?|"
     r"(after|before) (its|their)|\d\d(\d\d)?'?s|ago"
 )
 _PERIOD = re.compile(rf"\d+|{MONTH}", re.IGNORECASE)
@@ -59,11 +61,30 @@ def _has_siblings(name: str, fit: Fit) -> bool:
     return "#" in shapes[0] and shapes[1:].count(shapes[0]) > 2
 
 
+def is_literal(query: TableQuery, question: str, fit: Fit) -> bool:
+    """Whether it leaves over no word that the table has, matches whole cells, and has one column to mean."""
+    asked = terms(without_aggregates(question))
+    used = terms(spelt_apart(" ".join([describe_query(query), *query.show])))
+    cells = " ".join(value for values in fit.named.values() for value, _ in values)
+    left_out = asked & terms(f"{fit.table.headers} {cells}") - used - terms(fit.table.title)
+    # "Salary" names `Salary in USD` as well as `Salary`.
+    numbers = (each for each in fit.ref.columns if each.kind == "number")
+    said = terms(spelt_apart(query.column or "")) & terms(question)
+    is_named = not query.column or (
+        said and not any(c.name != query.column and said & column_terms(c) for c in numbers)
+    )
+    if any(each.op == "contains" for each in query.where):
+        return False
+    is_count_of_all = query.compute == "count" and not (query.where or query.group_by)
+    return bool(is_named) and not left_out and not (is_count_of_all and fit.lacking)
+
+
 def check_result(query: TableQuery, result: TableResult, fit: Fit) -> None:
     """A count of 0 would be wrong for a year or a name that the table does not cover."""
     dates = {column.name for column in fit.ref.columns if column.kind == "date"}
     for each in result.unmatched:
-        if each.op in ("=", "contains") or each.column in dates:
-            raise BadQuery(f'no row has {each.column} {each.op} "{each.value}"')
-    if not result.matched and query.compute not in ("rows", "count", "percent"):
+        if each.op in ("=", "contains", "is empty") or each.column in dates:
+            raise BadQuery(f'no row has {each.column} {each.op} "{each.value}"'.removesuffix(' ""'))
+    # Conditions that no row meets together are more often misread than true.
+    if not result.matched and (len(alternatives(query.where)) > 1 or query.compute not in ("rows", "count")):
         raise BadQuery("no row meets all the conditions")

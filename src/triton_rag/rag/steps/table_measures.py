@@ -123,10 +123,12 @@ class Wording:
         cells: list[Measure] = [("rows", each.name) for each in self._columns]
         if self.says(_NAMES):
             return [*cells, *means]
-        if self.says(_COUNTS):
+        if self.says(rf"{_COUNTS}|(more|fewer) \w+s than"):
             return amounts
         if self.says(TOTAL):
             return [*self._of_numbers("sum"), *count]
+        if self.says(r"how much (more|less)|by how much"):
+            return [*self._of_numbers("sum"), *means]
         return [*cells, *means, *self._of_numbers("sum")]
 
     def _of_numbers(self, compute: Compute) -> list[Measure]:
@@ -169,7 +171,7 @@ def _counted(asked: str, columns: Sequence[Column], rows: int) -> list[Measure]:
 
 def _is_named(name: str, asked: str) -> bool:
     """A column called `Total` is not named by asking for a total."""
-    own = " ".join(singulars(without_aggregates(name)))
+    own = " ".join(singulars(name)) if words(without_aggregates(name)) else ""
     return bool(own) and f" {own} " in f" {' '.join(singulars(asked))} "
 
 

@@ -86,8 +86,8 @@ class _Run:
         header, rows, total, wanted = (
             self._rows(matched, valued) if query.compute == "rows" else self._groups()
         )
-        if len(rows) < total:
-            self._notes.append(f"Only the first {len(rows):,} of {total:,} rows of the result are shown.")
+        if len(rows) < wanted:
+            self._notes.append(f"Only the first {len(rows):,} of {wanted:,} rows of the result are shown.")
         conditions = (*query.where, *query.among)
         tests = ((each, f"1 FROM {self._table} WHERE {self._sql.test(each)} LIMIT 1") for each in conditions)
         return TableResult(
