@@ -27,7 +27,7 @@ _TIMED_OUT = "the server did not answer within timeout_ms"
 _Deliver = Callable[[Outputs | Exception], None]
 
 # The event loop holds its tasks only weakly.
-_readers: set[asyncio.Task[None]] = set()
+_tasks: set[asyncio.Task[None]] = set()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _LOOP_THREAD = "triton-rag http"
 
@@ -75,7 +75,7 @@ def relay(transport: Transport, call: RouteCall) -> Generator[Outputs, None, Non
 
 async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenerator[Outputs, None]:
     inbox: asyncio.Queue[Outputs | Exception] = asyncio.Queue()
-    reader, sent = _start_reader(transport, call, inbox.put_nowait), time.monotonic()
+    reader, sent = _start(_read_async(transport, call, inbox.put_nowait)), time.monotonic()
     deadline, finished = _deadline(call), False
     try:
         while not finished:
@@ -86,7 +86,7 @@ async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenera
                 raise Unavailable(_TIMED_OUT) from None
             if isinstance(item, Overloaded) and await wait_for_place(transport, call, sent):
                 inbox = asyncio.Queue()
-                reader = _start_reader(transport, call, inbox.put_nowait)
+                reader = _start(_read_async(transport, call, inbox.put_nowait))
                 continue
             if isinstance(item, Exception):
                 raise item
@@ -96,10 +96,17 @@ async def relay_async(transport: AsyncTransport, call: RouteCall) -> AsyncGenera
         # A reader that was cancelled with its event loop has not seen the call end.
         if not (finished or (reader.done() and not reader.cancelled())):
             leave_place(transport, call, reader)
-            with contextlib.suppress(RagError, TimeoutError):
-                async with asyncio.timeout(_cancel_seconds(deadline)):
-                    while not (await transport.cancel(call) or reader.done()):
-                        await asyncio.wait([reader], timeout=_RETRY_SECONDS)
+            # A caller that is leaving may be cancelled too, as when a write fails just before a hang-up.
+            await asyncio.shield(_start(_cancel_async(transport, call, reader, _cancel_seconds(deadline))))
+
+
+async def _cancel_async(
+    transport: AsyncTransport, call: RouteCall, reader: asyncio.Task[None], seconds: float
+) -> None:
+    with contextlib.suppress(RagError, TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not (await transport.cancel(call) or reader.done()):
+                await asyncio.wait([reader], timeout=_RETRY_SECONDS)
 
 
 class Blocking:
@@ -149,11 +156,11 @@ def _read(transport: Transport, call: RouteCall, deliver: _Deliver) -> None:
         deliver(error)
 
 
-def _start_reader(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> asyncio.Task[None]:
-    reader = asyncio.create_task(_read_async(transport, call, deliver))
-    _readers.add(reader)
-    reader.add_done_callback(_readers.discard)
-    return reader
+def _start(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 async def _read_async(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> None:
