@@ -1,6 +1,5 @@
 """The `request` tensor: one JSON object a row, which each step reads, adds to and passes on."""
 
-import time
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +10,7 @@ from triton_rag.rag.generation.model import Chat, Prompt, Sampling
 from triton_rag.rag.model import Question, Retrieved, Step
 from triton_rag.rag.prepared import Leads, Prepared
 from triton_rag.rag.sources import describe_sources
+from triton_rag.rag.timing import ms_since
 from triton_rag.settings.pipeline import Pipeline
 
 Route = Literal["rag_pipeline", "rag_stream", "rag_search", "rag_embed", "llm_text", "llm_text_stream"]
@@ -54,7 +54,7 @@ class Request(msgspec.Struct, kw_only=True):
     timings_ms: dict[str, float] = {}
 
     def record(self, stage: str, since: float) -> None:
-        self.timings_ms[stage] = round((time.monotonic() - since) * 1000, 2)
+        self.timings_ms[stage] = ms_since(since)
 
     def take_prepared(self, prepared: Prepared) -> None:
         self.signs, self.coverage_prompt, self.leads = (

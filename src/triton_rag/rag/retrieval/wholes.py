@@ -21,6 +21,7 @@ from triton_rag.rag.question.lists import asked_list
 from triton_rag.rag.question.times import read_time
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.versions import is_a_part
+from triton_rag.rag.timing import ms_since
 from triton_rag.text.words import content_words, words
 from triton_rag.types import Hit
 
@@ -73,5 +74,5 @@ def find_listing(question: Question, reach: Reach) -> Listing | None:
     began = time.monotonic()
     seconds = min(_MOST_SECONDS, (question.deadline - began) / 2) if question.deadline else _MOST_SECONDS
     listing = Listing(asked.phrase, *reach.mentioning(asked.phrase, _MOST_LISTED, seconds))
-    listing.ms = round((time.monotonic() - began) * 1000, 2)
+    listing.ms = ms_since(began)
     return listing

@@ -12,7 +12,8 @@ from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.prepared import Prepared
 from triton_rag.rag.steps import searching
 from triton_rag.rag.steps.querying import Querying
-from triton_rag.rag.steps.task import StepLlm, Task, ms_since
+from triton_rag.rag.steps.task import StepLlm, Task
+from triton_rag.rag.timing import ms_since
 
 # Rounds of further searches, and tables to try.
 _MOST = {"auto": 2, "thorough": 4}

@@ -21,7 +21,8 @@ from triton_rag.rag.steps.table_choice import Fit, best_fits, check_rivals, titl
 from triton_rag.rag.steps.table_faults import check_result, is_literal
 from triton_rag.rag.steps.table_form import MAX_TOKENS, Form
 from triton_rag.rag.steps.table_trial import passes_trial
-from triton_rag.rag.steps.task import StepLlm, Task, ms_since
+from triton_rag.rag.steps.task import StepLlm, Task
+from triton_rag.rag.timing import ms_since
 from triton_rag.search.tables.model import (
     BadQuery,
     QueryStopped,

@@ -1,6 +1,5 @@
 """One question's way through further steps, and the LLM's small jobs on it."""
 
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -58,7 +57,3 @@ class StepLlm:
         written = completion.result()
         task.tokens += written.prompt_tokens + written.completion_tokens
         return written.text
-
-
-def ms_since(began: float) -> float:
-    return round((time.monotonic() - began) * 1000, 2)

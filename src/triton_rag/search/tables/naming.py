@@ -12,6 +12,7 @@ from triton_rag.search.tables.model import NamedValue, TableRef
 from triton_rag.text.words import FUNCTION_WORDS, singulars, word_starts, words
 
 _MAX_WORDS, _FOUND, _MOST_IN_A_COLUMN = 60, 100, 10
+_CELLS = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
 
 
 def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict[str, list[NamedValue]]:
@@ -22,10 +23,11 @@ def values_named(ref: TableRef, question: str, home: Path | None = None) -> dict
     # Each word alone may be in too many cells.
     searches = {tuple(starts[n : n + size]) for n in range(len(starts)) for size in (1, 2, 3)}
     searches.update(zip(word_starts(joined)))
-    sql = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
     with opened(ref, home, lambda: False) as db:
         quoted = (" ".join(f'"{start}"' for start in search) for search in searches)
-        found = {each for terms in quoted for each in db.execute(sql, [terms, *names_of(ref.number), _FOUND])}
+        found = {
+            each for terms in quoted for each in db.execute(_CELLS, [terms, *names_of(ref.number), _FOUND])
+        }
     subjects = {word for word, own in zip(asked, words(question), strict=False) if own not in FUNCTION_WORDS}
     compounds = set(singulars(joined))
     columns: defaultdict[int, list[tuple[bool, set[str], str]]] = defaultdict(list)
@@ -77,8 +79,7 @@ def values_abbreviating(ref: TableRef, name: str, home: Path | None = None) -> l
     initials = "".join(word[0] for word in (first, *others))
     forms = {first[:3], first[:4], *(first[0] + letter for letter in first[1:])}
     forms = {initials, *(initials + letter for letter in string.ascii_lowercase)} if others else forms
-    sql = "SELECT place, cell FROM names WHERE names MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?"
     either = " OR ".join(f'"{start}"' for form in forms for start in word_starts(form))
     with opened(ref, home, lambda: False) as db:
-        found = db.execute(sql, [either, *names_of(ref.number), _FOUND * _MOST_IN_A_COLUMN]).fetchall()
+        found = db.execute(_CELLS, [either, *names_of(ref.number), _FOUND * _MOST_IN_A_COLUMN]).fetchall()
     return [(ref.columns[place].name, cell) for place, cell in found if "".join(words(cell)) in forms]
