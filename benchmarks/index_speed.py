@@ -135,11 +135,11 @@ def against_baseline(documents: Path, arguments: argparse.Namespace) -> None:
 
 
 def seconds_on_one_core(folder: Path, arguments: argparse.Namespace) -> float:
-    """Times one copy of the PDFs, and counts it for each copy, but for the start-up."""
+    """Times one copy of the PDFs and two, and counts the difference for each further copy."""
     pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-    (note := folder.with_name("note.txt")).write_text("A note.")
-    start_up, one = (index(each, arguments.pipeline, *pinned)["seconds"] for each in (note, folder / "0"))
-    return float(start_up + (one - start_up) * arguments.copies)
+    few = (copy_pdfs(folder.with_name(f"pdfs{copies}"), arguments.pdfs, copies) for copies in (1, 2))
+    one, two = (index(each, arguments.pipeline, *pinned)["seconds"] for each in few)
+    return float(one + (two - one) * (arguments.copies - 1))
 
 
 def main() -> None:

@@ -463,3 +463,33 @@ def test_queries_agree_with_plain_python(table, seed):
             cost for cost in costs if cost >= min(costs[:3])
         ]
         assert result.matched == top.matched == len(matched)
+
+
+def test_two_columns_compare_whatever_their_decimals(table):
+    costs = table("Item|Spent|Budget", "a|10.50|10", "b|9.99|10", "c|12|n/a", "d|30|30", "e|7|5")
+    assert [value(costs, "count", None, ("Spent", op, "Budget", True)) for op in "><="] == ["2", "1", "1"]
+
+
+def test_a_month_is_of_any_year_and_narrows_a_year(column):
+    dates = column("2023-03-05", "2024-03-20", "2024-04-01")
+    assert value(dates, "count", None, ("Value", "=", "--03")) == "2"
+    assert value(dates, "count", None, ("Value", "=", "--03"), ("Value", "=", "2024")) == "1"
+
+
+def test_a_missing_name_leads_no_ranking(column):
+    themes = [f"Theme {letter}" for letter in "abcdefghijklmn"]
+    ranking = {"group_by": "Value", "order": "highest", "limit": 1}
+    result = run(column(*themes, "Theme c", "NA", "NA", "NULL"), "count", **ranking)
+    assert (result.rows, result.notes) == ([["Theme c", "2"]], ["Left out: 3 row(s) with no value in Value."])
+    assert run(column("EMEA", "NA", "NA"), "count", **ranking).rows == [["NA", "2"]]
+
+
+def test_a_product_called_total_is_a_record_though_its_quantity_adds_up(table):
+    rows = [
+        "Soap|Ann|3.49|1",
+        "Floss|Bo|2.10|1",
+        "Paste, 2 tubes total|Cy|5.99|1",
+        "Comb|Di|1.25|2",
+        "Gel|Ed|4.00|1",
+    ]
+    assert value(table("Item|Buyer|Price|Quantity", *rows), "count") == "5"

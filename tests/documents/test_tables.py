@@ -220,6 +220,11 @@ def test_a_second_header_in_bold_starts_a_table(rows):
     assert rows("a.html", as_html(grid))[-1] == "Vendor: Acme | Contact: Cy | Country: Peru"
 
 
+def test_a_header_may_have_just_its_first_cell_in_bold(rows):
+    grid = [["<b>State</b>", "Rent", "Fee"], ["Ohio", "500", "20"], ["Utah", "600", "30"]]
+    assert rows("a.html", as_html(grid))[-1] == "State: Utah | Rent: 600 | Fee: 30"
+
+
 @pytest.mark.parametrize(("first", "second"), [("FY23", "FY24"), ("January", "February"), ("Q1", "Q2")])
 def test_rows_under_a_new_period_leave_the_old_one(read, first, second):
     grid = [[first], ["Team", "Spend"], ["Ops", "10"], ["Dev", "20"], [second], ["Ops", "11"], ["Dev", "21"]]

@@ -80,6 +80,8 @@ def test_tables_obey_groups_and_filters(drive):
     [found] = reach(["hr"]).read(reach(["hr"]).by_keywords("cost", 5))
     assert [ref.doc_id for ref in reach(["hr"]).tables(found)] == ["hr/pay.csv"]
     assert reach(["it"]).tables(found) == reach(["hr"], {"folder": "it"}).tables(found) == []
+    assert list(reach(["hr"]).tables_with("cost")) == [found.row]
+    assert not reach(["it"]).tables_with("cost") and not reach(["hr"], {"folder": "it"}).tables_with("cost")
 
 
 def test_tables_follow_changes_rollback_compaction_and_backup(drive, tmp_path):

@@ -1,17 +1,25 @@
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import closing
 from functools import partial
+from itertools import count
+from unittest import mock
 
 import numpy as np
 import pytest
+from tantivy import Tokenizer
 
 from triton_rag.documents.pool import Pool
 from triton_rag.errors import RagError
-from triton_rag.ingest import reading, segments
+from triton_rag.ingest import build, embedding, reading, segments
+from triton_rag.ingest.mirror import Mirror
+from triton_rag.models.bulk_encoder import BulkEncoder
+from triton_rag.models.encoder import Encoder
 from triton_rag.processes import NICENESS
+from triton_rag.search import keywords
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.embeddings import SavedVectors
 
@@ -41,6 +49,93 @@ def test_a_release_does_not_depend_on_the_workers(drive, monkeypatch):
     assert outcome("spread") == alone
     assert [problem.id for problem in alone[0]] == ["a.jsonl:61", "0", "c.jsonl"]
     assert alone[2].keys() == {"b.md", *(str(n) for n in range(60) if n // 9 % 2)}
+
+
+@pytest.fixture
+def card(make_drive, encoder, monkeypatch):
+    """A card that runs on the CPU. Its `before` is called for each batch."""
+    on_card, exact = Encoder(encoder.folder, encoder.spec, encoder.identity.name, 0), encoder.graph("fp32")
+    on_card.before, graph = lambda: None, Encoder.graph
+
+    def run(feed):
+        on_card.before()
+        return exact(feed)
+
+    monkeypatch.setattr(Encoder, "graph", lambda self, kind: run if self.gpu == 0 else graph(self, kind))
+    monkeypatch.setattr(build, "load_encoder", lambda _: on_card)
+    monkeypatch.setattr(BulkEncoder, "warm_up", lambda _: None)
+    monkeypatch.setattr(embedding, "_BLOCK_ON_A_CARD", 4)
+    return on_card
+
+
+NOTES = {str(n): f"Note {n % 30} on tea." for n in range(40)}
+
+
+@pytest.mark.parametrize("most_blocks", [2, 100])
+def test_a_card_embeds_while_files_are_read_and_each_text_once(
+    drive, encoder, card, monkeypatch, most_blocks
+):
+    card.before, fill = (started := threading.Event()).set, Mirror.fill
+
+    def fill_and_wait(*arguments):
+        fill(*arguments)
+        assert started.wait(60)
+
+    monkeypatch.setattr(Mirror, "fill", fill_and_wait)
+    monkeypatch.setattr(embedding, "_MOST_EARLY_BLOCKS", most_blocks)
+    monkeypatch.setattr(reading, "_CHARACTERS_WITHOUT_WORKERS", 0)
+    drive.write_records("a.jsonl", NOTES)
+    assert drive.index().passages_embedded == 30
+    assert drive.live().vectors(range(40)) == pytest.approx(
+        encoder.encode_passages([*NOTES.values()]), abs=1e-5
+    )
+    drive.write_records("a.jsonl", NOTES | {"new": "Coffee."})
+    assert drive.index().passages_embedded == 1
+
+
+def test_a_card_that_fails_delays_no_revocation_and_its_work_is_kept(drive, card, monkeypatch):
+    drive.write_records("a.jsonl", {"pay": "Salaries."})
+    drive.index()
+    calls, lock = count(), threading.Lock()
+
+    def fail_after_two():
+        with lock:
+            if next(calls) >= 2:
+                assert revoked.wait(60)
+                raise RagError("the card is lost")
+
+    revoked, revoke, card.before = threading.Event(), build._Build._revoke, fail_after_two
+    monkeypatch.setattr(build._Build, "_revoke", lambda *arguments: (revoke(*arguments), revoked.set()))
+    drive.write_records("a.jsonl", NOTES | {"pay": "Salaries."}, pay={"groups": ["hr"]})
+    with pytest.raises(RagError, match="the card is lost"):
+        drive.index()
+    assert drive.texts({}, []) == {}
+    card.before = lambda: None
+    assert drive.index().passages_embedded == 30 - 2 * 4
+    assert drive.texts({}, []) == NOTES
+
+
+def test_a_card_that_has_no_memory_while_files_are_read_is_tried_again(drive, card):
+    card.before = mock.Mock(side_effect=[MemoryError, *[None] * 100])
+    drive.write_records("a.jsonl", NOTES)
+    assert drive.index().passages_embedded == 30
+    assert drive.search("Note 7 on tea.", 1)[0] in ("7", "37")
+
+
+def test_ids_are_claimed_whether_or_not_their_rows_are_written_yet(drive, monkeypatch):
+    monkeypatch.setattr("triton_rag.store.draft._ROWS_THAT_WAIT", 4)
+    drive.write("a.jsonl", "\n".join(json.dumps({"_id": n, "text": f"{n}."}) for n in [*range(6), 0, 5]))
+    drive.write_records("b.jsonl", {"5": "Again.", "6": "6."})
+    assert [problem.id for problem in drive.index().skipped] == ["0", "5", "5"]
+    assert drive.texts() == {str(n): f"{n}." for n in range(7)}
+
+
+def test_a_keyword_index_is_written_with_the_words_that_a_search_looks_for():
+    searched, written = (keywords._analyzer(each) for each in (keywords._WORDS, Tokenizer.whitespace()))
+    signs = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
+    for start in range(0, len(signs), 64):
+        text = "b".join(signs[start : start + 64 : 1 if start < 0x3100 else 16])
+        assert written.analyze(keywords._spaced(text)) == searched.analyze(text)
 
 
 def test_a_large_cluster_does_not_make_a_build_read_further_ahead_than_a_gigabyte(encoder):

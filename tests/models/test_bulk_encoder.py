@@ -15,7 +15,7 @@ TEXTS = [f"Backups of server {n} are kept. " * (n + 1) for n in range(6)]
 
 def in_bulk(encoder):
     with closing(BulkEncoder(encoder)) as bulk:
-        return bulk.start(encoder.batches(TEXTS, ""))()
+        return bulk.start(encoder.tokenize(TEXTS, ""))()
 
 
 @pytest.fixture

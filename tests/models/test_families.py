@@ -15,7 +15,12 @@ PAIRS = [(TEXTS[1], text) for text in TEXTS]
 FAMILIES = {
     "bert": {},
     "modernbert": {"local_attention": 16, "global_rope_theta": 500.0, "global_attn_every_n_layers": 2},
-    "deberta-v2": {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]},
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_buckets": 16,
+        "pos_att_type": ["p2c", "c2p"],
+        "share_att_key": True,
+    },
 }
 
 
@@ -85,7 +90,9 @@ def test_a_cross_encoder_with_the_head_of_transformers(family, labels, tmp_path)
 
     assert CrossEncoder(folder, "fp32").labels == labels
     check_logits(folder, source)
-    assert operators(graph_file(folder, "fp16"))["PackedAttention"] == (2 if family == "bert" else 0)
+    fp16 = operators(graph_file(folder, "fp16"))
+    assert fp16["PackedAttention"] == (2 if family == "bert" else 0)
+    assert not fp16["If"]
 
 
 def test_a_reranker_whose_head_is_in_sentence_transformers_modules(tmp_path):

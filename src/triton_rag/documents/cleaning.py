@@ -39,12 +39,14 @@ def decode(data: bytes, *, is_html: bool = False) -> str:
 
 
 def clean(text: str) -> str:
+    if text.replace("\n", " ").isprintable():
+        return text
     return _INVISIBLE.sub("", _LINE_ENDS.sub("\n", _COLOUR_CODE.sub("", text).replace("\r\n", "\n")))
 
 
 def compose(text: str) -> str:
     """Cleans, spells out the Symbol font's signs, and joins letters to accents that were saved apart."""
-    return unicodedata.normalize("NFC", signs_near_digits(clean(text)))
+    return clean(text) if text.isascii() else unicodedata.normalize("NFC", signs_near_digits(clean(text)))
 
 
 def one_line(text: str) -> str:

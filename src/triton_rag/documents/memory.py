@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from io import FileIO
 
 from triton_rag.machine import memory_limit
 
@@ -106,16 +106,17 @@ _making, _budget_of = threading.Lock(), cache(MemoryBudget)
 
 def _family(pid: int) -> list[int]:
     """A parser may start LibreOffice. psutil would read every process of the machine to find it."""
-    try:
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        children = []
-    return [pid, *(member for child in children for member in _family(int(child)))]
+    children = _numbers(f"/proc/{pid}/task/{pid}/children")
+    return [pid, *(member for child in children for member in _family(child))]
 
 
 def _private_bytes(pid: int) -> int:
-    try:
-        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()
-    except (OSError, ValueError):
-        return 0
-    return (int(resident) - int(shared)) * _PAGE
+    _, resident, shared, *_ = _numbers(f"/proc/{pid}/statm") or (0, 0, 0)
+    return (resident - shared) * _PAGE
+
+
+def _numbers(file: str) -> list[int]:
+    """Is called thousands of times a second, so it does without `Path` and buffers."""
+    with suppress(OSError), FileIO(file) as stream:
+        return list(map(int, stream.read(_PAGE).split()))
+    return []

@@ -18,7 +18,7 @@ from triton_rag.errors import RagError, Unavailable
 from triton_rag.ingest.cluster.joining import joined
 from triton_rag.ingest.embedding import Embedder
 from triton_rag.ingest.guard import Changes, count_changes, guard
-from triton_rag.ingest.mirror import Mirror
+from triton_rag.ingest.mirror import Mirror, Offer
 from triton_rag.ingest.progress import ProgressBars
 from triton_rag.ingest.reading import Reader
 from triton_rag.ingest.revocation import narrowed, widened
@@ -101,7 +101,8 @@ def build_index(
         recorded = state.live.recipe if state.live else None
         selection = select_sources(sources, recorded, collection, add=add, exclude=exclude)
         encoder = load_encoder(pipeline.encoder)
-        reader = Reader(pipeline.documents, encoder)
+        # On a CPU, embedding would only take the cores from reading.
+        reader = Reader(pipeline.documents, encoder, embeds_early=encoder.gpu is not None)
         if keep_settings and state.live:
             state.live.require_encoder(encoder.identity, _KEEP_PIPELINE)
             if lost := [name for name in state.live.recipe.customised if name not in reader.customised]:
@@ -109,6 +110,8 @@ def build_index(
         if ray is not None:
             reader = cleanup.enter_context(joined(ray, pipeline, encoder))
         cleanup.callback(reader.close)
+        if reader.embeds_early and not state.live:
+            reader.start_workers()
         return _Build(pipeline, folder, state, selection, reader, stages, cleanup).run(force, compact, gate)
 
 
@@ -123,7 +126,7 @@ class _Build:
         stages: ProgressBars,
         cleanup: ExitStack,
     ) -> None:
-        self._started, self._embedded = time.monotonic(), 0
+        self._started = time.monotonic()
         self._settings, self._folder, self._state, self._reader = pipeline.index, folder, state, reader
         self._selection, self._stages, self._cleanup = selection, stages, cleanup
         self._base = base = next((each for each in state.releases if folder.is_whole(each.segments)), None)
@@ -131,6 +134,8 @@ class _Build:
             base is not None and base.encoder.fingerprint == reader.encoder.identity.fingerprint
         )
         self._contents = cleanup.enter_context(folder.open(base.segments if base else ()))
+        self._embedder = Embedder(reader, folder.embeddings, self._contents if self._same_encoder else None)
+        cleanup.callback(self._embedder.close)
         self._gather = partial(gather, selection, folder, pipeline.documents, stages)
 
     def run(self, force: bool, compact: bool, gate: QualityGate | None) -> BuildSummary:
@@ -139,7 +144,7 @@ class _Build:
         try:
             found = self._gather(list(self._contents.files()))
             draft = self._cleanup.enter_context(closing(SegmentDraft(folder.new_scratch())))
-            mirror, new = self._read(found, draft)
+            mirror, new = self._read(found, draft, self._embedder.offer)
             self._revoke(mirror, new, self._state.sync.joined_by(mirror.report.sync(new, self._state.sync)))
         except (OSError, sqlite3.DatabaseError) as error:
             self._revoke_without_disk(found, error)
@@ -166,6 +171,7 @@ class _Build:
             if gate:
                 gate(self._open(live), self._open(base) if base else None)
         sync = replace(mirror.report.sync(new, self._state.sync), time=time.time() if uris else None)
+        self._embedder.close()
         rereader = Rereader(folder, settings, self._reader, self._stages)
         rereader.commit(
             lambda state: replace(
@@ -179,12 +185,12 @@ class _Build:
                 folder.sweep()
         return folder.reading(lambda state: self._summary(state, live, changes, found, mirror, rereader))
 
-    def _read(self, found: Scan, draft: SegmentDraft) -> tuple[Mirror, Contents]:
+    def _read(self, found: Scan, draft: SegmentDraft, offer: Offer) -> tuple[Mirror, Contents]:
         """Returns what the new release is to hold."""
         base, state, unlabelled = self._base, self._state, self._settings.unlabelled_groups
         same_reading = base is not None and base.recipe.reading == self._reader.fingerprint
         mirror = Mirror(draft, self._contents, self._reader, state.permissions, unlabelled, same_reading)
-        mirror.fill(found, self._stages)
+        mirror.fill(found, self._stages, offer)
         segments = [*mirror.kept_segments(), draft.as_segment()]
         return mirror, self._cleanup.enter_context(self._folder.open(segments))
 
@@ -203,7 +209,7 @@ class _Build:
                 closing(SegmentDraft(Path(memory), with_text=False)) as draft,
             ):
                 found = found or self._gather(list(self._contents.files()), Path(memory))
-                self._revoke(*self._read(found, draft), self._state.sync)
+                self._revoke(*self._read(found, draft, lambda _: None), self._state.sync)
         except (OSError, sqlite3.DatabaseError, RagError):
             raise RagError(
                 f"cannot update {self._folder.path}: {cause}. Access that was taken away is NOT yet revoked; "
@@ -221,13 +227,10 @@ class _Build:
         merged = kept if compact or is_small or not same_index else worth_merging(kept)
         segments = [segment for segment in kept if segment not in merged]
         plan = SegmentPlan(SOURCES, inputs.reading, self._settings, bool(segments), self._reader.pool)
-        stored = self._contents if self._same_encoder else None
-        with closing(Embedder(self._reader, folder.embeddings, stored)) as embedder:
-            if merged:
-                segments.append(merge(folder, [*merged, drafted], plan, embedder.vectors, self._stages))
-            elif draft.documents:
-                segments.append(assemble(folder, draft, embedder.vectors, plan, self._stages))
-        self._embedded = embedder.embedded
+        if merged:
+            segments.append(merge(folder, [*merged, drafted], plan, self._embedder.vectors, self._stages))
+        elif draft.documents:
+            segments.append(assemble(folder, draft, self._embedder.vectors, plan, self._stages))
         release = self._state.new_release(folder.name, self._reader.encoder.identity, inputs, segments)
         return replace(release, previous=base.number if base else None)
 
@@ -263,7 +266,7 @@ class _Build:
             warnings=mirror.report.warnings,
             unsupported=dict(found.unsupported.most_common()),
             files_read=mirror.files_read + rereader.files_read,
-            passages_embedded=self._embedded + rereader.embedded,
+            passages_embedded=self._embedder.embedded + rereader.embedded,
             seconds=round(time.monotonic() - self._started, 2),
             sources=self._selection.names,
             exclude=list(self._selection.exclude),

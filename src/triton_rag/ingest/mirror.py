@@ -1,7 +1,7 @@
 """Fills a draft with whatever in the sources differs from the base release."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +28,7 @@ from triton_rag.ingest.reading import Reader, SplitDocument
 from triton_rag.ingest.report import Report
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import checksum
-from triton_rag.store.draft import SegmentDraft, encode, with_metadata
+from triton_rag.store.draft import DocumentText, SegmentDraft, encode, encode_metadata, with_metadata
 from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import (
     NOBODY,
@@ -36,7 +36,6 @@ from triton_rag.store.permissions import (
     Label,
     Ledger,
     decode_access,
-    document_key,
     intersect,
     label_of,
     limits,
@@ -45,6 +44,7 @@ from triton_rag.store.permissions import (
 from triton_rag.store.tables import DocumentRecord, FileRecord
 
 _KEPT = "; its earlier text stays in the index"
+Offer = Callable[[dict[bytes, bytes]], object]
 
 
 class _Examined(NamedTuple):
@@ -87,7 +87,8 @@ class Mirror:
         self._file_problems: list[Problem] = []
         self._outranked = False
 
-    def fill(self, found: Scan, stages: ProgressBars) -> None:
+    def fill(self, found: Scan, stages: ProgressBars, offer: Offer) -> None:
+        """`offer` gets the tokens of each document that is read."""
         self._paths = {os.fsencode(file.path) for file in found.files}
         self.report.add_scan(found)
         count = len(found.files)
@@ -97,7 +98,7 @@ class Mirror:
             if entry.unchanged:
                 self._reuse(entry)
             else:
-                self._read(entry, next(readings))
+                self._read(entry, next(readings), offer)
         next(readings, None)  # Lets the parsers end.
         for file, documents in self._unseen:
             self._keep_unseen(file, documents)
@@ -153,17 +154,18 @@ class Mirror:
             return
         self._file_problems = problems
         for document in self._base.documents(earlier):
-            if self._claim(document.id, entry.file):
+            if self._claim(document, entry.file):
                 own = msgspec.json.decode(document.own_metadata)
                 self.draft.copy(self._base, with_metadata(document, own, merge_metadata(entry.file, own)))
         self._end_file(entry, is_read=True)
 
-    def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem]) -> None:
+    def _read(self, entry: _Examined, items: Iterator[SplitDocument | Problem], offer: Offer) -> None:
         file = entry.file
         self.files_read += 1
         # By id, the metadata of documents that came with no text.
         textless: dict[str, dict[str, Any]] = {}
         lost_lines, start = False, self.draft.documents
+        plain = encode_metadata({}, merge_metadata(file, {}))
         try:
             for item in items:
                 if isinstance(item, Problem):
@@ -171,10 +173,12 @@ class Mirror:
                     lost_lines |= isinstance(item, LostLine)
                     if isinstance(item, TextlessRecord):
                         textless[item.record_id] = item.metadata
-                elif self._claim(item.id, file):
+                elif self._claim(item.text, file):
+                    own = item.metadata
                     self.draft.add(
-                        item.passages, item.metadata, merge_metadata(file, item.metadata), item.data
+                        item.text, encode_metadata(own, merge_metadata(file, own)) if own else plain
                     )
+                    offer(item.tokens)
         except UnreadableFile as error:
             # Lines that are no records show a corrupt file, and not an empty one.
             is_empty = isinstance(error, EmptyFile) and len(self._file_problems) == len(textless)
@@ -243,7 +247,7 @@ class Mirror:
 
     def _keep(self, document: DocumentRecord, file: SourceFile, parsed: dict[str, Any]) -> bool:
         """Copies the old text of a document that could not be read again. Its access can only narrow."""
-        if not self._claim(document.id, file):
+        if not self._claim(document, file):
             return False
         self.draft.copy(self._base, with_metadata(document, *self._narrowest(document, file, parsed)))
         self.documents_stale += 1
@@ -263,9 +267,9 @@ class Mirror:
         labels = [label_of(stored), label_of(metadata), *limits(self._ledger, document.key, document.digest)]
         return own, with_label(metadata, intersect(labels, self._unlabelled_groups))
 
-    def _claim(self, doc_id: str, file: SourceFile) -> bool:
+    def _claim(self, document: DocumentRecord | DocumentText, file: SourceFile) -> bool:
         """Returns whether the id is still free. If not, reports the duplicate."""
-        owner = self.draft.owner(key := document_key(doc_id))
+        owner = self.draft.owner(key := document.key)
         if owner == self.draft.files:
             first = "an earlier record"
         elif path := self._holder_in_place(key) if owner is None else self.draft.file(owner).path:
@@ -273,7 +277,7 @@ class Mirror:
         else:
             return True
         cause = f"duplicate id in {_printable(os.fsencode(file.path))}; the one from {first} is indexed"
-        self._file_problems.append(Problem(doc_id, cause))
+        self._file_problems.append(Problem(document.id, cause))
         return False
 
     def _holder_in_place(self, key: str) -> bytes | None:
@@ -281,7 +285,7 @@ class Mirror:
 
         If the document's file comes later, it loses the document, and so cannot stay.
         """
-        if (document := self._base.document(key)) is None:
+        if not self._base_files or (document := self._base.document(key)) is None:
             return None
         if (place := (document.segment, document.file)) in self._in_place:
             return self._base.file_of(document).path

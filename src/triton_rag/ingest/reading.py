@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 import msgspec
 
 from triton_rag.documents import parsing
-from triton_rag.documents.model import Document, Problem, SourceFile, TableData, UnreadableFile
+from triton_rag.documents.model import Document, Problem, SourceFile, UnreadableFile
 from triton_rag.documents.passages import split_passages
 from triton_rag.documents.pool import Pool
 from triton_rag.documents.readers.json_lines import Line, numbered_lines, read_records, require_records
 from triton_rag.documents.reading import is_streamed, read_whole
 from triton_rag.models.bulk_encoder import BulkEncoder
-from triton_rag.models.encoder import Batch, Encoder
+from triton_rag.models.encoder import Encoder
 from triton_rag.models.word_cache import WordCache
 from triton_rag.search.terms import ANALYZER
 from triton_rag.settings.documents import DocumentSettings
 from triton_rag.store.arrays import Vectors
 from triton_rag.store.disk import digest
-from triton_rag.types import Passage
+from triton_rag.store.draft import DocumentText, document_text
+from triton_rag.types import searchable_text
 
 # For each worker. The others go on this far while one has a slow file.
 _JOBS_AHEAD, _BYTES_AHEAD = 32, 32 << 20
@@ -47,22 +48,27 @@ class Job(NamedTuple):
 class SplitDocument(NamedTuple):
     id: str
     metadata: dict[str, Any]
-    passages: list[Passage]
-    data: TableData | None = None
+    text: DocumentText
+    # If the reader `embeds_early`: the token ids of each passage that is to be embedded, by its digest.
+    tokens: dict[bytes, bytes]
 
 
 class Reader:
     """Spreads the work over child processes, which start on demand. No result depends on their number."""
 
-    def __init__(self, settings: DocumentSettings, encoder: Encoder) -> None:
-        self.settings, self.encoder = settings, encoder
+    def __init__(self, settings: DocumentSettings, encoder: Encoder, embeds_early: bool = False) -> None:
+        self.settings, self.encoder, self.embeds_early = settings, encoder, embeds_early
         shapes_passages = [parsing.READER_VERSION, settings.model_dump(), encoder.identity.fingerprint]
         # While this stays the same, so do the passages of an unchanged file.
         self.fingerprint = digest(msgspec.json.encode([*shapes_passages, ANALYZER], order="sorted")).hex()
         self.customised = tuple(f"documents.{name}" for name in settings.model_dump(exclude_defaults=True))
-        self.pool, self._bulk = Pool(settings), BulkEncoder(encoder)
+        self.pool, self.bulk = Pool(settings), BulkEncoder(encoder)
         self._workers, self._characters, self._started = self.pool.size, 0, count(1)
-        self._setup = pickle.dumps((settings, (encoder.folder, encoder.spec, "", encoder.gpu)))
+        self._setup = pickle.dumps((settings, (encoder.folder, encoder.spec, "", encoder.gpu), embeds_early))
+
+    def start_workers(self) -> None:
+        for _ in range(self._workers):
+            self._start(0, Reader.tokenize, [])
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[Iterator[SplitDocument | Problem]]:
         """One iterator for each file, in order. It may raise UnreadableFile at any point."""
@@ -77,15 +83,15 @@ class Reader:
     def encode_blocks(self, blocks: Iterable[list[str]]) -> Iterator[Vectors]:
         """Embeds blocks of texts, in order. It reads several blocks ahead."""
         jobs = (self._start_text(sum(map(len, texts)), Reader.tokenize, texts) for texts in blocks)
-        embedding = (Job(self._bulk.start(job.result())) for job in self._ahead(jobs, 2 * self._workers))
+        embedding = (Job(self.bulk.start(job.result())) for job in self._ahead(jobs, 2 * self._workers))
         return (job.result() for job in self._ahead(embedding, 2))
 
     def encode(self, texts: list[str]) -> Vectors:
-        return self._bulk.start(self.tokenize(texts))()
+        return self.bulk.start(self.tokenize(texts))()
 
     def close(self) -> None:
         self.pool.close()
-        self._bulk.close()
+        self.bulk.close()
 
     def split(
         self, items: Iterable[Document | Problem], tokenizer: WordCache | None = None
@@ -99,8 +105,8 @@ class Reader:
     def split_records(self, file_id: str, lines: list[Line]) -> list[SplitDocument | Problem]:
         return list(self.split(read_records(file_id, lines, self.settings)))
 
-    def tokenize(self, texts: list[str]) -> list[Batch]:
-        return self.encoder.batches(texts, self.encoder.spec.passage_prefix)
+    def tokenize(self, texts: list[str]) -> list[bytes]:
+        return self.encoder.tokenize(texts, self.encoder.spec.passage_prefix)
 
     def _jobs(self, file: SourceFile) -> Iterator[Job]:
         """Starts at least one."""
@@ -128,8 +134,8 @@ class Reader:
         return self._start(size, method, *arguments)
 
     def _start(self, size: int, method: Callable[..., object], *arguments: object) -> Job:
-        if next(self._started) == _JOBS_BEFORE_WARM_UP:
-            self._bulk.warm_up()
+        if next(self._started) == _JOBS_BEFORE_WARM_UP and self.embeds_early:
+            self.bulk.warm_up()
         seconds = 0 if method is Reader.tokenize else self.settings.parse_seconds
         return Job(self.pool.start(partial(_in_worker, self._setup, method, *arguments), seconds), size)
 
@@ -146,10 +152,14 @@ class Reader:
             yield started.popleft()
 
     def _split_one(self, document: Document, tokenizer: WordCache) -> SplitDocument | Problem:
-        limit = self.encoder.passage_token_limit
-        if passages := split_passages(document, tokenizer, limit, self.settings):
-            return SplitDocument(document.id, document.metadata, passages, document.data)
-        return Problem(document.id, "has no text")
+        passages = split_passages(document, tokenizer, self.encoder.passage_token_limit, self.settings)
+        if not passages:
+            return Problem(document.id, "has no text")
+        text = document_text(passages, document.data)
+        rows = text.rows if self.embeds_early else ()
+        texts = {key: searchable_text(text.title, *row[:2]) for *row, key, _, _ in rows if key}
+        tokens = dict(zip(texts, self.tokenize(list(texts.values())), strict=True))
+        return SplitDocument(document.id, document.metadata, text, tokens)
 
 
 def _raise(error: Exception) -> None:
@@ -162,5 +172,5 @@ def _in_worker(setup: bytes, method: Callable[..., object], *arguments: object) 
 
 @cache
 def _workers_reader(setup: bytes) -> Reader:
-    settings, encoder = pickle.loads(setup)
-    return Reader(settings, Encoder(*encoder))
+    settings, encoder, embeds_early = pickle.loads(setup)
+    return Reader(settings, Encoder(*encoder), embeds_early)

@@ -39,7 +39,7 @@ Embed = Callable[[Iterable[tuple[bytes, str]]], Iterable[Vectors]]
 _MOST_SEGMENTS = 4
 _MOST_DELETED_SHARE = 0.2
 # So does each part of a keyword index. Workers write them side by side.
-_ROWS_IN_A_PART, _MOST_PARTS = 10_000, 6
+_ROWS_IN_A_PART, _MOST_PARTS = 4000, 12
 
 
 class SegmentPlan(NamedTuple):

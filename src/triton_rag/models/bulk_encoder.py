@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -36,14 +36,14 @@ class BulkEncoder:
         self._encoder.threads, self._exact = 1, encoder
 
     def warm_up(self) -> None:
-        """Starts CUDA in the background. If that fails, it fails again for the first passages."""
-        if self._encoder.gpu is not None:
-            self._threads.submit(self._encoder.encode_queries, ["word"])
+        """Loads CUDA and its kernels in the background. If that fails, it does again for the passages."""
+        self.start([bytes(4 * min(128, self._encoder.spec.max_tokens))] * 256)
 
-    def start(self, batches: list[Batch]) -> Callable[[], NDArray[np.float32]]:
-        """Returns the function that waits for the vectors."""
+    def start(self, tokens: Sequence[bytes]) -> Callable[[], NDArray[np.float32]]:
+        """Takes each passage's token ids, and returns the function that waits for the vectors."""
         exact, is_on_cpu = self._exact, self._encoder.gpu is None
-        if is_on_cpu and sum(len(batch.positions) for batch in batches) < _MANY_PASSAGES:
+        batches = exact.batches(tokens, exact.spec.passage_prefix)
+        if is_on_cpu and len(tokens) < _MANY_PASSAGES:
             return lambda: exact.in_order(batches, (exact.embed(batch, "fp32") for batch in batches))
         precision = self._cpu_precision if is_on_cpu else self._encoder.query_precision
         started = [self._threads.submit(self._embed, batch, precision) for batch in batches]

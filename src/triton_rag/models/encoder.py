@@ -125,21 +125,22 @@ class Encoder:
         return self.encode(texts, self.spec.passage_prefix, "fp32")
 
     def encode(self, texts: Sequence[str], prefix: str, precision: str) -> NDArray[np.float32]:
-        batches = self.batches(texts, prefix)
+        batches = self.batches(self.tokenize(texts, prefix), prefix)
         return self.in_order(batches, (self.embed(batch, precision) for batch in batches))
 
-    def batches(self, texts: Sequence[str], prefix: str) -> list[Batch]:
+    def tokenize(self, texts: Sequence[str], prefix: str) -> list[bytes]:
+        """Returns the token ids that the model reads of each text, as 32-bit integers."""
         inputs = [(prefix + text).lower() if self.spec.lower_case else prefix + text for text in texts]
-        (before, after), unpooled = self._special_tokens, self._unpooled_tokens(prefix)
-        room = self.spec.max_tokens - len(before) - len(after)
-        rows = [np.concatenate([before, ids[:room], after]) for ids in self.words.ids(inputs)]
-        batches = []
-        for positions in batches_by_length(list(map(len, rows)), self.gpu):
-            alike = [rows[position] for position in positions]
-            ids, mask = (
-                pad(alike, self.spec.pad_id).astype(np.int32),
-                mask_for(list(map(len, alike))).astype(np.int8),
-            )
+        before, after = self._special_tokens
+        room = 4 * self.spec.max_tokens - len(before) - len(after)
+        return [before + ids[:room] + after for ids in self.words.packed(inputs)]
+
+    def batches(self, tokens: Sequence[bytes], prefix: str) -> list[Batch]:
+        lengths, unpooled, batches = [len(ids) // 4 for ids in tokens], self._unpooled_tokens(prefix), []
+        for positions in batches_by_length(lengths, self.gpu):
+            mask = mask_for([lengths[position] for position in positions]).astype(np.int8)
+            ids = np.full(mask.shape, self.spec.pad_id, np.int32)
+            ids[mask > 0] = np.frombuffer(b"".join(map(tokens.__getitem__, positions)), np.int32)
             pooled = mask * (np.arange(mask.shape[1]) >= unpooled)
             batches.append(
                 Batch(positions, {"input_ids": ids, "attention_mask": mask, "pooling_mask": pooled})
@@ -174,11 +175,12 @@ class Encoder:
             return self._graphs[precision]
 
     @cached_property
-    def _special_tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    def _special_tokens(self) -> tuple[bytes, bytes]:
         """Those that the tokenizer puts before a text, and after it."""
         probe = self.tokenizer.encode("a")
         own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        return np.array(probe.ids[: own[0]], np.int32), np.array(probe.ids[own[-1] + 1 :], np.int32)
+        ids = np.array(probe.ids, np.int32)
+        return ids[: own[0]].tobytes(), ids[own[-1] + 1 :].tobytes()
 
     def _unpooled_tokens(self, prefix: str) -> int:
         if self.spec.pool_prefix or not prefix:

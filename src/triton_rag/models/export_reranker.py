@@ -10,6 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from triton_rag.models import export_graphs as graphs
+from triton_rag.models.deberta import simplify_attention
 from triton_rag.models.reranker import CrossEncoder, RerankerSpec
 from triton_rag.models.token_classifier import LABELS, WorstToken
 
@@ -75,6 +76,7 @@ def _write_graphs(network: graphs.Network, expected: Any, target: Path) -> None:
     def error(precision: str) -> float:
         return float(np.abs(CrossEncoder(target, precision).logits(_PROBES) - expected).max())
 
+    simplify_attention(network)
     graphs.write_fp32(network, target)
     if not (worst := error("fp32")) <= _TOLERANCES["fp32"]:
         sys.exit(f"the ONNX graph disagrees with the original model (by {worst:.3f} logits)")

@@ -2,10 +2,8 @@
 
 import json
 import re
-import threading
 from array import array
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,8 @@ Ids = NDArray[np.int32]
 _BETWEEN_WORDS = re.compile(r" (?<!\s )")
 # These keep a cache of English words under about 20 MB. A chat template's runs of tags count as words.
 _MAX_WORDS, _MAX_FIRST_WORDS, _MAX_WORD_CHARS = 100_000, 10_000, 64
+# A paragraph is counted alone, then under its title, and then tokenized for the encoder.
+_MAX_LINES, _MAX_LINE_CHARS = 2000, 2000
 # Other expressions, such as BLOOM's, can keep symbols together across a space.
 _LLAMA_AND_QWEN_SPLITS = [
     rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
@@ -28,6 +28,19 @@ _LLAMA_AND_QWEN_SPLITS = [
 _PROBE = "It's 1 234,5 of the  way (in) a.\n\n [2] To\t be: - - é 中 文 I 'm  \n end "
 
 
+class _Known(dict[str, bytes]):
+    """Token ids by text. Clearing it when full spares each hit the bookkeeping of an LRU cache."""
+
+    def __init__(self, tokenize: Callable[[str], bytes], most: int, longest: int) -> None:
+        self._tokenize, self._most, self._longest = tokenize, most, longest
+
+    def __missing__(self, text: str) -> bytes:
+        ids = self._tokenize(text)
+        if len(self) >= self._most:
+            self.clear()
+        return self.setdefault(text, ids) if len(text) <= self._longest else ids
+
+
 class WordCache:
     """Tokenizes texts word by word, and adds no special tokens.
 
@@ -35,55 +48,53 @@ class WordCache:
     """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer, self._lock = tokenizer, threading.Lock()
-        # The token ids of each word, as it is tokenized after a space.
-        self._known: dict[str, bytes] = {}
-        self._known_firsts = lru_cache(_MAX_FIRST_WORDS)(lambda word: self._whole([word])[0])
-        self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
-        added = "".join(token.content for token in tokenizer.get_added_tokens_decoder().values())
-        self._signs = [sign for sign in ",.()-\n" if sign not in added]
-        self.in_use = _works_word_by_word(tokenizer) and self._by_word([_PROBE]) == self._whole([_PROBE])
+        self._tokenizer = tokenizer
+        self._known = _Known(self._later_word, _MAX_WORDS, _MAX_WORD_CHARS)
+        # A text's first word has no space before it, which gives it other tokens.
+        self._firsts = _Known(self._word, _MAX_FIRST_WORDS, _MAX_WORD_CHARS)
+        self._lines = _Known(self._line, _MAX_LINES, _MAX_LINE_CHARS)
+        tokens = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
+        added, normalizer = "".join(tokens), tokenizer.normalizer
+        self._ignores_spaces = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer) and "\n" not in added
+        is_uncased = self._ignores_spaces and normalizer and normalizer.normalize_str("A") == "a"
+        self._model = tokenizer.model if is_uncased and all("[" in token for token in tokens) else None
+        self._signs = [sign for sign in ",.()-" if sign not in added]
+        self.in_use = _works_word_by_word(tokenizer) and [self._by_word(_PROBE)] == self._whole([_PROBE])
 
     def ids(self, texts: list[str]) -> list[Ids]:
-        encode = self._by_word if self.in_use else self._whole
-        with self._lock:
-            return [np.frombuffer(ids, np.int32) for ids in encode(texts)]
+        return [np.frombuffer(ids, np.int32) for ids in self.packed(texts)]
+
+    def packed(self, texts: list[str]) -> list[bytes]:
+        """Each text's ids, as 32-bit integers."""
+        return list(map(self._by_word, texts)) if self.in_use else self._whole(texts)
 
     def _whole(self, texts: list[str]) -> list[bytes]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [array("i", encoding.ids).tobytes() for encoding in encodings]
 
-    def _by_word(self, texts: list[str]) -> list[bytes]:
-        if self._ignores_spaces:
-            return self._look_up([self._set_apart(text).split(" ") for text in texts])
-        split = [_BETWEEN_WORDS.split(text) for text in texts]
-        firsts = [self._first_word(words.pop(0)) for words in split]
-        return [first + later for first, later in zip(firsts, self._look_up(split), strict=True)]
+    def _word(self, word: str) -> bytes:
+        """A batch lets go of the interpreter's lock, which is worth it only for a long text."""
+        if len(word) > _MAX_WORD_CHARS:
+            return self._whole([word])[0]
+        return array("i", self._tokenizer.encode(word, add_special_tokens=False).ids).tobytes()
 
-    def _set_apart(self, text: str) -> str:
+    def _later_word(self, word: str) -> bytes:
+        """An uncased BERT only lowers a plain word before its model sees it, which is faster done here."""
+        if self._model is not None and word.isascii() and word.isalnum():
+            return array("i", [token.id for token in self._model.tokenize(word.lower())]).tobytes()
+        return self._word(f" {word}")
+
+    def _by_word(self, text: str) -> bytes:
+        if self._ignores_spaces:
+            return b"".join(map(self._lines.__getitem__, text.split("\n")))
+        first, *later = _BETWEEN_WORDS.split(text)
+        return self._firsts[first] + b"".join(map(self._known.__getitem__, later))
+
+    def _line(self, line: str) -> bytes:
         """BERT cuts at these signs anyway. With them attached, there are half as many words again."""
         for sign in self._signs:
-            text = text.replace(sign, f" {sign} ")
-        return text
-
-    def _first_word(self, word: str) -> bytes:
-        """A text's first word has no space before it, which gives it other tokens."""
-        return self._known_firsts(word) if len(word) <= _MAX_WORD_CHARS else self._whole([word])[0]
-
-    def _look_up(self, texts: list[list[str]]) -> list[bytes]:
-        known = self._known
-        with suppress(KeyError):
-            return [b"".join(map(known.__getitem__, words)) for words in texts]
-        new = list(set().union(*texts).difference(known))
-        known.update(zip(new, self._whole([f" {word}" for word in new]), strict=True))
-        ids = [b"".join(map(known.__getitem__, words)) for words in texts]
-        for word in new:
-            if len(word) > _MAX_WORD_CHARS:
-                del known[word]
-        # Clearing everything spares each hit the bookkeeping of an LRU cache, and common words soon return.
-        if len(known) > _MAX_WORDS:
-            known.clear()
-        return ids
+            line = line.replace(sign, f" {sign} ")
+        return b"".join(map(self._known.__getitem__, line.split(" ")))
 
 
 def _works_word_by_word(tokenizer: Tokenizer) -> bool:

@@ -9,8 +9,8 @@ import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from functools import cache
-from itertools import accumulate
+from functools import cache, lru_cache
+from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +44,10 @@ _BITS_IN_A_SCORE = 24
 _MAX_FETCHED = 300_000
 _WRITER_BYTES = 64_000_000
 
+_WORDS = tantivy.Tokenizer.regex(r"[\p{L}\p{N}\p{M}]+")
+_is_in_words = lru_cache(1 << 15)(tantivy.TextAnalyzerBuilder(_WORDS).build().analyze)
+_ASCII_BLANKED = bytes(code if code > 127 or _is_in_words(chr(code)) else ord(" ") for code in range(256))
+
 # Rare in documents, so BM25 would take them for the point of a question.
 _QUESTION_WORDS = ["what", "which", "when", "where", "why", "how", "do", "does", "did"]
 
@@ -66,12 +70,12 @@ def write_keyword_index(folder: Path, texts: Iterable[str], first_key: int | Non
     folder.mkdir(parents=True, exist_ok=True)
     try:
         index = tantivy.Index(_schema(ANALYZER), str(folder), reuse=False)
-        index.register_tokenizer(ANALYZER, _analyzer())
+        index.register_tokenizer(ANALYZER, _analyzer(tantivy.Tokenizer.whitespace()))
         writer = index.writer(_WRITER_BYTES, num_threads=1)
         rows = 0
         for text in texts:
             document = tantivy.Document()
-            document.add_text("text", SPELLINGS[ANALYZER](text))
+            document.add_text("text", _spaced(SPELLINGS[ANALYZER](text)))
             document.add_integer("row", first_key + rows)
             document.add_integer("block", (first_key + rows) // _BLOCK_ROWS)
             writer.add_document(document)
@@ -135,7 +139,7 @@ class KeywordIndex:
         # For each of tantivy's own segments, what turns its keys into rows.
         shifts = [start - part.first_key for start, part in zip(self._starts, parts, strict=False)]
         self._shifts = np.repeat(np.array(shifts, np.int64), [len(meta["segments"]) for meta in metas])
-        self._analyzer = _analyzer()
+        self._analyzer = _analyzer(_WORDS)
 
     def search(
         self, text: str, k: int, allowed: NDArray[np.bool_] | None = None, max_matches: int | None = None
@@ -296,8 +300,16 @@ def _schema(analyzer: str) -> tantivy.Schema:
     return builder.build()
 
 
-def _analyzer() -> tantivy.TextAnalyzer:
-    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(r"[\p{L}\p{N}\p{M}]+"))
+def _spaced(text: str) -> str:
+    """Blanks all but the words, which is faster than having `_WORDS` find them."""
+    text = text.encode().translate(_ASCII_BLANKED).decode()
+    for sign in () if text.isascii() else filterfalse(_is_in_words, set(text)):
+        text = text.replace(sign, " ")
+    return text
+
+
+def _analyzer(tokenizer: tantivy.Tokenizer) -> tantivy.TextAnalyzer:
+    builder = tantivy.TextAnalyzerBuilder(tokenizer)
     for step in (
         Filter.remove_long(130),
         Filter.lowercase(),

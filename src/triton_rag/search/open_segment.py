@@ -9,6 +9,7 @@ from triton_rag.search.approximate import read_index
 from triton_rag.search.fields import Fields
 from triton_rag.search.gpu import search_on_gpu
 from triton_rag.search.shelf import Shelf
+from triton_rag.search.tables.finder import TableFinder
 from triton_rag.search.vectors import CpuProposer, VectorSearch
 from triton_rag.search.visibility import Visibility
 from triton_rag.store.arrays import map_vectors
@@ -27,7 +28,7 @@ class OpenSegment:
         self.first_key = verify_segment(folder).first_key
         self.store = Store(folder)
         self.fields = Fields(self.store, segment.documents + len(segment.deleted))
-        self.shelf = Shelf(self.store)
+        self.shelf, self.tables = Shelf(self.store), TableFinder(self.store)
         self.vectors = map_vectors(folder, segment.rows)
         if gpu is None:
             proposer = (

@@ -22,6 +22,7 @@ from triton_rag.store.draft import SegmentDraft
 _REPEATS_FILE = "repeats.i32"
 # A caller who can see none of these gets the quotation, which at worst is a duplicate.
 _MAX_COPIES = 8
+_MAY_BE_MAIL = " OR ".join(f"id LIKE '%{kind}%'" for kind in MAIL_TYPES)
 
 
 class _Passage(NamedTuple):
@@ -48,7 +49,7 @@ class Repeats:
 
 def _threads(draft: SegmentDraft) -> list[list[_Passage]]:
     threads = defaultdict(list)
-    for mail in (each for each in draft.records() if extension(each.id) in MAIL_TYPES):
+    for mail in (each for each in draft.records(_MAY_BE_MAIL) if extension(each.id) in MAIL_TYPES):
         for row in range(mail.first_row, mail.first_row + mail.row_count):
             heading, _ = draft.heading_and_text(row)
             threads[thread_of(mail.id, mail.title, heading)].append(

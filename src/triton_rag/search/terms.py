@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from itertools import filterfalse
 
 from triton_rag.text.words import UNSPACED
 
@@ -36,12 +37,13 @@ def _with_codes_and_names(text: str) -> str:
         text = _NAME_WITH_SIGN.sub(_spell_sign, text)
     extra = [f"dot{name}" for name in _NAME_WITH_DOT.findall(text)]
     extra += [f"capital{letter}" for letter in _CAPITAL.findall(text)]
-    if _DIGIT.search(text):
-        extra += [f"v{major}" for major in _VERSION_PREFIX.findall(text)]
-        text = _VERSION_PREFIX.sub("", text)
-        codes = _codes(text)
-        known = set(codes)
-        extra += codes + [version for version in _versions(text) if version not in known]
+    # No code or version spans a space, and the expressions are slow on all the plain words.
+    others = " ".join(filterfalse(str.isalpha, text.split(" ")))
+    if majors := _VERSION_PREFIX.findall(others):
+        extra += [f"v{major}" for major in majors]
+        text, others = _VERSION_PREFIX.sub("", text), _VERSION_PREFIX.sub("", others)
+    known = set(codes := _codes(others))
+    extra += codes + [version for version in _versions(others) if version not in known]
     return " ".join([text, *extra])
 
 
@@ -64,8 +66,6 @@ def _characters_and_pairs(match: re.Match[str]) -> str:
 
 
 def _codes(text: str) -> list[str]:
-    if not _DIGIT.search(text):
-        return []
     return [_as_one_term(code) for code in _COMPOUND.findall(text) if _DIGIT.search(code)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,10 +15,37 @@ from triton_rag.store.disk import digest, link_or_copy
 from triton_rag.store.manifest import Segment
 from triton_rag.store.permissions import Access, document_key, label_of
 from triton_rag.store.segment import table_file
-from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord
+from triton_rag.store.tables import SCHEMA, STORE_FILE, DocumentRecord, FileRecord, insert
 from triton_rag.types import Passage, searchable_text
 
+_ROWS_THAT_WAIT = 1024
 encode = msgspec.json.Encoder(order="sorted").encode
+
+
+class DocumentText(NamedTuple):
+    """A document's passages as they are stored. Workers make these, since one process writes them all."""
+
+    key: str
+    id: str
+    title: str
+    digest: bytes
+    # As `Contents.passages` gives them.
+    rows: list[tuple[Any, ...]]
+    # The name of the file with its tables, their description, and that file's bytes.
+    data: tuple[str, bytes, bytes] | None
+
+
+def document_text(passages: Sequence[Passage], data: TableData | None = None) -> DocumentText:
+    doc_id, title = passages[0].doc_id, passages[0].title
+    rows = [
+        (p.heading, p.text, p.start, p.end, p.page, _vector_digest(p, data), p.gap, p.continues)
+        for p in passages
+    ]
+    whole = digest(encode([title, [row[:5] for row in rows]]))
+    if tables := (digest(data.database).hex(), encode(data.tables), data.database) if data else None:
+        # A value can change by less than its text shows.
+        whole = digest(whole + tables[0].encode() + tables[1])
+    return DocumentText(document_key(doc_id), doc_id, title, whole, rows, tables)
 
 
 class SegmentDraft:
@@ -28,55 +55,48 @@ class SegmentDraft:
         self.folder, self._with_text = folder, with_text
         self.files = self.documents = self.passages = 0
         self._file_start = (0, 0)
-        self.db = sqlite3.connect((folder / STORE_FILE).absolute().as_uri(), uri=True)
+        # These wait to be inserted together. The documents are by key.
+        self._documents, self._passages = dict[str, Sequence[Any]](), list[Sequence[Any]]()
+        self._db = sqlite3.connect((folder / STORE_FILE).absolute().as_uri(), uri=True)
         # A draft that fails is thrown away, so it needs no journal.
-        self.db.executescript(
+        self._db.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA secure_delete = ON;"
             f"PRAGMA cache_size = -64000; BEGIN; {SCHEMA}"
         )
 
+    @property
+    def db(self) -> sqlite3.Connection:
+        """With all the rows so far."""
+        insert(self._db, "documents", self._documents.values())
+        insert(self._db, "passages", self._passages)
+        self._documents, self._passages = {}, []
+        return self._db
+
     def owner(self, key: str) -> int | None:
         """The number of the file that gave this document, if any has."""
-        found = self.db.execute("SELECT file FROM documents WHERE key = ?", [key]).fetchone()
-        return found[0] if found else None
+        sql = "SELECT number, file FROM documents WHERE key = ?"
+        found = self._documents.get(key) or self._db.execute(sql, [key]).fetchone()
+        return found[1] if found else None
 
     def has_file(self, file: FileRecord) -> bool:
         sql = "SELECT 1 FROM files WHERE path = ? AND id = ?"
         return self.db.execute(sql, [file.path, file.id]).fetchone() is not None
 
-    def add(
-        self,
-        passages: Sequence[Passage],
-        own: dict[str, Any],
-        metadata: dict[str, Any],
-        data: TableData | None = None,
-    ) -> None:
-        doc_id, title = passages[0].doc_id, passages[0].title
-        contents = [(p.heading, p.text, p.start, p.end, p.page) for p in passages]
-        rows = (
-            (*content, _vector_digest(p, data), p.gap, p.continues)
-            for content, p in zip(contents, passages, strict=True)
-        )
-        names = (document_key(doc_id), doc_id, title)
-        whole = digest(encode([title, contents]))
-        if data:
-            file, tables = digest(data.database).hex(), encode(data.tables)
-            self._add_data(file, tables, lambda path: path.write_bytes(data.database))
-            # A value can change by less than its text shows.
-            whole = digest(whole + file.encode() + tables)
-        self._add_document(
-            DocumentRecord(0, 0, *names, *_encoded(own, metadata), whole, 0, len(passages)), rows
-        )
+    def add(self, text: DocumentText, metadata: tuple[bytes, bytes, bytes]) -> None:
+        """Takes what `encode_metadata` returns."""
+        if data := text.data:
+            self._add_data(data[0], data[1], lambda path: path.write_bytes(data[2]))
+        self._add_document((*text[:3], *metadata, text.digest), text.rows, len(text.rows))
 
     def copy(self, contents: Contents, document: DocumentRecord) -> None:
         store = contents.stores[document.segment]
         for file, tables in store.data(document.number):
             self._add_data(file, tables, partial(link_or_copy, table_file(store.folder, file)))
-        self._add_document(document, contents.passages(document))
+        self._add_document(document[2:9], contents.passages(document), document.row_count)
 
     def end_file(self, file: FileRecord) -> None:
         """Gives it the documents that came since the last file."""
-        self.db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", [self.files, *file[1:-1]])
+        self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", [self.files, *file[1:-1]])
         self.files += 1
         self._file_start = (self.documents, self.passages)
 
@@ -97,8 +117,9 @@ class SegmentDraft:
         path, rows = str(self.folder.absolute()), self.passages
         return Segment(path=path, rows=rows, documents=self.documents, passages=rows)
 
-    def records(self) -> Iterator[DocumentRecord]:
-        return map(DocumentRecord._make, self.db.execute("SELECT *, 0 FROM main.documents ORDER BY number"))
+    def records(self, condition: str = "true") -> Iterator[DocumentRecord]:
+        sql = f"SELECT *, 0 FROM main.documents WHERE {condition} ORDER BY number"
+        return map(DocumentRecord._make, self.db.execute(sql))
 
     def metadata_runs(self) -> Iterator[tuple[bytes, int, int]]:
         """Yields the metadata, first number and count of each run of documents that have the same."""
@@ -138,7 +159,7 @@ class SegmentDraft:
         self.db.commit()
 
     def close(self) -> None:
-        self.db.close()
+        self._db.close()
 
     def _add_data(self, file: str, tables: bytes, write: Callable[[Path], object]) -> None:
         """Gives the next document its tables."""
@@ -147,19 +168,21 @@ class SegmentDraft:
             path.parent.mkdir(exist_ok=True)
             write(path)
 
-    def _add_document(self, document: DocumentRecord, passages: Iterable[Sequence[Any]]) -> None:
-        rows = (
-            (self.passages + n, self.documents, *row) for n, row in enumerate(passages) if self._with_text
-        )
-        self.db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        placed = document._replace(number=self.documents, file=self.files, first_row=self.passages)
-        self.db.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", placed[:-1])
-        self.documents += 1
-        self.passages += document.row_count
+    def _add_document(self, columns: Sequence[Any], passages: Iterable[Sequence[Any]], count: int) -> None:
+        """The columns are those of a `DocumentRecord`, from its key to its digest."""
+        number, first = self.documents, self.passages
+        rows = ((place, number, *row) for place, row in enumerate(passages, first) if self._with_text)
+        assert columns[0] not in self._documents
+        self._documents[columns[0]] = (number, self.files, *columns, first, count)
+        self.documents, self.passages = number + 1, first + count
+        if len(self._passages) + count < _ROWS_THAT_WAIT and self._with_text:
+            self._passages += rows
+        else:
+            insert(self.db, "passages", rows)
 
 
 def with_metadata(document: DocumentRecord, own: dict[str, Any], metadata: dict[str, Any]) -> DocumentRecord:
-    own_metadata, merged, access = _encoded(own, metadata)
+    own_metadata, merged, access = encode_metadata(own, metadata)
     return document._replace(own_metadata=own_metadata, metadata=merged, access=access)
 
 
@@ -169,5 +192,5 @@ def _vector_digest(passage: Passage, data: TableData | None) -> bytes | None:
     return digest(searchable_text(passage.title, passage.heading, passage.text).encode())
 
 
-def _encoded(own: dict[str, Any], metadata: dict[str, Any]) -> tuple[bytes, bytes, bytes]:
+def encode_metadata(own: dict[str, Any], metadata: dict[str, Any]) -> tuple[bytes, bytes, bytes]:
     return encode(own), encode(metadata), encode(Access(label_of(metadata), label_of(own)))

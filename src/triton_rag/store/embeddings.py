@@ -13,6 +13,7 @@ import numpy as np
 from triton_rag.models.encoder import EncoderIdentity
 from triton_rag.store.arrays import Vectors, blocks, map_vectors
 from triton_rag.store.contents import Contents
+from triton_rag.store.tables import insert
 
 # Puts take turns at the encoder after this many passages, so a small one does not wait for a large one.
 _BLOCK = 32
@@ -58,10 +59,10 @@ class SavedVectors:
         folder.mkdir(exist_ok=True)
         self._file = (folder / f"v2-{encoder.fingerprint}").open("a+b")
         self._size, self._end = _DIGEST_BYTES + 4 * encoder.dimensions + _CRC_BYTES, 0
-        self._places = sqlite3.connect("")
+        self._places = sqlite3.connect("", check_same_thread=False)
         self._places.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -64000;"
-            "CREATE TABLE places (digest BLOB PRIMARY KEY, place INTEGER) WITHOUT ROWID"
+            "CREATE TABLE places (digest BLOB PRIMARY KEY ON CONFLICT REPLACE, place INTEGER) WITHOUT ROWID"
         )
         self._file.seek(0)
         records = iter(partial(self._file.read, self._size), b"")
@@ -87,10 +88,12 @@ class SavedVectors:
         self._file.close()
 
     def _note(self, records: Iterable[bytes]) -> None:
-        places = ((each[:_DIGEST_BYTES], self._end + n * self._size) for n, each in enumerate(records))
-        self._end += (
-            self._places.executemany("REPLACE INTO places VALUES (?, ?)", places).rowcount * self._size
-        )
+        def places() -> Iterator[tuple[bytes, int]]:
+            for record in records:
+                yield record[:_DIGEST_BYTES], self._end
+                self._end += self._size
+
+        insert(self._places, "places", places())
 
 
 def _with_crc(data: bytes) -> bytes:

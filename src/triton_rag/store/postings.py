@@ -4,7 +4,7 @@ Document numbers are stored in the order of their terms, so a value or a range i
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, repeat, starmap
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,8 @@ def write_postings(draft: SegmentDraft, postings: Iterable[tuple[str, str, objec
     )
     in_order = db.execute("SELECT document, n FROM postings ORDER BY key, kind, value, document")
     _write_numbers(draft.folder / _POSTINGS_FILE, (range(first, first + n) for first, n in in_order))
-    _write_numbers(draft.folder / _OWNERS_FILE, db.execute("SELECT document FROM main.passages ORDER BY row"))
+    owners = db.execute("SELECT number, row_count FROM main.documents ORDER BY number")
+    _write_numbers(draft.folder / _OWNERS_FILE, starmap(repeat, owners))
 
 
 class Postings:

@@ -1,7 +1,11 @@
 """Seals a segment's folder with checksums, and checks it against them."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,10 +26,9 @@ def table_file(segment: Path, name: str) -> Path:
 def seal_segment(folder: Path, first_key: int) -> str:
     """Checksums the folder, writes its manifest and returns the seal. From here on, nothing in it changes."""
     paths = sorted(folder.rglob("*"))
-    for path in paths:
-        sync(path)
-    files = (path for path in paths if path.is_file() and path.parent != folder / ORIGINALS)
-    checksums = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
+    files = [path for path in paths if path.is_file() and path.parent != folder / ORIGINALS]
+    done = _side_by_side(folder, [*(partial(checksum, f) for f in files), *(partial(sync, p) for p in paths)])
+    checksums = {file.relative_to(folder).as_posix(): each for file, each in zip(files, done, strict=False)}
     manifest = SegmentManifest(first_key=first_key, checksums=checksums)
     write_stored(folder / _MANIFEST_FILE, replace(manifest, seal=(seal := seal_of(manifest))))
     return seal
@@ -38,19 +41,20 @@ def verify_segment(folder: Path, *, tables_only: bool = False) -> SegmentManifes
     except (Corrupt, FileNotFoundError):
         raise _corrupt(folder, _MANIFEST_FILE) from None
 
-    def check(name: str) -> None:
-        _verify_file(folder, name, manifest.checksums[name])
-
-    check(STORE_FILE)
-    with ThreadPoolExecutor(4) as pool:
-        # Starting threads takes longer than checking a small segment.
-        each = map if is_tiny(folder / STORE_FILE) else pool.map
-        list(each(check, () if tables_only else manifest.checksums.keys() - {STORE_FILE}))
+    names = [STORE_FILE] if tables_only else dict.fromkeys([STORE_FILE, *manifest.checksums])
+    _side_by_side(folder, [partial(_verify_file, folder, name, manifest.checksums[name]) for name in names])
     return manifest
 
 
 def verify_original(original: Path) -> None:
     _verify_file(original.parent.parent, f"{ORIGINALS}/{original.name}", original.name)
+
+
+def _side_by_side(folder: Path, calls: list[Callable[[], Any]]) -> list[Any]:
+    with ThreadPoolExecutor(4) as pool:
+        # Starting threads takes longer than going through a small segment.
+        is_small = not (folder / STORE_FILE).is_file() or is_tiny(folder / STORE_FILE)
+        return list((map if is_small else pool.map)(call, calls))
 
 
 def _verify_file(folder: Path, name: str, expected: str) -> None:

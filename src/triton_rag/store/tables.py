@@ -3,11 +3,13 @@
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from triton_rag.store.arrays import blocks
 from triton_rag.store.disk import is_tiny
 from triton_rag.store.upgrade import upgrade_tables
 from triton_rag.types import Passage
@@ -126,6 +128,13 @@ class Store:
         """If the document has tables: the name of the file with their rows, and their description in JSON."""
         return self.query("SELECT file, tables FROM data WHERE document = ?", [document])
 
+    def all_data(self) -> list[tuple[int, str, str, bytes]]:
+        """The first row, id and title of each document that has tables, and their description in JSON."""
+        return self.query(
+            "SELECT first_row, id, title, tables FROM data "
+            "JOIN documents ON number = document WHERE row_count"
+        )
+
     def names(self) -> list[tuple[int, str, str, Any]]:
         """Each document's first row, id and title, and the `date` in its metadata."""
         date = "json_extract(CAST(metadata AS TEXT), '$.date')"
@@ -148,6 +157,13 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+
+def insert(db: sqlite3.Connection, table: str, rows: Iterable[Sequence[Any]]) -> None:
+    """Faster than `executemany`, which lets go of the interpreter's lock for each row."""
+    for block in blocks(rows, 32):
+        values = ",".join([f"({','.join('?' * len(block[0]))})"] * len(block))
+        db.execute(f"INSERT INTO {table} VALUES {values}", list(chain.from_iterable(block)))
 
 
 def _listed(values: Iterable[object]) -> str:

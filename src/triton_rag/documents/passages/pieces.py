@@ -57,7 +57,7 @@ class Piece(NamedTuple):
 
 
 def count_tokens(tokenizer: WordCache, texts: list[str]) -> list[int]:
-    return list(map(len, tokenizer.ids(texts)))
+    return [len(ids) // 4 for ids in tokenizer.packed(texts)]
 
 
 def least_tokens(start: int, end: int) -> int:

@@ -9,14 +9,7 @@ import chardet
 
 from triton_rag.documents.cleaning import clean, one_line
 from triton_rag.documents.metadata import GROUPS, BadMetadata, checked, may_hold_groups
-from triton_rag.documents.model import (
-    Document,
-    EmptyFile,
-    LostLine,
-    Problem,
-    TextlessRecord,
-    cannot_read,
-)
+from triton_rag.documents.model import Document, EmptyFile, LostLine, Problem, TextlessRecord, cannot_read
 from triton_rag.settings.documents import DocumentSettings
 
 _SAMPLE_BYTES = 1 << 20

@@ -1,7 +1,7 @@
 """Decides what a column holds, and gives each of its cells the key by which it is compared."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import compress, islice
 from typing import NamedTuple, TypeVar
@@ -19,6 +19,9 @@ _READ_FOR_EACH_OTHER = 4
 _SAMPLE = 300
 _MAX_DECIMALS = 6
 _EXAMPLES, _EXAMPLE_CHARS = 12, 60
+# What databases and statistics programs write for an empty cell.
+_MISSING = {"NULL", "NaN", "\\N"}
+_LONGEST_CODE = 4
 _T = TypeVar("_T")
 
 
@@ -54,7 +57,16 @@ def type_column(name: str, cells: Sequence[str], comma: bool) -> TypedColumn:
     return (
         _as_numbers(name, cells, distinct, comma)
         or _as_dates(name, cells, distinct)
-        or _keyed(Column(name, "text", (), 0), cells, {cell: fold(cell) for cell in distinct})
+        or _as_text(name, cells, distinct)
+    )
+
+
+def _as_text(name: str, cells: Sequence[str], distinct: Collection[str]) -> TypedColumn:
+    # Among codes or a few regions, `NA` is Namibia or North America.
+    has_many_names = sum(len(cell) > _LONGEST_CODE for cell in distinct) > _EXAMPLES
+    missing = _MISSING | {"NA"} if has_many_names else _MISSING
+    return _keyed(
+        Column(name, "text", (), 0), cells, {cell: fold(cell) for cell in distinct if cell not in missing}
     )
 
 

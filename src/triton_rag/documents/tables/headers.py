@@ -93,7 +93,9 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
         return False
     if is_prominent(row) and not (data and all(map(is_prominent, data))):
         return True
-    if len(texts) > 1 and row[0] and _is_label(texts[0]) and not _is_label(texts[1]):
+    # In a form, each row opens with its name. A header may have just its first cell in bold.
+    is_apart = len(texts) > 2 and data and not any(_is_label(other[0] or "") for other in data)
+    if len(texts) > 1 and row[0] and _is_label(texts[0]) and not _is_label(texts[1]) and not is_apart:
         return False
     if any(map(is_amount, texts)):
         return _is_scale(row, data)

@@ -16,6 +16,7 @@ UNNAMED = 61
 UNSURE = 1 << 62
 # How many rows back a total may reach, if not to the top.
 _REACH = 200
+_LEAST_TELLING = 10
 _Numbers = NDArray[np.float64]
 
 
@@ -71,5 +72,7 @@ def _named_totals(
 
 def _is_among(row: _Numbers, sums: _Numbers) -> bool:
     """Whether one of the sums has at least half of a row's numbers, give or take their rounding."""
-    right = ((abs(sums - row) <= abs(row) * 1e-4) & (row != 0)).sum(-1).max()
-    return bool(right and right * 2 >= np.count_nonzero(row))
+    right = (abs(sums - row) <= abs(row) * 1e-4) & (row != 0)
+    # A quantity of 1 or 2 adds up by chance, so it counts only if all the rest does too.
+    telling, count = (right & (abs(row) >= _LEAST_TELLING)).any(-1), np.count_nonzero(row)
+    return bool(count and ((right.sum(-1) == count) | (telling & (right.sum(-1) * 2 >= count))).any())

@@ -46,7 +46,7 @@ class Cluster(Reader):
         jobs = (
             _job(self._embed.options(name="embed").remote(self._task_setup, Reader.encode, texts))
             if texts
-            else Job(self._bulk.start([]))
+            else Job(self.bulk.start([]))
             for texts in blocks
         )
         return (job.result() for job in self._ahead(jobs, _BLOCKS_AHEAD_FOR_A_CORE * self._workers))

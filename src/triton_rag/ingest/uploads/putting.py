@@ -18,7 +18,7 @@ from triton_rag.ingest.uploads.model import PutResult, UnreadableUpload, Upload
 from triton_rag.ingest.uploads.parser import PutParser
 from triton_rag.ingest.uploads.snapshot import Snapshot, spellings
 from triton_rag.store.arrays import blocks
-from triton_rag.store.draft import SegmentDraft, encode
+from triton_rag.store.draft import SegmentDraft, encode, encode_metadata
 from triton_rag.store.permissions import Label, document_key, label_of, with_label
 from triton_rag.store.tables import DocumentRecord, FileRecord
 
@@ -107,7 +107,7 @@ class Put:
             raise UnreadableFile(drafted.warnings[0].cause)
         label, _ = rules.document_label(snapshot, upload, item.id, own_label, drafted.label)
         metadata = merge_metadata(file, item.metadata) | upload.metadata
-        self._draft.add(item.passages, item.metadata, with_label(metadata, label), item.data)
+        self._draft.add(item.text, encode_metadata(item.metadata, with_label(metadata, label)))
         drafted.documents[item.id] = own_label, label
 
 

@@ -18,7 +18,7 @@ from triton_rag.settings.index import IndexSettings
 from triton_rag.store.collection import Change, CollectionFolder
 from triton_rag.store.contents import Contents
 from triton_rag.store.disk import Corrupt, checksum, remove_tree
-from triton_rag.store.draft import SegmentDraft
+from triton_rag.store.draft import SegmentDraft, document_text, encode_metadata
 from triton_rag.store.manifest import SMALL_ROWS, UPLOADS, Segment
 from triton_rag.store.segment import verify_segment
 from triton_rag.store.state import State
@@ -139,7 +139,9 @@ class Rereader:
             with suppress(EmptyFile):
                 for item in items:
                     if isinstance(item, SplitDocument) and (old := waiting.pop(item.id, None)):
-                        draft.add(item.passages, item.metadata, msgspec.json.decode(old.metadata), item.data)
+                        draft.add(
+                            item.text, encode_metadata(item.metadata, msgspec.json.decode(old.metadata))
+                        )
             if old := waiting.pop(file.id, None):
                 # All of its text is now left out as hidden. Its name stays, so that its original does.
                 name = Passage(
@@ -152,7 +154,7 @@ class Rereader:
                     page=None,
                     metadata={},
                 )
-                draft.add([name], {}, msgspec.json.decode(old.metadata))
+                draft.add(document_text([name]), encode_metadata({}, msgspec.json.decode(old.metadata)))
                 self.problems.append(
                     Problem(file.id, "no text that a reader can see; only its name is indexed")
                 )

@@ -7,11 +7,7 @@ from lxml import etree
 
 from triton_rag.documents.inline import Run
 from triton_rag.documents.readers.office.number_formats import BUILT_IN
-from triton_rag.documents.readers.office.package import (
-    Element,
-    name_of,
-    whole_number,
-)
+from triton_rag.documents.readers.office.package import Element, name_of, whole_number
 from triton_rag.documents.symbols import symbol_font
 
 _WHITE = {("rgb", "FFFFFFFF"), ("rgb", "00FFFFFF"), ("theme", "0"), ("indexed", "9")}

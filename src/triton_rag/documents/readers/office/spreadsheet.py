@@ -22,12 +22,7 @@ from triton_rag.documents.model import LOCKED, LockedFile, UnreadableFile
 from triton_rag.documents.readers import delimited
 from triton_rag.documents.readers.office.cell_styles import CellStyle
 from triton_rag.documents.readers.office.number_formats import formatted, general, is_percentage
-from triton_rag.documents.readers.office.package import (
-    OLE_SIGNATURE,
-    ZIP_SIGNATURE,
-    Package,
-    refuse_locked,
-)
+from triton_rag.documents.readers.office.package import OLE_SIGNATURE, ZIP_SIGNATURE, Package, refuse_locked
 from triton_rag.documents.readers.office.sheet_styles import SheetLook, XlsStyles, XlsxStyles
 from triton_rag.documents.readers.web import html
 from triton_rag.documents.tables.cells import with_value

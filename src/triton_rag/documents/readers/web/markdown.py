@@ -21,7 +21,7 @@ _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join
 _PARSER_WITHOUT_INDENTED_CODE = (
     MarkdownIt("commonmark").enable("table").disable(["inline", "text_join", "code"])
 )
-_EMBEDDED_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{64,}")
+_EMBEDDED_DATA = re.compile(r";base64,[A-Za-z0-9+/=]{64,}")
 _HTML_TO_CONVERT = re.compile(r"\s*<(!--|script|style|nav|table|ol|h[1-6])", re.IGNORECASE)
 _HEADING_MARKUP = re.compile(r"\]\([^()]*\)|\{#[\w-]*\}|<[^<>]*>|\*\*|[\[\]`]")
 _INLINE = re.compile(
@@ -41,7 +41,7 @@ def read(data: bytes, draft: DocumentDraft) -> Iterator[Node]:
 
 
 def markdown_blocks(draft: DocumentDraft, text: str, *, indented_code: bool = True) -> Iterator[Node]:
-    text = _EMBEDDED_DATA.sub("", text)
+    text = _EMBEDDED_DATA.sub(";base64,", text)
     found: dict[str, Any] = {}
     tokens = (_PARSER if indented_code else _PARSER_WITHOUT_INDENTED_CODE).parse(text, found)
     references = found.get("references", {})
@@ -108,7 +108,7 @@ def _as_shown(text: str, references: dict[str, Any]) -> str:
             return f"[{_as_shown(match['words'], {})}]({reference['href']})"
         return f"[{_as_shown(match['words'], {})}{match.string[match.end('words') : match.end()]}"
 
-    return _INLINE.sub(shown, text)
+    return _INLINE.sub(shown, text) if "~~" in text or "<" in text or "[" in text else text
 
 
 def _rows(tokens: Sequence[Token], position: int, references: dict[str, Any]) -> Iterator[list[str]]:
