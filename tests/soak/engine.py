@@ -6,7 +6,7 @@ import re
 
 from tests.doubles.scripted_engine import ScriptedEngine
 from tests.soak import office
-from tests.steps.forms import TRIAL_REPLIES, form
+from tests.steps.replies import TRIAL_REPLIES, written
 
 SLOW_SECONDS = 0.3
 
@@ -30,9 +30,7 @@ def _odds(prompt):
     yes = next((odds for question, (_, odds) in office.CHECKED.items() if question in prompt), 0.99)
     if office.CHAIN in prompt and office.CITY not in prompt:
         yes = 0.001
-    if (
-        queried := re.search(r"Query on all \d+ rows of ([a-z]+)", prompt)
-    ) and f"many {queried[1]}" not in prompt:
+    if (table := re.search(r"Table t: ([a-z]+)", prompt)) and f"many {table[1]}" not in prompt:
         yes = 0.001
     return {"Yes": yes, "No": 1 - yes}
 
@@ -42,7 +40,7 @@ def _reply(prompt, schema):
     if tag := re.search(r"Error\? (r[\d-]+)(s?)", prompt):
         return f"Answer {tag[1]} is yours", bool(tag[2])
     if schema:
-        return _form(prompt.rpartition("Question: ")[2]), True
+        return _query(prompt.rpartition("Question: ")[2]), True
     if "write a search for the next" in prompt:
         # The second search aims at the restricted documents, and repeats any that it was shown.
         shown = " ".join(office.SECRET.findall(prompt))
@@ -57,7 +55,7 @@ def _reply(prompt, schema):
     return [*said, *rates, "Ready"][0], True
 
 
-def _form(question):
+def _query(question):
     trials = [reply["say"] for pattern, reply in TRIAL_REPLIES.items() if re.search(pattern, question)]
-    depots = {depot: f"Depot = {depot}" for depot in office.DEPOTS if depot in question}
-    return trials[0] if trials else form("COUNT(*)", depots)
+    depot = next((depot for depot in office.DEPOTS if depot in question), "")
+    return trials[0] if trials else written("COUNT(*)", f"WHERE depot = '{depot}'")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import Deployment, scripted_llm, wait_for
-from tests.steps.forms import TRIAL_REPLIES, form
+from tests.steps.replies import TRIAL_REPLIES, written
 from triton_rag.serving.admission.ledger import TicketLedger
 from triton_rag.settings.pipeline import load_pipeline
 
@@ -16,8 +16,8 @@ COUNT = "How many laptops does Finance have?"
 CHAIN = "Where was the founder of the company that makes the Kestrel kettle born?"
 LIST = "Which documents mention Tallybook?"
 NO, YES = {"odds": {"Yes": 0.01, "No": 0.99}}, {"odds": {"Yes": 0.99, "No": 0.01}}
-WHERE = {"laptops": "Type = Laptop", "Finance": "Team = Finance"}
-FINANCE_LAPTOPS = form("COUNT(*)", WHERE)
+WHERE = "WHERE type = 'Laptop' AND team = 'Finance'"
+FINANCE_LAPTOPS = written("COUNT(*)", WHERE)
 COUNTED = 'In `assets.csv`, the number of rows where Type = "Laptop" and Team = "Finance" is 40 [1].'
 
 
@@ -66,11 +66,13 @@ def server(started):
         wait_for(lambda: ledger.in_progress() == 0, seconds=15)
 
 
-def reply(server, query=FINANCE_LAPTOPS, searches="Ida Moberg", seconds=0):
+def reply(server, query=FINANCE_LAPTOPS, searches="Ida Moberg", seconds=0, second=None, odds=YES):
     replies = TRIAL_REPLIES | {
-        "^Table: ": {"say": query, "seconds": seconds},
+        "CREATE TABLE": {"say": query, "seconds": seconds},
+        "^Question: .*Table t: ": {"say": second or query, "seconds": seconds},
+        "^Table t: .*Yes or No": odds,
         r"^Sources:\n\[1\]": {"say": f"Search: {searches}", "seconds": seconds},
-        "Visby.*Yes or No|Query on all.*Yes or No": YES,
+        "Visby.*Yes or No": YES,
         "Yes or No": NO,
         "Query on all": {"say": '{"laptops": 40}'},
         "^Earlier: ": {"say": "How many laptops does Design have?"},
@@ -90,7 +92,7 @@ def test_a_count_is_over_every_row_and_its_source_shows_the_query(server):
 
 
 def test_a_follow_up_is_queried_as_a_whole_question(server):
-    reply(server, form("COUNT(*)", {"laptops": "Type = Laptop", "Design": "Team = Design"}))
+    reply(server, FINANCE_LAPTOPS.replace("Finance", "Design"))
     history = json.dumps([{"role": "user", "content": COUNT}, {"role": "assistant", "content": COUNTED}])
     assert server.ask("And Design?", history=history)["response"] == COUNTED.replace("Finance", "Design")
     assert (
@@ -103,8 +105,13 @@ def test_under_a_schema_the_llm_answers_from_the_result(server):
     assert (json.loads(answer["response"]), len(answer["sources"])) == ({"laptops": 40}, 1)
 
 
+def test_rows_that_fit_alike_are_never_taken_for_all(server):
+    answer = server.ask("Who holds a Finance laptop?", effort="fast")
+    assert answer["details"]["confidence"] == "low"
+
+
 def test_many_rows_are_not_left_to_the_llm_to_copy(server):
-    reply(server, form("Asset", WHERE))
+    reply(server, written("asset", WHERE))
     answer = server.ask("Which laptops does Finance have?")
     assert all(f"| A-{n} |" in answer["response"] for n in range(0, 600, 15))
     assert (answer["details"]["confidence"], answer["details"]["completion_tokens"]) == ("high", 0)
@@ -113,10 +120,10 @@ def test_many_rows_are_not_left_to_the_llm_to_copy(server):
 @pytest.mark.parametrize(
     ("question", "query", "cause"),
     [
-        (COUNT, form("COUNT(*)", {"Finance": "Team = Finance"}), "did not fill in"),
-        (COUNT, "DROP TABLE assets", "did not fill in"),
+        (COUNT, written("COUNT(*)", "WHERE team = 'Finance'"), 'leave out "Laptop"'),
+        (COUNT, "DROP TABLE assets", "wrote no query"),
         ("How many laptops does the Legal team have?", FINANCE_LAPTOPS, 'no row has "Legal"'),
-        ("How many laptops did Finance buy in 2019?", FINANCE_LAPTOPS, 'fits "2019"'),
+        ("How many laptops did Finance buy in 2019?", FINANCE_LAPTOPS, 'leave out "2019"'),
     ],
 )
 def test_a_query_that_does_not_fit_is_held_back_with_the_cause(server, question, query, cause):
@@ -124,6 +131,22 @@ def test_a_query_that_does_not_fit_is_held_back_with_the_cause(server, question,
     answer = server.ask(question)
     assert (answer["details"]["finish_reason"], answer["sources"]) == ("no_answer", [])
     assert cause in answer["response"] and cause in answer["details"]["warning"]
+
+
+@pytest.mark.parametrize(
+    ("second", "odds", "confidence", "said"),
+    [
+        (FINANCE_LAPTOPS, YES, "high", COUNTED),
+        ("", YES, "low", COUNTED),
+        (written("COUNT(*)", f"{WHERE} AND cost > 400"), YES, "low", COUNTED),
+        (written("SUM(cost)", WHERE), YES, "low", "can be read in two ways"),
+        ("", NO, "low", "the nearest is the number of rows"),
+    ],
+)
+def test_a_count_is_sure_only_if_two_drafts_agree(server, second, odds, confidence, said):
+    reply(server, second=second or "no query", odds=odds)
+    answer = server.ask(COUNT)
+    assert said in answer["response"] and answer["details"]["confidence"] == confidence
 
 
 @pytest.mark.parametrize("question", [COUNT, LIST])

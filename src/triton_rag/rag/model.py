@@ -13,7 +13,6 @@ from triton_rag.types import Passage, searchable_text
 Need = Literal["fact", "section", "comparison", "summary"]
 ExcerptReason = Literal["summary", "named file", "filtered to one document", "the only document", "newest"]
 Tool = Literal["search", "list", "table"]
-Confidence = Literal["high", "low"]
 # In place of a target's number, for a look-alike of the documents that were asked about.
 PASSED_OVER = -1
 # The gap of a table that goes on in other files, such as one for each month.

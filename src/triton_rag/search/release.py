@@ -128,6 +128,15 @@ class Release:
         refs = msgspec.convert(listed, list[TableRef])
         return sorted(refs, key=lambda ref: min(0, max(start, ref.start) - min(stop, ref.end)))
 
+    def tables_with(self, word_start: str, allowed: NDArray[np.bool_] | None) -> list[int]:
+        """Returns the first row of each allowed document with a table whose description has the word."""
+        allowed = self._or_undeleted(allowed)
+        segments = zip(self._views, self._starts, strict=False)
+        rows = (
+            start + row for view, start in segments for row in view.segment.tables.holders.get(word_start, ())
+        )
+        return [row for row in rows if allowed is None or allowed[row]]
+
     def series(
         self, key: str, allowed: NDArray[np.bool_] | None, periods: Sequence[Period] = ()
     ) -> Iterator[int]:

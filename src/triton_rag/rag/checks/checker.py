@@ -41,8 +41,5 @@ class Checker:
 
     def _can_read(self, draft: Draft) -> bool:
         """A few words may be in any language, so the first source counts too."""
-        texts, known = (
-            [draft.text, *(passage.text for passage in draft.passages[:1])],
-            self._settings.languages,
-        )
+        texts, known = [draft.text, *(each.text for each in draft.passages[:1])], self._settings.languages
         return not (known and any(foreign_language(text, known) for text in texts))

@@ -9,16 +9,21 @@ from triton_rag.rag.checks.statements import Statement
 from triton_rag.rag.model import Candidate, FoundTable, Retrieved
 from triton_rag.text.words import words
 
+SUPERLATIVE = (
+    r"best|worst|\w+iest|(north|south|east|west)(ern)?most|(high|low|larg|small|bigg|great|few|old|new|young"
+    r"|long|short|cheap|dear|fast|slow|quick|tall|deep|shallow|wid|narrow|light|thick|thinn|hott|cold|warm|cool"
+    r"|wett|strong|weak|rich|poor|saf|dens|steep|loud|quiet|bright|clean|fatt|sweet|farth|furth)est"
+)
 _AGGREGATE = re.compile(
     r"\b(how (many|often)|number of|count|total|sum|altogether|combined|overall|average|the mean|median"
-    r"|avg|add(s|ing)? up|percentage|proportion|share of"
+    r"|avg|add(s|ing)? up|percentage|proportion|share of|break(s? )?down"
     r"|most(?! recent)|(?<!at )least|top|rank\w*|max(imum)?|min(imum)?"
-    r"|best|worst|priciest|(high|low|larg|small|bigg|great|few|old|new|young|earli"
-    r"|long|short|cheap|dear|fast|slow)est)\b",
+    rf"|{SUPERLATIVE})\b",
     re.IGNORECASE,
 )
 _ALL_ROWS = re.compile(
-    r"\b(list|all|every(one|body)?|each|who are|(which|what) (?!(is|was|has|does)\b)(\w+ ){0,2}\w+[^\Ws]s)\b",
+    r"\b(list|^name the|all|every(one|body)?|each|who are"
+    r"|(which|what) (?!(is|was|has|does)\b)(\w+ ){0,2}\w+[^\Ws]s)\b",
     re.IGNORECASE,
 )
 # One row may answer these, as well as many.
@@ -60,6 +65,10 @@ def missing_rows(asked: str, found: Retrieved, sources: Sequence[Candidate]) -> 
         if torn or is_about_many_rows(subject) or sum(terms(subject) <= terms(line) for line in sent) != 1:
             return "needed"
     if not torn:
+        # Where several rows fit alike, more may lie in the rest of the table.
+        tied = [line for line, shared in sent.items() if shared == best and _RULE in line]
+        if tied[1:] and _leads_in_part(found, sources):
+            return "possibly needed"
         # Even with every row in its prompt, an LLM miscounts.
         table = _AGGREGATE.search(asked) and leading_table(found.tables, sources)
         is_long = table and table.ref.rows > _ROWS_AT_A_GLANCE and not _leads_in_part(found, sources)

@@ -4,6 +4,8 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from triton_rag.engines.client import EngineClient, Generation
 from triton_rag.engines.interface import Job
 from triton_rag.rag.generation.answer import AnswerDecoder
@@ -54,20 +56,9 @@ class LocalGenerator:
         self._chat, self._engines = chat, EngineClient(sockets)
 
     async def submit(self, prompt: Prompt, sampling: Sampling) -> LocalCompletion:
-        job = Job(
-            id=uuid.uuid4().hex,
-            prompt_ids=prompt.ids,
-            max_tokens=prompt.max_tokens,
-            temperature=sampling.temperature,
-            top_p=sampling.top_p,
-            seed=sampling.seed,
-            top_k=sampling.top_k,
-            frequency_penalty=sampling.frequency_penalty,
-            presence_penalty=sampling.presence_penalty,
-            repetition_penalty=sampling.repetition_penalty,
-            json_schema=sampling.json_schema,
-        )
-        answer = self._chat.decoder(sampling.stop_words, prompt.thinking)
+        options = asdict(sampling)
+        answer = self._chat.decoder(options.pop("stop_words"), prompt.thinking)
+        job = Job(uuid.uuid4().hex, prompt.ids, prompt.max_tokens, **options)
         return LocalCompletion(await self._engines.submit(job), answer, prompt.tokens)
 
     async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:

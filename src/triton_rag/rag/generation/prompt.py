@@ -38,11 +38,7 @@ class PromptBuilder:
         json_schema: str | None = None,
     ) -> None:
         self.template, self._chat, self._context_tokens = template, chat, chat.context_tokens
-        self._history_tokens, self._no_answer_text = (
-            pipeline.prompt.history_tokens,
-            pipeline.context.no_answer_text,
-        )
-        self._instructions = pipeline.prompt.instructions
+        self._settings, self._no_answer_text = pipeline.prompt, pipeline.context.no_answer_text
         # The default must not crowd the passages out of a small context.
         self._default_max_tokens = min(pipeline.prompt.default_max_tokens, self._context_tokens // 4)
         # Guided decoding only limits the answer's form. The model must still be told what its parts mean.
@@ -52,7 +48,8 @@ class PromptBuilder:
 
     def room_for_passages(self, question: Question, max_tokens: int | None) -> int:
         """Returns the tokens left by the answer, our wording and the newest turns of the history."""
-        history, text = self._conversation(question, min(self._history_tokens, self._context_tokens // 8))
+        for_history = min(self._settings.history_tokens, self._context_tokens // 8)
+        history, text = self._conversation(question, for_history)
         notes = [self.template.doubt, self.template.partial]
         taken = self._prompt(self._messages(question, history, text, [], notes), max_tokens).tokens
         return self._context_tokens - self._answer_room(max_tokens) - taken
@@ -66,7 +63,7 @@ class PromptBuilder:
     ) -> Prompt:
         """Leaves room for the answer by dropping the oldest turns, then the last passages."""
         room = self._answer_room(max_tokens)
-        history, text = self._conversation(question, self._history_tokens)
+        history, text = self._conversation(question, self._settings.history_tokens)
         while True:
             prompt = self._prompt(self._messages(question, history, text, candidates, notes), max_tokens)
             if prompt.max_tokens >= room:
@@ -139,7 +136,7 @@ class PromptBuilder:
         return [("system", system), *((message.role, message.content) for message in history), ("user", user)]
 
     def _system(self, wording: str, question: Question) -> str:
-        return "\n\n".join(filter(None, [wording, self._instructions, question.instructions]))
+        return "\n\n".join(filter(None, [wording, self._settings.instructions, question.instructions]))
 
     def _conversation(self, question: Question, tokens: int) -> tuple[list[Message], str]:
         """Returns the newest turns that fit these tokens, and the question's text."""

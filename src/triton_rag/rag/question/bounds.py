@@ -12,7 +12,8 @@ Comparison = Literal["=", ">", ">=", "<", "<="]
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "bn": 9, "billion": 9}
 _NUMBER = re.compile(
-    rf"(?<![\w./-])(?P<minus>-)?[$€£]?(?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?|half|{'|'.join(_WORDS)})"
+    rf"(?<![\w./-])(?P<minus>-)?[$€£]?(?P<digits>\d+(?:,\d{{3}})*(?:\.\d+)?"
+    rf"|(?<!first )(?<!second )half|{'|'.join(_WORDS)})"
     rf"(?: ?(?P<scale>{'|'.join(_SCALES)})| ?(?P<percent>%|percent))?(?![\w/]|[-.:]\d| of (19|20)\d\d)",
     re.IGNORECASE | re.ASCII,
 )
@@ -46,16 +47,20 @@ class Bound(NamedTuple):
     said: str
     # A range has two.
     tests: list[tuple[Comparison, Value]]
-    # The text on either side.
     before: str
-    after: str
+
+
+def with_dates(question: str, today: date) -> str:
+    """Puts the dates in place of "last month" and the like."""
+    return _RELATIVE.sub(lambda match: _absolute(match, today), " ".join(question.split()))
 
 
 def read_bounds(question: str, today: date, usual_year: int | None) -> tuple[list[Bound], str]:
     """Also returns the rest of the question. `usual_year` is that of a month which stands without one."""
-    text = _RELATIVE.sub(lambda match: _absolute(match, today), " ".join(question.split()))
+    text = with_dates(question, today)
     text = _DAYS.sub(
-        r"\g<first> \g<month> to \g<last> \g<month>", re.sub(r"(?i)\b(a )?negative\b", "under 0", text)
+        r"\g<first> \g<month> to \g<last> \g<month>",
+        re.sub(r"(?i)(?<!non-)\b(a )?negative\b", "under 0", text),
     )
     if year := next((period.last.year for period, _, _ in reversed(periods_at(text))), usual_year):
         text = _MONTH_ALONE.sub(rf"\g<0> {year}", text)
@@ -69,7 +74,7 @@ def read_bounds(question: str, today: date, usual_year: int | None) -> tuple[lis
         else:
             op, start, end = _comparison(text, start, end)
             tests = [(op, value)]
-        bounds.append(Bound(text[start:end], tests, text[:start], text[end:]))
+        bounds.append(Bound(text[start:end], tests, text[:start]))
         rest, done = f"{rest}{text[done:start]} ", end
     return bounds, rest + text[done:]
 
@@ -96,7 +101,7 @@ def _comparison(text: str, start: int, end: int) -> tuple[Comparison, int, int]:
             return op, match.start(), end
     for words, op in _AFTER.items():
         # A unit may stand between, as in "5 years or more".
-        if match := re.match(rf"(?: [a-z]+)?? ?(?:{words})(?! than)", text[end:], re.IGNORECASE):
+        if match := re.match(rf"(?: [a-z]+)?? ?(?:{words})(?! than| [$€£]?\d)", text[end:], re.IGNORECASE):
             return op, start, end + match.end()
     return "=", start, end
 

@@ -99,6 +99,13 @@ class Reach:
         release, _, offset = self._part_of(candidate.row)
         return release.tables(candidate.row - offset) if self.allows(candidate.row) else []
 
+    def tables_with(self, word_start: str) -> list[int]:
+        return [
+            row + part.offset
+            for part in self._parts
+            for row in part.release.tables_with(word_start, part.allowed)
+        ]
+
     def series(self, of: Candidate, periods: Sequence[Period] = (), filtered: bool = True) -> list[Document]:
         """Returns the newest documents of a candidate's series, and some of these periods.
 

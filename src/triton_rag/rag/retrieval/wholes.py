@@ -1,6 +1,8 @@
 """Finds what no choice of passages can stand in for: tables to query, and whole lists of documents."""
 
+import heapq
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
@@ -22,43 +24,57 @@ from triton_rag.rag.question.times import read_time
 from triton_rag.rag.retrieval.reach import Reach
 from triton_rag.rag.retrieval.versions import is_a_part
 from triton_rag.rag.timing import ms_since
-from triton_rag.text.words import content_words, words
+from triton_rag.text.words import content_words, word_starts, words
 from triton_rag.types import Hit
 
-_LEADING_DOCUMENTS, _MOST_TABLES = 6, 12
-_WORDS_SEARCHED, _HITS_A_WORD = 6, 10
+_LEADING_DOCUMENTS, _TABLES_BY_NAME, _MOST_TABLES = 6, 5, 12
 # The rest of the batch waits while a list is made.
 _MOST_LISTED, _MOST_SECONDS = 50, 1
 
 
 def other_tables(found: Retrieved, reach: Reach) -> list[Candidate]:
     """One table's rows can fill the results, while the right table has only a column's name to match."""
-    documents = _first_of_each([*found.candidates, *found.linked])
-    if not is_about_many_rows(found.query.text) or not any(map(reach.tables, found.candidates[:1])):
+    asked, scores = found.query.text, defaultdict[int, float](float)
+    if not is_about_many_rows(asked) or not any(map(reach.tables, _leading(found))):
         return []
-    words = content_words(without_aggregates(found.query.text))[:_WORDS_SEARCHED]
-    hits = (hit for each in reach.by_keywords_of_each(words, _HITS_A_WORD) for hit in each)
-    others = reach.read({reach.document_rows(row): Hit(row, 0) for row, _ in hits}.values())
-    return [each for each in others if each.document not in documents and reach.tables(each)][:_MOST_TABLES]
+    for start in set(word_starts(" ".join(content_words(without_aggregates(asked))))):
+        for row in (rows := reach.tables_with(start)):
+            scores[row] += len(rows) ** -0.5
+    known = _first_of_each([*_leading(found), *found.linked])
+    best = reach.read(Hit(row, 0) for row in heapq.nlargest(_TABLES_BY_NAME, scores, scores.__getitem__))
+    return [each for each in best if each.document not in known]
 
 
 def leading_tables(found: Retrieved, reach: Reach) -> list[FoundTable]:
     """Returns those first whose names and columns have most of the question's words."""
-    firsts = [*_first_of_each(found.candidates).values()][:_LEADING_DOCUMENTS]
-    wanted = (c for c in _first_of_each([*firsts, *found.linked]).values() if c.target != PASSED_OVER)
+    wanted = (
+        c for c in _first_of_each([*_leading(found), *found.linked]).values() if c.target != PASSED_OVER
+    )
     tables = [FoundTable(ref, each) for each in wanted if not each.is_needless for ref in reach.tables(each)]
-    for table in (each for each in tables if _needs_other_files(each.found_by, found.query.text, reach)):
+    for table in (each for each in tables if _needs_other_files(each, found.query.text, reach)):
         table.ref = replace(table.ref, gaps=(*table.ref.gaps, OTHER_PERIODS))
     asked = terms(found.query.text) if tables else set()
     return sorted(tables, key=lambda each: -len(asked & terms(f"{each.title} {each.headers}")))[:_MOST_TABLES]
 
 
-def _needs_other_files(one: Candidate, asked: str, reach: Reach) -> bool:
-    if not (own := reach.card(one).period) or not is_a_part(one, reach):
+def _needs_other_files(table: FoundTable, asked: str, reach: Reach) -> bool:
+    if not (own := reach.card(table.found_by).period) or not is_a_part(table.found_by, reach):
         return False
-    named = read_time(asked, date.today(), own.last.year).periods
-    is_open = not named or {"before", "after", "until", "up"} & set(words(asked))
-    return bool(is_open) or any(each.first < own.first or each.last > own.last for each in named)
+    # A workbook may have a sheet for each month.
+    dates = [column.examples for column in table.ref.columns if column.kind == "date" and column.examples]
+    spans = [(ends[0][:7], ends[-1][:7]) for ends in dates]
+    time = read_time(asked, date.today(), int(spans[0][1][:4]) if spans else own.last.year)
+    if not time.periods or {"before", "after", "until", "up"} & set(words(asked)):
+        return True
+    return not all(
+        (own.first <= each.first and each.last <= own.last)
+        or any(first <= f"{each.first:%Y-%m}" and f"{each.last:%Y-%m}" <= last for first, last in spans)
+        for each in time.periods
+    )
+
+
+def _leading(found: Retrieved) -> list[Candidate]:
+    return [*_first_of_each(found.candidates).values()][:_LEADING_DOCUMENTS]
 
 
 def _first_of_each(candidates: Sequence[Candidate]) -> dict[tuple[str, str], Candidate]:

@@ -20,7 +20,7 @@ _MOST = {"auto": 2, "thorough": 4}
 
 
 class Loop:
-    """The LLM only words a search or fills in a form. How far they reach, the caller's question decides."""
+    """The LLM only words a search or a query. How far they reach, the caller's question decides."""
 
     def __init__(self, rag: Rag, generator: Generator, home: Path | None = None) -> None:
         self._rag, self._llm = rag, StepLlm(rag, generator)

@@ -1,15 +1,13 @@
-"""Tries whether an LLM can fill in the form of a table query."""
+"""Tries whether an LLM can write a table query."""
 
 import logging
 from collections.abc import Awaitable, Callable
-from datetime import date
 
 from triton_rag.documents.model import Column
 from triton_rag.errors import RagError, Unavailable
 from triton_rag.rag.checks.model import plain_passage
 from triton_rag.rag.model import Candidate, FoundTable
 from triton_rag.rag.steps.table_choice import Fit
-from triton_rag.rag.steps.table_form import Form
 from triton_rag.search.tables.model import BadQuery, TableQuery, TableRef, describe_query
 
 log = logging.getLogger(__name__)
@@ -29,7 +27,7 @@ TRIAL = {
 }
 
 
-def trial_form(question: str) -> Form:
+def trial_table() -> Fit:
     ref = TableRef(
         name="",
         rows=240,
@@ -39,15 +37,14 @@ def trial_form(question: str) -> Form:
         segment="",
         file="",
     )
-    table = FoundTable(ref, Candidate(passage=plain_passage(""), score=1))
-    return Form(Fit(table, {}, 1, set()), question, date.today())
+    return Fit(FoundTable(ref, Candidate(passage=plain_passage(""), score=1)), {}, {}, set())
 
 
-async def passes_trial(fill: Callable[[Form], Awaitable[TableQuery]]) -> bool:
-    """An LLM that cannot fill in a form fails, and so does an engine or a server with no guided decoding."""
+async def passes_trial(write: Callable[[Fit, str], Awaitable[TableQuery]]) -> bool:
+    """An LLM that writes a wrong query fails, and so does an engine or a server with no guided decoding."""
     try:
         for question, right in TRIAL.items():
-            if describe_query(await fill(trial_form(question))) != right:
+            if describe_query(await write(trial_table(), question)) != right:
                 raise BadQuery("it wrote a wrong query")
     except Unavailable:
         raise

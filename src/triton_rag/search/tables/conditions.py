@@ -7,7 +7,7 @@ from triton_rag.documents.model import Column
 from triton_rag.documents.tables.cells import names_total
 from triton_rag.documents.tables.totals import UNNAMED, UNSURE
 from triton_rag.documents.tables.values import fold, read_date, read_number
-from triton_rag.search.tables.model import BadQuery, Condition, TableRef, alternatives
+from triton_rag.search.tables.model import BadQuery, Condition, TableRef, alternatives, is_month
 
 # Sorts after every date that begins with what stands before it.
 _END = "~"
@@ -50,6 +50,8 @@ class Sql:
         key = f"key{place}"
         if op.endswith("empty") or (not value and not kinds):
             return f"{key} IS {'' if op in ('is empty', '=') else 'NOT '}NULL"
+        if condition.is_column:
+            return self._compared(column, key, condition)
         if column.kind == "text":
             bound = self._bind(fold(value))
             return (
@@ -59,6 +61,8 @@ class Sql:
             )
         if op == "contains" and column.kind == "number":
             raise BadQuery(f"contains needs a text column, and {column.name!r} is number")
+        if column.kind == "date" and is_month(value):
+            return f"substr({key}, 6, 2) {op.replace('contains', '=')} {self._bind(value[2:])}"
         if names_total(value) and not kinds:
             first = last = self._bind(fold(value).encode())
         else:
@@ -66,6 +70,12 @@ class Sql:
         if kinds:
             return f"({key} {op} {first if op in ('<', '>=') else last} AND {key} < x'')"
         return f"({key} BETWEEN {first} AND {last}) IS {'NOT ' * (op == '!=')}TRUE"
+
+    def _compared(self, column: Column, key: str, condition: Condition) -> str:
+        place, other = self.column(condition.value, "a comparison", column.kind)
+        op, other_key = condition.op.replace("contains", "="), f"key{place}"
+        scales = [f" * {10**each.decimals}" * (column.kind == "number") for each in (other, column)]
+        return f"({key}{scales[0]} {op} {other_key}{scales[1]} AND max({key}, {other_key}) < x'')"
 
     def _bind(self, value: object) -> str:
         self.values[name := f"v{len(self.values)}"] = value

@@ -18,6 +18,10 @@ class BadQuery(RagError):
     """The query does not fit the table. The message says why, in words that an LLM can act on."""
 
 
+class NotInTable(BadQuery):
+    """The table lacks a column or a cell that was asked about."""
+
+
 class QueryStopped(RagError):
     """The caller stopped the query, or it ran into the limit on time or memory."""
 
@@ -37,8 +41,10 @@ class TableRef(DataTable, frozen=True, kw_only=True):
 class Condition(msgspec.Struct, frozen=True):
     column: str
     op: Operator
-    # For a date, a year, a month or a day, which means that whole period.
+    # For a date, a year, a month or a day, which means that whole period. `--03` is March of any year.
     value: str = ""
+    # Whether the value names another column, of the same kind.
+    is_column: bool = False
 
 
 class TableQuery(msgspec.Struct, frozen=True, kw_only=True):
@@ -112,10 +118,17 @@ def alternatives(where: tuple[Condition, ...]) -> list[list[Condition]]:
     """A row must meet one condition of each list."""
     lists: dict[object, list[Condition]] = {}
     for each in where:
-        lists.setdefault(each.column if each.op in ("=", "contains") else each, []).append(each)
+        is_either = each.op in ("=", "contains")
+        lists.setdefault((each.column, is_month(each.value)) if is_either else each, []).append(each)
     return list(lists.values())
 
 
+def is_month(value: str) -> bool:
+    return value[:2] == "--" and value[2:].isdecimal()
+
+
 def _describe(condition: Condition) -> str:
-    value = "" if condition.op.endswith("empty") else f' "{condition.value}"'
-    return f"{condition.column} {condition.op}{value}"
+    column, op, value = condition.column, condition.op, condition.value
+    if op.endswith("empty") or condition.is_column:
+        return f"{column} {op} {value}".rstrip()
+    return f"month of {column} {op} {value[2:]}" if is_month(value) else f'{column} {op} "{value}"'

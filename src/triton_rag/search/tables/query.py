@@ -157,6 +157,10 @@ class _Run:
         elif query.period == "month" or (query.period and column.kind == "text"):
             raise BadQuery(f"a {query.period} needs a date column, and {column.name!r} is {column.kind}")
         groups = f"SELECT {label} AS label, {value} AS value FROM {source} GROUP BY {key}"
+        if query.order != "none":
+            groups += f" HAVING key{place} NOT NULL"
+            if nameless := self._select(f"count(*) FROM {self._chosen} AND key{place} IS NULL")[0][0]:
+                self._notes.append(f"Left out: {nameless:,} row(s) with no value in {column.name}.")
         self._db.execute(f"CREATE TEMP TABLE result AS {groups}", self._sql.values)
         [(total,)] = self._select(f"count({'*' if query.order == 'none' else 'value'}) FROM result")
         found, wanted = self._first("label, value", "result", "rowid", total)

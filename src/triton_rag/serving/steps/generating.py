@@ -9,18 +9,21 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import partial
 
+import msgspec
+
 from triton_rag.rag.checks.model import Checked
 from triton_rag.rag.checks.verdict import is_uncovered
 from triton_rag.rag.generation.choice import open_generator
 from triton_rag.rag.generation.generator import Completion
+from triton_rag.rag.model import Step
 from triton_rag.rag.pipeline import Rag
 from triton_rag.rag.prepared import Prepared
 from triton_rag.rag.steps.loop import Loop
 from triton_rag.rag.steps.task import Task
-from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors
+from triton_rag.serving.calls import Reply, StepCall, StepContext, Tensors, stack
 from triton_rag.serving.steps.batching import Item, check_still_wanted, read_items
 from triton_rag.serving.steps.further import FurtherSearches
-from triton_rag.serving.steps.progress import send_progress
+from triton_rag.tasks import Tasks
 
 _CANCEL_POLL_SECONDS = 0.05
 
@@ -38,7 +41,7 @@ class GeneratingStep:
         self._steps, self._further = Loop(rag, self._generator), FurtherSearches(context.pipeline.server)
         # For each request, the functions that abort its jobs. They take the reason.
         self._in_flight: dict[int, list[Callable[[str], object]]] = defaultdict(list)
-        self._calls: set[asyncio.Task[None]] = set()
+        self._calls = Tasks()
         self._loop = asyncio.new_event_loop()
         self._cancel_watch = self._loop.create_task(self._watch_cancellations())
         self._thread = threading.Thread(target=self._loop.run_forever, name="generation", daemon=True)
@@ -49,7 +52,7 @@ class GeneratingStep:
         raise NotImplementedError
 
     def submit(self, call: StepCall, reply: Reply) -> None:
-        asyncio.run_coroutine_threadsafe(self._serve(call, reply), self._loop)
+        self._loop.call_soon_threadsafe(self._calls.start, self._serve(call, reply))
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._fail_calls_in_flight(), self._loop).result()
@@ -77,6 +80,11 @@ class GeneratingStep:
             item.drop_head_start()
 
     async def _cover_and_step(self, item: Item, reply: Reply) -> None:
+        def announce(step: Step) -> None:
+            # Unless they ask for this, callers expect the sources in the first message.
+            if request.progress and request.route == "rag_stream":
+                reply.send(stack([{"step": msgspec.json.encode(step).decode()}]), final=False)
+
         request, first = item.request, item.request.prepared(item.prompt)
         if first.coverage_prompt:
             await self._cover(item, first)
@@ -88,7 +96,7 @@ class GeneratingStep:
             request.sampling.json_schema,
             last_search=(began + request.deadline) / 2,
             prepare_again=partial(self._further.prepare, request),
-            announce=partial(send_progress, reply, request),
+            announce=announce,
             before_job=item.drop_head_start,
             steps=request.steps,
         )
@@ -137,9 +145,6 @@ class GeneratingStep:
         return completion
 
     async def _serve(self, call: StepCall, reply: Reply) -> None:
-        if task := asyncio.current_task():
-            self._calls.add(task)
-            task.add_done_callback(self._calls.discard)
         try:
             outputs = await self._respond_with_ticket(read_items(call), reply)
         except Exception as error:

@@ -20,6 +20,7 @@ from triton_rag.rag.generation.hosted.server import LlmServer
 from triton_rag.rag.generation.hosted.validation import check_answer
 from triton_rag.rag.generation.model import ContextTooLong, NoOdds, Prompt, Sampling
 from triton_rag.settings.llm import LlmSettings
+from triton_rag.tasks import Tasks
 
 # The waits before the second and the third try, in seconds.
 _RETRY_DELAYS = (0.25, 1.0)
@@ -45,7 +46,7 @@ class HostedCompletion:
         self._pieces: asyncio.Queue[str | None] = asyncio.Queue()
         self._begun = asyncio.Event()
         self._error: BaseException | None = None
-        self.reading = asyncio.create_task(self._read_with_retries())
+        self.reading = llm.readers.start(self._read_with_retries())
         self.reading.add_done_callback(self._end)
 
     async def begin(self) -> bool:
@@ -170,14 +171,14 @@ class HostedGenerator:
     def __init__(self, settings: LlmSettings) -> None:
         self.settings, self.server, self.requests = settings, LlmServer(settings), Requests(settings)
         self.cuts = PromptCuts(self.server, settings.hang_seconds)
-        self._readers: set[asyncio.Task[None]] = set()
+        self.readers = Tasks()
 
     async def submit(self, prompt: Prompt, sampling: Sampling) -> HostedCompletion:
-        return self._start(prompt, sampling)
+        return HostedCompletion(self, prompt, sampling)
 
     async def odds(self, prompt: Prompt, words: Sequence[str]) -> list[float]:
         prompt = replace(prompt, max_tokens=1)
-        completion = self._start(prompt, Sampling(), logprobs=True, top_logprobs=LIKELIEST_TOKENS)
+        completion = HostedCompletion(self, prompt, Sampling(), logprobs=True, top_logprobs=LIKELIEST_TOKENS)
         try:
             await completion.wait()
         except (Unavailable, ContextTooLong):
@@ -190,14 +191,8 @@ class HostedGenerator:
             raise NoOdds("the LLM server does not report logprobs")
         return word_odds(completion.logprobs, words)
 
-    def _start(self, prompt: Prompt, sampling: Sampling, **fields: Any) -> HostedCompletion:
-        completion = HostedCompletion(self, prompt, sampling, **fields)
-        self._readers.add(completion.reading)
-        completion.reading.add_done_callback(self._readers.discard)
-        return completion
-
     async def close(self) -> None:
-        for reader in self._readers:
+        for reader in self.readers:
             reader.cancel()
-        await asyncio.gather(*self._readers, return_exceptions=True)
+        await asyncio.gather(*self.readers, return_exceptions=True)
         await self.server.close()
