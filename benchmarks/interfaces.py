@@ -34,7 +34,7 @@ from benchmarks.index_corpus import one_page_pdf, sentences
 from tests.doubles.scripted_engine import script
 from tests.gateway.front import CHAT, INFER, MCP, MCP_HEADERS, SEARCH, Front, chat, tool_call
 from tests.harness import SAMPLE, Deployment, infer_body, scripted_llm
-from tests.steps.forms import TRIAL_REPLIES, form
+from tests.steps.replies import TRIAL_REPLIES, written
 from triton_rag import Client
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.keys import create_key
@@ -218,7 +218,7 @@ class Bench:
 
     @staticmethod
     def _settings(folder: Path) -> dict[str, Any]:
-        query = {"^Table: orders": {"say": form("COUNT(*)", {"South": "Region = South"})}}
+        query = {"(--|Table t:) orders": {"say": written("COUNT(*)", "WHERE region = 'South'")}}
         (replies := folder / "replies.json").write_text(json.dumps(TRIAL_REPLIES | query))
         return {
             "llm": scripted_llm(folder, slots=STREAMS, options={"journal": "", "replies": str(replies)}),

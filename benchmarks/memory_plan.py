@@ -16,7 +16,6 @@ import pynvml
 
 from triton_rag.engines.supervisor import connect, engine_sockets
 from triton_rag.gpus import GIB, visible_gpus
-from triton_rag.launch.planning.display import describe_card
 from triton_rag.launch.planning.plan import plan_memory
 from triton_rag.launch.server import Server
 from triton_rag.settings.pipeline import load_pipeline
@@ -103,7 +102,7 @@ def main():
         print_processes()
     for plan in plans:
         serving = sum(use.bytes for use in plan.uses if not use.reserve) - before[plan.gpu]
-        print(f"\n{describe_card(plan)}\n\n  {'':<34}{'planned':>14}{'measured':>14}{'error':>10}")
+        print(f"\n{plan.describe()}\n\n  {'':<34}{'planned':>14}{'measured':>14}{'error':>10}")
         for name, taken in (("GiB when ready", idle), ("GiB at the peak of the load", peak)):
             compare(name, serving / GIB, max(1, taken[plan.gpu] - before[plan.gpu]) / GIB)
         if plan.kv_cache_tokens and stats["kv_cache_tokens"]:

@@ -1,6 +1,7 @@
 import pytest
 
 from triton_rag import InvalidRequest, Overloaded, RagError, Unavailable
+from triton_rag.client.http_transport import _checked_event
 from triton_rag.errors import UnknownCollection
 from triton_rag.gateway.errors import as_http_error
 from triton_rag.protocol.errors import Unreachable, tagged, triton_error
@@ -30,6 +31,13 @@ def test_the_code_decides_whatever_the_words_are(raised, kind, code, at_the_gate
     assert (type(error), error.code, error.row) == (kind, code, None)
     assert str(error).removeprefix("the server is overloaded: ") == words
     assert (as_http_error(error).status, as_http_error(error).code) == at_the_gateway
+
+
+@pytest.mark.parametrize("kind", [RagError, InvalidRequest, Unavailable, Overloaded])
+def test_an_error_keeps_its_class_after_the_gateways_stream_has_begun(kind):
+    with pytest.raises(RagError, match="the cause") as raised:
+        _checked_event(as_http_error(kind("the cause")).body("/v1/chat/completions"))
+    assert (type(raised.value), raised.value.code) == (kind, kind.code)
 
 
 @pytest.mark.parametrize("row", [0, 3])

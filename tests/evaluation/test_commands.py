@@ -3,10 +3,14 @@
 import json
 
 import pytest
+import tomli_w
 
+from tests.harness import scripted_llm
 from tests.retrieval.corpus import DOCUMENTS, write_corpus
 from triton_rag import paths
 from triton_rag.cli.main import main
+from triton_rag.engines.supervisor import Supervisor
+from triton_rag.rag.pipeline import Rag
 from triton_rag.search.catalog import live_manifests
 
 QUESTIONS = [
@@ -72,3 +76,32 @@ def test_the_gate_holds_back_a_worse_release_and_names_what_broke(tmp_path, tabl
     assert live_manifests()["default"].id == first
     index(parking="Visitors park behind the gatehouse.")
     assert live_manifests()["default"].id != first
+
+
+def test_the_gate_starts_no_engine_beside_the_servers(tmp_path, monkeypatch):
+    monkeypatch.setattr(Supervisor, "start", lambda _: pytest.fail("the gate started an engine"))
+    settings = {"llm": scripted_llm(tmp_path, gpus=[0]), "retrieval": {"rewrite": True}}
+    (pipeline := tmp_path / "gpu.toml").write_text(tomli_w.dumps(settings))
+    (table := tmp_path / "questions.csv").write_text(
+        "question,answer\nWie viele Urlaubstage bekommen die Mitarbeiter in jedem Jahr?,28 days"
+    )
+    flags, releases = ["--gate", str(table), "--pipeline", str(pipeline)], set()
+    for documents in (DOCUMENTS, DOCUMENTS | {"parking": "Visitors park behind the gatehouse."}):
+        main(["index", str(write_corpus(tmp_path / "docs.jsonl", documents)), *flags])
+        releases.add(live_manifests()["default"].id)
+    assert len(releases) == 2
+
+
+def test_a_question_is_measured_with_its_translation_as_the_server_uses_it(tmp_path, monkeypatch):
+    def translate(_, questions, generate):
+        questions[0].translation = "Which documents mention the coolant pump?"
+
+    monkeypatch.setattr(Rag, "rewrite", translate)
+    (table := tmp_path / "questions.csv").write_text(
+        "question,document\nWelche Dokumente erwähnen die Kühlmittelpumpe?,err-4012"
+    )
+    main(["index", str(write_corpus(tmp_path / "docs.jsonl", DOCUMENTS))])
+    main(["eval", str(table), "--generate", "0", "--rows", str(tmp_path / "rows.jsonl")])
+    row = json.loads((tmp_path / "rows.jsonl").read_text())
+    # A list comes from the index, with no prompt.
+    assert (sorted(row["sources"]), row["prompt_tokens"]) == (["err-4012", "err-4013"], 0)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.harness import ROOT, Deployment, wait_for
 from tests.lifecycle.remains import Remains
+from triton_rag.settings.pipeline import load_pipeline
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,9 @@ def demo(python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     (folder / "my notes").mkdir()
     (folder / "my notes/cats.txt").write_text("The office cat is called Biscuit.")
-    with Deployment(folder, command=(python, "-m", "triton_rag")) as deployment:
+    # The default model. For the smallest, answering and copying out a source are a near tie here.
+    settings = {"llm": {"model": load_pipeline("cpu").llm.model}}
+    with Deployment(folder, settings, command=(python, "-m", "triton_rag")) as deployment:
         del deployment.environment["PYTHONPATH"]
         deployment.run("build")
         deployment.environment |= {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "empty")}

@@ -4,7 +4,6 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from triton_rag.cli import checking
 from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 from triton_rag.errors import RagError
 
@@ -20,7 +19,6 @@ def register(subcommands: Subcommands) -> None:
         metavar="GIB",
         help="only print the plan, for empty cards of this size instead of this machine's",
     )
-    checking.register(subcommands)
 
 
 def _gibibytes(text: str) -> float:
@@ -43,7 +41,6 @@ def _doctor(arguments: argparse.Namespace) -> None:
     from triton_rag.engines.fitness import check_fitness
     from triton_rag.gpus import GIB, Gpu, visible_gpus
     from triton_rag.launch.doctor import check_everything, check_plan
-    from triton_rag.launch.planning.display import describe_card
     from triton_rag.launch.planning.plan import used_gpus
 
     pipeline = pipeline_of(arguments)
@@ -64,7 +61,7 @@ def _doctor(arguments: argparse.Namespace) -> None:
         print_json({"ok": not errors, "checks": list(map(asdict, findings)), "gpus": gpu_plans})
     else:
         for plan in plans:
-            print(describe_card(plan), end="\n\n")
+            print(plan.describe(), end="\n\n")
         width = max(len(finding.check) for finding in findings)
         for finding in findings:
             print(f"{finding.level:<8} {finding.check:<{width}}  {finding.message}", flush=True)

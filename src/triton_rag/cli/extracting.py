@@ -5,22 +5,21 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from triton_rag.cli.common import Subcommands, add_command, print_json
+from triton_rag.cli.common import Subcommands, add_command, pipeline_of, print_json
 from triton_rag.errors import RagError
 
 
 def register(subcommands: Subcommands) -> None:
-    parser = add_command(subcommands, "extract", _extract, "print the text that would be indexed")
+    parser = add_command(subcommands, "extract", _extract, "Print the text that would be indexed")
     parser.add_argument("file", type=Path, metavar="FILE")
 
 
 def _extract(arguments: argparse.Namespace) -> None:
     from triton_rag.documents.model import Problem
     from triton_rag.documents.parsing import extract
-    from triton_rag.settings.pipeline import load_pipeline
 
     documents, found = [], 0
-    for item in extract(arguments.file, load_pipeline(arguments.pipeline).documents):
+    for item in extract(arguments.file, pipeline_of(arguments).documents):
         if isinstance(item, Problem):
             print(f"triton-rag: {item.id}: {item.cause}", file=sys.stderr)
             continue

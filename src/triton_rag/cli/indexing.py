@@ -1,4 +1,4 @@
-"""The `index` command. It also registers the other commands that manage an index."""
+"""The `index` command."""
 
 import argparse
 import json
@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triton_rag.cli import backup, releases
 from triton_rag.cli.common import Subcommands, add_command, at_least, pipeline_of, print_json
 from triton_rag.cli.releases import collection_names, one_line, shared_store
 from triton_rag.errors import RagError
@@ -51,8 +50,6 @@ def register(subcommands: Subcommands) -> None:
     index.add_argument("--ray", metavar="ADDRESS", help="parse and embed on the Ray cluster at HOST:PORT")
     # Left out, it means `cpu`, but never changes a collection's encoder or document settings.
     index.set_defaults(pipeline=None)
-    releases.register(subcommands)
-    backup.register(subcommands)
 
 
 def _index(arguments: argparse.Namespace) -> None:

@@ -13,6 +13,8 @@ from triton_rag.errors import RagError
 # Each of these modules has a function `register(subcommands)`.
 _COMMAND_MODULES = [
     "indexing",
+    "releases",
+    "backup",
     "extracting",
     "serving",
     "querying",
@@ -21,6 +23,7 @@ _COMMAND_MODULES = [
     "questions",
     "building",
     "doctor",
+    "checking",
     "evaluating",
     "benchmarking",
 ]

@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import contextlib
-import json
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
@@ -15,7 +14,7 @@ from triton_rag.client.documents import AsyncDocumentMethods, DocumentMethods
 from triton_rag.client.relay import AsyncTransport, Blocking, Transport, relay, relay_async, run_blocking
 from triton_rag.client.results import Answer, Chunk, SearchResult
 from triton_rag.errors import InvalidRequest, RagError
-from triton_rag.protocol.call import Outputs, RouteCall, check_priority, one_row
+from triton_rag.protocol.call import RouteCall, check_priority, first_row, one_row
 from triton_rag.protocol.options import AskOptions, SearchOptions
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ class Client(DocumentMethods):
         self._in_progress[call.id] = call
         try:
             with contextlib.closing(relay(transport, call)) as messages:
-                yield from map(_fields, messages)
+                yield from map(first_row, messages)
         finally:
             del self._in_progress[call.id]
 
@@ -157,7 +156,7 @@ class AsyncClient(AsyncDocumentMethods):
         try:
             async with contextlib.aclosing(relay_async(transport, call)) as messages:
                 async for outputs in messages:
-                    yield _fields(outputs)
+                    yield first_row(outputs)
         finally:
             del self._in_progress[call.id]
 
@@ -212,7 +211,3 @@ def _call(route: str, query: str, user: str | None, options: Mapping[str, Any]) 
     values = dict(options)
     check_priority(priority := values.pop("priority", None))
     return RouteCall(route, one_row(query=query or "", user=user, **values), priority)
-
-
-def _fields(outputs: Outputs) -> dict[str, Any]:
-    return {name: rows[0] if name == "response" else json.loads(rows[0]) for name, rows in outputs.items()}

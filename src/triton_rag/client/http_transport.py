@@ -12,7 +12,7 @@ import httpx2
 from triton_rag.client.address import CONNECT_SECONDS, Address
 from triton_rag.client.document_calls import DocumentCall
 from triton_rag.client.relay import CANCEL_SECONDS
-from triton_rag.errors import InvalidRequest, RagError, Unavailable
+from triton_rag.errors import InvalidRequest, Overloaded, RagError, Unavailable
 from triton_rag.protocol.call import Outputs, RouteCall, cancellation
 from triton_rag.protocol.errors import error_for, triton_error, unreachable
 from triton_rag.protocol.options import option_named
@@ -20,6 +20,8 @@ from triton_rag.protocol.options import option_named
 # When Triton stops, it waits for open connections, and after 5 seconds it exits with an error.
 _IDLE_SECONDS = 2
 _JSON_OUTPUTS = ("step", "sources", "details")
+# An error in the gateway's stream has only its code.
+_STATUSES = {kind.code: kind.status for kind in (InvalidRequest, Overloaded, Unavailable)}
 
 
 class _HttpTransport:
@@ -162,7 +164,7 @@ def _checked_event(event: dict[str, Any]) -> dict[str, Any]:
     if isinstance(error := event.get("error"), str):
         raise triton_error(error)
     if error:
-        raise error_for(503 if error["code"] == Unavailable.code else 500, error["message"], error["code"])
+        raise error_for(_STATUSES.get(error["code"], 500), error["message"], error["code"])
     return event
 
 

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 from triton_rag.client.places import leave_place, wait_for_place
 from triton_rag.errors import Overloaded, RagError, Unavailable
 from triton_rag.protocol.call import Outputs, RouteCall
+from triton_rag.tasks import Tasks
 
 CANCEL_SECONDS = 10
 _RETRY_SECONDS = 0.05
@@ -26,8 +27,7 @@ _CUT_SHORT = "the connection ended before the answer did"
 _TIMED_OUT = "the server did not answer within timeout_ms"
 _Deliver = Callable[[Outputs | Exception], None]
 
-# The event loop holds its tasks only weakly.
-_tasks: set[asyncio.Task[None]] = set()
+_start = Tasks().start
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _LOOP_THREAD = "triton-rag http"
 
@@ -154,13 +154,6 @@ def _read(transport: Transport, call: RouteCall, deliver: _Deliver) -> None:
         deliver(Unavailable(_CUT_SHORT))
     except Exception as error:
         deliver(error)
-
-
-def _start(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    task = asyncio.create_task(work)
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    return task
 
 
 async def _read_async(transport: AsyncTransport, call: RouteCall, deliver: _Deliver) -> None:

@@ -14,7 +14,7 @@ from triton_rag.feedback.entry import Entry, Rating, ShownDocument, Transcript
 from triton_rag.feedback.log import QuestionLog
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.errors import HttpError
-from triton_rag.gateway.resources import AnsweredQuestion
+from triton_rag.rag.model import Question
 from triton_rag.settings.pipeline import Pipeline
 from triton_rag.store.disk import Corrupt
 from triton_rag.store.listing import collection_folders
@@ -52,8 +52,7 @@ class AnswerRecords:
             for task in tasks:
                 task.cancel()
 
-    def note(self, answered: AnsweredQuestion) -> None:
-        entry = _entry(answered)
+    def note(self, entry: Entry) -> None:
         if self._logs_every_answer:
             self._unwritten.append(entry)
             self._has_unwritten.set()
@@ -119,28 +118,32 @@ def _not_found(message: str) -> HttpError:
     return HttpError(404, "request_not_found", message, "request_id")
 
 
-def _entry(answered: AnsweredQuestion) -> Entry:
-    caller, details = answered.caller, answered.details
-    shown = [*answered.sources, *details.get("closest", [])]
+def answer_entry(
+    request_id: str, caller: Caller, collections: list[str], question: Question, reply: dict[str, str]
+) -> Entry:
+    """Describes a question that was answered or refused, by any route. `reply` has each output's text."""
+    answer, details = reply.get("response", ""), msgspec.json.decode(reply["details"])
+    sources = msgspec.json.decode(reply.get("sources", "[]"))
+    shown = [*sources, *details.get("closest", [])]
     documents = (ShownDocument(each["collection"], each["doc_id"]) for each in shown)
-    earlier = [turn["content"] for turn in answered.history if turn["role"] == "user"]
+    earlier = [turn.content for turn in question.history if turn.role == "user"]
     return Entry(
-        request_id=answered.request_id,
+        request_id=request_id,
         time=time.time() - details["timings_ms"]["total"] / 1000,
         account=caller.account,
         key=caller.key,
         user=caller.user,
-        collections=answered.collections,
+        collections=collections,
         release=details["release"],
         finish_reason=details["finish_reason"],
         confidence=details.get("confidence"),
         checks=details.get("checks", {}),
         documents=list(dict.fromkeys(documents)),
         transcript=Transcript(
-            question=answered.question,
+            question=question.text,
             earlier_questions=earlier[-_EARLIER_QUESTIONS:],
-            answer=answered.answer,
-            unsupported=[answered.answer[start:end] for start, end in details.get("unsupported", [])],
-            sources=["[{n}] {doc_id} ({start}-{end})\n{text}".format_map(each) for each in answered.sources],
+            answer=answer,
+            unsupported=[answer[start:end] for start, end in details.get("unsupported", [])],
+            sources=["[{n}] {doc_id} ({start}-{end})\n{text}".format_map(each) for each in sources],
         ),
     )

@@ -73,7 +73,7 @@ def make_app(pipeline: Pipeline) -> web.Application:
             yield
 
     app = web.Application(client_max_size=_MAX_BODY_MIB * 2**20, handler_args=_HEAD_LIMITS)
-    app.cleanup_ctx.extend([resources, feedback.recording_answers])
+    app.cleanup_ctx.append(resources)
     routes = [*ROUTES, PREFLIGHT, Route("*", "/{path:.*}", _no_such_route, keyed=False)]
     app.add_routes(web.route(each.method, each.path, partial(_handle, each)) for each in routes)
     app.on_response_prepare.extend([_add_headers, add_cors_headers])

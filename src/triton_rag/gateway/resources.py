@@ -1,34 +1,19 @@
 """Opens and closes what all of the gateway's requests share."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from aiohttp import web
 
 from triton_rag.client.grpc_transport import AsyncGrpcTransport
+from triton_rag.gateway.answer_records import AnswerRecords
 from triton_rag.gateway.auth.audit import AuditLog
 from triton_rag.gateway.auth.authenticator import Authenticator
-from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.auth.rates import RateLimiter
 from triton_rag.gateway.tracing import Tracing
 from triton_rag.ingest.uploads.service import DocumentService
 from triton_rag.settings.pipeline import Pipeline
-
-
-@dataclass(frozen=True)
-class AnsweredQuestion:
-    """A question that was answered or refused from the documents, by any route."""
-
-    request_id: str
-    caller: Caller
-    collections: list[str]
-    question: str
-    history: list[dict[str, str]]
-    answer: str
-    sources: list[dict[str, Any]]
-    details: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -40,8 +25,7 @@ class Resources:
     audit: AuditLog
     tracing: Tracing
     documents: DocumentService
-    # Each is called on the event loop, before the end of the answer is sent.
-    answer_listeners: list[Callable[[AnsweredQuestion], None]] = field(default_factory=list)
+    answers: AnswerRecords
 
 
 RESOURCES = web.AppKey("resources", Resources)
@@ -55,5 +39,6 @@ async def open_resources(pipeline: Pipeline) -> AsyncIterator[Resources]:
         stack.push_async_callback(triton.close)
         audit = AuditLog(pipeline.gateway.audit_log)
         documents = stack.enter_context(contextlib.closing(DocumentService(pipeline)))
-        authenticator = Authenticator(pipeline.gateway)
-        yield Resources(pipeline, triton, authenticator, RateLimiter(), audit, tracing, documents)
+        authenticator, answers = Authenticator(pipeline.gateway), AnswerRecords(pipeline)
+        await stack.enter_async_context(answers.running())
+        yield Resources(pipeline, triton, authenticator, RateLimiter(), audit, tracing, documents, answers)

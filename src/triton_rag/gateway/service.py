@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from triton_rag.client.relay import relay_async
+from triton_rag.gateway.answer_records import answer_entry
 from triton_rag.gateway.auth.audit import documents_shown, steps_taken
 from triton_rag.gateway.auth.caller import Caller
 from triton_rag.gateway.questions import read_questions
-from triton_rag.gateway.resources import AnsweredQuestion, Resources
+from triton_rag.gateway.resources import Resources
 from triton_rag.protocol.call import Outputs, RouteCall, Tensor, one_row, text_rows
-from triton_rag.rag.model import Question
 from triton_rag.serving.request import Route
 
 # This equals `max_batch_size` in every ensemble's config.pbtxt.
@@ -48,13 +46,13 @@ class Service:
     async def generate(self, text: str, stream: bool, priority: int | None, **options: Any) -> Messages:
         """Asks the LLM alone, and yields messages like those of `ask`, with no sources."""
         route: Route = "llm_text_stream" if stream else "llm_text"
-        self._read(route, inputs := one_row(text_input=text, **options))
+        read_questions(route, inputs := one_row(text_input=text, **options), self.resources.pipeline)
         async with contextlib.aclosing(self._send(route, inputs, priority)) as messages:
             async for outputs in messages:
                 yield {"response" if name == "text_output" else name: rows for name, rows in outputs.items()}
 
     async def embed(self, texts: list[str], priority: int | None) -> Outputs:
-        self._read("rag_embed", inputs := {"query": text_rows(texts)})
+        read_questions("rag_embed", inputs := {"query": text_rows(texts)}, self.resources.pipeline)
         return await only(self._send("rag_embed", inputs, priority))
 
     async def retrieve(
@@ -68,7 +66,7 @@ class Service:
 
         Every route that shows passages must use this.
         """
-        questions = self._read(route, inputs)
+        questions = read_questions(route, inputs, self.resources.pipeline)
         scopes = [self.caller.choose(each.asked_collections, "collection") for each in questions]
         inputs = inputs | _scope_inputs(scopes, self.caller.groups)
         received: list[Outputs] = []
@@ -78,20 +76,17 @@ class Service:
                 for row, (question, collections) in enumerate(zip(questions, scopes, strict=True)):
                     self._audit(_text(received[-1:], row), collections)
                     if "details" in outputs and route != "rag_search":
-                        self._announce(question, collections, _text(received, row))
+                        reply = _text(received, row)
+                        entry = answer_entry(self.request_id, self.caller, collections, question, reply)
+                        self.resources.answers.note(entry)
                 yield outputs
 
-    def _read(self, route: Route, inputs: dict[str, Tensor]) -> list[Question]:
-        return read_questions(route, inputs, self.resources.pipeline)
-
-    async def _send(
+    def _send(
         self, route: str, inputs: dict[str, Tensor], priority: int | None, queue_timeout_us: int | None = None
     ) -> Messages:
         priority = self.caller.priority(priority)
         call = RouteCall(route, inputs, priority, self.request_id, self.traceparent, queue_timeout_us)
-        async with contextlib.aclosing(relay_async(self.resources.triton, call)) as messages:
-            async for outputs in messages:
-                yield outputs
+        return relay_async(self.resources.triton, call)
 
     def _audit(self, outputs: dict[str, str], collections: list[str]) -> None:
         """Writes an entry for each collection. A stream's details come last, so they get their own."""
@@ -102,20 +97,6 @@ class Service:
             shown = documents_shown(outputs.get("sources"), outputs.get("details"), collection)
             if shown or "sources" in outputs:
                 record(collection, shown)
-
-    def _announce(self, question: Question, collections: list[str], outputs: dict[str, str]) -> None:
-        for listener in self.resources.answer_listeners:
-            answered = AnsweredQuestion(
-                self.request_id,
-                self.caller,
-                collections,
-                question.text,
-                history=msgspec.to_builtins(question.history),
-                answer=outputs.get("response", ""),
-                sources=msgspec.json.decode(outputs.get("sources", "[]")),
-                details=msgspec.json.decode(outputs["details"]),
-            )
-            listener(answered)
 
 
 async def only(messages: Messages) -> Outputs:

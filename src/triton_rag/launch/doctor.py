@@ -119,10 +119,8 @@ def _triton(pipeline: Pipeline) -> str:
 
 
 def _ports(pipeline: Pipeline) -> str:
-    server = pipeline.server
-    ports = {f"--{name}-port": getattr(server, f"{name}_port") for name in ("http", "grpc", "metrics")}
-    preflight.check_ports(server.host, ports)
-    return f"{', '.join(map(str, ports.values()))} are free on {server.host}"
+    preflight.check_triton_ports(server := pipeline.server)
+    return f"{server.http_port}, {server.grpc_port}, {server.metrics_port} are free on {server.host}"
 
 
 def _shared_memory(pipeline: Pipeline) -> str:

@@ -4,11 +4,9 @@ import ipaddress
 import logging
 import os
 import socket
-from pathlib import Path
 
 from triton_rag.errors import RagError
 from triton_rag.gpus import check_driver, visible_gpus
-from triton_rag.launch.planning.display import describe_card
 from triton_rag.launch.planning.plan import plan_memory, step_gpus
 from triton_rag.launch.repository import user_models
 from triton_rag.launch.triton_binary import Triton
@@ -28,6 +26,11 @@ def check_exposure(server: ServerSettings, triton: Triton) -> None:
             f"refusing to listen on {server.host}: the wheel's Triton lacks every security fix "
             "since October 2024. Deploy a current Triton image, or pass --force if this network is trusted"
         )
+
+
+def check_triton_ports(server: ServerSettings) -> None:
+    ports = {f"--{name}-port": getattr(server, f"{name}_port") for name in ("http", "grpc", "metrics")}
+    check_ports(server.host, ports)
 
 
 def check_ports(host: str, ports: dict[str, int]) -> None:
@@ -78,11 +81,11 @@ def _needs_cuda_13(pipeline: Pipeline) -> bool:
     )
 
 
-def check_memory(pipeline: Pipeline, home: Path | None = None) -> None:
+def check_memory(pipeline: Pipeline) -> None:
     """Call it after `check_cards`, and once the models are prepared, so that their sizes are known."""
-    for plan in plan_memory(pipeline, visible_gpus(), home):
+    for plan in plan_memory(pipeline, visible_gpus()):
         if plan.problems:
-            raise RagError(f"GPU {plan.gpu} is too small: {plan.problems[0]}\n{describe_card(plan)}")
+            raise RagError(f"GPU {plan.gpu} is too small: {plan.problems[0]}\n{plan.describe()}")
         for warning in plan.warnings:
             log.warning("GPU %d is tight: %s", plan.gpu, warning)
 

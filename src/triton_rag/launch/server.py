@@ -5,7 +5,6 @@ import socket
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Self
 
 import httpx2
@@ -55,12 +54,7 @@ def check_machine(pipeline: Pipeline) -> Triton:
     """Runs the checks that need no model and no index, and returns the Triton to start."""
     triton, server = find_triton(), pipeline.server
     preflight.check_exposure(server, triton)
-    ports = {
-        "--http-port": server.http_port,
-        "--grpc-port": server.grpc_port,
-        "--metrics-port": server.metrics_port,
-    }
-    preflight.check_ports(server.host, ports)
+    preflight.check_triton_ports(server)
     preflight.check_cards(pipeline)
     preflight.check_backends(pipeline, triton)
     load_templates(pipeline)
@@ -70,14 +64,13 @@ def check_machine(pipeline: Pipeline) -> Triton:
 class Server:
     """Runs Triton as a context manager. Leaving the block stops it and removes its temporary files."""
 
-    def __init__(self, pipeline: Pipeline, home: Path | None = None) -> None:
-        self.pipeline, self._home = pipeline, home or paths.home()
+    def __init__(self, pipeline: Pipeline) -> None:
         self._triton = check_machine(pipeline)
-        check_servable(load_encoder(pipeline.encoder).identity, pipeline.index, self._home)
+        check_servable(load_encoder(pipeline.encoder).identity, pipeline.index)
         for preparation in preparations(pipeline):
             preparation.run()
-        preflight.check_memory(pipeline, self._home)
-        self.pipeline = with_instances(pipeline, visible_gpus(), self._home)
+        preflight.check_memory(pipeline)
+        self.pipeline = with_instances(pipeline, visible_gpus())
         self._restarts = 0
         # The first holds the runtime folder and the engines, and the second one run of Triton.
         self._surroundings, self._run = contextlib.ExitStack(), contextlib.ExitStack()
@@ -206,7 +199,7 @@ class Server:
     def _environment(self) -> dict[str, str]:
         environment = stub_environment() | {
             runtime.VARIABLE: str(self.runtime.folder),
-            "TRITON_RAG_HOME": str(self._home),
+            "TRITON_RAG_HOME": str(paths.home()),
         }
         # Numbers the cards as nvidia-smi does.
         environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")

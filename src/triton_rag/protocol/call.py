@@ -76,6 +76,11 @@ def text_rows(texts: list[str]) -> Tensor:
     return Tensor("BYTES", [len(texts), 1], texts)
 
 
+def first_row(outputs: Outputs) -> dict[str, Any]:
+    """Returns a reply of one row as plain values. Every output but `response` is JSON."""
+    return {name: rows[0] if name == "response" else json.loads(rows[0]) for name, rows in outputs.items()}
+
+
 def cancellation(call: RouteCall) -> RouteCall:
     return RouteCall("rag_cancel", one_row(request_id=call.id))
 

@@ -40,7 +40,7 @@ async def stream(target: Target, figures: Figures) -> None:
     seen = await target.stream(Streamed(), max_tokens=_LONG)
     _require_generated(seen.details)
     spread = seen.arrivals[-1] - seen.arrivals[0] if seen.arrivals else 0
-    figures.update(pieces=len(seen.pieces), generating_ms=round(seen.generating_seconds * 1000))
+    figures.update(pieces=len(seen.arrivals), generating_ms=round(seen.generating_seconds * 1000))
     figures.update(arriving_ms=round(spread * 1000))
     if seen.generating_seconds < _NOTICEABLE_SECONDS:
         raise Inconclusive("the answer was too quick to watch; give a --question with a longer one")
@@ -130,7 +130,7 @@ async def metrics(target: Target, figures: Figures) -> None:
         engine_restarts=int(sum(found.values("rag_engine_restarts_total"))),
         passages=int(sum(found.values("rag_index_passages"))),
     )
-    if missing := found.missing(_EXPECTED_METRICS):
+    if missing := [name for name in _EXPECTED_METRICS if not found.values(name)]:
         raise Failed(f"these metrics are missing: {', '.join(missing)}")
     if not all(found.values("rag_engine_up")):
         raise Failed("an engine is down")

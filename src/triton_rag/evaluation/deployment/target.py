@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
@@ -32,7 +31,7 @@ class Streamed:
     """One streamed answer. Times are on this machine's monotonic clock."""
 
     admitted: float | None = None
-    pieces: list[str] = field(default_factory=list)
+    # When each piece of its text came.
     arrivals: list[float] = field(default_factory=list)
     details: Details | None = None
 
@@ -49,9 +48,6 @@ class Metrics:
 
     def values(self, name: str, label: str = "") -> list[float]:
         return [float(value) for each, labels, value in self._samples if each == name and label in labels]
-
-    def missing(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if not self.values(name)]
 
 
 @dataclass
@@ -76,7 +72,6 @@ class Target:
             into.admitted = into.admitted or time.monotonic()
             into.details = chunk.details
             if chunk.response:
-                into.pieces.append(chunk.response)
                 into.arrivals.append(time.monotonic())
         return into
 

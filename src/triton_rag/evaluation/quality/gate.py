@@ -7,7 +7,6 @@ from triton_rag.errors import RagError
 from triton_rag.evaluation.dataset import load_dataset
 from triton_rag.evaluation.matching import is_right
 from triton_rag.evaluation.model import Outcome
-from triton_rag.evaluation.offline import generating
 from triton_rag.evaluation.quality.rows import failure
 from triton_rag.evaluation.quality.systems import Systems, batches
 from triton_rag.search.release import Release
@@ -28,11 +27,9 @@ def quality_gate(pipeline: Pipeline, questions: Path) -> Callable[[Release, Rele
     def check(candidate: Release, live: Release | None) -> None:
         if live is None or not examples:
             return
-        # A running server holds the LLM's memory, so the gate does without rewrites.
-        plain = pipeline.changed(retrieval={"rewrite": False})
-        with generating(plain) as generate:
-            systems = Systems(plain, None, generate)
-            before, after = list(map(is_right, run(systems, live))), run(systems, candidate)
+        # A running server holds the LLM's memory, so the gate does without rewrites and translations.
+        systems = Systems(pipeline, None, generate=lambda prompts: [""] * len(prompts))
+        before, after = list(map(is_right, run(systems, live))), run(systems, candidate)
         right = sum(map(is_right, after))
         if (sum(before) - right) / len(examples) > margin:
             broken = [now for was, now in zip(before, after, strict=True) if was and not is_right(now)]

@@ -25,7 +25,7 @@ class Systems:
     """Holds the models, on the pipeline's first GPUs where it has some."""
 
     def __init__(self, pipeline: Pipeline, max_tokens: int | None, generate: Generate) -> None:
-        """`generate` is called only with `retrieval.rewrite`."""
+        """`generate` is called only to rewrite or translate a question."""
         self._rag, self._max_tokens, self._generate = Rag(pipeline), max_tokens, generate
         plain = {"hybrid": False, "spelling": False, "abbreviations": False}
         self._dense = Rag(pipeline.changed(retrieval=plain, reranker={"enabled": False}))
@@ -44,11 +44,12 @@ class Systems:
 
     def served(self, example: Example, found: Retrieved) -> Outcome:
         """A refused question keeps the prompt that it would have had, to measure with refusal off too."""
+        question = self._asked[example.id]
         with _naming(example):
-            prepared = self._rag.prepare(example.question(), found, self._max_tokens)
+            prepared = self._rag.prepare(question, found, self._max_tokens)
             _take(outcome := _outcome(example, found, None), prepared)
             if outcome.refused:
-                forced = self._never_refusing.prepare(example.question(), found, self._max_tokens)
+                forced = self._never_refusing.prepare(question, found, self._max_tokens)
                 outcome.prompt, outcome.signs = forced.prompt, forced.signs
                 outcome.context = [source.passage for source in forced.sources]
         return outcome
@@ -62,7 +63,7 @@ class Systems:
             return self._rag.prepare(question, found, self._max_tokens)
 
         if first := outcome.prepared:
-            question = self._asked.get(outcome.example.id) or outcome.example.question()
+            question = self._asked[outcome.example.id]
             task = Task(question, release.collection, self._max_tokens, None, math.inf, prepare_again)
             await loop.cover(first)
             if (last := await loop.run(task, first)) is not first:

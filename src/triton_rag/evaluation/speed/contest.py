@@ -54,11 +54,8 @@ class Contest:
         effort: str | None = None,
     ) -> tuple[Figures, list[list[Passage]]]:
         """Asks from a fixed number of clients or at a fixed rate. Also returns each answer's sources."""
-        sender = (
-            StreamSender(self._session, self._server.pipeline.gateway.url, self._max_tokens, effort)
-            if stream
-            else RouteSender(self._session, self._server.triton_url, self._max_tokens, effort)
-        )
+        url = self._server.pipeline.gateway.url if stream else self._server.triton_url
+        sender = (StreamSender if stream else RouteSender)(self._session, url, self._max_tokens, effort)
         asked = self._salted(examples)
         load = Load(sender, list(islice(asked, len(examples))))
         running = load.at_rate(rate) if rate else load.at_concurrency(clients, seconds, asked)

@@ -39,20 +39,12 @@ def print_report(report: dict[str, Any]) -> None:
     for name, figures in _rows(report):
         table.add_row(name, *(_cell(figures.get(key)) for key in _COLUMNS))
     console.print(table)
-    for name, figures in (
-        ("one client", report["one_client"]),
-        ("under load", report["rounds"][0]["triton_rag"]),
-    ):
+    loaded = report["rounds"][0]["triton_rag"]
+    for name, figures in (("one client", report["one_client"]), ("under load", loaded)):
         stages = ", ".join(f"{stage} {_cell(times['p50'])}" for stage, times in figures["stages_ms"].items())
         console.print(f"Median ms by stage, {name}: {stages}")
-    for figure, target, rate in (
-        ("latency", report["target_p95_ms"], report["highest_rate_within_target"]),
-        (
-            "first token",
-            report["first_token_target_p95_ms"],
-            report["highest_rate_within_first_token_target"],
-        ),
-    ):
+    for figure, key in (("latency", "target"), ("first token", "first_token_target")):
+        target, rate = report[f"{key}_p95_ms"], report[f"highest_rate_within_{key}"]
         held = f"{_cell(rate)} requests/s" if rate else "none"
         console.print(f"Highest rate tried with p95 {figure} within {_cell(target)} ms: {held}")
     console.print(f"Reranked RAG sends its top {report['reranked_k']}")
@@ -74,10 +66,7 @@ def save_plot(report: dict[str, Any], file: Path) -> None:
     axes = figure.subplots()
     at_rates = [run for run in report["at_rates"] if run["errors"] < run["requests"]]
     for rank in ("p50", "p95") if at_rates else ():
-        rates, latencies = (
-            [run["offered_per_s"] for run in at_rates],
-            [run["latency_ms"][rank] for run in at_rates],
-        )
+        rates, latencies = zip(*((r["offered_per_s"], r["latency_ms"][rank]) for r in at_rates), strict=True)
         axes.plot(rates, latencies, marker=".", label=f"triton-rag at a fixed rate, {rank}")
     for (side, run), marker in zip(report["rounds"][0].items(), "osD^v<>", strict=False):
         label = f"{side.replace('_', ' ')}, {report['clients']} clients, p95"
@@ -90,10 +79,7 @@ def save_plot(report: dict[str, Any], file: Path) -> None:
 
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    rows = [
-        ("triton-rag, first request", report["first_request"]),
-        ("triton-rag, one client", report["one_client"]),
-    ]
+    rows = [(f"triton-rag, {key.replace('_', ' ')}", report[key]) for key in ("first_request", "one_client")]
     rows += [(f"triton-rag at {_cell(run['offered_per_s'])}/s", run) for run in report["at_rates"]]
     for each in report["rounds"]:
         rows += [

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -141,9 +142,7 @@ def _plan(
     clients = options.clients or pipeline.llm.slots * pipeline.llm.replicas
     questions, count = Questions(datasets, options.seed), options.questions or max(24, 6 * clients)
     rounds = [prepare_cases(systems, catalog.get, questions.take(count)) for _ in range(options.repeat)]
-    return Plan(
-        options, rounds, questions, clients, smallest_equal_k([case for each in rounds for case in each])
-    )
+    return Plan(options, rounds, questions, clients, smallest_equal_k([*chain(*rounds)]))
 
 
 async def _measure(server: Served, plan: Plan, out: Path) -> tuple[Figures, list[list[int]]]:

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from triton_rag.gateway.documents import Documents
 from triton_rag.gateway.service import Service, only
-from triton_rag.protocol.call import Outputs
+from triton_rag.protocol.call import first_row
 from triton_rag.protocol.options import Effort, Turn
 
 
@@ -29,7 +29,7 @@ class Search(_Question):
     """Finds the passages that best match a query, best first. Each names its document and its place there."""
 
     async def run(self, service: Service) -> dict[str, Any]:
-        return _result(await service.search(**self._options()))
+        return first_row(await service.search(**self._options()))
 
 
 class Ask(_Question):
@@ -41,7 +41,7 @@ class Ask(_Question):
     effort: Annotated[Effort | None, Meta(description="Whether to search again and query tables")] = None
 
     async def run(self, service: Service) -> dict[str, Any]:
-        result = _result(await only(service.ask(**self._options())))
+        result = first_row(await only(service.ask(**self._options())))
         return result | {
             "unsupported": [result["response"][a:b] for a, b in result["details"].get("unsupported", [])]
         }
@@ -65,10 +65,3 @@ class ReadDocument(msgspec.Struct, forbid_unknown_fields=True):
 
 ToolCall = Search | Ask | ReadDocument
 TOOLS: dict[str, type[ToolCall]] = {"search": Search, "ask": Ask, "read_document": ReadDocument}
-
-
-def _result(outputs: Outputs) -> dict[str, Any]:
-    return {
-        name: rows[0] if name == "response" else msgspec.json.decode(rows[0])
-        for name, rows in outputs.items()
-    }

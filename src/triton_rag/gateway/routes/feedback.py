@@ -1,18 +1,13 @@
 """Serves `/v1/feedback`, where a caller rates one of its own answers."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
 from aiohttp import web
 
 from triton_rag.feedback.entry import Rating
-from triton_rag.gateway.answer_records import AnswerRecords
 from triton_rag.gateway.exchange import Exchange, json_response
-from triton_rag.gateway.resources import RESOURCES
 from triton_rag.gateway.route import Route
-
-_RECORDS = web.AppKey("answer_records", AnswerRecords)
 
 
 class FeedbackRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -28,18 +23,10 @@ class FeedbackReceipt(msgspec.Struct):
     rating: Rating
 
 
-async def recording_answers(app: web.Application) -> AsyncIterator[None]:
-    resources = app[RESOURCES]
-    records = app[_RECORDS] = AnswerRecords(resources.pipeline)
-    resources.answer_listeners.append(records.note)
-    async with records.running():
-        yield
-
-
 async def _feedback(exchange: Exchange) -> web.Response:
     given = await exchange.body(FeedbackRequest)
     exchange.narrow(None, given.user)
-    await exchange.request.app[_RECORDS].rate(exchange.caller, given.request_id, given.rating, given.comment)
+    await exchange.resources.answers.rate(exchange.caller, given.request_id, given.rating, given.comment)
     return json_response(FeedbackReceipt(given.request_id, given.rating))
 
 

@@ -31,6 +31,13 @@ class CardPlan:
     def planned_bytes(self) -> int:
         return sum(use.bytes for use in self.uses)
 
+    def describe(self) -> str:
+        rows = [(use.name, use.bytes) for use in self.uses]
+        rows += [("total", self.planned_bytes), ("free", self.total_bytes - self.planned_bytes)]
+        width = max(len(name) for name, _ in rows)
+        lines = [f"  {name:<{width}} {size / GIB:8.2f} GiB" for name, size in rows]
+        return "\n".join([f"GPU {self.gpu}: {self.name}, {gib(self.total_bytes)}", *lines])
+
 
 def cuda_process(name: str, known_bytes: int = 0, working_bytes: int = 0) -> Use:
     """Estimates the memory of a process with its own CUDA context.

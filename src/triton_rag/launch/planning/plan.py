@@ -53,10 +53,8 @@ def with_checker_placed(pipeline: Pipeline, cards: list[Gpu], home: Path | None 
     if pipeline.checks.gpus is not None or not (gpus := pipeline.checker_gpus):
         return pipeline
     plan = _plan_card(pipeline, gpus[0], cards[gpus[0]], home)
-    checks = pipeline.checks.model_copy(
-        update={"gpus": gpus if plan.planned_bytes <= plan.total_bytes else ()}
-    )
-    return pipeline.model_copy(update={"checks": checks})
+    place = {"gpus": gpus if plan.planned_bytes <= plan.total_bytes else ()}
+    return pipeline.model_copy(update={"checks": pipeline.checks.model_copy(update=place)})
 
 
 def _plan_card(pipeline: Pipeline, gpu: int, card: Gpu, home: Path | None) -> CardPlan:
