@@ -31,7 +31,9 @@ class Checker:
     def check(self, drafts: Sequence[Draft]) -> list[Checked]:
         uses_model = self._pipeline.checks_support
         readable = [uses_model and self._can_read(draft) for draft in drafts]
-        findings = [list(examine(*each)) for each in zip(drafts, readable, strict=True)]
+        findings = [
+            list(examine(*each, self._settings.support)) for each in zip(drafts, readable, strict=True)
+        ]
         if any(readable):
             self.model.read([finding for each in findings for finding in each])
         return [

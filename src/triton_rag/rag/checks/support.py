@@ -51,8 +51,8 @@ class Finding:
         return self.statement.form != "label" and bool(self.terms or self.wrong_figure)
 
 
-def examine(draft: Draft, readable: bool) -> Iterator[Finding]:
-    """Compares the answer's words and figures with the sources'. Names need a `readable` language."""
+def examine(draft: Draft, readable: bool, checks_facts: bool) -> Iterator[Finding]:
+    """Compares the answer with its sources. Names need a `readable` language. Citations need words alone."""
     shown = "\n".join(
         f"{p.doc_id} {path_words(p.doc_id)} {p.title} {p.heading}\n{p.text}" for p in draft.passages
     )
@@ -75,8 +75,8 @@ def examine(draft: Draft, readable: bool) -> Iterator[Finding]:
         wanted, invented = stated | terms(statement.about), lacking - said
         cover = evidence.cover(wanted, _COVER_LINES, [n for marker in own for n in marker.sources])
         names = terms(" ".join(_NAME.findall(statement.text)))
-        is_prose = statement.form in ("sentence", "phrase")
-        standing = figures.judge(statement.text, evidence.quote(cover, wanted)) if is_prose else "stated"
+        is_judged = checks_facts and statement.form in ("sentence", "phrase")
+        standing = figures.judge(statement.text, evidence.quote(cover, wanted)) if is_judged else "stated"
         finding = Finding(
             statement,
             own,
@@ -84,8 +84,8 @@ def examine(draft: Draft, readable: bool) -> Iterator[Finding]:
             lacking=len(lacking),
             invented=len(invented),
             wrong_figure=standing == "unknown"
-            or (is_prose and standing == "stated" and is_from_another_row(statement, asked, evidence.lines)),
-            unknown_name=readable and is_prose and bool(names & invented),
+            or (is_judged and standing == "stated" and is_from_another_row(statement, asked, evidence.lines)),
+            unknown_name=readable and is_judged and bool(names & invented),
             sources=_cited(cover, wanted, names | {term for term in stated if term.isdigit()}, evidence),
         )
         # The model cannot do sums.

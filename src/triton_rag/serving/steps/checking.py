@@ -1,13 +1,45 @@
 """What `postprocessor` and `llm_stream` share: checking finished answers, and closing their requests."""
 
+import asyncio
 import time
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from triton_rag.rag.checks.checker import Checker
 from triton_rag.rag.checks.model import Draft
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import exiting_without_gpu
 from triton_rag.settings.pipeline import Pipeline
+
+# Each answer keeps its slot until its whole batch is done.
+_MOST_CHECKED_AT_ONCE = 16
+
+
+class CheckQueue:
+    """Checks answers for an event loop. Those that end while the checker is busy make its next batch."""
+
+    def __init__(self, checker: Checker) -> None:
+        checker.warm_up()
+        self._checker, self._unchecked = checker, deque[Request]()
+        # Not a lock, which would let one answer go on for each turn of a busy loop.
+        self._thread = ThreadPoolExecutor(1, "checks")
+
+    async def check(self, request: Request) -> None:
+        if request.signs:
+            self._unchecked.append(request)
+            await asyncio.wrap_future(self._thread.submit(self._check_with_others, request))
+
+    def _check_with_others(self, request: Request) -> None:
+        # If a batch fails, each of its other requests comes here to be checked again.
+        if "checks" in request.timings_ms:
+            return
+        taken = [self._unchecked.popleft() for _ in range(min(len(self._unchecked), _MOST_CHECKED_AT_ONCE))]
+        try:
+            check_answers(self._checker, [request, *(each for each in taken if each is not request)])
+        except Exception:
+            # The fault may be another's.
+            check_answers(self._checker, [request])
 
 
 def check_answers(checker: Checker, requests: Sequence[Request]) -> None:
