@@ -1,5 +1,7 @@
 import io
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pypdfium2
@@ -109,3 +111,13 @@ def test_ocr_asks_for_the_gpu_of_the_encoder_and_goes_on_without_it(caplog, monk
     dots = pypdfium2.PdfDocument(pdf(PRINTED, **SMALL))[0].render(3, grayscale=True).to_numpy()
     assert [phrase.text for phrase in ocr.recognize(dots, settings).phrases] == LINES
     assert "cannot use GPU 63" in caplog.text
+
+
+def test_only_one_process_at_a_time_reads_on_a_gpu():
+    def is_given_to_another():
+        script = "from triton_rag.documents.readers import ocr; print(bool(ocr._claim(62)))"
+        return subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+    assert is_given_to_another()
+    with ocr._claim(62):
+        assert not is_given_to_another()

@@ -2,8 +2,8 @@
 
 import io
 import logging
-import os
 import signal
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -144,8 +144,7 @@ def _in_reading_order(phrases: list[Phrase]) -> list[Phrase]:
 
 
 def _run(dots: NDArray[np.uint8], settings: DocumentSettings) -> _Found:
-    gpus = [gpu for gpu in settings.gpus if gpu not in _failed_gpus]
-    gpu = gpus[os.getpid() % len(gpus)] if gpus else None
+    gpu = next((gpu for gpu in settings.gpus if gpu not in _failed_gpus and _claim(gpu)), None)
     with _own_time_limit(settings.parse_seconds):
         try:
             result = _engine(gpu)(dots)
@@ -162,6 +161,18 @@ def _run(dots: NDArray[np.uint8], settings: DocumentSettings) -> _Found:
         if getattr(result, "txts", None)
         else []
     )
+
+
+@cache
+def _claim(gpu: int) -> socket.socket | None:
+    """Gives a card to one process, until it ends. A session in every worker would crowd out the server."""
+    holder = socket.socket(socket.AF_UNIX)
+    try:
+        holder.bind(f"\0triton-rag-ocr-{gpu}")
+    except OSError:
+        holder.close()
+        return None
+    return holder
 
 
 @contextmanager
