@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import itertools
 import json
+import os
 import time
 import traceback
+from pathlib import Path
 
 from tests.gateway.front import SEARCH, Front
 from tests.harness import wait_for
@@ -102,9 +104,11 @@ class Clerk:
                 self._check_erased(office.secret_of(name).encode())
 
     def _check_erased(self, secret):
-        for file in (self._server.folder / "home").rglob("*"):
-            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                assert secret not in file.read_bytes(), f"{file} holds what was purged"
+        # Another collection's folders come and go meanwhile, which `rglob` cannot bear.
+        for folder, _, names in os.walk(self._server.folder / "home"):
+            for file in (Path(folder, name) for name in names):
+                with contextlib.suppress(FileNotFoundError):
+                    assert secret not in file.read_bytes(), f"{file} holds what was purged"
 
     def _revoke_a_key(self, number):
         front = Front(self._front.port, self._server.run("keys create", f"k{number}").stdout.strip())

@@ -89,6 +89,6 @@ def numbers_with_upsets(server, key, report, requests, upsets, background):
         if number % upset_every == upset_every // 2:
             kill_engine(server, report)
         if (number + 1) % upset_every == 0:
-            seconds, problems = time.monotonic() - began, len(report.problems)
-            print(f"{number + 1} requests after {seconds:.0f} s, with {problems} problems", flush=True)
+            progress = f"{number + 1} requests after {time.monotonic() - began:.0f} s"
+            print(f"{progress}, with {len(report.problems)} problems", *report.problems[:1], flush=True)
         yield number
