@@ -77,7 +77,7 @@ async def drive(server, key, report, requests, upsets, fault_names):
 
 def numbers_with_upsets(server, key, report, requests, upsets, background):
     """Yields each request's number. On the way it takes samples, and starts the upsets."""
-    upset_every, began = requests // upsets, time.monotonic()
+    upset_every, began, shown = requests // upsets, time.monotonic(), 0
     for number in range(requests):
         if number % max(1, requests // SAMPLES) == 0:
             report.usage.append(measure_usage(server))
@@ -90,5 +90,7 @@ def numbers_with_upsets(server, key, report, requests, upsets, background):
             kill_engine(server, report)
         if (number + 1) % upset_every == 0:
             progress = f"{number + 1} requests after {time.monotonic() - began:.0f} s"
-            print(f"{progress}, with {len(report.problems)} problems", *report.problems[:1], flush=True)
+            progress += f", with {len(report.problems)} problems"
+            print(progress, *report.problems[shown:20], sep="\n", flush=True)
+            shown = len(report.problems)
         yield number

@@ -230,3 +230,11 @@ def test_the_deadline_covers_the_steps(server):
     answer = server.ask(COUNT, timeout_ms=6000)
     assert (answer["details"]["finish_reason"], answer["response"]) == ("timeout", "")
     wait_for(lambda: len(server.journal("end")) == len(server.journal("start")))
+
+
+def test_a_question_with_no_time_for_its_next_search_is_not_called_uncovered(server):
+    reply(server, searches="Kettle of 7 litres")
+    assert server.ask(CHAIN)["details"]["finish_reason"] == "no_answer"
+    reply(server, searches="Kettle of 7 litres", seconds=6.5)
+    answer = server.ask(CHAIN, timeout_ms=12_000)
+    assert (answer["details"]["finish_reason"], answer["response"], answer["sources"]) == ("timeout", "", [])

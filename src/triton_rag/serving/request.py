@@ -115,6 +115,9 @@ class Request(msgspec.Struct, kw_only=True):
                 explanation["held_back"] = self.answer
             self.answer, self.retrieved.candidates = "", []
 
+    def end_unanswered(self, finish_reason: str) -> None:
+        self.finish_reason, self.retrieved.candidates, self.ending, self.signs = finish_reason, [], "", None
+
     def sources(self, pipeline: Pipeline) -> str:
         return _json(describe_sources(self.retrieved, pipeline))
 

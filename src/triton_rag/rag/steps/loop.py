@@ -43,7 +43,8 @@ class Loop:
         question, signs, leads, began = task.question, prepared.signs, prepared.leads, time.monotonic()
         if not (signs and leads and searching.wants_search(question, signs, leads, thorough)):
             return None
-        if began > task.last_search or (signs.coverage is None and not await self._querying.is_able(task)):
+        task.is_out_of_time = began > task.last_search
+        if task.is_out_of_time or (signs.coverage is None and not await self._querying.is_able(task)):
             return None
         try:
             chat = searching.searching_chat(question, leads, prepared.sources)

@@ -27,6 +27,8 @@ class Task:
     # Filled in on the way: the steps, and the tokens that the LLM read and wrote to choose them.
     steps: list[Step] = field(default_factory=list)
     tokens: int = 0
+    # Whether a search was wanted after `last_search`.
+    is_out_of_time: bool = False
 
     def begin(self, step: Step) -> Step:
         self.steps.append(step)

@@ -61,25 +61,30 @@ class GeneratingStep:
 
     async def settle_sources(self, item: Item, reply: Reply) -> None:
         """Takes any further steps, and gives a finish reason to a request that needs no answer written."""
-        request = item.request
+        request, is_out_of_time = item.request, False
         if request.coverage_prompt or request.leads:
             settling = asyncio.create_task(self._cover_and_step(item, reply))
             self._in_flight[request.key].append(settling.cancel)
             await asyncio.wait([settling], timeout=request.deadline - time.monotonic())
             if settling.cancel() or settling.cancelled():
                 await asyncio.wait([settling])
-                request.finish_reason = "timeout" if time.monotonic() >= request.deadline else "cancelled"
-                request.retrieved.candidates, request.ending, request.signs = [], "", None
+                request.end_unanswered("timeout" if time.monotonic() >= request.deadline else "cancelled")
             else:
-                settling.result()
+                is_out_of_time = settling.result()
         request.coverage_prompt = request.leads = None
         pipeline = self.context.pipeline.for_collection(request.retrieved.collection)
         if request.signs and is_uncovered(request.signs, pipeline):
-            request.take_verdict(Checked("uncovered", withheld=True))
+            # The search that there was no time for might have found the answer.
+            if is_out_of_time:
+                request.end_unanswered("timeout")
+            else:
+                request.take_verdict(Checked("uncovered", withheld=True))
         if request.finish_reason:
             item.drop_head_start()
 
-    async def _cover_and_step(self, item: Item, reply: Reply) -> None:
+    async def _cover_and_step(self, item: Item, reply: Reply) -> bool:
+        """Returns whether a search was left out for lack of time."""
+
         def announce(step: Step) -> None:
             # Unless they ask for this, callers expect the sources in the first message.
             if request.progress and request.route == "rag_stream":
@@ -105,6 +110,7 @@ class GeneratingStep:
             item.later_prompt = last.prompt
         if task.tokens:
             request.record("steps", began)
+        return task.is_out_of_time
 
     async def _cover(self, item: Item, prepared: Prepared) -> None:
         """With slots to spare, the answer starts at once, and nothing reads it before the verdict."""
