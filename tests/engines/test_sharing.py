@@ -90,6 +90,8 @@ def test_replicas_share_the_load_and_one_can_die(server):
         wait_for(lambda: len(server.journal("start")) == 4)
         assert sorted(job["pid"] for job in server.journal("start")) == sorted([e.pid for e in engines] * 2)
         engines[0].kill()
+        # Until its socket has closed, a new job may still go to it.
+        wait_for(lambda: any(answer.done() for answer in answers))
         assert (say(server, "Still here.")["text_output"], server.healthy()) == ("Still here.", True)
     assert sorted(answer.result().status for answer in answers) == [200, 200, 503, 503]
 

@@ -192,15 +192,21 @@ def test_restarts_after_pauses_do_not_count_towards_the_limit(tmp_path):
                 assert reply.status != 200 or reply["text_output"] == f"Answer {client}"
             time.sleep(0.05)
 
+    def pause_brings_restart(count):
+        """A step that wakes before Triton does is not given up, so a pause may need no restart."""
+        # The step stops first, so that Triton is waiting for it.
+        server.processes("/intake/")[0].suspend()
+        time.sleep(0.3)
+        faults.pause(server, 2)
+        with contextlib.suppress(AssertionError):
+            return wait_for(lambda: len(server.restarts()) >= count or server.process.poll())
+
     with Deployment(tmp_path, settings) as server, ThreadPoolExecutor(4) as pool:
         server.start()
         clients = [pool.submit(keep_asking, client) for client in range(4)]
         try:
             for count in (1, 2):
-                # The step stops first, so that Triton is sure to be waiting for it.
-                server.processes("/intake/")[0].suspend()
-                time.sleep(0.3)
-                faults.pause(server, 2)
+                assert any(pause_brings_restart(count) for _ in range(5))
                 wait_for(
                     lambda count=count: (
                         server.log.read_text().count("Serving again") == count or server.process.poll()
