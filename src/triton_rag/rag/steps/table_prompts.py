@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from triton_rag.documents.model import Column
@@ -26,14 +27,8 @@ class Prompts(NamedTuple):
 
     def writing(self, with_plan: bool) -> Chat:
         """With a plan, the table is a list after the question. Without, it is declared, and backwards."""
-        chat = [("system", _SYSTEM)]
-        for table, examples in EXAMPLES:
-            for n, (asked, plan, sql) in enumerate(examples):
-                opening = _opening(table, identifiers(table.columns), asked, with_plan) * (n == 0)
-                reply = json.dumps({"plan": plan, "sql": sql} if with_plan else {"sql": sql})
-                chat += [("user", f"{opening}Question: {asked}"), ("assistant", reply)]
         opening = _opening(*self._table(), self.question, with_plan)
-        return [*chat, ("user", f"{opening}Question: {self.question}")]
+        return [*_examples(with_plan), ("user", f"{opening}Question: {self.question}")]
 
     def has_columns(self) -> Chat:
         return self._asking("\nDoes the table have a column for everything that the question needs?")
@@ -61,6 +56,17 @@ class Prompts(NamedTuple):
         ][:_VALUES_SHOWN]
         names = {name: column for name, column in identifiers(fit.ref.columns).items() if column in shown}
         return ShownTable(title_of(fit.ref), fit.ref.rows, shown, [*dict.fromkeys(named)]), names
+
+
+@cache
+def _examples(with_plan: bool) -> Chat:
+    chat = [("system", _SYSTEM)]
+    for table, examples in EXAMPLES:
+        for n, (asked, plan, sql) in enumerate(examples):
+            opening = "" if n else _opening(table, identifiers(table.columns), asked, with_plan)
+            reply = json.dumps({"plan": plan, "sql": sql} if with_plan else {"sql": sql})
+            chat += [("user", f"{opening}Question: {asked}"), ("assistant", reply)]
+    return chat
 
 
 def _opening(table: ShownTable, names: Mapping[str, Column], question: str, with_plan: bool) -> str:
