@@ -1,5 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.retrieval.corpus import passage, ranked
 from triton_rag.rag.context.confidence import is_refused
@@ -130,3 +131,12 @@ def test_a_superseded_passage_that_is_left_out_takes_no_other_with_it():
     found = ranked([passage("current", "new"), passage("former", "old")], [-8, 5])
     found.candidates[1].is_needless = True
     assert [each.doc_id for each in select(found)] == ["new"]
+
+
+def test_a_further_search_leaves_the_earlier_sources_as_they_were():
+    """The engine then finds them in its prefix cache."""
+    every = ranked([passage(letter * 700, letter) for letter in "abc"], [9, 3, 3])
+    better, *others = every.candidates
+    first = replace(every, candidates=others)
+    both = replace(first, further=[replace(every, candidates=[better])])
+    assert select(both) == [*select(first), better.passage]

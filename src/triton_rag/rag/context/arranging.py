@@ -10,7 +10,21 @@ from triton_rag.rag.model import Candidate, Excerpt
 from triton_rag.types import Passage
 
 
-def arrange(chosen: Sequence[Candidate], excerpts: Sequence[Excerpt], merge: bool) -> list[Candidate]:
+def arrange(
+    by_search: Sequence[Sequence[Candidate]], excerpts: Sequence[Excerpt], merge: bool
+) -> list[Candidate]:
+    """What a further search adds goes last, so that the engine finds the earlier sources in its cache."""
+    runs = [run for chosen in by_search for run in _runs(chosen, excerpts)]
+    sources: list[Candidate] = []
+    # Each source takes the score of the best passage from it on, so that the scores still fall.
+    for source in reversed([source for run in runs for source in (_merged(run) if merge else run)]):
+        sources.insert(
+            0, replace(source, score=max(source.score, sources[0].score if sources else -math.inf))
+        )
+    return sources
+
+
+def _runs(chosen: Sequence[Candidate], excerpts: Sequence[Excerpt]) -> list[list[Candidate]]:
     """Neighbours, and the parts of an excerpt, form a run in reading order. The best run comes first."""
     # Newest parts come first, then the other excerpts, then the rest.
     standing = {row: (part.reason == "newest", True) for part in excerpts[::-1] for row in part.rows}
@@ -28,13 +42,7 @@ def arrange(chosen: Sequence[Candidate], excerpts: Sequence[Excerpt], merge: boo
     runs.sort(
         key=lambda run: (standing.get(run[0].row, (False, False)), max(c.score for c in run)), reverse=True
     )
-    sources: list[Candidate] = []
-    # Each source takes the score of the best passage from it on, so that the scores still fall.
-    for source in reversed([source for run in runs for source in (_merged(run) if merge else run)]):
-        sources.insert(
-            0, replace(source, score=max(source.score, sources[0].score if sources else -math.inf))
-        )
-    return sources
+    return runs
 
 
 def _merged(run: list[Candidate]) -> list[Candidate]:

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -51,17 +51,13 @@ def select_context(
         others = [claim.candidate.row for claim in claims if claim.candidate.document not in files]
         selection.left_out = dict.fromkeys(others, "not in the file to summarize")
         claims = [claim for claim in claims if claim.candidate.document in files]
-    for (candidate, strength, reason), budget in _in_order(claims, found, settings):
-        if strength >= 0 and filling.offer(candidate, reason, budget):
-            for start in _table_start(candidate, by_row):
-                filling.offer(start, "has the header of a table row that was sent", budget)
-        elif candidate.row not in selection.sent:
-            selection.left_out.setdefault(candidate.row, "too far behind the best passage")
+    by_search = [filling.take(_in_order(claims, found, settings), by_row)]
+    by_search += [filling.take(_further_claims(each, found, settings), by_row) for each in found.further]
     # A passage that was cut short does not count as sent whole.
     covered = {candidate.row for candidate in filling.chosen if candidate is by_row[candidate.row]}
     covered |= {row for row, reason in selection.left_out.items() if reason == _REPEATS}
     selection.partial = any(len(covered.intersection(part.rows)) < part.size for part in found.excerpts)
-    selection.sources = arrange(filling.chosen, found.excerpts, settings.merge)
+    selection.sources = arrange(by_search, found.excerpts, settings.merge)
     return selection
 
 
@@ -76,7 +72,18 @@ class _Filling:
         self._room_left, self._text_tokens = room, 0
         self._gists: set[tuple[str, str]] = set()
 
-    def offer(self, candidate: Candidate, reason: str, budget: int) -> bool:
+    def take(self, claims: Iterable[tuple[Claim, int]], by_row: dict[int, Candidate]) -> list[Candidate]:
+        """Offers the claims in turn, and returns the passages that they add."""
+        before = len(self.chosen)
+        for (candidate, strength, reason), budget in claims:
+            if strength >= 0 and self._offer(candidate, reason, budget):
+                for start in _table_start(candidate, by_row):
+                    self._offer(start, "has the header of a table row that was sent", budget)
+            elif candidate.row not in self.selection.sent:
+                self.selection.left_out.setdefault(candidate.row, "too far behind the best passage")
+        return self.chosen[before:]
+
+    def _offer(self, candidate: Candidate, reason: str, budget: int) -> bool:
         """Returns whether the passage was added. `budget` limits the tokens of all passages' text."""
         if candidate.row in self.selection.sent:
             return False
@@ -127,14 +134,16 @@ def _in_order(
                 for row in part.rows[turn : turn + 1]
             )
     yield from ((claim, usual) for claim in claims[_BEFORE_EXCERPTS:])
+
+
+def _further_claims(
+    further: Retrieved, found: Retrieved, settings: ContextSettings
+) -> Iterator[tuple[Claim, int]]:
     # The LLM may have left the year or the name out of its search.
     look_alikes = {each.document for each in found.candidates if each.target == PASSED_OVER}
-    for further in found.further:
-        for candidate, strength, _ in weigh_claims(further, settings, None)[
-            : _MOST_FURTHER + further.targets
-        ]:
-            strength = -math.inf if candidate.document in look_alikes else strength
-            yield Claim(candidate, strength, f"found by “{further.query.text}”"), settings.max_tokens
+    for candidate, strength, _ in weigh_claims(further, settings, None)[: _MOST_FURTHER + further.targets]:
+        strength = -math.inf if candidate.document in look_alikes else strength
+        yield Claim(candidate, strength, f"found by “{further.query.text}”"), settings.max_tokens
 
 
 def _table_start(candidate: Candidate, by_row: dict[int, Candidate]) -> list[Candidate]:
