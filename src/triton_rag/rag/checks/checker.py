@@ -25,6 +25,8 @@ class Checker:
         return SupportModel(open_cross_encoder(export, self._gpu), self._settings.model)
 
     def warm_up(self) -> None:
+        if self._pipeline.checks_support and self._gpu is not None:
+            self.model.reserve_memory()
         text = "The office opens at nine."
         self.check([Draft(text, [plain_passage(text)], Signs())])
 

@@ -120,6 +120,10 @@ class SupportModel:
         self._supported = labels.index(known[0])
         self._contradiction = labels.index("contradiction") if "contradiction" in labels else None
 
+    def reserve_memory(self) -> None:
+        """Runs the largest batch. Otherwise each larger one would take more of the card, and keep it."""
+        self._model.logits([("word " * 500, "warm-up")] * 32)
+
     def read(self, findings: Sequence[Finding]) -> None:
         """Scores each finding against its premises, the last first, until one supports it."""
         while unsettled := [f for f in findings if f.premises and (f.neutral is None or f.neutral > 0)]:

@@ -8,20 +8,31 @@ from concurrent.futures import ThreadPoolExecutor
 
 from triton_rag.rag.checks.checker import Checker
 from triton_rag.rag.checks.model import Draft
+from triton_rag.serving.calls import StepContext
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import exiting_without_gpu
 from triton_rag.settings.pipeline import Pipeline
 
 # Each answer keeps its slot until its whole batch is done.
 _MOST_CHECKED_AT_ONCE = 16
+# The wait for a larger batch stays a small share of an answer's time, since both grow with the load.
+_FEW_IN_FLIGHT, _SECONDS_FOR_EACH_MORE, _LONGEST_WAIT_SECONDS = 16, 0.001, 0.2
+
+
+def wait_for_more(context: StepContext, unchecked: int) -> None:
+    """Lets answers gather. Each call of the checker stalls an LLM on its card, however few it reads."""
+    pipeline = context.pipeline
+    if unchecked < _MOST_CHECKED_AT_ONCE and set(pipeline.checker_gpus) & set(pipeline.llm.gpus):
+        more = max(0, context.ledger.tickets_out() - _FEW_IN_FLIGHT)
+        time.sleep(min(more * _SECONDS_FOR_EACH_MORE, _LONGEST_WAIT_SECONDS))
 
 
 class CheckQueue:
     """Checks answers for an event loop. Those that end while the checker is busy make its next batch."""
 
-    def __init__(self, checker: Checker) -> None:
+    def __init__(self, checker: Checker, context: StepContext) -> None:
         checker.warm_up()
-        self._checker, self._unchecked = checker, deque[Request]()
+        self._checker, self._context, self._unchecked = checker, context, deque[Request]()
         # Not a lock, which would let one answer go on for each turn of a busy loop.
         self._thread = ThreadPoolExecutor(1, "checks")
 
@@ -34,6 +45,7 @@ class CheckQueue:
         # If a batch fails, each of its other requests comes here to be checked again.
         if "checks" in request.timings_ms:
             return
+        wait_for_more(self._context, len(self._unchecked))
         taken = [self._unchecked.popleft() for _ in range(min(len(self._unchecked), _MOST_CHECKED_AT_ONCE))]
         try:
             check_answers(self._checker, [request, *(each for each in taken if each is not request)])

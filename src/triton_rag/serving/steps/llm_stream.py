@@ -16,7 +16,7 @@ class LlmStream(GeneratingStep):
     """Has its own checker, since a step after this one would make every piece of text queue behind checks."""
 
     def __init__(self, context: StepContext) -> None:
-        self._checks = CheckQueue(Checker(context.pipeline))
+        self._checks = CheckQueue(Checker(context.pipeline), context)
         self._pacer = Pacer(lambda: len(self._in_flight))
         super().__init__(context)
 

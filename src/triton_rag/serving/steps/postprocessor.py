@@ -9,7 +9,7 @@ from triton_rag.serving.calls import Row, Step, StepCall, StepContext, Tensors, 
 from triton_rag.serving.native.tensors import read_answer
 from triton_rag.serving.request import Request
 from triton_rag.serving.steps.batching import Item, read_items
-from triton_rag.serving.steps.checking import check_answers, closing_text
+from triton_rag.serving.steps.checking import check_answers, closing_text, wait_for_more
 
 
 class Postprocessor(Step):
@@ -23,14 +23,20 @@ class Postprocessor(Step):
         self._checker.warm_up()
 
     def run(self, calls: Sequence[StepCall]) -> list[Tensors | Exception]:
+        began = time.monotonic()
+        # Triton gathers the next batch meanwhile.
+        wait_for_more(self.context, len(calls))
+        return self._results(calls, began)
+
+    def _results(self, calls: Sequence[StepCall], began: float) -> list[Tensors | Exception]:
         try:
-            return [*self._finish(calls)]
+            return [*self._finish(calls, began)]
         except Exception as error:
             # Find out which call it was, so that the others do not fail with it.
-            return [error] if len(calls) == 1 else [self.run([call])[0] for call in calls]
+            return [error] if len(calls) == 1 else [self._results([call], began)[0] for call in calls]
 
-    def _finish(self, calls: Sequence[StepCall]) -> list[Tensors]:
-        began, groups = time.monotonic(), [read_items(call) for call in calls]
+    def _finish(self, calls: Sequence[StepCall], began: float) -> list[Tensors]:
+        groups = [read_items(call) for call in calls]
         try:
             check_answers(self._checker, [self._written(item) for items in groups for item in items])
         finally:
