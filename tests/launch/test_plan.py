@@ -115,7 +115,7 @@ def test_a_tight_plan_is_not_refused(machine, gib, llm):
     assert plan(llm=llm)[0].problems == []
 
 
-@pytest.mark.parametrize(("gib", "on_gpu"), [(80, True), (24, False)])
+@pytest.mark.parametrize(("gib", "on_gpu"), [(80, True), (45, True), (24, False)])
 def test_the_checker_takes_a_card_only_if_it_has_room(machine, gib, on_gpu):
     machine.plug_in(["card", gib, gib, 9, 0])
     assert ("checker" in sizes(plan()[0])) == on_gpu
@@ -148,7 +148,7 @@ def test_each_recipe_fits_the_cards_that_it_names(machine, recipe, gib, cards):
         (80, 16, 1000, {"steps": {"reranker": {"count": 1}}}, WIDEST | {"reranker": 1}),
         (80, 16, 1000, {"index": {"gpus": []}}, {"prompt_builder": 2, "reranker": 3, "postprocessor": 2}),
         (80, 8, 1000, {}, {}),
-        (80, 16, 3_000_000, {}, {"prompt_builder": 2, "reranker": 3, "postprocessor": 2}),
+        (80, 16, 3_000_000, {}, {"prompt_builder": 2, "reranker": 3}),
         (32, 16, 1000, {}, {"prompt_builder": 2}),
     ],
 )

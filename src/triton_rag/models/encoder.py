@@ -20,6 +20,7 @@ from triton_rag.models.onnx_session import graph_file, open_bf16, open_session, 
 from triton_rag.models.word_cache import WordCache
 from triton_rag.settings.encoder import EncoderSettings
 
+GPU_BATCH_TOKENS = 16384
 # Families that were trained with prefixes, but say so only in their model cards.
 _UNDECLARED_PREFIXES = {
     r"(^|[/-])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
@@ -198,12 +199,14 @@ def plain_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def batches_by_length(lengths: Sequence[int], gpu: int | None) -> Iterator[list[int]]:
+def batches_by_length(
+    lengths: Sequence[int], gpu: int | None, gpu_tokens: int = GPU_BATCH_TOKENS
+) -> Iterator[list[int]]:
     """Groups the texts' positions into batches of similar length, so that little is padded.
 
     A CPU is fastest on batches that fit its cache.
     """
-    budget = 1024 if gpu is None else 16384
+    budget = 1024 if gpu is None else gpu_tokens
     batch: list[int] = []
     for position in sorted(range(len(lengths)), key=lengths.__getitem__):
         if batch and (len(batch) + 1) * lengths[position] > budget:

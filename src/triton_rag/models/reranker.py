@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from triton_rag.errors import RagError
 from triton_rag.models.cache import Export
 from triton_rag.models.calibration import Calibration, calibrate, logit_anchors
-from triton_rag.models.encoder import batches_by_length, mask_for, pad
+from triton_rag.models.encoder import GPU_BATCH_TOKENS, batches_by_length, mask_for, pad
 from triton_rag.models.onnx_session import graph_file, open_session, run
 from triton_rag.models.pairs import PairTokenizer, PairTokens
 from triton_rag.settings.retrieval import RerankerSettings
@@ -45,7 +45,7 @@ class CrossEncoder:
         if not graph.is_file():
             raise RagError(f'{graph} is missing or was not accurate enough; set reranker.precision = "fp32"')
         self.labels, self._folder = list(self._spec.labels), folder
-        self.calibration = Calibration()
+        self.calibration, self.gpu_batch_tokens = Calibration(), GPU_BATCH_TOKENS
         self._session = open_session(graph, gpu)
         self._tokenizer = PairTokenizer(folder, self._spec.max_tokens)
 
@@ -85,7 +85,7 @@ class CrossEncoder:
         # is no slower.
         if self._precision == "int8":
             return ([position] for position in range(len(lengths)))
-        return batches_by_length(lengths, self._gpu)
+        return batches_by_length(lengths, self._gpu, self.gpu_batch_tokens)
 
 
 def cross_encoder_export(model: str, revision: str | None) -> Export:

@@ -37,9 +37,9 @@ def retrieval_uses(pipeline: Pipeline, gpu: int, home: Path | None) -> Iterator[
     if gpu in pipeline.checker_gpus:
         export = cross_encoder_export(pipeline.checks.model, pipeline.checks.revision)
         weights = _size(graph_file(export.folder, "fp16"))
-        yield each("postprocessor", cuda_process("checker", weights, 512 * MIB))
+        yield each("postprocessor", cuda_process("checker", weights, GIB))
         if gpu == pipeline.checker_gpus[0] and not pipeline.llm.is_native:
-            yield cuda_process("checker of streams", weights, 512 * MIB)
+            yield cuda_process("checker of streams", weights, GIB)
     if gpu in pipeline.index.gpus:
         releases = [_release_bytes(manifest) for manifest in live_manifests(home).values()]
         yield each("retriever", cuda_process("FAISS", sum(releases)))

@@ -25,6 +25,8 @@ _SUPPORTED = ("entailment", "supported", "consistent")
 _COVER_LINES, _WINDOW_WORDS = 3, 120
 # A further source is cited if it adds a name or a figure, or this share of a statement's words.
 _CITED_SHARE = 0.2
+# DeBERTa's attention takes about 100 KiB of the card for each token of a batch.
+_GPU_BATCH_TOKENS = 8192
 
 
 @dataclass(eq=False)
@@ -117,12 +119,13 @@ class SupportModel:
                 f"none of the labels of {name} ({', '.join(model.labels)}) means that a text is supported; "
                 "name another checks.model"
             )
+        model.gpu_batch_tokens = _GPU_BATCH_TOKENS
         self._supported = labels.index(known[0])
         self._contradiction = labels.index("contradiction") if "contradiction" in labels else None
 
     def reserve_memory(self) -> None:
         """Runs the largest batch. Otherwise each larger one would take more of the card, and keep it."""
-        self._model.logits([("word " * 500, "warm-up")] * 32)
+        self._model.logits([("word " * 500, "warm-up")] * (_GPU_BATCH_TOKENS // 512))
 
     def read(self, findings: Sequence[Finding]) -> None:
         """Scores each finding against its premises, the last first, until one supports it."""
